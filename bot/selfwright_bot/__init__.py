@@ -1,0 +1,1 @@
+"""The bot: chat, model calls, the store, and every decision."""

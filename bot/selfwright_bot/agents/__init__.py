@@ -1,0 +1,1 @@
+"""Agents at run time: their containers, their link, and their turns."""

@@ -1,0 +1,1 @@
+"""The one road that every change to an environment takes."""

@@ -1,0 +1,1 @@
+"""Messages and taps in, posts out, on any platform."""

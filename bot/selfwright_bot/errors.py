@@ -1,0 +1,9 @@
+"""Errors that are meant to be read. Each message says what to do next."""
+
+
+class CannotStart(Exception):
+    """For whoever runs Selfwright."""
+
+
+class Refused(Exception):
+    """For the person or the agent who asked."""

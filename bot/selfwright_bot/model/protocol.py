@@ -1,0 +1,54 @@
+"""The seam between a turn and the model. Messages and tools have the Messages API's shape."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from typing import Any, Protocol
+
+Json = dict[str, Any]
+
+
+class ModelError(Exception):
+    """The step failed for good. The message is one plain sentence, for the chat."""
+
+
+class StaleThinking(ModelError):
+    """The thinking blocks belong to another prompt. The same step works without them."""
+
+
+class ContextFull(ModelError):
+    """The conversation no longer fits."""
+
+
+class Stop(Enum):
+    DONE = auto()
+    TOOLS = auto()  # Run the calls in the content.
+    PAUSED = auto()  # Ask again, adding nothing.
+    CUT_OFF = auto()  # Out of output tokens.
+    FULL = auto()  # Out of context.
+    DECLINED = auto()
+
+
+@dataclass(frozen=True)
+class Usage:
+    input: int = 0  # Not counting the cached tokens.
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+
+
+@dataclass(frozen=True)
+class Step:
+    # Safe to store and send back: no blank text, and no call unless `stop` is TOOLS. May be empty.
+    content: list[Json]
+    stop: Stop
+    usage: Usage = field(default_factory=Usage)
+
+
+class Model(Protocol):
+    name: str
+
+    async def step(
+        self, system: str, tools: list[Json], messages: list[Json], on_text: Callable[[str], None]
+    ) -> Step:
+        """`on_text` gets all of the text so far, which starts over if the step is retried."""

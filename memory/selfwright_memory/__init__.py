@@ -1,0 +1,1 @@
+"""An agent's workspace, as the host sees it."""

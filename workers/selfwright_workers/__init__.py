@@ -1,0 +1,1 @@
+"""RQ workers that build, start and stop containers."""

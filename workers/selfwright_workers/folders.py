@@ -1,0 +1,46 @@
+"""Where things lie in the data folder. The bot and the workers both go by this."""
+
+import hashlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+UNPRIVILEGED_ID = 10001
+_LONGEST_RUNTIME_PATH = 60  # A socket's whole path must fit in about 100 bytes.
+
+
+def agent_owner() -> tuple[int, int]:
+    """The user and group that agents run as: ours, unless we are root."""
+    if os.geteuid() == 0:
+        return UNPRIVILEGED_ID, UNPRIVILEGED_ID
+    return os.geteuid(), os.getegid()
+
+
+@dataclass(frozen=True)
+class Folders:
+    home: Path
+
+    @property
+    def installation(self) -> str:
+        """Tells our containers and images from those of another data folder."""
+        return hashlib.sha256(bytes(self.home)).hexdigest()[:12]
+
+    @property
+    def runtime(self) -> Path:
+        """Sockets and process ids."""
+        inside = self.home / "run"
+        if len(bytes(inside)) <= _LONGEST_RUNTIME_PATH:
+            return inside
+        return Path("/tmp") / f"selfwright-{self.installation}"
+
+    @property
+    def cache(self) -> Path:
+        """What workers make, and can make again."""
+        return self.home / "cache"
+
+    def workspace(self, name: str) -> Path:
+        return self.home / "agents" / name / "workspace"
+
+    def link(self, name: str) -> Path:
+        """Holds `link.sock` and `proxy.sock`. The container sees it as /run/link."""
+        return self.runtime / "links" / name

@@ -1,0 +1,108 @@
+"""The jobs that a worker will run, and what each returns. All are harmless to repeat.
+
+A job names things and never gives a host path, since whoever reaches Redis can write one.
+"""
+
+from typing import Annotated, Generic, Literal, TypeVar
+
+from pydantic import Field
+
+from selfwright_workers.revision import Frozen, Revision
+
+SandboxKind = Literal["docker", "local"]
+Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]{0,62}$")]
+Result = TypeVar("Result", bound=Frozen)
+
+
+class JobFailed(Exception):
+    """A job could not be done. `lines` are the lines of its output that say why."""
+
+    def __init__(self, summary: str, lines: str = "") -> None:
+        super().__init__(f"{summary}\n{lines}".strip())
+        self.summary = summary
+        self.lines = lines
+
+
+class ImageMissing(JobFailed):
+    """The image, or a server's package, is gone. Building the revision again brings it back."""
+
+
+class Job(Frozen, Generic[Result]):
+    pass
+
+
+class Done(Frozen):
+    pass
+
+
+class Choice(Frozen):
+    sandbox: SandboxKind
+
+
+class Probe(Job[Choice]):
+    """Check that the wanted sandbox works. `auto` prefers Docker."""
+
+    wanted: SandboxKind | Literal["auto"]
+
+
+class Built(Frozen):
+    revision: Revision  # As asked, with every version, dependency and launch filled in.
+    image: str
+    added_bytes: int = 0  # This and `commands` are relative to the parent.
+    commands: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()  # Install scripts that wait for approval, one line each.
+    notes: tuple[str, ...] = ()  # What else an admin should know, one sentence each.
+
+
+class Build(Job[Built]):
+    """Build a revision, on top of `parent_image` where that saves work.
+
+    Until it is `approved`, no third-party code runs, and `Built.skipped` names what was left out.
+    """
+
+    sandbox: SandboxKind
+    revision: Revision
+    parent_image: str | None = None
+    approved: bool = False
+
+
+class Start(Job[Done]):
+    """Have exactly one container of this name, and that one with this `boot`."""
+
+    sandbox: SandboxKind
+    name: Name
+    boot: Name  # The runner repeats it on the link, so that a stale container can be refused.
+    revision: Revision
+    image: str
+    workspace: bool = True  # Without: an empty one, which goes when the container does.
+
+
+class Stop(Job[Done]):
+    """Stop and remove the container of this name, if there is one."""
+
+    sandbox: SandboxKind
+    name: Name
+
+
+class Container(Frozen):
+    name: str
+    boot: str
+    running: bool
+    last_words: str = ""  # Once it has ended: its exit status and the end of its output.
+
+
+class Containers(Frozen):
+    containers: tuple[Container, ...]
+
+
+class Survey(Job[Containers]):
+    """List this installation's containers."""
+
+    sandbox: SandboxKind
+
+
+class Sweep(Job[Done]):
+    """Remove this installation's images, sources and server packages, but for those named."""
+
+    sandbox: SandboxKind
+    keep: tuple[Built, ...]

@@ -1,0 +1,23 @@
+"""What a sandbox must do. Each method is one job, and raises `JobFailed` if it can't be done."""
+
+from collections.abc import Callable
+from typing import Protocol
+
+from selfwright_workers.jobs import Build, Built, Container, Start, Sweep
+
+Progress = Callable[[str], None]
+
+
+class Sandbox(Protocol):
+    def check(self) -> None:
+        """Fail, with the fix, unless this sandbox works on this machine."""
+
+    def build(self, job: Build, progress: Progress) -> Built: ...
+
+    def start(self, job: Start) -> None: ...
+
+    def stop(self, name: str) -> None: ...
+
+    def survey(self) -> list[Container]: ...
+
+    def sweep(self, job: Sweep) -> None: ...
