@@ -1,0 +1,95 @@
+"""A chat platform as its users see it. One suite drives every platform through this."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+from tests.standins.server import StandIn
+
+
+@dataclass(frozen=True)
+class User:
+    id: str  # As in settings, such as "telegram:1".
+    name: str
+
+
+@dataclass(frozen=True)
+class Room:
+    id: str  # As in settings, such as "telegram:-1001".
+    thread: str = ""
+
+
+@dataclass
+class Said:
+    id: str
+    room: Room
+    answers_in: Room  # Where the bot should answer: in a Slack channel, the message's thread.
+
+
+@dataclass
+class Shown:
+    """One of the bot's messages, as it stands now."""
+
+    id: str
+    room: Room
+    text: str  # All that a reader sees, without markup.
+    buttons: list[str] = field(default_factory=list)
+    file: tuple[str, bytes] | None = None
+    links: list[str] = field(default_factory=list)
+    pings: list[str] = field(default_factory=list)  # Whom the platform would notify for it.
+    edits: int = 0
+
+
+class ChatStandIn(StandIn, ABC):
+    platform: str
+    refusals: list[str]  # Calls refused for breaking the platform's rules, rate limits included.
+
+    @property
+    @abstractmethod
+    def settings(self) -> dict[str, str]:
+        """The tokens and the URL, as environment variables."""
+
+    @abstractmethod
+    def user(self, name) -> User:
+        """A new user, even if the name is taken."""
+
+    @abstractmethod
+    def dm(self, user) -> Room: ...
+
+    @abstractmethod
+    def channel(self) -> Room: ...
+
+    @abstractmethod
+    def thread(self) -> Room:
+        """A thread or a topic, in a new channel."""
+
+    @abstractmethod
+    def say(self, user, room, text, *, mention=False, files=(), reply_to=None) -> Said:
+        """`files` are pairs of name and bytes. It is kept for the bot if that is not connected."""
+
+    @abstractmethod
+    def redeliver(self, said) -> None: ...
+
+    @abstractmethod
+    def shown(self, room) -> list[Shown]:
+        """The bot's messages there, oldest first."""
+
+    @abstractmethod
+    def tap(self, user, shown, label, reason="") -> str:
+        """Press a button, even one that is gone by now, and return the bot's private answer.
+
+        A reason is given in the platform's own way.
+        """
+
+    @abstractmethod
+    def fail(self, how, times=1) -> None:
+        """Fail the next sends or edits: "rate limit", "outage". Or downloads: "download"."""
+
+    @abstractmethod
+    def remove_bot(self, room) -> None:
+        """From now on, posting there fails for good."""
+
+    def sees(self, room, text, timeout=60) -> Shown:
+        """Wait for one of the bot's messages there to hold this text."""
+        return self.wait_for(
+            lambda: next((each for each in self.shown(room) if text in each.text), None), timeout
+        )
