@@ -1,10 +1,69 @@
 """A revision: all that defines an agent's environment."""
 
-from typing import Literal
+import re
+from typing import Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
 
 Manager = Literal["apt", "npm", "pip"]
+
+_PIP_WORD = r"[a-z0-9]+(?:-[a-z0-9]+)*"
+_NAMES: dict[Manager, str] = {
+    # To apt a trailing "-" means "remove". A trailing "+" is part of real names, such as g++, and
+    # a "." would match any character, so a build also checks that apt knows the exact name.
+    "apt": r"[a-z0-9][a-z0-9+.-]*[a-z0-9+]",
+    "npm": r"(?:@[A-Za-z0-9][\w.-]*/[\w-]|[A-Za-z0-9])[\w.-]*",
+    "pip": rf"{_PIP_WORD}(?:\[{_PIP_WORD}(?:,{_PIP_WORD})*\])?",
+}
+_VERSIONS: dict[Manager, str] = {
+    "apt": r"(?:\d+:)?\d(?:[A-Za-z0-9.+~-]*[A-Za-z0-9~+])?",
+    "npm": r"\d+(?:\.\d+(?:\.\d+(?:-[A-Za-z0-9.-]+)?(?:\+[A-Za-z0-9.-]+)?)?)?",
+    "pip": r"(?:\d+!)?\d+(?:\.\d+)*(?:\.?(?:a|b|rc|post|dev)\d+)*(?:\+[a-z0-9]+(?:\.[a-z0-9]+)*)?",
+}
+# Each tool takes a name with such an ending for a file in the current folder.
+_FILE_ENDINGS: dict[Manager, str] = {
+    "apt": r"\.(?:u?deb|ddeb|dsc|changes)",
+    "npm": r"\.(?:tgz|tar|tar.gz)",
+    "pip": r"\.(?:whl|zip|egg|tgz|tbz|txz|tlz|tar|tar\.\w+)(?:\[.*)?",
+}
+_VERSION_SIGNS: dict[Manager, str] = {"apt": "=", "npm": "@", "pip": "=="}
+_EXAMPLES: dict[Manager, str] = {
+    "apt": "jq or jq=1.6-2",
+    "npm": "prettier or @acme/report@2.4.1",
+    "pip": "requests or requests==2.32.0",
+}
+_LONGEST_NAME = 214  # npm's own limit, and the highest of the three.
+_SERVER_NAME = r"[a-z0-9](?:[a-z0-9-]{0,30}[a-z0-9])?"
+_SOURCE_PATH = r"src(?:/(?!\.\.?(?:/|$))[\w.][\w.+-]{0,99})+"
+
+
+def _matches(pattern: str, text: str) -> bool:
+    return len(text) <= _LONGEST_NAME and re.fullmatch(pattern, text, re.ASCII) is not None
+
+
+def _is_file(manager: Manager, text: str) -> bool:
+    return _matches(f".*{_FILE_ENDINGS[manager]}", text.lower())
+
+
+def _checked_name(manager: Manager, text: str) -> str:
+    name = text.lower() if manager != "npm" and text.isascii() else text
+    if manager == "pip":
+        name = re.sub(r"[-_.]+", "-", name)
+    if not _matches(_NAMES[manager], name) or _is_file(manager, text):
+        raise ValueError(
+            f"{text[:80]!r} is not the name of a package in {manager}'s registry; "
+            f"write a name with an optional exact version, such as {_EXAMPLES[manager]}."
+        )
+    return name
+
+
+def _checked_version(manager: Manager, text: str) -> str:
+    if not _matches(_VERSIONS[manager], text) or _is_file(manager, text):
+        raise ValueError(
+            f"{text[:80]!r} is not an exact {manager} version; "
+            f"give one or leave it out, as in {_EXAMPLES[manager]}."
+        )
+    return text
 
 
 class Frozen(BaseModel):
@@ -15,18 +74,48 @@ class Package(Frozen):
     """A package from a registry. Its name and version can't be a flag, URL, path or shell text."""
 
     manager: Manager
-    name: str
+    name: str  # For pip, with any extras: "httpx[http2]".
     version: str | None = None  # Exact once built.
+
+    @classmethod
+    def parse(cls, manager: Manager, text: str) -> Self:
+        """Read a package as people type it, or raise `ValueError` with one plain sentence."""
+        text = text.strip()
+        # An npm scope begins with the sign that otherwise marks the version.
+        rest, sign, version = text[1:].partition(_VERSION_SIGNS[manager])
+        name = _checked_name(manager, text[:1] + rest)
+        if not sign or version == "latest":
+            return cls(manager=manager, name=name)
+        return cls(manager=manager, name=name, version=_checked_version(manager, version))
+
+    @field_validator("name", "version")
+    @classmethod
+    def _from_a_registry(cls, text: str | None, info: ValidationInfo) -> str | None:
+        if text is None or "manager" not in info.data:
+            return text
+        check = _checked_name if info.field_name == "name" else _checked_version
+        return check(info.data["manager"], text)
+
+    @property
+    def bare_name(self) -> str:
+        return self.name.partition("[")[0]
 
     @property
     def key(self) -> str:
-        return f"{self.manager} {self.name}"
+        return f"{self.manager} {self.bare_name}"
+
+    @property
+    def spec(self) -> str:
+        """As its manager takes it, and as `parse` reads it."""
+        if self.version is None:
+            return self.name
+        return f"{self.name}{_VERSION_SIGNS[self.manager]}{self.version}"
 
 
 class Server(Frozen):
     """An MCP server: a command, or a URL. `env` and `headers` hold secrets by name only."""
 
-    name: str
+    name: str  # Part of its tools' names, and a DNS label.
     command: str | None = None
     args: tuple[str, ...] = ()
     env: dict[str, str] = {}
@@ -36,6 +125,22 @@ class Server(Frozen):
     package: Package | None = None
     dependencies: tuple[Package, ...] = ()
     launch: tuple[str, ...] = ()
+
+    @field_validator("name")
+    @classmethod
+    def _plain_name(cls, name: str) -> str:
+        if not _matches(_SERVER_NAME, name):
+            raise ValueError(
+                f"{name[:80]!r} can't be a server's name; use up to 32 lower-case letters, "
+                "digits and inner hyphens, such as issue-tracker."
+            )
+        return name
+
+    @model_validator(mode="after")
+    def _one_way_to_reach_it(self) -> Self:
+        if bool(self.command) == bool(self.url):
+            raise ValueError("Give a server either a command or a url, and not both.")
+        return self
 
     @property
     def key(self) -> str:
@@ -48,3 +153,16 @@ class Revision(Frozen):
     dependencies: tuple[Package, ...] = ()  # What came along with `packages`.
     servers: tuple[Server, ...] = ()
     hosts: tuple[str, ...] = ()
+
+    @field_validator("files")
+    @classmethod
+    def _only_its_own_files(cls, files: dict[str, str]) -> dict[str, str]:
+        for path in files:
+            if path != "Dockerfile" and not _matches(_SOURCE_PATH, path):
+                raise ValueError(
+                    f"{path[:80]!r} can't be part of a revision; keep to Dockerfile and paths "
+                    "under src/ made of letters, digits, dots, hyphens and underscores."
+                )
+            if any(other.startswith(f"{path}/") for other in files):
+                raise ValueError(f"{path!r} is both a file and a folder; rename one of them.")
+        return files
