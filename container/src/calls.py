@@ -1,0 +1,36 @@
+"""What a tool is, and what it can use while it is called."""
+
+import threading
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+Block = dict[str, Any]  # A text or image block of the Messages API.
+Content = str | list[Block]
+
+
+class Tool(NamedTuple):
+    name: str
+    description: str
+    schema: dict[str, Any]
+    run: Callable[[Any], Content]
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return {"name": self.name, "description": self.description, "input_schema": self.schema}
+
+
+class ToolError(Exception):
+    """Ends a call with an error result. Say what went wrong and what to do next."""
+
+    def __init__(self, content: Content) -> None:
+        super().__init__(content)
+        self.content = content
+
+
+class _Call(threading.local):
+    def __init__(self) -> None:
+        self.cancelled = threading.Event()
+
+
+# Each call has a thread of its own. A tool that takes long should watch `this_call.cancelled`.
+this_call = _Call()

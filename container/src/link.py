@@ -1,0 +1,114 @@
+"""Our end of the link: answers the bot's messages, and runs each call in a thread."""
+
+import json
+import socket
+import sys
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+
+import results
+from calls import Tool, ToolError, this_call
+
+VERSION = 1
+FRAME_BYTES = 16 * 1024 * 1024
+PATIENCE_SECONDS = 600
+
+
+class Link:
+    def __init__(self, tools: list[Tool]) -> None:
+        self._tools = tools
+        self._socket: socket.socket | None = None
+        self._sending = threading.RLock()
+        self._calls: dict[str, tuple[threading.Thread, threading.Event]] = {}
+
+    def run(self, path: str, boot: str) -> None:
+        last_heard = time.monotonic()
+        while (alone := time.monotonic() - last_heard) < PATIENCE_SECONDS:
+            with socket.socket(socket.AF_UNIX) as connection, suppress(OSError):
+                connection.connect(path)
+                if self._converse(connection, boot):
+                    last_heard = time.monotonic()
+            time.sleep(min(0.02 + alone / 10, 0.5))
+        sys.exit(f"No bot has answered on {path} for {PATIENCE_SECONDS} seconds.")
+
+    def _converse(self, connection: socket.socket, boot: str) -> bool:
+        """Serve one connection to its end. True if a bot spoke on it."""
+        heard = False
+        try:
+            with self._sending:
+                self._socket = connection
+                self._send(type="hello", version=VERSION, boot=boot)
+            with connection.makefile("rb") as lines, suppress(OSError):
+                while (line := lines.readline(FRAME_BYTES + 1)).endswith(b"\n"):
+                    heard = True
+                    self._handle(line)
+        finally:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)  # Frees a thread that is stuck sending.
+            self._end_calls()
+        return heard
+
+    def _handle(self, line: bytes) -> None:
+        try:
+            message = json.loads(line)
+        except (ValueError, RecursionError):
+            return
+        match message:
+            case {"type": "ping"}:
+                self._send(type="pong")
+            case {"type": "welcome"}:
+                self._send_state()
+            case {"type": "call", "id": str(call_id)}:
+                self._begin(call_id, message.get("tool"), message.get("input", {}))
+            case {"type": "cancel", "id": str(call_id)} if call := self._calls.get(call_id):
+                call[1].set()
+            case {"type": "refused"}:
+                sys.exit(f"The bot refused this container: {message.get('reason')}")
+
+    def _send(self, **message: Any) -> None:
+        line = json.dumps(message).encode() + b"\n"
+        with self._sending, suppress(OSError):  # The reader notices a lost connection.
+            if self._socket:
+                self._socket.sendall(line)
+
+    def _send_state(self) -> None:
+        self._send(type="state", tools=[tool.definition for tool in self._tools], servers=[])
+
+    def _begin(self, call_id: str, name: object, arguments: object) -> None:
+        cancelled = threading.Event()
+
+        def work() -> None:
+            this_call.cancelled = cancelled
+            result = results.of(lambda: self._find(name).run(arguments))
+            with self._sending:
+                del self._calls[call_id]
+                if not cancelled.is_set():
+                    self._send(type="result", id=call_id, **result)
+
+        if call_id in self._calls:
+            return
+        thread = threading.Thread(target=work, daemon=True)
+        self._calls[call_id] = thread, cancelled
+        try:
+            thread.start()
+        except RuntimeError:
+            del self._calls[call_id]
+            self._send(type="result", id=call_id, **results.failure(results.NO_PROCESSES))
+
+    def _find(self, name: object) -> Tool:
+        for tool in self._tools:
+            if tool.name == name:
+                return tool
+        raise ToolError(f"There is no tool named {name} now. Use one from your list.")
+
+    def _end_calls(self) -> None:
+        calls = list(self._calls.values())
+        for _, cancelled in calls:
+            cancelled.set()
+        # If we are about to exit, the calls need a moment to end their processes.
+        deadline = time.monotonic() + 1
+        for thread, _ in calls:
+            if thread.is_alive():
+                thread.join(max(0, deadline - time.monotonic()))

@@ -1,0 +1,40 @@
+"""Keeps the processes that we start from outliving their job, or taking the runner down."""
+
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+
+
+def make_expendable(pid: int) -> None:
+    """When memory runs out, the kernel is to end this process or its children, not the runner."""
+    with suppress(OSError):
+        Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
+
+
+def kill_session(leader: int) -> None:
+    """Kill a process that was started in a new session, and all that it started."""
+    # Stopped first, so that none forks, or orphans a child, while we look for the rest.
+    with suppress(OSError):
+        os.killpg(leader, signal.SIGSTOP)
+    for pid in _family(leader):
+        with suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+    with suppress(OSError):
+        os.killpg(leader, signal.SIGKILL)
+
+
+def _family(leader: int) -> list[int]:
+    """Some leave the group, as `timeout` does, and some the session, as `setsid` does."""
+    family: list[int] = []
+    children: dict[int, list[int]] = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError, ValueError):
+            _, parent, _, session, *_ = (folder / "stat").read_bytes().rpartition(b")")[2].split()
+            if int(session) == leader:
+                family.append(int(folder.name))
+            else:
+                children.setdefault(int(parent), []).append(int(folder.name))
+    for pid in family:  # The list grows as we go.
+        family += children.pop(pid, [])
+    return family

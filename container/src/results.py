@@ -1,0 +1,67 @@
+"""Turns whatever a tool returns or raises into a result that the link and the model accept."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Any
+
+from calls import Block, Content, ToolError
+from output import shortened
+
+_IMAGES_BYTES = 12_000_000  # With the text, this stays under the link's frame.
+_IMAGES = 20
+NO_PROCESSES = (
+    "The container has reached its limit on processes or memory, so nothing new can start. "
+    "End the processes that you no longer need, or wait for them, and try again."
+)
+
+
+def of(call: Callable[[], object]) -> dict[str, Any]:
+    try:
+        return {"content": _blocks(call()), "is_error": False}
+    except ToolError as error:
+        return failure(error.content)
+    except OSError as error:
+        return failure(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+    except BaseException as error:  # Even a tool that calls sys.exit() must get its answer.
+        import traceback
+
+        return failure("The tool failed:\n" + "".join(traceback.format_exception(error, limit=-3)))
+
+
+def failure(content: Content) -> dict[str, Any]:
+    return {"content": _blocks(content), "is_error": True}
+
+
+def text(words: str) -> Block:
+    return {"type": "text", "text": words}
+
+
+def well_formed(words: str) -> str:
+    """Lone surrogates have no UTF-8 form, so the model's API refuses them."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", words)
+
+
+def _blocks(content: object) -> list[Block]:
+    """All the text as one capped block, then as many images as fit."""
+    texts: list[str] = []
+    images: list[Block] = []
+    room = _IMAGES_BYTES
+    for part in content if isinstance(content, list) else [content]:
+        match part:
+            case {"type": "image", "source": {"data": str(data)}}:
+                if len(data) > room or len(images) == _IMAGES:
+                    texts.append("[An image was left out: the result is too large.]")
+                else:
+                    images.append(part)
+                    room -= len(data)
+            case {"type": "text", "text": str(words)} | str(words):
+                texts.append(words)
+            case None:
+                pass
+            case _:
+                texts.append(json.dumps(part, ensure_ascii=False, default=str))
+    joined = shortened(well_formed("\n".join(texts)))
+    if joined.strip():
+        return [text(joined), *images]
+    return images or [text("(no output)")]

@@ -1,0 +1,129 @@
+"""Starts the real runner in a scratch folder, and plays the bot's end of its link."""
+
+import itertools
+import json
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import unittest
+from contextlib import ExitStack
+from pathlib import Path
+
+SOURCE = Path(__file__).resolve().parent.parent
+PATIENCE = 60
+
+
+class Runner(ExitStack):
+    def __init__(self, source=SOURCE, env=None):
+        super().__init__()
+        self.folder = Path(self.enter_context(tempfile.TemporaryDirectory())).resolve()
+        self.workspace = self.folder / "workspace"
+        self.workspace.mkdir()
+        self.listener = self.enter_context(socket.socket(socket.AF_UNIX))
+        self.listener.bind(str(self.folder / "link.sock"))
+        self.listener.listen()
+        self.listener.settimeout(PATIENCE)
+        self.ids = map(str, itertools.count())
+        self.process = subprocess.Popen(
+            [sys.executable, "-I", "-B", str(source / "main.py")],
+            cwd=self.workspace,
+            stderr=self.enter_context((self.folder / "stderr").open("wb")),
+            env={
+                "PATH": os.environ["PATH"],
+                "HOME": str(self.workspace / ".home"),
+                "TMPDIR": str(self.folder),
+                "SELFWRIGHT_BOOT": "3:7",
+                "SELFWRIGHT_LINK": str(self.folder),
+                "SELFWRIGHT_RELAY_PORT": "0",
+                **(env or {}),
+            },
+        )
+        self.callback(self.process.wait, PATIENCE)
+        self.callback(self.process.terminate)
+
+    def connect(self, servers=()):
+        self.connection = self.enter_context(self.listener.accept()[0])
+        self.connection.settimeout(PATIENCE)
+        self.lines = self.enter_context(self.connection.makefile("rb"))
+        self.hello = self.receive()
+        self.send(type="welcome", servers=list(servers))
+        self.receive("state")
+        return self
+
+    def disconnect(self):
+        self.connection.shutdown(socket.SHUT_RDWR)
+
+    def send(self, **message):
+        self.connection.sendall(json.dumps(message).encode() + b"\n")
+
+    def receive(self, kind=None):
+        """The next message. Only a `state` may come before one of the kind that is wanted."""
+        while True:
+            line = self.lines.readline()
+            assert line, f"The runner hung up: {self.stderr()}"
+            assert len(line) <= 16 * 1024 * 1024
+            message = json.loads(line)
+            json.dumps(message, ensure_ascii=False).encode()  # Fails on a lone surrogate.
+            if message["type"] == "state":
+                self.state = message
+            if kind in (None, message["type"]):
+                return message
+            assert message["type"] == "state", message
+
+    def begin(self, tool, /, **arguments):
+        call_id = next(self.ids)
+        self.send(type="call", id=call_id, tool=tool, input=arguments, conversation="test")
+        return call_id
+
+    def call(self, tool, /, **arguments):
+        call_id = self.begin(tool, **arguments)
+        result = self.receive("result")
+        assert result["id"] == call_id, result
+        assert result["content"]
+        assert all(block["type"] == "image" or block["text"].strip() for block in result["content"])
+        return result
+
+    def ok(self, tool, /, **arguments):
+        result = self.call(tool, **arguments)
+        assert not result["is_error"], result
+        return text_of(result)
+
+    def error(self, tool, /, **arguments):
+        result = self.call(tool, **arguments)
+        assert result["is_error"], result
+        return text_of(result)
+
+    def stderr(self):
+        return (self.folder / "stderr").read_text()
+
+
+class RunnerTest(unittest.TestCase):
+    """The tests of a class share one runner."""
+
+    @classmethod
+    def setUpClass(cls):
+        cls.runner = cls.enterClassContext(Runner()).connect()
+        cls.workspace = cls.runner.workspace
+
+
+def text_of(result):
+    return "\n".join(block["text"] for block in result["content"] if block["type"] == "text")
+
+
+def eventually(condition):
+    """For what raises no event that we could wait on, such as the end of a grandchild."""
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "It never happened."
+        time.sleep(0.01)
+    return value
+
+
+def is_running(pid):
+    try:
+        return Path(f"/proc/{int(pid)}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
+    except OSError:
+        return False
