@@ -1,21 +1,38 @@
 """The settings that a worker needs. None of them is a chat token or the model key."""
 
+import os
 from pathlib import Path
 
-from pydantic import Field
+from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from selfwright_workers.folders import Folders
 
 
-class WorkerSettings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="SELFWRIGHT_", env_ignore_empty=True, frozen=True)
+def _default_home() -> Path:
+    data = Path(os.environ.get("XDG_DATA_HOME", ""))
+    return (data if data.is_absolute() else Path.home() / ".local/share") / "selfwright"
 
-    home: Path = Field(default_factory=lambda: Path.home() / ".local/share/selfwright")
+
+class WorkerSettings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="SELFWRIGHT_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+    )
+
+    home: Path = Field(default_factory=_default_home)
     base_image: str = "debian:trixie-slim"
     build_network: str | None = None
     ca_bundle: Path | None = None
 
+    @field_validator("home", "ca_bundle")
+    @classmethod
+    def _absolute(cls, path: Path | None) -> Path | None:
+        """Workers run in another folder, and must find the same files."""
+        try:
+            return path and path.expanduser().absolute()
+        except RuntimeError as unknown_user:
+            raise ValueError(unknown_user) from None
+
     @property
     def folders(self) -> Folders:
-        return Folders(self.home.expanduser().resolve())
+        return Folders(self.home.resolve())

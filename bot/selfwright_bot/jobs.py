@@ -1,0 +1,174 @@
+"""Has workers run jobs, and sees each through to its end, whatever becomes of Redis or a worker."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from typing import Any, cast
+from weakref import WeakValueDictionary
+
+import redis.asyncio
+import rq
+from redis import Redis, RedisError
+
+from selfwright_workers import wire
+from selfwright_workers.folders import Folders
+from selfwright_workers.jobs import ImageMissing, Job, JobFailed, Result, Start, Stop
+from selfwright_workers.wire import Reply, Ticket
+
+log = logging.getLogger(__name__)
+
+MOST_DEATHS = 3
+PATIENCE_SECONDS = 60  # How long a control job waits for Redis and a worker. A build waits on.
+_NOTICE_SECONDS = 4
+_CLAIM_SECONDS = 15
+_REDIS_SECONDS = 5
+_NO_WORKER = "No worker is running. Start `selfwright worker`, or see logs/workers.log."
+_NO_REDIS = "Redis does not answer. Check REDIS_URL if it is set, or see logs/redis.log."
+
+
+class Jobs:
+    def __init__(self, redis_url: str, folders: Folders) -> None:
+        # Each waiting job holds a connection. Time limits are ours: on Python 3.11 the
+        # library's own can swallow a cancellation.
+        self._redis = redis.asyncio.Redis.from_url(
+            redis_url, socket_timeout=None, max_connections=10_000
+        )
+        self._keys = wire.Keys(folders)
+        connection = Redis.from_url(redis_url, socket_timeout=_REDIS_SECONDS)
+        self._queues = {
+            queue: rq.Queue(self._keys.queue(queue), connection, serializer="json")
+            for queue in wire.QUEUES
+        }
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def run(self, job: Job[Result], progress: Callable[[str], None] | None = None) -> Result:
+        """Raises `JobFailed` or `ImageMissing`. Cancelling withdraws a job that has not begun."""
+        queue = self._queues[wire.queue_of(job)]
+        errand = _Errand(job, self._redis, queue, self._keys, progress or log.debug)
+        async with self._turn(job):
+            try:
+                answer = await errand.answer()
+            finally:
+                await errand.withdraw()
+        if answer.kind == "done":
+            return cast(Result, wire.RESULTS[type(job)].model_validate_json(answer.text))
+        failure = ImageMissing if answer.kind == "image missing" else JobFailed
+        raise failure(answer.text, answer.lines)
+
+    async def close(self) -> None:
+        await self._redis.aclose()
+        self._queues[wire.CONTROL].connection.close()
+
+    def _turn(self, job: Job[Any]) -> AbstractAsyncContextManager[None]:
+        """A container's jobs go one at a time, or one queued again might undo a later one."""
+        if isinstance(job, Start | Stop):
+            return self._turns.setdefault(job.name, asyncio.Lock())
+        return nullcontext()
+
+
+class _Errand:
+    """One job on its way. Time is counted in reads that came back empty, of a second each."""
+
+    def __init__(
+        self,
+        job: Job[Any],
+        client: redis.asyncio.Redis,
+        queue: rq.Queue,
+        keys: wire.Keys,
+        progress: Callable[[str], None],
+    ) -> None:
+        self._ticket = Ticket(
+            id=uuid.uuid4().hex, kind=type(job).__name__, body=job.model_dump_json()
+        )
+        self._redis = client
+        self._queue = queue
+        self._progress = progress
+        self._claim = keys.claim(self._ticket, job)
+        self._replies = keys.replies(self._ticket)
+        self._worker = keys.worker(wire.queue_of(job))
+        self._waits_on = wire.queue_of(job) == wire.BUILD
+        self._entry: str | None = None  # The RQ job's id, unless it has to be queued (again).
+        self._claimed = self._began = False
+        self._deaths = self._silent = self._stalled = 0
+
+    async def answer(self) -> Reply:
+        while True:
+            try:
+                async with asyncio.timeout(_REDIS_SECONDS + 1):
+                    reply = await self._next_reply()
+            except (RedisError, OSError):
+                self._began = False  # If the job is lost now, it is not the job's fault.
+                self._stall(_NO_REDIS)
+                await asyncio.sleep(1)
+                continue
+            if reply is None:
+                continue
+            self._silent = self._stalled = 0
+            match reply.kind:
+                case "began":
+                    self._began = True
+                case "alive":
+                    pass
+                case "progress":
+                    self._progress(reply.text)
+                case "died":
+                    self._lost(killed=True)
+                case _:
+                    return reply
+
+    async def withdraw(self) -> None:
+        with suppress(RedisError, OSError):  # The claim then lapses by itself.
+            async with asyncio.timeout(_REDIS_SECONDS):
+                if await self._redis.get(self._claim) == self._ticket.id.encode():
+                    await self._redis.delete(self._claim)
+                if self._entry and await self._redis.lrem(self._queue.key, 1, self._entry):
+                    await self._redis.delete(rq.job.Job.key_for(self._entry))
+                await self._redis.delete(self._replies)
+
+    async def _next_reply(self) -> Reply | None:
+        if self._entry is None:
+            await self._hold_claim()
+            self._entry = await asyncio.to_thread(self._enqueue)
+        if popped := await self._redis.blpop([self._replies], timeout=1):
+            return Reply.model_validate_json(popped[1])
+
+        await self._hold_claim()
+        if await self._redis.lpos(self._queue.key, self._entry) is None:
+            self._silent += 1
+            if self._silent >= wire.SILENCE_SECONDS:
+                self._lost(killed=self._began)
+        elif await self._redis.exists(self._worker):
+            self._stalled = 0
+        else:
+            self._stall(_NO_WORKER)
+        return None
+
+    def _enqueue(self) -> str:
+        # Workers ignore the function's name, and go by the ticket.
+        return self._queue.enqueue_call("selfwright.job", kwargs=self._ticket.model_dump()).id
+
+    async def _hold_claim(self) -> None:
+        ours = self._ticket.id.encode()
+        if self._claimed and await self._redis.get(self._claim) not in (None, ours):
+            raise JobFailed("A newer job for the same container took this one's place.")
+        await self._redis.set(self._claim, ours, ex=_CLAIM_SECONDS)
+        self._claimed = True
+
+    def _lost(self, *, killed: bool) -> None:
+        self._deaths += killed
+        if self._deaths >= MOST_DEATHS:
+            raise JobFailed(
+                f"The worker died {MOST_DEATHS} times on this job. "
+                "Check that the machine has memory to spare, and see logs/workers.log."
+            )
+        self._entry, self._began, self._silent = None, False, 0
+        self._progress("The job was interrupted, and is queued again.")
+
+    def _stall(self, reason: str) -> None:
+        self._stalled += 1
+        if self._stalled == _NOTICE_SECONDS:
+            self._progress(reason)
+        if self._stalled >= PATIENCE_SECONDS and not self._waits_on:
+            raise JobFailed(reason)

@@ -1,0 +1,59 @@
+"""Makes the data folder, and keeps it to one bot."""
+
+import fcntl
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from selfwright_bot.errors import CannotStart
+from selfwright_workers.folders import Folders
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def holding(folders: Folders) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            _make(folders)
+            lock = stack.enter_context((folders.home / "bot.lock").open("a+"))
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                lock.seek(0)
+                raise CannotStart(
+                    f"Another Selfwright (process {lock.read()}) is using {folders.home}. "
+                    "Stop it, or set SELFWRIGHT_HOME to another folder."
+                ) from None
+            lock.truncate(0)
+            print(os.getpid(), end="", file=lock, flush=True)
+        except OSError as error:
+            raise CannotStart(
+                f"Cannot use {error.filename or folders.home}: {error.strerror}. "
+                "Set SELFWRIGHT_HOME to a folder that you can write."
+            ) from None
+        yield
+
+
+def _make(folders: Folders) -> None:
+    _own(folders.home)
+    # A folder that holds other things, such as someone's home, is not ours to close.
+    if not any(folders.home.iterdir()):
+        folders.home.chmod(0o700)
+    elif folders.home.stat().st_mode & 0o077:
+        log.warning("Other users can look into the data folder. Run: chmod 700 %s", folders.home)
+    for folder in (folders.runtime, folders.home / "logs"):
+        _own(folder)
+        folder.chmod(0o700)
+
+
+def _own(folder: Path) -> None:
+    folder.mkdir(0o700, parents=True, exist_ok=True)
+    # The runtime folder may lie in /tmp, where anyone could have put a folder or a link first.
+    if {folder.lstat().st_uid, folder.stat().st_uid} != {os.geteuid()}:
+        raise CannotStart(
+            f"{folder} belongs to another user. "
+            "Run Selfwright as that user, or set SELFWRIGHT_HOME to a folder of your own."
+        )

@@ -1,0 +1,87 @@
+"""Starts Redis and the workers, unless they run elsewhere."""
+
+import asyncio
+import sys
+from collections.abc import AsyncIterator
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from urllib.parse import quote
+
+from redis import AuthenticationError, Redis, RedisError
+
+from selfwright_bot.errors import CannotStart
+from selfwright_bot.services.child import kept_running
+from selfwright_bot.services.home import holding
+from selfwright_bot.services.programs import redis_server
+from selfwright_bot.settings import Settings, variable
+from selfwright_workers.folders import Folders
+from selfwright_workers.settings import WorkerSettings
+
+_START_SECONDS = 15
+
+
+@asynccontextmanager
+async def running_services(settings: Settings) -> AsyncIterator[str]:
+    """Holds the data folder, and yields the URL of a Redis that answers."""
+    with holding(settings.folders):
+        if settings.redis_url:
+            url = settings.redis_url.get_secret_value()
+            await _check_outside_redis(url)
+            yield url
+        else:
+            async with private_redis(settings.folders) as url, _workers(settings, url):
+                yield url
+
+
+@asynccontextmanager
+async def private_redis(folders: Folders) -> AsyncIterator[str]:
+    """It keeps nothing on disk: the store is the only truth."""
+    socket = folders.runtime / "redis.sock"
+    log_file = folders.home / "logs" / "redis.log"
+    url = f"unix://{quote(str(socket))}"
+    command = [
+        redis_server(),
+        *("--port", "0", "--unixsocket", str(socket), "--unixsocketperm", "600"),
+        *("--save", "", "--appendonly", "no", "--dir", str(folders.runtime)),
+    ]
+    socket.unlink(missing_ok=True)
+    # Redis refuses to start under a locale that the machine lacks.
+    async with kept_running(command, {"LC_ALL": "C"}, log_file):
+        try:
+            async with asyncio.timeout(_START_SECONDS):
+                while await asyncio.to_thread(_trouble_with, url):
+                    await asyncio.sleep(0.01)
+        except TimeoutError:
+            raise CannotStart(
+                f"Redis did not start. See {log_file}, or set REDIS_URL to a running server."
+            ) from None
+        yield url
+
+
+def _workers(settings: Settings, redis_url: str) -> AbstractAsyncContextManager[None]:
+    values = settings.model_dump(include=set(WorkerSettings.model_fields), exclude_none=True)
+    return kept_running(
+        [sys.executable, "-P", "-m", "selfwright_workers"],
+        {variable(field): str(value) for field, value in values.items()} | {"REDIS_URL": redis_url},
+        settings.folders.home / "logs" / "workers.log",
+    )
+
+
+async def _check_outside_redis(url: str) -> None:
+    # The library's own message is left out, as it may quote a part of a mistyped password.
+    trouble = await asyncio.to_thread(_trouble_with, url)
+    if isinstance(trouble, AuthenticationError):
+        raise CannotStart("Redis refused the user or password in REDIS_URL. Correct them.")
+    if trouble:
+        raise CannotStart(
+            f"Cannot use the Redis at REDIS_URL ({type(trouble).__name__}). "
+            "Start it, correct REDIS_URL, or unset that to have a private Redis started."
+        )
+
+
+def _trouble_with(url: str) -> Exception | None:
+    try:
+        with Redis.from_url(url, socket_timeout=5, socket_connect_timeout=5) as client:
+            client.ping()
+    except (RedisError, ValueError, TypeError) as error:  # The last two: an option in the URL.
+        return error
+    return None

@@ -1,0 +1,25 @@
+"""`python -m selfwright_workers [QUEUE...]`: workers, with none of the bot's code or settings."""
+
+import logging
+import os
+import sys
+
+from selfwright_workers.settings import WorkerSettings
+from selfwright_workers.wire import QUEUES
+from selfwright_workers.worker import run
+
+
+def main() -> None:
+    # Taken out of the environment, so that no program that a job runs inherits it.
+    redis_url = os.environ.pop("REDIS_URL", None)
+    if not redis_url:
+        sys.exit("Set REDIS_URL to the Redis that the bot uses.")
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    try:
+        run(WorkerSettings(), redis_url, sys.argv[1:] or QUEUES)
+    except ValueError as error:
+        sys.exit(str(error))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,155 @@
+"""The RQ worker for one queue. It forks a child for each job, and tells the bot how that goes."""
+
+import logging
+import os
+import signal
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import rq
+from redis import Redis, RedisError
+from redis.client import Pipeline
+from rq.executions import Execution
+from rq.timeouts import JobTimeoutException
+
+from selfwright_workers import wire
+from selfwright_workers.jobs import ImageMissing, JobFailed
+from selfwright_workers.lifetime import tie_to_this_process
+from selfwright_workers.perform import perform
+from selfwright_workers.settings import WorkerSettings
+from selfwright_workers.wire import Reply, Ticket
+
+log = logging.getLogger(__name__)
+
+_MINUTES_ALLOWED = {wire.CONTROL: 5, wire.BUILD: 60}
+_KEEP_SECONDS = 600
+
+
+class Entry(rq.job.Job):
+    """An RQ job that is only data: no function, callback or webhook that it names is used."""
+
+    work: Callable[[], None]  # Set by the worker.
+
+    def restore(self, raw_data: dict[bytes, bytes]) -> None:
+        kept = (b"data", b"origin", b"status", b"created_at", b"enqueued_at")
+        super().restore({field: raw_data[field] for field in kept if field in raw_data})
+        self.result_ttl, self.failure_ttl = 0, _KEEP_SECONDS
+
+    def _execute(self) -> None:
+        self.work()
+
+
+class Consumer(rq.Worker):
+    max_connection_wait_time = 1.0
+
+    def __init__(self, settings: WorkerSettings, redis_url: str, queue: str) -> None:
+        self._settings = settings
+        self._keys = wire.Keys(settings.folders)
+        self._queue = queue
+        self._ticket: Ticket | None = None
+        super().__init__(
+            self._keys.queue(queue),
+            connection=Redis.from_url(redis_url),
+            serializer="json",
+            job_class=Entry,
+            job_monitoring_interval=wire.HEARTBEAT_SECONDS,
+            log_job_description=False,
+        )
+
+    @property
+    def dequeue_timeout(self) -> int:
+        return wire.HEARTBEAT_SECONDS
+
+    @property
+    def connection_timeout(self) -> int:
+        return wire.SILENCE_SECONDS
+
+    def subscribe(self) -> None:
+        """Take no commands from Redis. That also spares a thread in a process that forks."""
+
+    def heartbeat(self, timeout: int | None = None, pipeline: Pipeline | None = None) -> None:
+        super().heartbeat(timeout, pipeline)
+        self.connection.set(self._keys.worker(self._queue), self.name, ex=wire.SILENCE_SECONDS)
+
+    def maintain_heartbeats(self, job: rq.job.Job, execution: Execution) -> None:
+        self._reply(Reply(kind="alive"))
+        with suppress(RedisError):  # A long build should outlast a restart of Redis.
+            super().maintain_heartbeats(job, execution)
+
+    def execute_job(self, job: rq.job.Job, queue: rq.Queue) -> None:
+        assert isinstance(job, Entry)
+        try:
+            self._ticket = Ticket.model_validate(job.kwargs)
+        except (ValueError, rq.exceptions.DeserializationError):
+            log.warning("Dropped %r, which is not a Selfwright job.", job.id)
+            self.connection.delete(job.key)
+            queue.intermediate_queue.remove(job.id)
+            return
+        job.work = self._answer
+        job.timeout = _MINUTES_ALLOWED[self._queue] * 60
+        self._tie = tie_to_this_process(signal.SIGTERM)
+        super().execute_job(job, queue)
+
+    def wait_for_horse(self) -> tuple[int | None, int | None, Any]:
+        pid, status, usage = super().wait_for_horse()
+        if pid and status:
+            with suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)  # What the job had started.
+            self._reply(Reply(kind="died"))
+        return pid, status, usage
+
+    def setup_work_horse_signals(self) -> None:
+        # The child leads a process group, so this ends the programs that a build runs as well.
+        for ending in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(ending, lambda *_: os.killpg(0, signal.SIGKILL))
+        self._tie()
+
+    def _answer(self) -> None:
+        try:
+            self._run_if_wanted()
+        except JobFailed as failure:
+            missing = isinstance(failure, ImageMissing)
+            summary, lines = _printable(failure.summary), _printable(failure.lines)
+            self._reply(
+                Reply(kind="image missing" if missing else "failed", text=summary, lines=lines)
+            )
+        except JobTimeoutException:
+            summary = f"The job was stopped after {_MINUTES_ALLOWED[self._queue]} minutes."
+            self._reply(Reply(kind="failed", text=f"{summary} Check the network, and try again."))
+            os.killpg(0, signal.SIGKILL)
+        except Exception as error:
+            log.exception("A job failed unexpectedly.")
+            summary = "The worker could not do the job. Its log has the details."
+            lines = _printable(f"{type(error).__name__}: {error}")
+            self._reply(Reply(kind="failed", text=summary, lines=lines))
+
+    def _run_if_wanted(self) -> None:
+        assert self._ticket
+        job = self._ticket.open()
+        if wire.queue_of(job) != self._queue:
+            raise JobFailed(f"{self._ticket.kind} does not belong on the {self._queue} queue.")
+        try:
+            claimant = self.connection.get(self._keys.claim(self._ticket, job))
+        except RedisError:
+            return  # The bot hears nothing, and queues the job again.
+        if claimant == self._ticket.id.encode():
+            self._reply(Reply(kind="began"))
+            result = perform(job, self._settings, self._progress)
+            self._reply(Reply(kind="done", text=result.model_dump_json()))
+
+    def _progress(self, line: str) -> None:
+        self._reply(Reply(kind="progress", text=_printable(line)))
+
+    def _reply(self, reply: Reply) -> None:
+        assert self._ticket
+        key = self._keys.replies(self._ticket)
+        with suppress(RedisError), self.connection.pipeline() as pipeline:
+            pipeline.rpush(key, reply.model_dump_json())
+            pipeline.expire(key, _KEEP_SECONDS)
+            pipeline.execute()
+
+
+def _printable(text: str) -> str:
+    """A file name that is not UTF-8 must not keep a reply from being sent."""
+    return text.encode(errors="replace").decode()

@@ -1,0 +1,46 @@
+"""Gives each job to the sandbox that it names."""
+
+from typing import Any
+
+from selfwright_workers import jobs
+from selfwright_workers.revision import Frozen
+from selfwright_workers.sandboxes.docker import DockerSandbox
+from selfwright_workers.sandboxes.local import LocalSandbox
+from selfwright_workers.sandboxes.protocol import Progress, Sandbox
+from selfwright_workers.settings import WorkerSettings
+
+
+def perform(job: jobs.Job[Any], settings: WorkerSettings, progress: Progress) -> Frozen:
+    match job:
+        case jobs.Probe():
+            return _probe(job, settings)
+        case jobs.Build():
+            return _sandbox(job.sandbox, settings).build(job, progress)
+        case jobs.Survey():
+            return jobs.Containers(containers=tuple(_sandbox(job.sandbox, settings).survey()))
+        case jobs.Start():
+            _sandbox(job.sandbox, settings).start(job)
+        case jobs.Stop():
+            _sandbox(job.sandbox, settings).stop(job.name)
+        case jobs.Sweep():
+            _sandbox(job.sandbox, settings).sweep(job)
+        case _:
+            raise TypeError(f"No sandbox does {type(job).__name__}")
+    return jobs.Done()
+
+
+def _sandbox(kind: jobs.SandboxKind, settings: WorkerSettings) -> Sandbox:
+    return DockerSandbox(settings) if kind == "docker" else LocalSandbox(settings)
+
+
+def _probe(job: jobs.Probe, settings: WorkerSettings) -> jobs.Choice:
+    if job.wanted != "auto":
+        _sandbox(job.wanted, settings).check()
+        return jobs.Choice(sandbox=job.wanted)
+    reasons = []
+    for kind in ("docker", "local"):
+        try:
+            return _probe(jobs.Probe(wanted=kind), settings)
+        except jobs.JobFailed as failure:
+            reasons.append(f"{kind}: {failure}")
+    raise jobs.JobFailed("Neither sandbox works here. Mend one of them.", "\n".join(reasons))
