@@ -1,10 +1,13 @@
 """The terminal as a chat platform. A transcript can't be edited, so each post is printed once."""
 
 import getpass
+import os
 import re
+import sys
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from selfwright_bot.chat.adapter import Receiver, Undeliverable
@@ -20,7 +23,9 @@ from selfwright_bot.chat.events import (
     Tap,
 )
 from selfwright_bot.chat.terminal.lines import lines, mended
+from selfwright_bot.chat.terminal.live import LiveScreen
 from selfwright_bot.chat.terminal.plain import PlainScreen
+from selfwright_bot.chat.terminal.prompt import prompt
 from selfwright_bot.chat.terminal.screen import NewStatus, Screen, Stdout, ToolUse, Typed
 
 
@@ -59,7 +64,8 @@ class Terminal:
         self._greeting = greeting
         self._script = script
         self._stdout = Stdout()
-        self._screen: Screen = PlainScreen(self._stdout)
+        can_draw = sys.stdout.isatty() and os.environ.get("TERM") not in ("dumb", "unknown")
+        self._screen: Screen = LiveScreen(self._stdout) if can_draw else PlainScreen(self._stdout)
         self._posts: dict[str, Post] = {}  # By message id, as last seen.
         self._cards: dict[str, Card] = {}  # By card id: those that were printed in full.
 
@@ -70,7 +76,11 @@ class Terminal:
         self._greet()
         for card in receiver.open_cards(PLACE):
             self._show_card(card)
-        await self._read_lines(receiver)
+        at_keyboard = self._script is None and sys.stdin is not None and sys.stdin.isatty()
+        if at_keyboard and isinstance(self._screen, LiveScreen):
+            await prompt(self._screen, self._history, self._commands, partial(self._take, receiver))
+        else:
+            await self._read_lines(receiver)
 
     async def close(self) -> None:
         pass
@@ -146,13 +156,10 @@ class Terminal:
             self._screen.print(NewStatus(card))
 
     async def _read_lines(self, receiver: Receiver) -> None:
-        with self._screen.animated():
+        async with self._screen.animated():
             await receiver.settled()
-            async for raw in lines(self._script):
-                if not (line := mended(raw).strip()):
-                    continue
-                self._screen.print(Typed(line))
-                if self._stdout.gone or not self._take(receiver, line):
+            async for line in lines(self._script):
+                if not self._take(receiver, line):
                     return
                 await receiver.settled()
                 if self._stdout.gone:
@@ -160,7 +167,12 @@ class Terminal:
 
     def _take(self, receiver: Receiver, line: str) -> bool:
         """Pass on a line, and tell whether the chat goes on."""
-        command = _OWN_COMMAND.fullmatch(line)
+        if not (line := mended(line)):
+            return True
+        self._screen.print(Typed(line))
+        if self._stdout.gone:
+            return False
+        command = _OWN_COMMAND.fullmatch(line.strip())
         if command is None:
             receiver.message(Message(PLACE, uuid.uuid4().hex, YOU, line, private=True))
             return True

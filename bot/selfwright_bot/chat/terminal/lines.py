@@ -31,7 +31,8 @@ def mended(line: str) -> str:
         lambda stray: stray[0].encode(errors="surrogateescape").decode("cp1252", "replace"), line
     )
     # Files that were joined have a byte order mark in the middle.
-    return line.replace("\0", "").lstrip("\ufeff")
+    line = line.replace("\0", "").lstrip("\ufeff").rstrip()
+    return line if "\n" in line else line.lstrip()  # Pasted code keeps its indentation.
 
 
 async def _decoded(fd: int) -> AsyncIterator[str]:

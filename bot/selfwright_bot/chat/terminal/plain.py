@@ -1,6 +1,6 @@
 """The chat as plain lines, for a pipe or a file. Only our own labels start in the first column."""
 
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import assert_never
 
 from selfwright_bot.chat.events import Card, File, Notice, Reply
@@ -34,7 +34,7 @@ class PlainScreen:
     def typing(self) -> None:
         pass
 
-    def animated(self) -> AbstractContextManager[object]:
+    def animated(self) -> AbstractAsyncContextManager[object]:
         return nullcontext()
 
 

@@ -3,7 +3,7 @@
 import errno
 import os
 import sys
-from contextlib import AbstractContextManager
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -61,5 +61,5 @@ class Screen(Protocol):
 
     def typing(self) -> None: ...
 
-    def animated(self) -> AbstractContextManager[object]:
+    def animated(self) -> AbstractAsyncContextManager[object]:
         """Keep what is unfinished in view, when there is no prompt to do that."""
