@@ -9,6 +9,7 @@ from contextlib import asynccontextmanager, suppress
 from functools import lru_cache
 
 from prompt_toolkit.application import Application
+from prompt_toolkit.data_structures import Size
 from prompt_toolkit.formatted_text import ANSI
 from prompt_toolkit.input import create_pipe_input
 from prompt_toolkit.layout import FormattedTextControl, Layout, Window
@@ -27,12 +28,21 @@ _TYPING_SECONDS = 6
 _THEME = {"markdown.code": "cyan", "markdown.code_block": "none"}
 
 
+def _room() -> Size:
+    """All but the top row: when that is erased too, tmux copies the window to the scrollback."""
+    try:
+        columns, rows = os.get_terminal_size(sys.stdout.fileno())
+    except OSError:  # The terminal has hung up.
+        columns = rows = 0
+    return Size(rows=max((rows or 24) - 1, 1), columns=columns or 80)
+
+
 class LiveScreen:
     def __init__(self, stdout: Stdout) -> None:
         self._stdout = stdout
         self._console = Console(theme=Theme(_THEME))
-        self.output = Vt100_Output.from_pty(sys.stdout, os.environ.get("TERM"))
-        self.output.enable_cpr = False  # So a redraw needs no answer from the terminal.
+        # Without cursor reports, a redraw never waits for the terminal.
+        self.output = Vt100_Output(sys.stdout, _room, os.environ.get("TERM"), enable_cpr=False)
         self._app: Application[None] | None = None
         self._unfinished: dict[str, Unfinished] = {}
         self._typing_until = 0.0
@@ -42,7 +52,7 @@ class LiveScreen:
         if isinstance(entry, Reply | Notice):
             self._typing_until = 0.0
         gap = [""] if isinstance(entry, Typed) else []
-        text = "\n".join([*gap, *self._draw(look(entry), self.output.get_size().columns), ""])
+        text = "\n".join([*gap, *self._draw(look(entry), _room().columns), ""])
         if self._app and self._app.is_running:
             # Not run_in_terminal: it leaves raw mode, so keys pressed just then go astray.
             self._app.renderer.erase()
@@ -62,7 +72,7 @@ class LiveScreen:
 
     def changing(self) -> str:
         """The end of what is unfinished. What left the window could never be taken back."""
-        rows, width = self.output.get_size()
+        rows, width = _room()
         posts = self._unfinished.values()
         spinner = _SPINNER[int(time.monotonic() / _FRAME_SECONDS) % len(_SPINNER)]
         lines: list[str] = []
@@ -74,7 +84,7 @@ class LiveScreen:
             stages.append("Working…")
         for stage in stages:
             lines += self._draw(progress(spinner, stage), width)
-        return "".join(line + "\n" for line in lines[-max(rows - 4, 1) :])
+        return "".join(line + "\n" for line in lines[-max(rows // 2, 1) :])
 
     async def run(self, app: Application[None]) -> None:
         """Run an application that shows `changing()`, and print above it meanwhile."""
@@ -112,5 +122,5 @@ class LiveScreen:
     def _draw(self, renderable: RenderableType, width: int) -> list[str]:
         self._console.width = width
         with self._console.capture() as capture:
-            self._console.print(renderable)
+            self._console.print(renderable, crop=False)
         return [line.rstrip(" ") for line in capture.get().splitlines()]

@@ -6,7 +6,7 @@ from typing import assert_never
 from rich.cells import chop_cells
 from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.panel import Panel
-from rich.segment import Segment
+from rich.segment import Segment, Segments
 from rich.table import Table
 from rich.text import Text
 
@@ -27,8 +27,7 @@ def look(entry: Entry) -> RenderableType:
         case Notice():
             return _Under("* ", "bold blue", Text(clean(entry.text)))
         case File():
-            lines = filter(None, (entry.name, entry.caption, entry.path))
-            return _Under("[file] ", "bold magenta", Text(clean("\n".join(lines))))
+            return _file(entry)
         case NewStatus(card):
             text = Text.assemble((exact(card.title) + ": ", "dim"), exact(card.status))
             return _Under("[status] ", "yellow", text)
@@ -42,6 +41,15 @@ def progress(spinner: str, text: str) -> RenderableType:
     stage, _, latest = clean(text).partition("\n")
     output = [Text(latest, "dim", no_wrap=True, overflow="ellipsis")] if latest else []
     return _Under(f"{spinner} ", "cyan", Group(Text(stage), *output))
+
+
+def _file(file: File) -> RenderableType:
+    label, path = "[file] ", clean(file.path)
+    head = _Under(label, "bold magenta", Text(clean(f"{file.name}\n{file.caption}").rstrip()))
+    if path.split() != [path]:
+        return Group(head, _Under(" " * len(label), "none", Text(path)))
+    # Left for the terminal to wrap, so that it can be copied. One word can't pass for a prompt.
+    return Group(head, Segments([Segment(" " * len(label) + path), Segment.line()]))
 
 
 def _card(card: Card) -> Panel:

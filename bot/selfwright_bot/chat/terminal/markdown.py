@@ -26,10 +26,12 @@ class Markdown:
     source: str
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for number, block in enumerate(_blocks(clean(self.source))):
-            if number:
+        blocks = _blocks(clean(self.source))
+        for number, block in enumerate(blocks, 1):
+            if number > 1:
                 yield Segment.line()
-            for line in _draw(block, console, options.max_width):
+            draw = _draw if number == len(blocks) else _draw_once  # The last may still grow.
+            for line in draw(block, console, options.max_width):
                 yield from line
                 yield Segment.line()
 
@@ -54,7 +56,6 @@ def _blocks(source: str) -> list[str]:
     return ["\n".join(lines[start:end]).rstrip() for start, end in pairwise([*starts, len(lines)])]
 
 
-@lru_cache(maxsize=1024)
 def _draw(block: str, console: Console, width: int) -> list[list[Segment]]:
     options = console.options.update_width(width)
     formatted = _Formatted(block)
@@ -66,6 +67,9 @@ def _draw(block: str, console: Console, width: int) -> list[list[Segment]]:
         return console.render_lines(Text(block), options, pad=False)
     written = [n for n, line in enumerate(lines) if any(part.text.strip() for part in line)]
     return lines[written[0] : written[-1] + 1] if written else [[Segment(block[:width].strip())]]
+
+
+_draw_once = lru_cache(maxsize=1024)(_draw)
 
 
 def _letters(texts: Iterable[str]) -> Counter[str]:

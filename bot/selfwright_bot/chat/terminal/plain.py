@@ -61,7 +61,9 @@ def _plain(entry: Entry) -> str:
 
 def _card(card: Card) -> str:
     parts = [_under("[card] ", exact(card.title))]
-    parts += [_under(f"  {exact(label)}: ", exact(value)) for label, value in card.facts]
+    for label, value in card.facts:
+        one_line = exact(label).replace("\n", r"\n")
+        parts.append(_under(f"  {one_line}: ", exact(value)))
     if card.details:
         parts.append(_under("    ", exact(card.details)))
     if card.status:
