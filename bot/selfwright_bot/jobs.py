@@ -89,8 +89,8 @@ class _Errand:
         self._replies = keys.replies(self._ticket)
         self._worker = keys.worker(wire.queue_of(job))
         self._waits_on = wire.queue_of(job) == wire.BUILD
-        self._entry: str | None = None  # The RQ job's id, unless it has to be queued (again).
-        self._claimed = self._began = False
+        self._entry = self._ticket.id  # The RQ job's id, which is new each time that it is queued.
+        self._claimed = self._queued = self._began = False
         self._deaths = self._silent = self._stalled = 0
 
     async def answer(self) -> Reply:
@@ -123,14 +123,16 @@ class _Errand:
             async with asyncio.timeout(_REDIS_SECONDS):
                 if await self._redis.get(self._claim) == self._ticket.id.encode():
                     await self._redis.delete(self._claim)
-                if self._entry and await self._redis.lrem(self._queue.key, 1, self._entry):
+                if await self._redis.lrem(self._queue.key, 1, self._entry):
                     await self._redis.delete(rq.job.Job.key_for(self._entry))
                 await self._redis.delete(self._replies)
 
     async def _next_reply(self) -> Reply | None:
-        if self._entry is None:
+        if not self._queued:
+            self._entry = uuid.uuid4().hex
             await self._hold_claim()
-            self._entry = await asyncio.to_thread(self._enqueue)
+            await asyncio.to_thread(self._enqueue)
+            self._queued = True
         if popped := await self._redis.blpop([self._replies], timeout=1):
             return Reply.model_validate_json(popped[1])
 
@@ -145,9 +147,9 @@ class _Errand:
             self._stall(_NO_WORKER)
         return None
 
-    def _enqueue(self) -> str:
+    def _enqueue(self) -> None:
         # Workers ignore the function's name, and go by the ticket.
-        return self._queue.enqueue_call("selfwright.job", kwargs=self._ticket.model_dump()).id
+        self._queue.enqueue_call("selfwright", kwargs=self._ticket.model_dump(), job_id=self._entry)
 
     async def _hold_claim(self) -> None:
         ours = self._ticket.id.encode()
@@ -163,7 +165,7 @@ class _Errand:
                 f"The worker died {MOST_DEATHS} times on this job. "
                 "Check that the machine has memory to spare, and see logs/workers.log."
             )
-        self._entry, self._began, self._silent = None, False, 0
+        self._queued, self._began, self._silent = False, False, 0
         self._progress("The job was interrupted, and is queued again.")
 
     def _stall(self, reason: str) -> None:

@@ -28,6 +28,7 @@ class WorkerSettings(BaseSettings):
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         """Workers run in another folder, and must find the same files."""
+        os.fsencode(path or "")  # A name that this locale can't spell is a wrong value.
         try:
             return path and path.expanduser().absolute()
         except RuntimeError as unknown_user:

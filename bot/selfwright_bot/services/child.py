@@ -39,6 +39,8 @@ def inherited_environment() -> dict[str, str]:
 async def kept_running(
     command: Sequence[str], environment: Mapping[str, str], log_file: Path
 ) -> AsyncIterator[None]:
+    process: asyncio.subprocess.Process
+
     async def start() -> asyncio.subprocess.Process:
         return await asyncio.create_subprocess_exec(
             *command,
