@@ -1,0 +1,186 @@
+"""The model behind any server of the Messages API."""
+
+import asyncio
+import json
+import random
+import re
+import time
+from collections.abc import Callable
+
+import anthropic
+import httpx2
+
+from selfwright_bot.model.protocol import ContextFull, Json, ModelError, StaleThinking, Step
+from selfwright_bot.model.reply import Garbled, Reply
+
+DEFAULT_URL = "https://api.anthropic.com"
+MAX_TOKENS = 32_000
+
+# All in seconds.
+SILENCE = 180.0  # A stream with no bytes for this long has stalled.
+LONGEST_ANSWER = 1800.0  # So has one that only pings.
+PAUSES = (0.5, 1.0, 2.0, 4.0)  # One before each retry.
+LONGEST_PAUSE = 60.0  # A longer Retry-After is reported, not waited for.
+PATIENCE = 300.0  # No retry starts later than this.
+
+# An error inside a stream comes with status 200, so only its type tells what it is.
+_STREAM_STATUS = {"invalid_request_error": 400, "billing_error": 402, "rate_limit_error": 429}
+_BROKE_OFF = "The model's answer kept breaking off; try again in a minute."
+_GARBLED = "The model's server sent an answer that makes no sense; try again in a minute."
+
+
+class _Passing(Exception):
+    """A failure that another attempt may not meet."""
+
+    def __init__(self, sentence: str, retry_after: float = 0) -> None:
+        super().__init__(sentence)
+        self.retry_after = retry_after
+
+
+class Claude:
+    def __init__(self, api_key: str, base_url: str | None, name: str) -> None:
+        self.name = name
+        self._key = api_key
+        self._client = anthropic.AsyncAnthropic(
+            api_key=api_key,
+            base_url=base_url or DEFAULT_URL,
+            max_retries=0,  # The SDK retries nothing mid-stream, and obeys any Retry-After.
+            timeout=httpx2.Timeout(SILENCE, connect=10),
+            open_telemetry=False,
+            http_client=anthropic.DefaultAsyncHttpxClient(follow_redirects=False),
+        )
+        # No argument turns off ANTHROPIC_CUSTOM_HEADERS, which can replace the key.
+        self._client._custom_headers = {}
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def step(
+        self, system: str, tools: list[Json], messages: list[Json], on_text: Callable[[str], None]
+    ) -> Step:
+        if not re.fullmatch(r"[!-~]+", self._key):
+            raise ModelError("ANTHROPIC_API_KEY is empty or has stray characters; copy it again.")
+        body = _body(self.name, system, tools, messages)
+        pauses = iter(PAUSES)
+        deadline = time.monotonic() + PATIENCE
+        while True:
+            try:
+                return await self._attempt(body, on_text)
+            except _Passing as failure:
+                pause = next(pauses, None)
+                hopeless = failure.retry_after > LONGEST_PAUSE or time.monotonic() > deadline
+                if pause is None or hopeless:
+                    raise ModelError(str(failure)) from None
+                await asyncio.sleep(max(failure.retry_after, pause * random.uniform(0.75, 1)))
+
+    async def _attempt(self, body: bytes, on_text: Callable[[str], None]) -> Step:
+        reply = Reply()
+        try:
+            # Ready-made bytes in and plain dicts out: `messages.create` would walk the whole
+            # history in Python at every step, with the event loop held.
+            async with (
+                asyncio.timeout(LONGEST_ANSWER),
+                await self._client.post(
+                    "/v1/messages",
+                    content=body,
+                    cast_to=object,
+                    stream=True,
+                    stream_cls=anthropic.AsyncStream[object],
+                ) as stream,
+            ):
+                if "event-stream" not in stream.response.headers.get("content-type", ""):
+                    raise ModelError(self._no_api())
+                async for event in stream:
+                    if reply.add(event):
+                        on_text(reply.text)
+            step = reply.step()
+        except anthropic.APIStatusError as error:
+            raise self._failure(error) from None  # The server's own words may quote the key.
+        except (anthropic.APIConnectionError, httpx2.RequestError, TimeoutError) as error:
+            raise _Passing(self._lost(error)) from None
+        except (json.JSONDecodeError, UnicodeDecodeError, Garbled):
+            raise _Passing(_GARBLED) from None
+        if step is None:
+            raise _Passing(_BROKE_OFF)
+        return step
+
+    def _lost(self, error: Exception) -> str:
+        cause = error.__cause__ if isinstance(error, anthropic.APIError) else error
+        if isinstance(cause, httpx2.ReadTimeout | TimeoutError):
+            return "The model stopped answering; try again in a minute."
+        if isinstance(cause, httpx2.RemoteProtocolError | httpx2.ReadError):
+            return _BROKE_OFF
+        return f"Cannot reach the model at {self._host}; check the network and ANTHROPIC_BASE_URL."
+
+    def _failure(self, error: anthropic.APIStatusError) -> Exception:
+        status = error.status_code
+        if status == 200:
+            status = _STREAM_STATUS.get(str(error.type), 529)
+        said = str(error.api_message or error.body or "")
+        wait = _retry_after(error.response)
+
+        def mentions(pattern: str) -> bool:
+            return status < 500 and re.search(pattern, f"{error.error_code} {said}") is not None
+
+        if status == 401:
+            return ModelError("The model's server refused the key; check ANTHROPIC_API_KEY.")
+        if status == 402 or mentions(r"spend.limit|usage limits|credit balance"):
+            return ModelError(
+                "The model's account has reached its spend cap or is out of credit; "
+                "an admin can fix that in the provider's billing settings."
+            )
+        if status == 429:
+            minutes = round(wait / 60)
+            when = f"{minutes} minutes" if minutes > 1 else "a minute"
+            return _Passing(f"The model's rate limit is used up; try again in {when}.", wait)
+        if status in (408, 409) or status >= 500:
+            state = "overloaded" if status in (503, 529) else f"failing (HTTP {status})"
+            return _Passing(f"The model is {state}; try again in a few minutes.", wait)
+        if mentions(r"bound to a different conv|signature.*thinking|thinking.*cannot be modified"):
+            return StaleThinking("The model refused its earlier thinking; start over with /new.")
+        if status == 413 or mentions(r"prompt is too long|context (limit|length|size|window)"):
+            return ContextFull("This conversation is too long for the model; start over with /new.")
+        if status == 404 and mentions(r"(?i)\bmodel\b"):
+            return ModelError(f"The server has no model {self.name}; check SELFWRIGHT_MODEL.")
+        if status in (404, 405) or status < 400:
+            return ModelError(self._no_api())
+        quote = " ".join(said.replace(self._key, "[key]").split())[:200]
+        quote = quote.rstrip(".").replace(". ", "; ")
+        advice = "check what ANTHROPIC_API_KEY may use" if status == 403 else "try again after /new"
+        return ModelError(f"The model refused the request ({quote or status}); {advice}.")
+
+    def _no_api(self) -> str:
+        return (
+            f"There is no Messages API at {self._host}; "
+            "set ANTHROPIC_BASE_URL to the server's root, without /v1."
+        )
+
+    @property
+    def _host(self) -> str:
+        """The rest of the URL may hold a password."""
+        return self._client.base_url.netloc.decode() or "that address"
+
+
+def _retry_after(response: httpx2.Response) -> float:
+    seconds = response.headers.get("retry-after", "")
+    return float(seconds) if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", seconds) else 0
+
+
+def _body(name: str, system: str, tools: list[Json], messages: list[Json]) -> bytes:
+    body: Json = {"model": name, "max_tokens": MAX_TOKENS, "stream": True}
+    if tools:
+        body["tools"] = tools
+    if system.strip():
+        body["system"] = _cached(system)  # The tools come before it, so this caches them too.
+    body["messages"] = sent = list(messages)
+    # Mark the end, and where the last step ended: the cache looks back only 20 blocks from a mark.
+    replies = [i for i, message in enumerate(sent) if i and message["role"] == "assistant"]
+    for end in [*replies[-1:], len(sent)] if sent else []:
+        sent[end - 1] = {**sent[end - 1], "content": _cached(sent[end - 1]["content"])}
+    # Half a surrogate pair, as in an odd file name, would fail this request and every later one.
+    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def _cached(content: str | list[Json]) -> list[Json]:
+    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    return [*blocks[:-1], *({**b, "cache_control": {"type": "ephemeral"}} for b in blocks[-1:])]

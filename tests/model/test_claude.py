@@ -1,0 +1,353 @@
+import asyncio
+import copy
+import json
+import socket
+import traceback
+
+import pytest
+from aiohttp import web
+
+from selfwright_bot.model import claude as module
+from selfwright_bot.model.claude import Claude
+from selfwright_bot.model.protocol import ContextFull, ModelError, StaleThinking, Step, Stop, Usage
+from tests.standins.model import Held, Stopped, call, thought
+from tests.standins.server import StandIn
+
+NAME = "claude-sonnet-5-5"
+TOOLS = [{"name": "bash", "description": "Run it.", "input_schema": {"type": "object"}}]
+ATTEMPTS = len(module.PAUSES) + 1
+
+
+class Talk:
+    """A conversation that stores each step as it came, as the bot does."""
+
+    def __init__(self, claude):
+        self.claude = claude
+        self.system = "Be brief."
+        self.messages = []
+        self.shown = []
+
+    async def step(self):
+        step = await self.claude.step(self.system, TOOLS, self.messages, self.shown.append)
+        if step.content:
+            self.messages.append({"role": "assistant", "content": step.content})
+        return step
+
+    async def say(self, content):
+        self.messages.append({"role": "user", "content": content})
+        return await self.step()
+
+    async def answer(self, result):
+        ids = [block["id"] for block in self.messages[-1]["content"] if "id" in block]
+        return await self.say(
+            [{"type": "tool_result", "tool_use_id": i, "content": result} for i in ids]
+        )
+
+    async def error(self, kind=ModelError):
+        with pytest.raises(ModelError) as caught:
+            await self.say("hello")
+        assert caught.type is kind
+        sentence = str(caught.value)
+        assert sentence.endswith(".") and "\n" not in sentence and ". " not in sentence
+        return sentence
+
+
+def kinds(step):
+    return [block["type"] for block in step.content]
+
+
+@pytest.fixture
+async def connect(model, monkeypatch):
+    monkeypatch.setattr(module, "PAUSES", (0,) * len(module.PAUSES))
+    clients = []
+
+    def connect(key=model.key, url=model.url, name=NAME):
+        clients.append(Claude(key, url, name))
+        return Talk(clients[-1])
+
+    yield connect
+    for client in clients:
+        await client.close()
+
+
+@pytest.fixture
+def talk(connect):
+    return connect()
+
+
+@pytest.fixture
+def other_server():
+    """A server that answers with whatever is in `response`."""
+
+    async def answer(request):
+        server.headers = request.headers
+        return web.Response(**server.response)
+
+    server = StandIn()
+    server.app.router.add_post("/v1/messages", answer)
+    with server:
+        yield server
+
+
+def stream(*events):
+    text = "".join(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events)
+    return {"text": text, "content_type": "text/event-stream"}
+
+
+def start(index=0, **block):
+    return {"type": "content_block_start", "index": index, "content_block": block}
+
+
+def delta(**fields):
+    return {"type": "content_block_delta", "index": 0, "delta": fields}
+
+
+def end(reason):
+    return {"type": "message_delta", "delta": {"stop_reason": reason}}
+
+
+async def test_text_streams_as_all_of_it_so_far(talk):
+    step = await talk.say("grüße 🎉, a longer line")
+    assert step.stop is Stop.DONE
+    assert step.content[-1] == {"type": "text", "text": "You said: grüße 🎉, a longer line"}
+    assert len(talk.shown) > 1 and talk.shown[-1] == step.content[-1]["text"]
+    assert all(talk.shown[-1].startswith(shown) for shown in talk.shown)
+
+
+async def test_calls_and_thinking_go_round_and_are_accepted_back(model, talk):
+    model.on("list", ["Looking.", call("bash", command="ls -l"), call("bash")])
+    step = await talk.say("list it")
+    assert step.stop is Stop.TOOLS
+    assert kinds(step) == ["thinking", "text", "tool_use", "tool_use"]
+    assert [block["input"] for block in step.content[2:]] == [{"command": "ls -l"}, {}]
+    assert (await talk.answer("a.txt")).content[-1]["text"] == "Result: a.txt\na.txt"
+
+
+async def test_only_fields_that_every_server_knows_are_sent(model, talk):
+    await talk.say("hello")
+    await talk.claude.step(" ", [], talk.messages[:1], talk.shown.append)
+    least = {"model", "max_tokens", "stream", "messages"}
+    assert [set(request.body) for request in model.requests] == [least | {"system", "tools"}, least]
+
+
+async def test_the_callers_messages_are_left_alone(talk):
+    await talk.say("one")
+    talk.messages.append({"role": "user", "content": [{"type": "text", "text": "two"}]})
+    before = copy.deepcopy((talk.messages, TOOLS))
+    await talk.claude.step(talk.system, TOOLS, talk.messages, talk.shown.append)
+    assert before == (talk.messages, TOOLS)
+
+
+async def test_each_step_reads_all_of_the_last_from_the_cache(model, connect, talk):
+    model.on("many", [call("bash", n=n) for n in range(15)])
+    first = (await talk.say("many " * 100)).usage
+    second = (await talk.answer("ok")).usage
+    third = (await talk.say("thanks")).usage
+    assert first.cache_read == 0 and first.cache_write > 100 and first.output > 1
+    assert second.cache_read == first.cache_write
+    assert third.cache_read == second.cache_read + second.cache_write
+    assert 0 < (await connect().say("another conversation")).usage.cache_read < first.cache_write
+
+
+@pytest.mark.parametrize(
+    ("reply", "stop", "kept"),
+    [
+        (Stopped("end_turn"), Stop.DONE, []),
+        (Stopped("end_turn", " \n"), Stop.DONE, []),
+        (Stopped("end_turn", "a", call("bash")), Stop.DONE, ["thinking", "text"]),
+        (Stopped("stop_sequence", "a"), Stop.DONE, ["thinking", "text"]),
+        (Stopped("not_yet_invented", "a"), Stop.DONE, ["thinking", "text"]),
+        (Stopped("tool_use", "a"), Stop.DONE, ["thinking", "text"]),
+        (Stopped("refusal", "Sure, first"), Stop.DECLINED, []),
+        (Stopped("max_tokens", call("bash", command="rm -r /tmp/x")), Stop.CUT_OFF, []),
+        (Stopped("max_tokens", "a", thought(), call("bash")), Stop.CUT_OFF, ["thinking", "text"]),
+        (Stopped("max_tokens", call("bash"), thought(), "a"), Stop.CUT_OFF, ["thinking", "text"]),
+        (Stopped("model_context_window_exceeded", "a"), Stop.FULL, ["thinking", "text"]),
+        (["\n\n", thought(), call("bash")], Stop.TOOLS, ["thinking", "tool_use"]),
+        (["a", thought(), call("bash")], Stop.TOOLS, ["thinking", "text", "thinking", "tool_use"]),
+    ],
+)
+async def test_every_stop_leaves_a_conversation_that_can_go_on(model, talk, reply, stop, kept):
+    model.on("go", reply)
+    await talk.say("before")
+    step = await talk.say("go")
+    assert (step.stop, kinds(step)) == (stop, kept)
+    await (talk.answer("ok") if stop is Stop.TOOLS else talk.say("after"))
+    assert (await talk.say("and on")).stop is Stop.DONE
+
+
+async def test_a_paused_step_is_resumed_by_asking_again(model, talk):
+    model.on("go", Stopped("pause_turn", "So far."), "The rest.")
+    assert (await talk.say("go")).stop is Stop.PAUSED
+    assert (await talk.step()).content[-1]["text"] == "The rest."
+    assert (await talk.say("thanks")).stop is Stop.DONE
+
+
+async def test_half_a_surrogate_pair_does_not_end_the_conversation(talk):
+    await talk.say("caf\udce9.txt")
+    assert talk.shown[-1] == "You said: caf?.txt"
+    assert (await talk.say("again")).stop is Stop.DONE
+
+
+@pytest.mark.parametrize(
+    ("how", "words"),
+    [
+        ("overloaded mid-stream", "overloaded"),
+        ("dropped", "breaking off"),
+        ("early end", "breaking off"),
+        (408, "HTTP 408"),
+        (429, "rate limit"),
+        (500, "HTTP 500"),
+        (529, "overloaded"),
+    ],
+)
+async def test_a_passing_failure_is_retried_but_not_for_ever(model, talk, how, words):
+    model.fail(how, times=ATTEMPTS - 1)
+    step = await talk.say("hi")
+    assert step.content[1:] == [{"type": "text", "text": "You said: hi"}]
+    assert talk.shown[-1] == "You said: hi"
+    model.fail(how, times=ATTEMPTS + 1)
+    assert words in await talk.error()
+    assert len(model.failed) == 2 * ATTEMPTS - 1
+
+
+def test_a_slow_first_answer_is_not_a_stall():
+    assert module.SILENCE > 90
+
+
+@pytest.mark.parametrize("limit", ["SILENCE", "LONGEST_ANSWER"])
+async def test_a_stall_is_retried_until_patience_ends(model, connect, monkeypatch, limit):
+    monkeypatch.setattr(module, limit, 0.5)
+    talk = connect()
+    model.fail("stalled")
+    assert (await talk.say("hi")).stop is Stop.DONE
+    monkeypatch.setattr(module, "PATIENCE", 0)
+    model.fail("stalled")
+    assert "stopped answering" in await talk.error()
+
+
+async def test_a_short_retry_after_is_obeyed(model, talk, monkeypatch):
+    pauses, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: pauses.append(seconds) or sleep(0))
+    model.fail(429, retry_after=7)
+    await talk.say("hi")
+    assert 7 in pauses
+
+
+@pytest.mark.parametrize(
+    ("how", "retry_after", "words"),
+    [
+        (429, 3600, "60 minutes"),
+        ("spend cap", None, "spend cap"),
+        (402, None, "billing"),
+        (403, None, "ANTHROPIC_API_KEY"),
+        (400, None, "Made to fail"),
+    ],
+)
+async def test_a_lasting_failure_is_not_waited_for(model, talk, how, retry_after, words):
+    model.fail(how, retry_after=retry_after)
+    assert words in await talk.error()
+
+
+@pytest.mark.parametrize("key", ["sk-wrong", "sk-wrong\n", "“sk-wrong”", ""])
+async def test_a_bad_key_is_named_but_not_shown(connect, key):
+    sentence = await connect(key=key).error()
+    assert "ANTHROPIC_API_KEY" in sentence and "sk-wrong" not in sentence
+
+
+async def test_an_unknown_model_names_its_setting(connect):
+    assert "claude-nil; check SELFWRIGHT_MODEL" in await connect(name="claude-nil").error()
+
+
+async def test_a_base_url_with_v1_says_to_drop_it(model, connect):
+    assert "without /v1" in await connect(url=f"{model.url}/v1").error()
+
+
+async def test_an_unreachable_server_is_named_without_its_password(connect):
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        host = f"127.0.0.1:{unheard.getsockname()[1]}"
+        sentence = await connect(url=f"http://me:hunter2@{host}/hunter2").error()
+    assert host in sentence and "ANTHROPIC_BASE_URL" in sentence and "hunter2" not in sentence
+
+
+async def test_a_changed_prompt_is_stale_thinking_and_works_without_it(talk):
+    await talk.say("one")
+    talk.system = "Be thorough."
+    await talk.error(StaleThinking)
+    del talk.messages[1]["content"][0]
+    assert (await talk.step()).stop is Stop.DONE
+
+
+async def test_too_much_is_context_full(model, talk):
+    model.fail(413)
+    await talk.error(ContextFull)
+    model.context_limit = 10
+    await talk.error(ContextFull)
+
+
+async def test_cancelling_closes_the_stream(model, talk):
+    model.on("go", held := Held("One, two.", after="One,"))
+    task = asyncio.create_task(talk.say("go"))
+    assert await asyncio.to_thread(held.reached.wait, 30)
+    task.cancel()
+    assert await asyncio.to_thread(held.abandoned.wait, 30)
+    await asyncio.wait([task])
+    assert task.cancelled() and len(model.requests) == 1
+
+
+async def test_nothing_comes_from_the_environment(other_server, connect, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "from-env")
+    monkeypatch.setenv("ANTHROPIC_AUTH_TOKEN", "from-env")
+    monkeypatch.setenv("ANTHROPIC_CUSTOM_HEADERS", "Authorization: from-env\nX-Other: from-env")
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", other_server.url)
+    other_server.response = stream(end("end_turn"))
+    await connect(url=other_server.url).say("hi")
+    assert "from-env" not in str(other_server.headers)
+    assert connect(url=None).claude._client.base_url.host == "api.anthropic.com"
+
+
+async def test_a_sparse_server_with_no_usage_or_signature_works(other_server, connect):
+    other_server.response = stream(
+        {"type": "message_start", "message": {"usage": None}},
+        start(0, type="thinking", thinking="Hm."),
+        start(1, type="text", text="Hi.", citations=None),
+        start(2, type="tool_use", id="1", name="bash", input={"command": "ls"}, extra=1),
+        end("tool_use"),
+    )
+    content = [
+        {"type": "text", "text": "Hi."},
+        {"type": "tool_use", "id": "1", "name": "bash", "input": {"command": "ls"}},
+    ]
+    assert await connect(url=other_server.url).say("hi") == Step(content, Stop.TOOLS, Usage())
+
+
+CALL = start(type="tool_use", id="1", name="bash", input={})
+
+
+@pytest.mark.parametrize(
+    ("response", "words"),
+    [
+        ({"text": "<h1>Log in</h1>", "content_type": "text/html"}, "no Messages API"),
+        ({"status": 307, "headers": {"location": "/elsewhere"}}, "no Messages API"),
+        ({"status": 502, "text": "<h1>Bad gateway</h1>"}, "HTTP 502"),
+        ({"text": "event: x\ndata: {oops\n\n", "content_type": "text/event-stream"}, "no sense"),
+        (stream(delta(text="no such block")), "no sense"),
+        (stream(start(type="text", text=5)), "no sense"),
+        (stream(CALL, delta(partial_json='{"a": '), end("tool_use")), "no sense"),
+        (stream(CALL, delta(partial_json="[1]"), end("tool_use")), "no sense"),
+        (stream(CALL, delta(partial_json='{"a": NaN}'), end("tool_use")), "no sense"),
+        (stream(CALL, end("schema_enforcement_failed")), "no sense"),
+    ],
+)
+async def test_a_strange_answer_is_a_plain_sentence(other_server, connect, response, words):
+    other_server.response = response
+    assert words in await connect(url=other_server.url).error()
+
+
+async def test_a_server_that_quotes_the_key_does_not_leak_it(model, other_server, connect):
+    other_server.response = {"status": 400, "text": f"No good. See\nBearer {model.key}."}
+    assert "See Bearer [key]" in await connect(url=other_server.url).error()
+    with pytest.raises(ModelError) as caught:
+        await connect(url=other_server.url).say("hi")
+    assert model.key not in "".join(traceback.format_exception(caught.value))
