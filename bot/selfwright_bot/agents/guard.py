@@ -1,0 +1,251 @@
+"""Decides which hosts an agent may reach, and connects to them."""
+
+import asyncio
+import base64
+import re
+import socket
+import ssl
+import urllib.request
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from pathlib import Path
+from urllib.parse import SplitResult, unquote, urlsplit
+
+Address = IPv4Address | IPv6Address
+Resolver = Callable[[str], Awaitable[list[str]]]
+
+PORTS = {"http": 80, "https": 443}
+SECONDS_PER_ADDRESS = 10.0
+SECONDS_TO_CONNECT = 30.0
+
+_NAT64 = ip_network("64:ff9b::/96")
+_IPV6_UNICAST = ip_network("2000::/3")
+# Not every Python's `is_global` closes these: protocol assignments, and Azure's host services.
+_ALSO_CLOSED = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
+
+
+class Denied(Exception):
+    """Ends a request with this status. The agent reads the reason, so it holds no secret."""
+
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+@dataclass(frozen=True)
+class Place:
+    host: str  # In its one canonical spelling.
+    port: int
+
+    @classmethod
+    def parse(cls, authority: str, default_port: int | None = None) -> "Place":
+        """Read `host` or `host:port`. Raises ValueError."""
+        found = re.fullmatch(r"(\[[^\]]*\]|[^:\[\]]*)(?::([0-9]{1,5}))?", authority)
+        if found is None:
+            raise ValueError("not a host and port")
+        port = int(found[2]) if found[2] else default_port
+        if port is None or not 0 < port < 2**16:
+            raise ValueError("no valid port")
+        return cls(_canonical(found[1]), port)
+
+    @classmethod
+    def of(cls, url: SplitResult) -> "Place":
+        if url.scheme not in PORTS:
+            raise ValueError("not an http or https URL")
+        return cls.parse(url.netloc.rpartition("@")[2], PORTS[url.scheme])
+
+    def is_named_by(self, entry: str) -> bool:
+        """A bare host names all of its ports."""
+        if entry.count(":") > 1 and "[" not in entry:
+            entry = f"[{entry}]"
+        try:
+            return Place.parse(entry, self.port) == self
+        except ValueError:
+            return False
+
+    def authority(self, scheme: str) -> str:
+        return str(self).removesuffix(f":{PORTS[scheme]}")
+
+    def __str__(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
+
+def _canonical(host: str) -> str:
+    if re.fullmatch(r"\[[0-9a-fA-F:.]+\]", host):
+        return str(IPv6Address(host[1:-1]))
+    host = host.encode("idna").decode().lower().removesuffix(".")
+    if not re.fullmatch(r"([a-z0-9_-]+\.)*[a-z0-9_-]+", host) or len(host) > 253:
+        raise ValueError("not a host name")
+    if re.fullmatch(r"[0-9]+|0x[0-9a-f]*", host.rpartition(".")[2]):
+        try:
+            return socket.inet_ntoa(socket.inet_aton(host))  # Reads 127.1, 0x7f.1 and 2130706433.
+        except OSError:
+            raise ValueError("not an address") from None
+    return host
+
+
+def is_public(address: Address) -> bool:
+    if isinstance(address, IPv6Address):
+        if address in _NAT64:
+            return is_public(IPv4Address(address.packed[-4:]))
+        if inner := address.ipv4_mapped or address.sixtofour:
+            return is_public(inner)
+        return address in _IPV6_UNICAST and address.is_global
+    closed = address.is_multicast or any(address in network for network in _ALSO_CLOSED)
+    return address.is_global and not closed
+
+
+def basic_credentials(url: SplitResult) -> str | None:
+    if url.username is None:
+        return None
+    pair = f"{unquote(url.username)}:{unquote(url.password or '')}"
+    return f"Basic {base64.b64encode(pair.encode()).decode()}"
+
+
+@dataclass(frozen=True)
+class Line:
+    """An open connection."""
+
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+    # Set if the other end is the company's proxy, which takes whole URLs and these headers.
+    proxy_headers: dict[str, str] | None = field(default=None, repr=False)
+
+
+class Guard:
+    def __init__(self, resolver: Resolver | None, ca_bundle: Path | None) -> None:
+        self._resolver = resolver or self._ask_system
+        self._ca_bundle = ca_bundle
+        self._company = urllib.request.getproxies()
+        # An agent's slow look-ups must not fill the pool that the rest of the bot uses.
+        self._lookups = ThreadPoolExecutor(8, "lookup")
+
+    async def connect(self, place: Place, scheme: str | None, trusted: bool) -> Line:
+        """With no scheme, open a bare tunnel. Only a trusted place may be private."""
+        line = None
+        try:
+            async with asyncio.timeout(SECONDS_TO_CONNECT):
+                addresses = await self._resolve(place.host)
+                company = self._company_proxy(place, scheme or "https", addresses)
+                if not trusted and not all(map(is_public, addresses)):
+                    raise _closed(place)
+                if company is None:
+                    line = await _dial(place, addresses)
+                    if not trusted and _is_this_machine(line):
+                        raise _closed(place)
+                else:
+                    # Behind a company's proxy, public names often resolve only there.
+                    if not trusted and not addresses and _is_internal(place.host):
+                        raise _closed(place)
+                    line = await self._dial_company(company)
+                    if scheme != "http":
+                        line = await _tunnel(line, place)
+                if scheme == "https":
+                    await line.writer.start_tls(self._tls, server_hostname=place.host)
+                return line
+        except BaseException as error:
+            if line is not None:
+                line.writer.transport.abort()
+            if isinstance(error, ssl.SSLCertVerificationError):
+                raise Denied(502, f"The TLS certificate of {place} is not trusted") from None
+            if isinstance(error, TimeoutError):
+                raise Denied(504, f"{place} did not answer in time") from None
+            if isinstance(error, OSError):
+                raise Denied(502, f"The connection to {place} failed") from None
+            raise
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        context = ssl.create_default_context()
+        if self._ca_bundle:
+            context.load_verify_locations(self._ca_bundle)
+        return context
+
+    async def _ask_system(self, host: str) -> list[str]:
+        found = await asyncio.get_running_loop().run_in_executor(
+            self._lookups, socket.getaddrinfo, host, None, 0, socket.SOCK_STREAM
+        )
+        return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+    async def _resolve(self, host: str) -> list[Address]:
+        with suppress(ValueError):
+            return [ip_address(host)]
+        try:
+            return [ip_address(address) for address in await self._resolver(host)]
+        except OSError:
+            return []
+
+    def _company_proxy(self, place: Place, scheme: str, addresses: list[Address]) -> str | None:
+        if any(address.is_loopback for address in addresses):
+            return None
+        for entry in self._company.get("no", "").replace(",", " ").split():
+            with suppress(ValueError):
+                if any(address in ip_network(entry, strict=False) for address in addresses):
+                    return None
+            labels = place.host.split(".")
+            domains = (Place(".".join(labels[i:]), place.port) for i in range(len(labels)))
+            if entry == "*" or any(domain.is_named_by(entry.lstrip("*.")) for domain in domains):
+                return None
+        return self._company.get(scheme)
+
+    async def _dial_company(self, setting: str) -> Line:
+        try:
+            url = urlsplit(setting if "://" in setting else f"http://{setting}")
+            place = Place.of(url)
+            line = await _dial(place, await self._resolve(place.host))
+            if url.scheme == "https":
+                await line.writer.start_tls(self._tls, server_hostname=place.host)
+        except (ValueError, OSError, Denied):
+            raise company_trouble("cannot be reached") from None
+        credentials = basic_credentials(url)
+        headers = {"Proxy-Authorization": credentials} if credentials else {}
+        return Line(line.reader, line.writer, headers)
+
+
+def company_trouble(what: str) -> Denied:
+    return Denied(502, f"The company proxy {what}; an admin can check HTTPS_PROXY and HTTP_PROXY")
+
+
+def _closed(place: Place) -> Denied:
+    return Denied(403, f"{place} is a private or local address, closed unless an admin allows it")
+
+
+def _is_internal(name: str) -> bool:
+    return "." not in name or name.endswith((".localhost", ".local", ".internal", ".home.arpa"))
+
+
+def _is_this_machine(line: Line) -> bool:
+    """Its own public address would lead to services behind its firewall."""
+    ours, theirs = (line.writer.get_extra_info(end) for end in ("sockname", "peername"))
+    return not ours or not theirs or ours[0] == theirs[0]
+
+
+async def _dial(place: Place, addresses: list[Address]) -> Line:
+    """Connect by address, so that no second look-up can give another answer."""
+    if not addresses:
+        raise Denied(502, f"There is no host named {place.host}; check the spelling")
+    for address in addresses:
+        with suppress(OSError):
+            async with asyncio.timeout(SECONDS_PER_ADDRESS):
+                return Line(*await asyncio.open_connection(str(address), place.port))
+    raise Denied(502, f"Cannot connect to {place}")
+
+
+async def _tunnel(company: Line, place: Place) -> Line:
+    headers = {"Host": str(place), **(company.proxy_headers or {})}
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    company.writer.write(f"CONNECT {place} HTTP/1.1\r\n{lines}\r\n".encode())
+    try:
+        head = await company.reader.readuntil(b"\r\n\r\n")
+    except (asyncio.IncompleteReadError, asyncio.LimitOverrunError):
+        head = b""
+    found = re.match(rb"HTTP/1\.[01] ([0-9]{3})", head)
+    if found is None:
+        raise company_trouble("gave no answer")
+    if not found[1].startswith(b"2"):
+        raise company_trouble(f"answered {found[1].decode()} for {place}")
+    return Line(company.reader, company.writer)
