@@ -10,6 +10,7 @@ from typing import Any
 
 import results
 from calls import Tool, ToolError, this_call
+from servers import Server
 
 VERSION = 1
 FRAME_BYTES = 16 * 1024 * 1024
@@ -19,11 +20,22 @@ PATIENCE_SECONDS = 600
 class Link:
     def __init__(self, tools: list[Tool]) -> None:
         self._tools = tools
+        self._servers: list[Server] = []
+        self._welcomed = False
+        self._last_state: object = None
         self._socket: socket.socket | None = None
         self._sending = threading.RLock()
         self._calls: dict[str, tuple[threading.Thread, threading.Event]] = {}
 
     def run(self, path: str, boot: str) -> None:
+        try:
+            self._keep_connected(path, boot)
+        finally:
+            for server in self._servers:
+                server.stop()
+            _wait_briefly([server.thread for server in self._servers])
+
+    def _keep_connected(self, path: str, boot: str) -> None:
         last_heard = time.monotonic()
         while (alone := time.monotonic() - last_heard) < PATIENCE_SECONDS:
             with socket.socket(socket.AF_UNIX) as connection, suppress(OSError):
@@ -38,7 +50,7 @@ class Link:
         heard = False
         try:
             with self._sending:
-                self._socket = connection
+                self._socket, self._welcomed = connection, False
                 self._send(type="hello", version=VERSION, boot=boot)
             with connection.makefile("rb") as lines, suppress(OSError):
                 while (line := lines.readline(FRAME_BYTES + 1)).endswith(b"\n"):
@@ -59,7 +71,7 @@ class Link:
             case {"type": "ping"}:
                 self._send(type="pong")
             case {"type": "welcome"}:
-                self._send_state()
+                self._welcome(message.get("servers") or [])
             case {"type": "call", "id": str(call_id)}:
                 self._begin(call_id, message.get("tool"), message.get("input", {}))
             case {"type": "cancel", "id": str(call_id)} if call := self._calls.get(call_id):
@@ -73,8 +85,34 @@ class Link:
             if self._socket:
                 self._socket.sendall(line)
 
+    def _welcome(self, specs: list[dict[str, Any]]) -> None:
+        kept = [server for server in self._servers if server.spec in specs]
+        for server in self._servers:
+            if server not in kept:
+                server.stop()
+        known = [server.spec for server in kept]
+        added = [Server(spec, self._send_state) for spec in specs if spec not in known]
+        with self._sending:
+            self._servers = sorted(kept + added, key=lambda server: specs.index(server.spec))
+            self._welcomed, self._last_state = True, None
+            self._send_state()
+        for server in added:
+            server.start()
+
     def _send_state(self) -> None:
-        self._send(type="state", tools=[tool.definition for tool in self._tools], servers=[])
+        with self._sending:
+            tools = {tool.name: tool.definition for tool in self._tools}
+            servers = []
+            for server in self._servers:
+                status, error, offered = server.now
+                tools |= {tool.name: tool.definition for tool in offered}
+                names = [tool.name for tool in offered]
+                servers.append(
+                    {"name": server.spec["name"], "status": status, "error": error, "tools": names}
+                )
+            if self._welcomed and (tools, servers) != self._last_state:
+                self._last_state = tools, servers
+                self._send(type="state", tools=list(tools.values()), servers=servers)
 
     def _begin(self, call_id: str, name: object, arguments: object) -> None:
         cancelled = threading.Event()
@@ -98,17 +136,26 @@ class Link:
             self._send(type="result", id=call_id, **results.failure(results.NO_PROCESSES))
 
     def _find(self, name: object) -> Tool:
-        for tool in self._tools:
+        for tool in self._tools + [tool for server in self._servers for tool in server.now[2]]:
             if tool.name == name:
                 return tool
+        for server in self._servers:
+            status, error, _ = server.now
+            if status != "connected" and str(name).startswith(f"mcp__{server.spec['name']}__"):
+                why = f"has failed, and will be restarted: {error}" if error else "is starting."
+                raise ToolError(f"Nothing was done. The server {server.spec['name']} {why}")
         raise ToolError(f"There is no tool named {name} now. Use one from your list.")
 
     def _end_calls(self) -> None:
         calls = list(self._calls.values())
         for _, cancelled in calls:
             cancelled.set()
-        # If we are about to exit, the calls need a moment to end their processes.
-        deadline = time.monotonic() + 1
-        for thread, _ in calls:
-            if thread.is_alive():
-                thread.join(max(0, deadline - time.monotonic()))
+        _wait_briefly([thread for thread, _ in calls])
+
+
+def _wait_briefly(threads: list[threading.Thread]) -> None:
+    """We may be about to exit, and these need a moment to end their processes."""
+    deadline = time.monotonic() + 2
+    for thread in threads:
+        if thread.is_alive():
+            thread.join(max(0, deadline - time.monotonic()))

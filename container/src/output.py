@@ -35,20 +35,26 @@ class Output:
         return f"{_decoded(start[: SHOWN // 2])}\n{gap}\n{_decoded(self._end)}"
 
     def _save(self) -> str:
-        folder = Path(os.environ.get("TMPDIR", "/tmp")) / "tool-output"
-        file = folder / f"{time.time_ns()}.txt"
-        try:
-            folder.mkdir(exist_ok=True)
-            for old in sorted(folder.iterdir())[: 1 - _SAVED_FILES]:
-                old.unlink(missing_ok=True)
-            file.write_bytes(self._start)
-        except OSError as error:
-            with suppress(OSError):
-                file.unlink()
-            return f"It could not be saved in {folder}: {error.strerror}."
+        place = save(bytes(self._start), ".txt")
         if self._size > _SAVED_BYTES:
-            return f"The first {_SAVED_BYTES:,} bytes are in {file}"
-        return f"All of it is in {file}"
+            return f"The first {_SAVED_BYTES:,} bytes are {place}"
+        return f"The whole output is {place}"
+
+
+def save(data: bytes, suffix: str) -> str:
+    """Keep it until newer output pushes it out. Says where it is, or why it is nowhere."""
+    folder = Path(os.environ.get("TMPDIR", "/tmp")) / "tool-output"
+    file = folder / f"{time.time_ns()}{suffix}"
+    try:
+        folder.mkdir(exist_ok=True)
+        for old in sorted(folder.iterdir())[: 1 - _SAVED_FILES]:
+            old.unlink(missing_ok=True)
+        file.write_bytes(data)
+    except OSError as error:
+        with suppress(OSError):
+            file.unlink()
+        return f"not saved in {folder}: {error.strerror}"
+    return f"in {file}"
 
 
 def shortened(text: str) -> str:

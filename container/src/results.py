@@ -43,25 +43,24 @@ def well_formed(words: str) -> str:
 
 
 def _blocks(content: object) -> list[Block]:
-    """All the text as one capped block, then as many images as fit."""
-    texts: list[str] = []
-    images: list[Block] = []
-    room = _IMAGES_BYTES
+    blocks: list[Block] = []
+    room, count = _IMAGES_BYTES, _IMAGES
     for part in content if isinstance(content, list) else [content]:
         match part:
-            case {"type": "image", "source": {"data": str(data)}}:
-                if len(data) > room or len(images) == _IMAGES:
-                    texts.append("[An image was left out: the result is too large.]")
-                else:
-                    images.append(part)
-                    room -= len(data)
+            case {"type": "image", "source": {"data": str(data)} as source}:
+                if len(data) <= room and count:
+                    blocks.append({"type": "image", "source": source})
+                    room, count = room - len(data), count - 1
+                    continue
+                words = "[An image was left out: the result is too large.]"
             case {"type": "text", "text": str(words)} | str(words):
-                texts.append(words)
-            case None:
                 pass
             case _:
-                texts.append(json.dumps(part, ensure_ascii=False, default=str))
-    joined = shortened(well_formed("\n".join(texts)))
-    if joined.strip():
-        return [text(joined), *images]
-    return images or [text("(no output)")]
+                words = "" if part is None else json.dumps(part, ensure_ascii=False, default=str)
+        if words.strip():
+            blocks.append(text(well_formed(words)))
+
+    whole = "\n".join(block["text"] for block in blocks if "text" in block)
+    if (short := shortened(whole)) != whole:
+        return [text(short), *(block for block in blocks if "text" not in block)]
+    return blocks or [text("(no output)")]

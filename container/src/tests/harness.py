@@ -3,12 +3,15 @@
 import itertools
 import json
 import os
+import re
 import socket
+import struct
 import subprocess
 import sys
 import tempfile
 import time
 import unittest
+import zlib
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -127,3 +130,33 @@ def is_running(pid):
         return Path(f"/proc/{int(pid)}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
     except OSError:
         return False
+
+
+def copy_of_source(folder, files):
+    """The runner's source with some files added or replaced."""
+    source = Path(folder) / "src"
+    for file in SOURCE.rglob("*.py"):
+        files = {str(file.relative_to(SOURCE)): file.read_text(), **files}
+    for name, text in files.items():
+        (source / name).parent.mkdir(parents=True, exist_ok=True)
+        (source / name).write_text(text)
+    return source
+
+
+def with_constant(name, **values):
+    """The text of a source file, with other values for some of its constants."""
+    text = (SOURCE / name).read_text()
+    for constant, value in values.items():
+        text, count = re.subn(rf"(?m)^{constant} = .*", f"{constant} = {value}", text)
+        assert count == 1, constant
+    return {name: text}
+
+
+def png(width=1, height=1, padding=0):
+    def chunk(body):
+        return struct.pack(">I", len(body) - 4) + body + struct.pack(">I", zlib.crc32(body))
+
+    header = b"IHDR" + struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0)
+    pixels = b"IDAT" + zlib.compress(bytes((width + 1) * height))
+    chunks = (header, b"tEXtNote\0" + b"x" * padding, pixels, b"IEND")
+    return b"\x89PNG\r\n\x1a\n" + b"".join(map(chunk, chunks))

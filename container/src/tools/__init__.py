@@ -10,5 +10,6 @@
 
 The model sees `run`'s docstring and arguments: each a str, int, float, bool, or a list of one of
 those, and optional if it has a default. `run` may block. Long results are capped for you.
-`web.get(url)` fetches through the proxy. Import slow modules inside `run`, to keep starts quick.
+`web.get(url).body` fetches through the proxy. Import slow modules inside `run`, to keep starts
+quick. Test a tool as tests/test_fetch_page.py does.
 """

@@ -1,0 +1,190 @@
+"""Keeps one MCP server connected, and carries calls to it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from concurrent import futures
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from mcp import Client, MCPError
+from mcp.client.subscriptions import SubscriptionLost
+from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
+from mcp_types import CallToolResult, ToolListChangedNotification
+from mcp_types import Tool as Listed
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+import mcp_content
+import mcp_tools
+from calls import Content, Tool, ToolError, this_call
+from mcp_transports import Failed, Process, Remote
+
+START_SECONDS = 30
+CALL_SECONDS = 120
+FIRST_PAUSE_SECONDS = 1
+_LONGEST_PAUSE_SECONDS = 120
+_LIST_BYTES = 1_000_000
+_UNKNOWN = "The outcome is unknown, and the call was not repeated. Check before you try it again."
+
+Report = Callable[[str | None, list[Tool]], None]  # The error, or the tools.
+
+
+def run(spec: dict[str, Any], report: Report, stopped: futures.Future[None]) -> None:
+    async def until_stopped() -> None:
+        async with asyncio.TaskGroup() as group:
+            task = group.create_task(Session(spec, report).keep_connected())
+            await asyncio.wrap_future(stopped)
+            task.cancel()
+
+    logging.getLogger("mcp").setLevel(logging.CRITICAL)  # It would log what servers send.
+    asyncio.run(until_stopped())
+
+
+class Session:
+    def __init__(self, spec: dict[str, Any], report: Report) -> None:
+        self._name: str = spec["name"]
+        self._transport = Remote(spec) if spec.get("url") else Process(spec)
+        self._report = report
+        self._loop = asyncio.get_running_loop()
+        self._client: Client | None = None
+        self._stale = asyncio.Event()  # Set to have the tools listed again, which tests health too.
+        self._settled = asyncio.Event()  # Set by each listing and each failure.
+
+    async def keep_connected(self) -> None:
+        pause = FIRST_PAUSE_SECONDS
+        while True:
+            began = time.monotonic()
+            error = await self._connect("legacy")
+            if self._client is None and type(error) is MCPError:
+                # Perhaps it speaks only the stateless protocol. To ask that first stalls old ones.
+                error = await self._connect("auto")
+            was_connected, self._client = self._client is not None, None
+            if was_connected and isinstance(error, SessionNotFoundError):
+                continue
+            self._report(self._explain(error), [])
+            self._settled.set()
+            if time.monotonic() - began > _LONGEST_PAUSE_SECONDS:
+                pause = FIRST_PAUSE_SECONDS
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    async def _connect(self, mode: str) -> BaseException:
+        """Serve one connection until it fails. Returns why."""
+        try:
+            async with (
+                asyncio.timeout(START_SECONDS) as deadline,
+                Client(
+                    self._transport.open(on_close=self._stale.set),
+                    mode=mode,
+                    message_handler=self._on_message,
+                    middleware=[mcp_tools.repair_listing],
+                    validate_tool_results=False,
+                ) as client,
+                asyncio.TaskGroup() as group,
+            ):
+                if client.protocol_version in MODERN_PROTOCOL_VERSIONS:
+                    group.create_task(self._listen(client))
+                while True:
+                    self._stale.clear()
+                    tools = await self._list(client)
+                    deadline.reschedule(None)
+                    self._client = client
+                    self._report(None, tools)
+                    self._settled.set()
+                    await self._stale.wait()
+                    deadline.reschedule(self._loop.time() + START_SECONDS)
+        except Exception as error:
+            return _cause(error)
+        return Failed("The connection ended.")
+
+    async def _on_message(self, message: object) -> None:
+        if isinstance(message, ToolListChangedNotification):
+            self._stale.set()
+
+    async def _listen(self, client: Client) -> None:
+        """In the stateless protocol, changes come only to those who ask."""
+        offer = client.server_capabilities.tools
+        pause = FIRST_PAUSE_SECONDS
+        while offer and offer.list_changed:
+            with suppress(MCPError, SubscriptionLost):
+                async with client.listen(tools_list_changed=True) as changes:
+                    self._stale.set()  # What changed while we weren't listening is not replayed.
+                    async for _ in changes:
+                        self._stale.set()
+                        pause = FIRST_PAUSE_SECONDS
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    async def _list(self, client: Client) -> list[Tool]:
+        listed: dict[str, Listed] = {}
+        cursors: list[str | None] = [None]
+        size = 0
+        while True:
+            try:
+                page = await client.list_tools(cursor=cursors[-1])
+            except MCPError as error:
+                if error.code == -32601 and not client.server_capabilities.tools:
+                    raise Failed("The server offers no tools.") from None
+                raise
+            listed |= {tool.name: tool for tool in page.tools}
+            if (size := size + len(page.model_dump_json(exclude_none=True))) > _LIST_BYTES:
+                raise Failed(f"Its tool list is over {_LIST_BYTES:,} bytes. Have it offer fewer.")
+            if not page.next_cursor or page.next_cursor in cursors:
+                break
+            cursors.append(page.next_cursor)
+        # Sorted, because a change of order would cost the model's cache.
+        return [
+            mcp_tools.adapt(self._name, listed[name], partial(self._call_from_thread, name))
+            for name in sorted(listed)
+        ]
+
+    def _call_from_thread(self, tool: str, arguments: dict[str, Any]) -> Content:
+        call = asyncio.run_coroutine_threadsafe(self._call(tool, arguments), self._loop)
+        while not futures.wait([call], timeout=0.05).done:
+            if call.cancelled() or self._loop.is_closed():
+                raise ToolError(f"The server {self._name} was stopped. {_UNKNOWN}")
+            if this_call.cancelled.is_set():
+                call.cancel()
+        return mcp_content.of(call.result())
+
+    async def _call(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+        try:
+            async with asyncio.timeout(CALL_SECONDS):
+                client = self._connected()
+                try:
+                    return await client.call_tool(tool, arguments)
+                except SessionNotFoundError:
+                    # It was turned away unread, so this is the one case that is safe to resend.
+                    if self._client is client:
+                        self._settled.clear()
+                        self._stale.set()
+                    await self._settled.wait()
+                    return await self._connected().call_tool(tool, arguments)
+        except ToolError:
+            raise
+        except TimeoutError:
+            why = f"did not answer within {CALL_SECONDS} s."
+        except Exception as error:
+            if type(error) is MCPError and not self._transport.is_to_blame(error):
+                raise ToolError(f"{self._name} answered with an error: {error}") from None
+            why = f"failed during the call: {self._explain(error)}"
+        self._stale.set()
+        raise ToolError(f"The server {self._name} {why}\n{_UNKNOWN}")
+
+    def _connected(self) -> Client:
+        if self._client is None:
+            raise ToolError(f"The server {self._name} is down, so nothing was done. Try later.")
+        return self._client
+
+    def _explain(self, error: BaseException) -> str:
+        if isinstance(error, TimeoutError):
+            return f"No answer within {START_SECONDS} s. {self._transport.last_words}".strip()
+        if isinstance(error, ConnectionClosedError) or self._transport.is_to_blame(error):
+            return self._transport.last_words or str(error)
+        return str(error) or type(error).__name__
+
+
+def _cause(error: BaseException) -> BaseException:
+    return _cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error
