@@ -1,0 +1,54 @@
+"""Who may talk, who may decide, and where the admins are reached. Only ids count, never names."""
+
+from collections.abc import Collection
+
+from selfwright_bot.chat.events import Message, Place
+from selfwright_bot.errors import Refused
+from selfwright_bot.settings import Settings
+from selfwright_bot.store.people import Role
+from selfwright_bot.store.store import Store
+
+DIRECT = "@"  # Starts the name of a chat that stands for someone's DM, until the outbox opens it.
+
+
+class Access:
+    def __init__(self, settings: Settings, store: Store, platforms: Collection[str]) -> None:
+        self._settings = settings
+        self._store = store
+        self._platforms = platforms
+
+    def admins(self) -> list[str]:
+        return list(dict.fromkeys([*self._settings.admins, *self._store.people.having("admin")]))
+
+    def users(self) -> list[str]:
+        """People, and channels whose every member is let in."""
+        return list(dict.fromkeys([*self._settings.users, *self._store.people.having("user")]))
+
+    def is_admin(self, person_id: str) -> bool:
+        return person_id in self.admins()
+
+    def may_talk(self, message: Message) -> bool:
+        users = self.users()
+        if message.sender.id in users or self.is_admin(message.sender.id):
+            return True
+        here = Place(message.place.platform, message.place.chat)
+        return not message.private and here in self._chats(users)
+
+    def set_role(self, id: str, role: Role | None) -> None:
+        if role != "admin" and id in self._settings.admins:
+            raise Refused(f"{id} is in SELFWRIGHT_ADMINS. Take them out there, and restart.")
+        if role is None and id in self._settings.users:
+            raise Refused(f"{id} is in SELFWRIGHT_USERS. Take them out there, and restart.")
+        if role != "admin" and self.admins() == [id]:
+            raise Refused(f"{id} is the only admin. Add another one first.")
+        self._store.people.set_role(id, role)
+
+    def admin_places(self) -> list[Place]:
+        return self._chats(self._settings.admin_channel) or self.admin_dms()
+
+    def admin_dms(self) -> list[Place]:
+        return self._chats([f"{id.partition(':')[0]}:{DIRECT}{id}" for id in self.admins()])
+
+    def _chats(self, ids: Collection[str]) -> list[Place]:
+        places = (Place(*id.split(":", 1)) for id in ids)
+        return [self._store.current(place) for place in places if place.platform in self._platforms]

@@ -1,0 +1,25 @@
+"""Keeps each chat within its platform's rate, with room left for what is finished."""
+
+import asyncio
+import time
+
+from selfwright_bot.chat.events import Place
+
+_BURST = 3
+
+
+class Pacer:
+    def __init__(self) -> None:
+        self._rested_at: dict[Place, float] = {}  # When the chat bears a whole burst again.
+
+    async def take_turn(self, chat: Place, pace: float) -> None:
+        now = time.monotonic()
+        self._rested_at = {each: at for each, at in self._rested_at.items() if at > now}
+        rested_at = self._rested_at[chat] = self._rested_at.get(chat, now) + pace
+        if (wait := rested_at - now - _BURST * pace) > 0:
+            await asyncio.sleep(wait)
+
+    def draft_wait(self, chat: Place, pace: float, touched: float) -> float:
+        """A draft goes only to a rested chat, and not at once: a quick answer then comes whole."""
+        until_rested = self._rested_at.get(chat, 0) - time.monotonic()
+        return max(0, until_rested, min(touched - time.time(), 0) + min(pace, 1))

@@ -1,0 +1,113 @@
+"""What each chat should show, and what it shows so far."""
+
+import json
+import time
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field, TypeAdapter
+
+from selfwright_bot.chat.events import Card, Notice, Place, Post, Reply
+from selfwright_bot.store.database import Tables
+
+_POST: TypeAdapter[Post] = TypeAdapter(Annotated[Post, Field(discriminator="kind")])
+_CARD = TypeAdapter(Card)
+_CARDS_IN_CHAT = "platform = ? AND chat = ? AND json_extract(body, '$.kind') = 'card'"
+
+
+@dataclass(frozen=True)
+class Due:
+    """A post whose chat is behind."""
+
+    id: int
+    key: str
+    place: Place
+    post: Post | None  # None if it is to go.
+    draft: bool
+    version: int
+    shown: list[tuple[str, str]]  # Each of its messages: the id, and a digest of the content.
+    touched: float  # When it was made, or last delivered.
+
+
+class Posts(Tables):
+    def put(self, key: str, place: Place, post: Post) -> None:
+        self._db.run(
+            "INSERT INTO posts (key, platform, chat, thread, body, draft, touched)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key, platform, chat, thread) DO UPDATE"
+            " SET body = excluded.body, draft = excluded.draft, version = version + 1"
+            " WHERE body IS NOT excluded.body",
+            key,
+            place.platform,
+            place.chat,
+            place.thread,
+            _POST.dump_json(post).decode(),
+            isinstance(post, Reply | Notice) and not post.done,
+            time.time(),
+        )
+
+    def remove(self, key: str) -> None:
+        self._db.run("UPDATE posts SET body = NULL, draft = 0, version = version + 1 WHERE key = ?", key)
+
+    def places(self, key: str) -> list[Place]:
+        sql = "SELECT platform, chat, thread FROM posts WHERE key = ?"
+        return [Place(*row) for row in self._db.rows(sql, key)]
+
+    def next_due(self, chat: Place) -> Due | None:
+        """Finished posts go first, in order. Drafts take turns."""
+        rows = self._db.rows(
+            "SELECT * FROM posts WHERE platform = ? AND chat = ? AND version > delivered"
+            " ORDER BY draft, draft * touched, id LIMIT 1",
+            chat.platform,
+            chat.chat,
+        )
+        if not rows:
+            return None
+        row = rows[0]
+        return Due(
+            row["id"],
+            row["key"],
+            Place(row["platform"], row["chat"], row["thread"]),
+            _POST.validate_json(row["body"]) if row["body"] else None,
+            bool(row["draft"]),
+            row["version"],
+            [(id, digest) for id, digest in json.loads(row["shown"])],
+            row["touched"],
+        )
+
+    def chats_behind(self) -> list[Place]:
+        sql = "SELECT DISTINCT platform, chat FROM posts WHERE version > delivered"
+        return [Place(*row) for row in self._db.rows(sql)]
+
+    def save_shown(self, due: Due) -> None:
+        self._db.run("UPDATE posts SET shown = ? WHERE id = ?", json.dumps(due.shown), due.id)
+
+    def mark_delivered(self, due: Due) -> None:
+        sql = "UPDATE posts SET delivered = ?, touched = ? WHERE id = ?"
+        self._db.run(sql, due.version, time.time(), due.id)
+
+    def open_cards(self, place: Place) -> list[Card]:
+        bodies = self._db.values(
+            f"SELECT body FROM posts WHERE {_CARDS_IN_CHAT} AND json_extract(body, '$.open')"
+            " ORDER BY id",
+            place.platform,
+            place.chat,
+        )
+        return [_CARD.validate_json(body) for body in bodies]
+
+    def card_shown_as(self, place: Place, message_id: str) -> Card | None:
+        body = self._db.value(
+            f"SELECT body FROM posts, json_each(shown) WHERE {_CARDS_IN_CHAT}"
+            " AND json_extract(value, '$[0]') = ?",
+            place.platform,
+            place.chat,
+            message_id,
+        )
+        return _CARD.validate_json(body) if body else None
+
+    def prune(self, before: float) -> None:
+        """Cards stay, since an undo edits one however old it is."""
+        self._db.run(
+            "DELETE FROM posts WHERE version = delivered AND touched < ?"
+            " AND json_extract(body, '$.kind') IS NOT 'card'",
+            before,
+        )

@@ -1,0 +1,57 @@
+"""The store, put together."""
+
+from pathlib import Path
+
+from selfwright_bot.chat.events import Place
+from selfwright_bot.store.agents import Agents
+from selfwright_bot.store.arrivals import Arrivals
+from selfwright_bot.store.changes import Changes
+from selfwright_bot.store.conversations import Conversations
+from selfwright_bot.store.database import Database
+from selfwright_bot.store.memories import Memories
+from selfwright_bot.store.people import People
+from selfwright_bot.store.posts import Posts
+from selfwright_bot.store.schema import MIGRATIONS
+from selfwright_bot.store.transcripts import Transcripts
+
+FILE_NAME = "selfwright.db"
+
+
+class Store:
+    def __init__(self, home: Path) -> None:
+        self._db = db = Database(home / FILE_NAME, MIGRATIONS)
+        self.transaction = db.transaction
+        self.close = db.close
+        self.agents = Agents(db)
+        self.arrivals = Arrivals(db)
+        self.changes = Changes(db)
+        self.conversations = Conversations(db)
+        self.memories = Memories(db)
+        self.people = People(db)
+        self.posts = Posts(db)
+        self.transcripts = Transcripts(db)
+
+    def fact(self, name: str) -> str | None:
+        value: str | None = self._db.value("SELECT value FROM facts WHERE name = ?", name)
+        return value
+
+    def set_fact(self, name: str, value: str) -> None:
+        self._db.run("REPLACE INTO facts VALUES (?, ?)", name, value)
+
+    def move_chat(self, old: Place, new: Place) -> None:
+        """From now on, what was meant for the old chat is meant for the new one."""
+        with self.transaction():
+            self._db.run("REPLACE INTO moved_chats VALUES (?, ?, ?)", old.platform, old.chat, new.chat)
+            for table in ("conversations", "posts"):
+                self._db.run(
+                    f"UPDATE OR REPLACE {table} SET chat = ? WHERE platform = ? AND chat = ?",
+                    new.chat,
+                    old.platform,
+                    old.chat,
+                )
+
+    def current(self, place: Place) -> Place:
+        chat = self._db.value(
+            "SELECT new FROM moved_chats WHERE platform = ? AND old = ?", place.platform, place.chat
+        )
+        return Place(place.platform, chat, place.thread) if chat else place

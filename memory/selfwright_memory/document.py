@@ -1,0 +1,56 @@
+"""The composed document: the agent's system prompt, and its CLAUDE.md and AGENTS.md."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+
+from selfwright_memory.workspace import INSTRUCTIONS
+
+LONGEST_INSTRUCTIONS = 20_000
+_LONGEST_INDEX = 4_000
+_LONGEST_SUMMARY = 100
+
+
+def compose(notes: Mapping[str, str], installed: Sequence[str]) -> str:
+    """The same input gives the same bytes, so that the model's prompt cache holds."""
+    sections = [
+        notes.get(INSTRUCTIONS, "")[:LONGEST_INSTRUCTIONS].strip(),
+        overflow(notes),
+        _guide(),
+        "## Your memory\n\n" + _index(notes),
+        "## Installed\n\n" + ("\n".join(f"- {line}" for line in installed) or "Nothing added yet."),
+    ]
+    return "\n\n".join(section for section in sections if section) + "\n"
+
+
+def overflow(notes: Mapping[str, str]) -> str:
+    """What to tell agent and user if the instructions don't fit."""
+    instructions = notes.get(INSTRUCTIONS, "")
+    rest = instructions[LONGEST_INSTRUCTIONS:].strip()
+    if not rest:
+        return ""
+    line = instructions.count("\n", 0, LONGEST_INSTRUCTIONS) + 1
+    return (
+        f"{INSTRUCTIONS} is over its limit of {LONGEST_INSTRUCTIONS:,} characters. The last "
+        f"{len(rest):,}, from line {line} on, are not in force. Shorten it, or move facts to memory/."
+    )
+
+
+@cache
+def _guide() -> str:
+    return files("selfwright_memory").joinpath("guide.md").read_text(encoding="utf-8").strip()
+
+
+def _index(notes: Mapping[str, str]) -> str:
+    paths = sorted(path for path in notes if path != INSTRUCTIONS)
+    lines: list[str] = []
+    room = _LONGEST_INDEX
+    for path in paths:
+        first_line = notes[path].lstrip("# \n").partition("\n")[0]
+        line = f"- {path}: {first_line[:_LONGEST_SUMMARY]}"
+        room -= len(line) + 1
+        if room < 0:
+            lines.append(f"- and {len(paths) - len(lines)} more files: use `search`.")
+            break
+        lines.append(line)
+    return "\n".join(lines) or "Empty so far."

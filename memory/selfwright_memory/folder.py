@@ -1,0 +1,122 @@
+"""A folder that a container can write to. Nothing in it is trusted.
+
+Every step of a path is opened relative to the last and without following links, so a link that
+is swapped in halfway leads nowhere. Only regular files are read, and only up to a limit.
+"""
+
+import errno
+import os
+import secrets
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path, PurePosixPath
+
+_DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_DEEPEST = 12
+
+
+class FileRefused(Exception):
+    """The message names the file, and what is wrong with it."""
+
+
+class Folder:
+    def __init__(self, root: Path, owner: tuple[int, int]) -> None:
+        self.root = root
+        self._owner = owner
+
+    def create(self) -> None:
+        self.root.mkdir(parents=True, exist_ok=True, mode=0o700)
+        os.chown(self.root, *self._owner)
+
+    def make_folder(self, path: str) -> None:
+        with self._parent_of(f"{path}/_", create=True):
+            pass
+
+    def exists(self, path: str) -> bool:
+        with suppress(FileRefused), self._parent_of(path) as (parent, name):
+            os.lstat(name, dir_fd=parent)
+            return True
+        return False
+
+    def read(self, path: str, limit: int, *, cut: bool = False) -> bytes:
+        """A file over the limit is refused, or cut there."""
+        with self._parent_of(path) as (parent, name):
+            descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
+            try:
+                if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+                    raise FileRefused(f"{path} is not a regular file.")
+                with open(descriptor, "rb", closefd=False) as file:
+                    data = file.read(limit + 1)
+            finally:
+                os.close(descriptor)
+        if len(data) > limit and not cut:
+            raise FileRefused(f"{path} is larger than {limit:,} bytes.")
+        return data[:limit]
+
+    def write(self, path: str, data: bytes) -> None:
+        with self._parent_of(path, create=True) as (parent, name):
+            scratch = f".{secrets.token_hex(8)}"
+            descriptor = os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent)
+            try:
+                with open(descriptor, "wb") as file:
+                    os.fchown(descriptor, *self._owner)
+                    file.write(data)
+                os.rename(scratch, name, src_dir_fd=parent, dst_dir_fd=parent)
+            except OSError:
+                os.unlink(scratch, dir_fd=parent)
+                raise
+
+    def delete(self, path: str) -> None:
+        with self._parent_of(path) as (parent, name):
+            os.unlink(name, dir_fd=parent)
+
+    def walk(self, path: str, limit: int) -> dict[str, os.stat_result]:
+        """What is at and under a path, without the folders themselves, up to `limit` entries."""
+        found: dict[str, os.stat_result] = {}
+        looked_at = 0
+
+        def visit(parent: int, name: str, path: str) -> None:
+            nonlocal looked_at
+            looked_at += 1
+            status = os.lstat(name, dir_fd=parent)
+            if not stat.S_ISDIR(status.st_mode):
+                found[path] = status
+            elif path.count("/") < _DEEPEST:
+                folder = os.open(name, _DIRECTORY, dir_fd=parent)
+                try:
+                    with os.scandir(folder) as entries:
+                        for entry in entries:
+                            if looked_at >= limit:
+                                return
+                            with suppress(OSError):
+                                visit(folder, entry.name, f"{path}/{entry.name}")
+                finally:
+                    os.close(folder)
+
+        with suppress(FileRefused), self._parent_of(path) as (parent, name):
+            visit(parent, name, path)
+        return found
+
+    @contextmanager
+    def _parent_of(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+        parts = PurePosixPath(path).parts
+        if not parts or path.startswith("/") or ".." in parts or "\0" in path:
+            raise FileRefused(f"{path!r} is not a path inside the folder.")
+        opened: list[int] = []
+        try:
+            opened.append(os.open(self.root, _DIRECTORY))
+            for part in parts[:-1]:
+                if create:
+                    with suppress(FileExistsError):
+                        os.mkdir(part, 0o755, dir_fd=opened[-1])
+                        os.chown(part, *self._owner, dir_fd=opened[-1], follow_symlinks=False)
+                opened.append(os.open(part, _DIRECTORY, dir_fd=opened[-1]))
+            yield opened[-1], parts[-1]
+        except OSError as error:
+            if error.errno in (errno.ELOOP, errno.ENOTDIR):
+                raise FileRefused(f"{path} is not a plain path: links are not followed.") from error
+            raise FileRefused(f"{path}: {error.strerror}.") from error
+        finally:
+            for descriptor in opened:
+                os.close(descriptor)
