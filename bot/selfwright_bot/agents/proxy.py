@@ -86,11 +86,14 @@ class Proxy:
         except ValueError:
             raise Denied(400, "Send a whole http:// URL, or CONNECT host:port") from None
 
-        remote = None
+        asked, remote = place, None
         if place.host.endswith(REMOTES):
             remote, url, place = _remote(place.host.removesuffix(REMOTES), request, access)
         trusted = (remote is not None and remote.approved) or await self._trusts(place, access)
-        line = await self._guard.connect(place, url.scheme if url else None, trusted)
+        try:
+            line = await self._guard.connect(place, url.scheme if url else None, trusted)
+        except Denied as denial:  # Even the host in a remote's URL may come from a secret.
+            raise Denied(denial.status, str(denial).replace(place.host, asked.host)) from None
         try:
             if url is None:
                 await client.tunnel(line)

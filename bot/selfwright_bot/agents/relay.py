@@ -42,6 +42,7 @@ class Client:
         self._writer = writer
         self._http = h11.Connection(h11.SERVER, MAX_HEAD_BYTES)
         self._bytes_read = 0
+        self._patience = SECONDS_HALF_CLOSED
         self._answered = False
 
     async def request(self) -> h11.Request:
@@ -104,7 +105,7 @@ class Client:
             for flow in flows if await_up else flows[:1]:
                 while not flow.done():
                     before = self._bytes_read
-                    await asyncio.wait([flow], timeout=SECONDS_HALF_CLOSED)
+                    await asyncio.wait([flow], timeout=self._patience)
                     if not flow.done() and self._bytes_read == before:
                         raise Denied(504, "The server did not answer in time")
                 flow.result()
@@ -139,6 +140,9 @@ class Client:
                     pass  # A second request goes nowhere.
         except h11.ProtocolError:
             raise Denied(400, "The request's body is cut short or malformed") from None
+        if self._answered and not line.writer.can_write_eof():
+            # The client has most likely left a stream, and only hanging up can tell a TLS server.
+            self._patience = SECONDS_TO_PART
         await _finish(line.writer)
 
     async def _download(self, server: h11.Connection, line: Line, to_remote: bool) -> None:

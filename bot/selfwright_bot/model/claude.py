@@ -76,8 +76,8 @@ class Claude:
     async def _attempt(self, body: bytes, on_text: Callable[[str], None]) -> Step:
         reply = Reply()
         try:
-            # Ready-made bytes in and plain dicts out: `messages.create` would walk the whole
-            # history in Python at every step, with the event loop held.
+            # Ready-made bytes in and plain dicts out: with a long history, `messages.stream`
+            # holds the event loop about twice as long.
             async with (
                 asyncio.timeout(LONGEST_ANSWER),
                 await self._client.post(
