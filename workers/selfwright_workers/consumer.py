@@ -54,7 +54,6 @@ class Consumer(rq.Worker):
             serializer="json",
             job_class=Entry,
             job_monitoring_interval=wire.HEARTBEAT_SECONDS,
-            log_job_description=False,
         )
 
     @property
@@ -143,6 +142,9 @@ class Consumer(rq.Worker):
 
     def _reply(self, reply: Reply) -> None:
         assert self._ticket
+        if reply.kind != "alive":
+            said = "" if reply.kind == "done" else f"{reply.text}\n{reply.lines}".strip()
+            log.info("%s %.8s %s %s", self._ticket.kind, self._ticket.id, reply.kind, said)
         key = self._keys.replies(self._ticket)
         with suppress(RedisError), self.connection.pipeline() as pipeline:
             pipeline.rpush(key, reply.model_dump_json())

@@ -27,7 +27,7 @@ class WorkerSettings(BaseSettings):
     @field_validator("home", "ca_bundle")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
-        """Workers run in another folder, and must find the same files."""
+        """Docker, and programs that run in another folder, must find the same files."""
         os.fsencode(path or "")  # A name that this locale can't spell is a wrong value.
         try:
             return path and path.expanduser().absolute()

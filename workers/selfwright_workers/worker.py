@@ -52,7 +52,8 @@ def _fork(settings: WorkerSettings, redis_url: str, queue: str) -> int:
         tie()
         os.setpgrp()  # A Ctrl-C is for the parent to act on.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
-        Consumer(settings, redis_url, queue).work()
+        log.info("Serving the %s queue.", queue)
+        Consumer(settings, redis_url, queue).work(logging_level="WARNING")
     except RedisError as error:
         log.error("Cannot use Redis. Check that it runs, and REDIS_URL. %s", error)
     except Exception:

@@ -45,7 +45,6 @@ async def kept_running(
         return await asyncio.create_subprocess_exec(
             *command,
             env={**inherited_environment(), **environment},
-            cwd="/",
             stdin=asyncio.subprocess.DEVNULL,
             stdout=output,
             stderr=output,
