@@ -84,6 +84,7 @@ def pings(text, entities):
 def links(text, entities):
     every = [*entities, *detected(text, entities)]
     found = [each for each in every if each["type"] in ("url", "text_link")]
+    found.sort(key=lambda each: each["offset"])
     return [each.get("url") or covered(text, each) for each in found]
 
 

@@ -38,10 +38,10 @@ async def send(client: Client, place: Place, part: Part) -> str:
     return await _styled_or_plain(
         client,
         part.piece,
-        lambda text, entities: client.send_message(
+        lambda text, styles: client.send_message(
             place.chat,
             text,
-            entities=entities,
+            entities=styles,
             message_thread_id=topic(place),
             reply_parameters=reply,
             reply_markup=_buttons(part),
@@ -56,9 +56,9 @@ async def edit(client: Client, place: Place, message_id: int, part: Part) -> Non
         await _styled_or_plain(
             client,
             part.caption,
-            lambda text, entities: client.edit_message_media(
+            lambda text, styles: client.edit_message_media(
                 telegram.InputMediaDocument(
-                    content, text, caption_entities=entities, filename=part.name
+                    content, text, caption_entities=styles, filename=part.name
                 ),
                 place.chat,
                 message_id,
@@ -69,11 +69,11 @@ async def edit(client: Client, place: Place, message_id: int, part: Part) -> Non
     await _styled_or_plain(
         client,
         part.piece,
-        lambda text, entities: client.edit_message_text(
+        lambda text, styles: client.edit_message_text(
             text,
             place.chat,
             message_id,
-            entities=entities,
+            entities=styles,
             reply_markup=_buttons(part),
             link_preview_options=_NO_PREVIEW,
         ),
@@ -87,12 +87,12 @@ async def _upload(client: Client, place: Place, part: Upload) -> str:
         return await _styled_or_plain(
             client,
             part.caption,
-            lambda text, entities: method(
+            lambda text, styles: method(
                 place.chat,
                 content,
                 filename=part.name,
                 caption=text,
-                caption_entities=entities,
+                caption_entities=styles,
                 message_thread_id=topic(place),
             ),
         )
@@ -113,7 +113,7 @@ async def _styled_or_plain(
 ) -> str:
     try:
         with client.errors():
-            sent = await call(piece.text, _entities(piece))
+            sent = await call(piece.text, entities(piece))
     except Refusal as refusal:
         if not (piece.spans and refusal.mentions("entit", "url")):
             raise
@@ -122,7 +122,7 @@ async def _styled_or_plain(
     return str(sent.message_id) if isinstance(sent, telegram.Message) else ""
 
 
-def _entities(piece: Piece) -> Entities:
+def entities(piece: Piece) -> Entities:
     return [
         telegram.MessageEntity(
             style.kind,

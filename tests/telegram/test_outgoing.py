@@ -1,0 +1,142 @@
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from selfwright_bot.chat.adapter import TryLater, Undeliverable
+from selfwright_bot.chat.events import Card, File, Notice, Reply
+from tests.standins.telegram_rules import covered
+
+CARD = Card("c1", "Install jq", (("Asked by", "@member"),), "apt jq", "Waiting", open=True)
+
+
+def png(width, height):
+    return b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + width.to_bytes(4) + height.to_bytes(4)
+
+
+async def test_markdown_arrives_as_entities_with_no_preview(api, bot, member):
+    markdown = "😀 **bold** *it* `x` [site](https://example.com)\n\n> said\n\n```py\nf(**kw)\n```"
+    [shown] = await bot.post(api.dm(member), Reply(markdown))
+    posted = api.posted(shown)
+    assert {each["type"]: covered(shown.text, each) for each in posted.entities} == {
+        "bold": "bold",
+        "italic": "it",
+        "code": "x",
+        "text_link": "site",
+        "blockquote": "said",
+        "pre": "f(**kw)",
+    }
+    assert (shown.links, posted.preview) == (["https://example.com"], False)
+
+
+@pytest.mark.parametrize("refused", [0, 1])
+async def test_nothing_is_dropped_and_nobody_pinged_styled_or_plain(api, bot, member, refused):
+    odd = "https://example.com/a?team_id=7 <someone@example.com> List<T> 2*3 < 7"
+    more = "**@admin** [you](tg://user?id=1) [doc](https://example.org/@me) `open"
+    api.fail("formatting", refused)
+    [shown] = await bot.post(api.dm(member), Reply(f"{odd} {more}"))
+    assert shown.text.startswith(odd) and shown.text.endswith("`open")
+    assert bool(api.posted(shown).entities) != refused
+    assert shown.links[1].replace("%40", "@").startswith("https://example.org/@me")
+    assert (shown.pings, api.refusals) == ([], [])
+
+
+async def test_only_the_first_part_in_a_group_replies_and_only_if_it_can(api, bot, member):
+    room, dm = api.channel(), api.dm(member)
+    asked = api.say(member, room, "hi", mention=True)
+    await bot.post(room, Reply("word " * 1000, answering=asked.id))
+    shown = await bot.post(room, Reply("late", answering="999"))
+    shown += await bot.post(dm, Reply("hi", answering=api.say(member, dm, "hi").id))
+    assert [api.posted(each).reply_to for each in shown] == [int(asked.id), None, None, None]
+
+
+async def test_posts_stay_in_their_topic_and_a_deleted_one_is_reported(api, bot, tmp_path):
+    topic = api.thread()
+    (tmp_path / "a").write_text("a")
+    await bot.post(api.general(topic), Reply("general"))
+    await bot.post(topic, Notice("*as is*"))
+    notice, file = await bot.post(topic, File("a.txt", str(tmp_path / "a")))
+    await bot.adapter.typing(bot.place(topic))
+    assert (notice.text, file.file) == ("⚙️ *as is*", ("a.txt", b"a"))
+    assert api.typing == [(int(bot.place(topic).chat), topic.thread)]
+    api.delete_topic(topic)
+    with pytest.raises(Undeliverable, match="topic no longer exists"):
+        await bot.post(topic, Reply("lost"))
+    assert [each.text for each in api.shown(api.general(topic))] == ["general"]
+
+
+async def test_repeating_an_edit_or_a_deletion_is_harmless(api, bot, member):
+    room = api.dm(member)
+    [shown] = await bot.post(room, Reply("Hel", done=False))
+    [part] = bot.adapter.render(Reply("Hello"))
+    for _ in range(2):
+        await bot.adapter.edit(bot.place(room), shown.id, part)
+    assert [(each.text, each.edits) for each in api.shown(room)] == [("Hello", 1)]
+    for _ in range(2):
+        await bot.adapter.delete(bot.place(room), shown.id)
+    assert api.shown(room) == []
+
+
+async def test_a_flood_is_told_to_wait_and_a_removed_bot_to_give_up(api, bot):
+    room = api.channel()
+    with pytest.raises(TryLater) as raised:
+        await bot.post(room, Reply("word " * 20_000))
+    assert 1 <= raised.value.seconds <= bot.adapter.pace(bot.place(room))
+    api.remove_bot(room)
+    with pytest.raises(Undeliverable, match="kicked"):
+        await bot.post(room, Reply("hi"))
+
+
+async def test_many_chats_at_once_stay_within_the_overall_limit(api, bot):
+    rooms = [api.channel() for _ in range(50)]
+    shown = await asyncio.gather(*(bot.post(room, Notice("hi")) for room in rooms))
+    assert all(shown) and api.refusals == []
+
+
+async def test_a_decided_card_loses_its_buttons_and_its_hint(api, bot):
+    room = api.channel()
+    [card] = await bot.post(room, replace(CARD, link="https://t.me/c/1/2"))
+    assert (card.buttons, card.pings) == (["Approve", "Reject"], [])
+    assert "/reject" in card.text and card.links == ["https://t.me/c/1/2"]
+    [part] = bot.adapter.render(replace(CARD, status="Live", open=False))
+    await bot.adapter.edit(bot.place(room), card.id, part)
+    [card] = api.shown(room)
+    assert (card.text, card.buttons) == ("Install jq\nAsked by: @member\n\napt jq\n\nLive", [])
+
+
+async def test_a_long_card_is_attached_in_full_before_its_buttons(api, bot):
+    room = api.channel()
+    diff = "".join(f"+ line {number}\n" for number in range(2000))
+    file, card = await bot.post(room, replace(CARD, details=diff))
+    assert file.file[1].decode().endswith(diff) and file.file[0] in card.text
+    assert (file.buttons, card.buttons) == ([], ["Approve", "Reject"])
+    changed, _ = bot.adapter.render(replace(CARD, details=diff + "+ more"))
+    await bot.adapter.edit(bot.place(room), file.id, changed)
+    assert api.shown(room)[0].file[1].endswith(b"+ more")
+
+
+@pytest.mark.parametrize(
+    ("content", "as_photo"), [(png(800, 600), True), (png(30, 9000), False), (b"text", False)]
+)
+async def test_an_image_goes_as_a_photo_if_it_can(api, bot, member, tmp_path, content, as_photo):
+    (tmp_path / "a").write_bytes(content)
+    [shown] = await bot.post(api.dm(member), File("a.png", str(tmp_path / "a"), "for @admin"))
+    assert (shown.file, shown.text, shown.pings) == (("a.png", content), "for @admin", [])
+    assert api.posted(shown).photo == as_photo
+
+
+async def test_a_long_caption_follows_its_file(api, bot, member, tmp_path):
+    (tmp_path / "a").write_text("a")
+    shown = await bot.post(api.dm(member), File("a", str(tmp_path / "a"), "x" * 1025))
+    assert [each.text for each in shown] == ["", "x" * 1025]
+
+
+@pytest.mark.parametrize(
+    ("size", "why"), [(50 * 2**20 + 1, "50 MB"), (0, "empty"), (None, "cannot be read")]
+)
+async def test_a_file_that_cannot_go_says_why(api, bot, member, tmp_path, size, why):
+    if size is not None:
+        with (tmp_path / "a").open("wb") as file:
+            file.truncate(size)
+    with pytest.raises(Undeliverable, match=why):
+        await bot.post(api.dm(member), File("a", str(tmp_path / "a")))
