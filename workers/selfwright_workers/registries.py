@@ -9,16 +9,22 @@ from urllib.parse import urlsplit
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 # A virtual environment may have no pip, but Python carries a copy for making one.
-_ASK_PIP = """
-import glob, os, runpy, sys, sysconfig
-bundled = os.path.join(sysconfig.get_path("stdlib"), "ensurepip", "_bundled")
+FIND_PIP = """
+import glob, os, sys, sysconfig
+bundled = os.path.join(os.path.dirname(os.__file__), "ensurepip", "_bundled")
 sys.path += glob.glob(os.path.join(sysconfig.get_config_var("WHEEL_PKG_DIR") or bundled, "pip-*"))
+"""
+_ASK_PIP = (
+    FIND_PIP
+    + """
+import runpy
 from pip._internal.models.index import PyPI
 print(f"default.index-url={PyPI.simple_url!r}")
 print(f"default.files-url={'https://' + PyPI.file_storage_domain!r}")
 sys.argv = ["pip", "config", "list"]
 runpy.run_module("pip", run_name="__main__")
 """
+)
 _PIP_SECTIONS = ("default", "global", "install", ":env:")  # Later ones win.
 
 

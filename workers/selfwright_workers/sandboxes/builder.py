@@ -1,0 +1,183 @@
+"""Builds a revision, in either sandbox, doing as little as the images that we have allow."""
+
+import fcntl
+import functools
+from pathlib import PurePosixPath
+
+from selfwright_workers.jobs import Build, Built, JobFailed
+from selfwright_workers.revision import Manager, Package
+from selfwright_workers.sandboxes import apt, npm, pip
+from selfwright_workers.sandboxes.cache import Cache, Image
+from selfwright_workers.sandboxes.inside import (
+    GAMES_PATH,
+    NPM_HOME,
+    PACKAGE_PATH,
+    PIP_HOME,
+    SYSTEM_PATH,
+)
+from selfwright_workers.sandboxes.network import public_registries, registries
+from selfwright_workers.sandboxes.protocol import Progress
+from selfwright_workers.sandboxes.servers import ServerBuilder
+from selfwright_workers.sandboxes.workshop import Images, Workshop, split_found
+
+MOST_LAYERS = 40  # Docker stops at about 125, of which the Dockerfile needs its share.
+_COMMAND_FOLDERS = f"{PACKAGE_PATH}:{SYSTEM_PATH}:{GAMES_PATH}".split(":")
+_DOCKERFILE_WAITS = "The changed Dockerfile, whose steps run as root, is built after approval."
+
+
+class Builder:
+    def __init__(self, cache: Cache, images: Images, job: Build, progress: Progress) -> None:
+        self._cache = cache
+        self._images = images
+        self._job = job
+        self._progress = progress
+        self._registries = functools.cache(lambda: registries(cache))
+        self._parent = cache.image(job.parent_image) if job.parent_image else None
+        self._earlier = self._parent.packages if self._parent else ()
+        pinned = {(package.manager, package.name): package for package in self._earlier}
+        self._wanted = [
+            package if package.version else pinned.get((package.manager, package.name), package)
+            for package in {package.key: package for package in job.revision.packages}.values()
+        ]
+        self._notes: list[str] = []
+
+    def build(self) -> Built:
+        with self._cache.lock("building", fcntl.LOCK_SH):
+            dockerfile, skipped = self._dockerfile()
+            image = self._base(dockerfile)
+            if set(image.packages) != set(self._wanted):
+                image = self._add_packages(image)
+            if image.scripts and self._job.approved:
+                image = self._run_scripts(image)
+            self._cache.record(image)
+            return self._with_servers(image, skipped + [s.description for s in image.scripts])
+
+    def _dockerfile(self) -> tuple[str, list[str]]:
+        dockerfile = self._job.revision.files.get("Dockerfile", "")
+        if self._parent and self._parent.dockerfile != dockerfile:
+            self._images.check_new_dockerfile()
+            if not self._job.approved:
+                return self._parent.dockerfile, [_DOCKERFILE_WAITS]
+        return dockerfile, []
+
+    def _base(self, dockerfile: str) -> Image:
+        """The image that holds most of what is wanted, and nothing else."""
+        wanted, pins = set(self._wanted), set(self._job.revision.dependencies)
+
+        def fits(image: Image) -> bool:
+            return (
+                image.dockerfile == dockerfile
+                and wanted.issuperset(image.packages)
+                and (image.layers < MOST_LAYERS or len(image.packages) == len(wanted))
+                and (image == self._parent or not pins or pins.issuperset(image.dependencies))
+            )
+
+        def merit(image: Image) -> tuple[int, bool, bool]:
+            return len(image.packages), image == self._parent, not image.scripts
+
+        for image in sorted(filter(fits, self._cache.images()), key=merit, reverse=True):
+            if self._images.exists(image):
+                return image
+        # With a parent that we know nothing of, this Dockerfile may be a change that nobody saw.
+        trusted = self._job.approved or self._job.parent_image is None or self._parent is not None
+        return self._images.foundation(dockerfile, trusted, self._progress)
+
+    def _add_packages(self, base: Image) -> Image:
+        scripts = list(base.scripts)
+        found: list[Package] = []
+        with self._images.workshop(base) as shop:
+            before = shop.list(*_COMMAND_FOLDERS)
+            managers: tuple[Manager, ...] = ("apt", "pip", "npm")
+            for manager in managers:
+                wanted = [p for p in self._wanted if p.manager == manager]
+                present = [p for p in (*base.packages, *base.dependencies) if p.manager == manager]
+                pins = [p for p in self._job.revision.dependencies if p.manager == manager]
+                new = [package.spec for package in wanted if package not in base.packages]
+                if not new:
+                    found += present
+                    continue
+                self._progress(f"Fetching {manager} {', '.join(new)}")
+                if manager == "apt":
+                    pins = self._apt_pins(wanted, pins + present)
+                    found += apt.install(shop, wanted, pins, present, self._progress)
+                elif manager == "pip":
+                    pip.create(shop, PIP_HOME, see_system=True)
+                    before |= {path for path in shop.list(f"{PIP_HOME}/bin") if "/python" in path}
+                    found += pip.install(shop, PIP_HOME, wanted, pins, self._registries())
+                else:
+                    entries, waiting = npm.install(shop, NPM_HOME, wanted, pins, self._registries())
+                    found += [entry.package for entry in entries]
+                    scripts += waiting
+            packages, dependencies = split_found(self._wanted, found)
+            self._notes += [*shop.notes, *self._moved(packages, dependencies)]
+            holds = {"packages": packages, "dependencies": dependencies, "scripts": tuple(scripts)}
+            return self._save(shop, base.model_copy(update=holds), before)
+
+    def _apt_pins(self, wanted: list[Package], others: list[Package]) -> list[Package]:
+        """Versions that were built before may give way. One that is asked for afresh may not."""
+        names = {package.name for package in wanted}
+        built = [p for p in wanted if self._job.approved or p in self._earlier or p in others]
+        return [p for p in built if p.version] + [p for p in others if p.name not in names]
+
+    def _moved(self, packages: tuple[Package, ...], dependencies: tuple[Package, ...]) -> list[str]:
+        notes = [
+            f"Debian no longer serves {asked.name} {asked.version}, so this has {got.version}."
+            for asked, got in zip(self._wanted, packages, strict=True)
+            if asked.manager == "apt" and asked.version not in (None, got.version)
+        ]
+        pins = set(self._job.revision.dependencies)
+        lost = {pin.key for pin in pins - set(dependencies)}
+        if moved := [p.spec for p in dependencies if p.key in lost and p not in pins]:
+            more = f" and {len(moved) - 5} more" if len(moved) > 5 else ""
+            notes.append(f"Dependencies moved to other versions: {', '.join(moved[:5])}{more}.")
+        return notes
+
+    def _run_scripts(self, tried: Image) -> Image:
+        self._progress("Running the install scripts")
+        with self._images.workshop(tried) as shop:
+            before = shop.list(*_COMMAND_FOLDERS)
+            npm.run_scripts(shop, NPM_HOME, tried.scripts, public_registries(self._cache))
+            return self._save(shop, tried.model_copy(update={"scripts": ()}), before)
+
+    def _save(self, shop: Workshop, image: Image, commands_before: set[str]) -> Image:
+        commands = image.commands | (shop.list(*_COMMAND_FOLDERS) - commands_before)
+        self._progress("Saving the image")
+        image_id, size = shop.save()
+        saved = {"id": image_id, "size": size, "layers": image.layers + 1, "commands": commands}
+        return image.model_copy(update=saved)
+
+    def _with_servers(self, image: Image, skipped: list[str]) -> Built:
+        job, parent = self._job, self._parent
+        if len({server.name for server in job.revision.servers}) < len(job.revision.servers):
+            raise JobFailed("Two servers have the same name. Rename one of them.")
+        builder = ServerBuilder(
+            self._cache, self._images, image, job.approved, self._registries, self._progress
+        )
+        added = max(0, image.size - (parent.size if parent else 0))
+        servers = []
+        for asked in job.revision.servers:
+            server, contents = builder.build(asked)
+            servers.append(server)
+            if contents:
+                skipped += [script.description for script in contents.scripts]
+                added += contents.size if server.package != asked.package else 0
+            if asked.dependencies and server.dependencies != asked.dependencies:
+                self._notes.append(f"The dependencies of the server {server.name} have changed.")
+        if servers:
+            builder.fetch_sdk()
+
+        versions = {package.key: package for package in image.packages}
+        filled = {
+            "packages": tuple(versions[package.key] for package in self._wanted),
+            "dependencies": image.dependencies,
+            "servers": tuple(servers),
+        }
+        commands = image.commands - (parent.commands if parent else frozenset())
+        return Built(
+            revision=job.revision.model_copy(update=filled),
+            image=image.id,
+            added_bytes=added,
+            commands=tuple(sorted({PurePosixPath(path).name for path in commands})),
+            skipped=tuple(dict.fromkeys(skipped)),
+            notes=tuple(self._notes),
+        )

@@ -1,0 +1,152 @@
+"""Agents in Docker containers."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from docker.errors import APIError, DockerException, NotFound
+from docker.types import LogConfig
+
+from selfwright_workers.folders import agent_owner
+from selfwright_workers.jobs import Build, Built, Container, JobFailed, Start, Sweep
+from selfwright_workers.sandboxes import inside
+from selfwright_workers.sandboxes.base import BaseSandbox
+from selfwright_workers.sandboxes.cache import Cache
+from selfwright_workers.sandboxes.docker_images import (
+    INSTALLATION_LABEL,
+    DockerImages,
+    agent_user,
+    engine_mounts,
+)
+from selfwright_workers.sandboxes.protocol import Progress
+from selfwright_workers.sandboxes.workshop import lines_that_matter
+from selfwright_workers.settings import WorkerSettings
+
+_NAME_LABEL = "selfwright.name"
+_BOOT_LABEL = "selfwright.boot"
+_CPU_PERIOD = 100_000
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    try:
+        yield
+    except APIError as error:
+        raise JobFailed("Docker refused.", lines_that_matter(str(error.explanation))) from error
+    except (DockerException, OSError) as error:
+        if isinstance(error, OSError) and error.filename:  # Ours, and not the engine's.
+            raise
+        summary = "Lost the connection to Docker. Check that it is running."
+        raise JobFailed(summary, lines_that_matter(str(error))) from error
+
+
+class DockerSandbox(BaseSandbox):
+    def __init__(self, settings: WorkerSettings) -> None:
+        cache = Cache(settings.folders, "docker")
+        self._engine = DockerImages(settings, cache)
+        self._installation = settings.folders.installation
+        super().__init__(cache, self._engine)
+
+    @_plain_errors()
+    def check(self) -> None:
+        if self._engine.client.version()["Os"] != "linux":
+            raise JobFailed("This Docker engine does not run Linux containers. Switch it to them.")
+
+    @_plain_errors()
+    def build(self, job: Build, progress: Progress) -> Built:
+        return super().build(job, progress)
+
+    @_plain_errors()
+    def sweep(self, job: Sweep) -> None:
+        super().sweep(job)
+
+    @_plain_errors()
+    def start(self, job: Start) -> None:
+        client = self._engine.client
+        with self._cache.lock(f"container-{job.name}"):
+            with suppress(NotFound):
+                found = client.api.inspect_container(self._full_name(job.name))
+                if found["State"]["Running"] and found["Config"]["Labels"][_BOOT_LABEL] == job.boot:
+                    return
+            image = self._image(job)
+            mounts = self._mounts(job, image)
+            variables = client.api.inspect_image(image.id)["Config"].get("Env") or ()
+            paths = (text[5:] for text in variables if text.startswith("PATH="))
+            scratch = f"exec,size={inside.SCRATCH_BYTES}"
+            tmpfs = {"/tmp": f"{scratch},mode=1777"}
+            if not job.workspace:
+                tmpfs[inside.WORKSPACE] = "{},mode=755,uid={},gid={}".format(
+                    scratch, *agent_owner()
+                )
+            self._remove(job.name)
+            client.containers.create(
+                image.id,
+                name=self._full_name(job.name),
+                hostname="selfwright",
+                labels={
+                    INSTALLATION_LABEL: self._installation,
+                    _NAME_LABEL: job.name,
+                    _BOOT_LABEL: job.boot,
+                },
+                entrypoint=list(inside.RUNNER),
+                healthcheck={"test": ["NONE"]},
+                working_dir=inside.WORKSPACE,
+                environment=self._environment(job, mounts, next(paths, inside.SYSTEM_PATH)),
+                use_config_proxy=False,
+                mounts=engine_mounts(mounts),
+                tmpfs=tmpfs,
+                user=agent_user(),
+                init=True,
+                cap_drop=["ALL"],
+                security_opt=["no-new-privileges"],
+                network_mode="none",
+                read_only=True,
+                mem_limit=inside.MEMORY_BYTES,
+                memswap_limit=inside.MEMORY_BYTES,
+                cpu_period=_CPU_PERIOD,
+                cpu_quota=inside.CPUS * _CPU_PERIOD,
+                pids_limit=inside.PROCESSES,
+                log_config=LogConfig(type="json-file", config={"max-size": "1m", "max-file": "2"}),
+            ).start()
+
+    @_plain_errors()
+    def stop(self, name: str) -> None:
+        with self._cache.lock(f"container-{name}"):
+            self._remove(name)
+
+    @_plain_errors()
+    def survey(self) -> list[Container]:
+        ours = [f"{INSTALLATION_LABEL}={self._installation}", _NAME_LABEL]
+        containers = []
+        for found in self._engine.client.api.containers(all=True, filters={"label": ours}):
+            name, boot = found["Labels"][_NAME_LABEL], found["Labels"][_BOOT_LABEL]
+            running = found["State"] in ("running", "paused")
+            with suppress(NotFound):
+                words = "" if running else self._last_words(found["Id"])
+                containers.append(
+                    Container(name=name, boot=boot, running=running, last_words=words)
+                )
+        return sorted(containers, key=lambda container: container.name)
+
+    def _full_name(self, name: str) -> str:
+        return f"selfwright-{self._installation}-{name}"
+
+    def _remove(self, name: str) -> None:
+        api = self._engine.client.api
+        with suppress(NotFound):
+            try:
+                api.remove_container(self._full_name(name), force=True, v=True)
+            except APIError as error:
+                if "already in progress" not in str(error.explanation):
+                    raise
+                api.wait(self._full_name(name), timeout=60, condition="removed")
+
+    def _last_words(self, container_id: str) -> str:
+        api = self._engine.client.api
+        state = api.inspect_container(container_id)["State"]
+        status = f"Exited with status {state['ExitCode']}. {state['Error']}".strip()
+        if state["OOMKilled"]:
+            status += " It ran out of memory."
+        output = b""
+        with suppress(APIError):  # One that is being removed has no logs.
+            output = api.logs(container_id, tail=100)
+        return inside.last_words(status, output)

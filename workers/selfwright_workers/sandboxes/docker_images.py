@@ -1,0 +1,201 @@
+"""Docker's images: a foundation made from the Dockerfile, and a layer for each change on top."""
+
+import functools
+import io
+import tarfile
+import uuid
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+import docker
+from docker.errors import APIError, DockerException, ImageNotFound
+from docker.models.containers import Container
+from docker.types import Mount as EngineMount
+
+from selfwright_workers.folders import agent_owner
+from selfwright_workers.jobs import ImageMissing, JobFailed
+from selfwright_workers.revision import Package
+from selfwright_workers.sandboxes import inside, network
+from selfwright_workers.sandboxes.cache import Cache, Image, digest
+from selfwright_workers.sandboxes.inside import Mount
+from selfwright_workers.sandboxes.protocol import Progress
+from selfwright_workers.sandboxes.workshop import STEP_ENVIRONMENT, Workshop, lines_that_matter
+from selfwright_workers.settings import WorkerSettings
+
+INSTALLATION_LABEL = "selfwright.installation"
+_WORKSHOP_LABEL = "selfwright.workshop"
+_LONGEST_BUILD_SECONDS = 3600
+
+
+def agent_user() -> str:
+    return "{}:{}".format(*agent_owner())
+
+
+def engine_mounts(mounts: Sequence[Mount]) -> list[EngineMount]:
+    return [EngineMount(m.target, str(m.source), "bind", read_only=not m.writable) for m in mounts]
+
+
+class DockerImages:
+    def __init__(self, settings: WorkerSettings, cache: Cache) -> None:
+        self.ca_bundle = settings.ca_bundle
+        self._settings = settings
+        self._cache = cache
+        self._installation = settings.folders.installation
+        self._repository = f"selfwright-{self._installation}"
+
+    @functools.cached_property
+    def client(self) -> docker.DockerClient:
+        try:
+            return docker.from_env(timeout=_LONGEST_BUILD_SECONDS)
+        except DockerException as error:
+            raise JobFailed(
+                "Can't reach Docker. Start it and let this user use it, or set DOCKER_HOST.",
+                network.without_passwords(str(error)),
+            ) from error
+
+    def check_new_dockerfile(self) -> None:
+        """Docker can follow any."""
+
+    def exists(self, image: Image) -> bool:
+        return self._has(image.id)
+
+    def foundation(self, dockerfile: str, may_run: bool, progress: Progress) -> Image:
+        context = {"Dockerfile": dockerfile, **network.bundle_files(self.ca_bundle)}
+        key = digest(self._settings.base_image, context)
+        tag = f"selfwright-foundation:{key}"
+        if not self._has(tag):
+            if not may_run:
+                raise ImageMissing("The agent's image is gone. Build its live revision first.")
+            self._pull_base(progress)
+            self._build(tag, context, progress)
+        found = self.client.api.inspect_image(tag)
+        if volumes := found["Config"].get("Volumes"):
+            raise JobFailed(
+                f"The image declares VOLUME {', '.join(volumes)}, but an agent may write only to "
+                "/workspace and /tmp. Remove that from the Dockerfile or its base image."
+            )
+        return Image(id=found["Id"], dockerfile=dockerfile, runtime=key, size=found["Size"])
+
+    @contextmanager
+    def workshop(self, base: Image, folder: Mount | None = None) -> Iterator[Workshop]:
+        mounts = network.bundle_mounts(self._cache, self.ca_bundle) + ([folder] if folder else [])
+        container = self.client.containers.create(
+            base.id,
+            # It ends and goes by itself, should this job be killed.
+            entrypoint=["/bin/sleep", str(_LONGEST_BUILD_SECONDS)],
+            auto_remove=True,
+            init=True,
+            user="0:0",
+            working_dir="/",
+            healthcheck={"test": ["NONE"]},
+            labels={INSTALLATION_LABEL: self._installation, _WORKSHOP_LABEL: "yes"},
+            network_mode=self._settings.build_network,
+            security_opt=["no-new-privileges"],
+            mem_limit=2 * inside.MEMORY_BYTES,
+            pids_limit=2 * inside.PROCESSES,
+            # Downloads go to a volume, and so stay out of the layer.
+            mounts=[*engine_mounts(mounts), EngineMount("/tmp", None)],
+            use_config_proxy=False,
+        )
+        try:
+            container.start()
+            shop = _DockerWorkshop(container, self._repository, inside.trust(mounts))
+            if folder is None:
+                own = ("install", "-d", "-o", str(agent_owner()[0]), inside.PACKAGES)
+                shop.run(*own, failure="Could not prepare the image.", apt=True)
+            yield shop
+        finally:
+            with suppress(APIError):
+                container.remove(force=True, v=True)
+
+    def sweep(self, keep: set[str]) -> None:
+        api = self.client.api
+        ours = [f"{INSTALLATION_LABEL}={self._installation}", f"{_WORKSHOP_LABEL}=yes"]
+        for container in api.containers(all=True, filters={"label": ours}):
+            with suppress(APIError):
+                api.remove_container(container["Id"], force=True, v=True)
+        for image in api.images(self._repository):
+            for tag in image["RepoTags"] or ():
+                if image["Id"] not in keep and tag.partition(":")[0].endswith(self._repository):
+                    with suppress(APIError):  # A container still uses it.
+                        api.remove_image(tag)
+
+    def _has(self, name: str) -> bool:
+        try:
+            self.client.api.inspect_image(name)
+        except ImageNotFound:
+            return False
+        return True
+
+    def _pull_base(self, progress: Progress) -> None:
+        base = self._settings.base_image
+        if self._has(base):
+            return
+        progress(f"Pulling {base}")
+        try:
+            self.client.images.pull(base)
+        except APIError as error:
+            raise JobFailed(
+                f"Can't pull the base image {base}. Set SELFWRIGHT_BASE_IMAGE to a Debian image "
+                "that you can reach, or make one with deploy/bootstrap-base-image.sh.",
+                lines_that_matter(str(error.explanation)),
+            ) from error
+
+    def _build(self, tag: str, context: dict[str, str], progress: Progress) -> None:
+        progress("Building the image from the Dockerfile, which takes a few minutes")
+        arguments = network.proxies() | network.public_registries(self._cache)
+        output = ""
+        for event in self.client.api.build(
+            fileobj=_archive(context),
+            custom_context=True,
+            tag=tag,
+            buildargs={"BASE_IMAGE": self._settings.base_image, **arguments},
+            network_mode=self._settings.build_network,
+            forcerm=True,
+            rm=True,
+            decode=True,
+        ):
+            text = event.get("stream", "")
+            if text.startswith("Step "):
+                progress(" ".join(text.split())[:70])
+                output = ""
+            output = (output + text)[-100_000:]
+            if "error" in event:
+                lines = f"{lines_that_matter(output)}\n{lines_that_matter(event['error'])}"
+                raise JobFailed("The Dockerfile could not be built.", lines.strip())
+
+
+class _DockerWorkshop(Workshop):
+    def __init__(self, container: Container, repository: str, trust: dict[str, str]) -> None:
+        self._container = container
+        self._repository = repository
+        # Given to each step and not to the container, whose variables the image would keep.
+        self._environment = STEP_ENVIRONMENT | network.proxies() | trust
+        self._environment["PATH"] = inside.SYSTEM_PATH
+
+    def execute(self, argv: Sequence[str], env: Mapping[str, str], apt: bool) -> tuple[int, str]:
+        environment = {**self._environment, **env} | ({"HOME": "/root"} if apt else {})
+        user = "0:0" if apt else agent_user()
+        status, output = self._container.exec_run(list(argv), user=user, environment=environment)
+        assert status is not None and isinstance(output, bytes)
+        return status, output.decode(errors="replace")
+
+    def install_debs(self, command: Sequence[str], new: Sequence[Package]) -> None:
+        quickly = ("--option=Dpkg::Options::=--force-unsafe-io", "--option=Dpkg::Use-Pty=false")
+        self.run(*command, *quickly, failure="apt could not install its packages.", apt=True)
+
+    def save(self) -> tuple[str, int]:
+        changes = f"LABEL {_WORKSHOP_LABEL}=no"
+        image = self._container.commit(self._repository, uuid.uuid4().hex[:12], changes=changes)
+        return image.attrs["Id"], image.attrs["Size"]
+
+
+def _archive(files: dict[str, str]) -> io.BytesIO:
+    archive = io.BytesIO()
+    with tarfile.open(fileobj=archive, mode="w") as tar:
+        for name, text in files.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(text.encode())
+            tar.addfile(entry, io.BytesIO(text.encode()))
+    archive.seek(0)
+    return archive

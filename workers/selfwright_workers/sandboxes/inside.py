@@ -1,0 +1,60 @@
+"""What a container looks like from within, in either sandbox."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+RUNNER = ("python3", "-I", "/app/src/main.py")
+WORKSPACE = "/workspace"
+PACKAGES = "/opt/packages"
+PIP_HOME = f"{PACKAGES}/pip"
+NPM_HOME = f"{PACKAGES}/npm"
+SDK = "/opt/mcp/sdk"
+SERVERS = "/opt/mcp/servers"
+CA_BUNDLE = "/run/ca-bundle.crt"
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+PACKAGE_PATH = f"{PIP_HOME}/bin:{NPM_HOME}/node_modules/.bin"
+GAMES_PATH = "/usr/games"  # Debian puts cowsay and the like here.
+
+MEMORY_BYTES = 2 * 1024**3
+SCRATCH_BYTES = 512 * 1024**2
+PROCESSES = 512
+CPUS = 2
+LAST_WORDS_BYTES = 4000
+
+_TRUST_VARIABLES = (
+    "SSL_CERT_FILE",
+    "CURL_CA_BUNDLE",
+    "GIT_SSL_CAINFO",
+    "NODE_EXTRA_CA_CERTS",
+    "PIP_CERT",
+    "REQUESTS_CA_BUNDLE",
+)
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: str
+    writable: bool = False
+
+
+def trust(mounts: list[Mount]) -> dict[str, str]:
+    """The variables that make every tool trust the CA bundle, if one is mounted."""
+    mounted = any(mount.target == CA_BUNDLE for mount in mounts)
+    return dict.fromkeys(_TRUST_VARIABLES, CA_BUNDLE) if mounted else {}
+
+
+def runner_environment(boot: str, system_path: str) -> dict[str, str]:
+    return {
+        "SELFWRIGHT_BOOT": boot,
+        "HOME": f"{WORKSPACE}/.home",
+        "LANG": "C.UTF-8",
+        "NODE_PATH": f"{NPM_HOME}/node_modules",
+        "PATH": f"{PACKAGE_PATH}:{system_path}:{GAMES_PATH}",
+    }
+
+
+def last_words(status: str, output: bytes) -> str:
+    text = output[-LAST_WORDS_BYTES:].decode(errors="replace")
+    return f"{status}\n{text}".strip()

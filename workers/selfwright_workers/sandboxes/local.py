@@ -1,0 +1,159 @@
+"""Agents under bubblewrap, for a machine with no container engine."""
+
+import os
+import re
+import select
+import signal
+import subprocess
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+from selfwright_workers.jobs import Container, JobFailed, Start
+from selfwright_workers.revision import Frozen
+from selfwright_workers.sandboxes import inside
+from selfwright_workers.sandboxes.base import BaseSandbox
+from selfwright_workers.sandboxes.bubblewrap import confine, system_path
+from selfwright_workers.sandboxes.cache import Cache, remove, write_whole
+from selfwright_workers.sandboxes.local_images import LocalImages, make_foundation
+from selfwright_workers.settings import WorkerSettings
+
+# Outlives the job, and keeps only the end of the output. Closing its own tells us that it runs.
+_SUPERVISOR = f"""
+folder=$1; shift; exec >/dev/null
+{{ "$@"; echo $? > "$folder/status"; }} 2>&1 |
+    PATH={inside.SYSTEM_PATH} tail -c {inside.LAST_WORDS_BYTES} > "$folder/output"
+"""
+_MARK = re.compile(rb"\0(selfwright-container-[0-9a-f]{32})\0")
+_STOP_SECONDS = 30
+
+
+class _Started(Frozen):
+    boot: str
+    mark: str  # On the command line of its outermost processes. Unlike a pid, it is never reused.
+
+
+class LocalSandbox(BaseSandbox):
+    def __init__(self, settings: WorkerSettings) -> None:
+        cache = Cache(settings.folders, "local")
+        self._folders = settings.folders
+        self._containers = settings.folders.runtime / "containers"
+        self._local = LocalImages(settings, cache)
+        super().__init__(cache, self._local)
+
+    def check(self) -> None:
+        with self._cache.draft() as image:
+            make_foundation(image)
+            argv = ["python3", "-Ic", "import sys; assert sys.version_info >= (3, 11)"]
+            command = confine(self._folders, image, [], argv, cwd="/tmp")
+            done = subprocess.run(command, env={"PATH": system_path()}, capture_output=True)
+        if done.returncode != 0:
+            raise JobFailed(
+                "bubblewrap can't make a sandbox here. Allow it user namespaces (on Ubuntu, with "
+                "an AppArmor profile for bwrap), or use Docker with SELFWRIGHT_SANDBOX=docker.",
+                done.stderr.decode(errors="replace").strip()[-1000:],
+            )
+
+    def start(self, job: Start) -> None:
+        with self._cache.lock(f"container-{job.name}"):
+            started = self._started(job.name)
+            if started and started.boot == job.boot and started.mark in _marked().values():
+                return
+            image = self._image(job)
+            mounts = self._mounts(job, image)
+            environment = self._environment(job, mounts, system_path())
+            files = self._local.current_folder(image)
+            bwrap, *rest = confine(
+                self._folders, files, mounts, inside.RUNNER, cwd=inside.WORKSPACE
+            )
+            self._remove(job.name)
+
+            # Written first, so that a job that is killed leaves no process that we can't find.
+            folder, mark = self._containers / job.name, f"selfwright-container-{uuid.uuid4().hex}"
+            write_whole(folder / "started", _Started(boot=job.boot, mark=mark).model_dump_json())
+            supervisor = subprocess.Popen(
+                ["/bin/sh", "-c", _SUPERVISOR, mark, folder, bwrap, "--unsetenv", mark, *rest],
+                env=environment,
+                cwd="/",
+                umask=0o022,
+                start_new_session=True,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+            )
+            assert supervisor.stdout
+            with supervisor.stdout:
+                supervisor.stdout.read()
+            supervisor.returncode = 0  # Nobody will wait for it.
+
+    def stop(self, name: str) -> None:
+        with self._cache.lock(f"container-{name}"):
+            self._remove(name)
+
+    def survey(self) -> list[Container]:
+        containers = []
+        marks = set(_marked().values())
+        for name in sorted(folder.name for folder in self._containers.glob("*")):
+            with self._cache.lock(f"container-{name}"):
+                if started := self._started(name):
+                    # It may have started since we looked.
+                    running = started.mark in marks or started.mark in _marked().values()
+                    words = "" if running else self._last_words(name)
+                    containers.append(
+                        Container(name=name, boot=started.boot, running=running, last_words=words)
+                    )
+        return containers
+
+    def _started(self, name: str) -> _Started | None:
+        try:
+            return _Started.model_validate_json((self._containers / name / "started").read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+
+    def _last_words(self, name: str) -> str:
+        status, output = "It was killed.", b""
+        with suppress(FileNotFoundError, ValueError):
+            output = (self._containers / name / "output").read_bytes()
+            status = f"Exited with status {int((self._containers / name / 'status').read_text())}."
+        return inside.last_words(status, output)
+
+    def _remove(self, name: str) -> None:
+        if started := self._started(name):
+            # One of them is the sandbox's first process, and the kernel ends the rest with it.
+            while pids := [pid for pid, mark in _marked().items() if mark == started.mark]:
+                _kill(pids, started.mark)
+        remove(self._containers / name)
+
+
+def _mark_of(pid: int) -> str | None:
+    try:
+        found = _MARK.search(Path(f"/proc/{pid}/cmdline").read_bytes())
+    except OSError:
+        return None
+    return found[1].decode() if found else None
+
+
+def _marked() -> dict[int, str]:
+    pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
+    return {pid: mark for pid in pids if (mark := _mark_of(pid))}
+
+
+def _kill(pids: list[int], mark: str) -> None:
+    """Kill those that still bear the mark, and wait until they have ended."""
+    handles = {}
+    try:
+        for pid in pids:
+            with suppress(ProcessLookupError):
+                handles[pid] = os.pidfd_open(pid)
+        ours = [handle for pid, handle in handles.items() if _mark_of(pid) == mark]
+        for handle in ours:
+            with suppress(ProcessLookupError):
+                signal.pidfd_send_signal(handle, signal.SIGKILL)
+        for handle in ours:
+            ended = select.poll()
+            ended.register(handle, select.POLLIN)
+            if not ended.poll(_STOP_SECONDS * 1000):
+                raise JobFailed("A container's processes won't end. Check for a hung disk.")
+    finally:
+        for handle in handles.values():
+            os.close(handle)

@@ -1,0 +1,176 @@
+"""MCP servers' packages, and the SDK that speaks to them. Each has a folder, and needs no image."""
+
+import os
+import subprocess
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from selfwright_workers.folders import agent_owner
+from selfwright_workers.jobs import ImageMissing, JobFailed
+from selfwright_workers.revision import Frozen, Package, Revision, Server
+from selfwright_workers.sandboxes import npm, pip
+from selfwright_workers.sandboxes.cache import Cache, Image, Script, digest, folder_size
+from selfwright_workers.sandboxes.inside import SDK, SERVERS, Mount
+from selfwright_workers.sandboxes.launchers import Request, read_request
+from selfwright_workers.sandboxes.network import without_passwords
+from selfwright_workers.sandboxes.protocol import Progress
+from selfwright_workers.sandboxes.workshop import Images, split_found
+
+SDK_PACKAGE = Package(manager="pip", name="mcp", version="2.4.1")
+
+
+class Contents(Frozen):
+    package: Package
+    dependencies: tuple[Package, ...]
+    commands: tuple[str, ...]
+    scripts: tuple[Script, ...] = ()
+    size: int
+
+
+def _folder(cache: Cache, image: Image, target: str, *pins: Package) -> Path:
+    """Where these packages lie: with their scripts run, if that has been approved."""
+    tried = cache.root / "servers" / digest(image.runtime, target, [pin.spec for pin in pins])
+    ready = tried.with_suffix(".ready")
+    return ready if ready.is_dir() else tried
+
+
+def _target(server: Server) -> str:
+    return f"{SERVERS}/{server.name}"
+
+
+def server_folders(cache: Cache, image: Image, revision: Revision) -> dict[str, Path]:
+    """The folders that a revision needs, by where its containers see them."""
+    folders = {SDK: _folder(cache, image, SDK, SDK_PACKAGE)} if revision.servers else {}
+    for server in revision.servers:
+        if server.package:
+            target = _target(server)
+            folders[target] = _folder(cache, image, target, server.package, *server.dependencies)
+    return folders
+
+
+def server_mounts(cache: Cache, image: Image, revision: Revision) -> list[Mount]:
+    mounts = []
+    for target, folder in server_folders(cache, image, revision).items():
+        source = next(folder.glob("files/lib/*/site-packages" if target == SDK else "files"), None)
+        if source is None:
+            raise ImageMissing(f"The packages for {target} are gone, and must be fetched again.")
+        mounts.append(Mount(source, target))
+    return mounts
+
+
+@dataclass(frozen=True)
+class ServerBuilder:
+    cache: Cache
+    images: Images
+    image: Image
+    approved: bool
+    registries: Callable[[], Mapping[str, str]]
+    progress: Progress
+
+    def fetch_sdk(self) -> None:
+        folder = _folder(self.cache, self.image, SDK, SDK_PACKAGE)
+        if not folder.is_dir():
+            self._fetch(SDK, SDK_PACKAGE, ())
+        os.utime(folder)
+
+    def build(self, server: Server) -> tuple[Server, Contents | None]:
+        request = read_request(server)
+        if request is None:
+            launch = (server.command, *server.args) if server.command else ()
+            plain = {"package": None, "dependencies": (), "launch": launch}
+            return server.model_copy(update=plain), None
+
+        target = _target(server)
+        package, pins = request.package, server.dependencies
+        if server.package and _satisfies(server.package, package):
+            package = server.package
+        folder = _folder(self.cache, self.image, target, package, *pins)
+        if not folder.is_dir():
+            folder = self._fetch(target, package, pins)
+        if self.approved and _contents(folder).scripts:
+            folder = self._run_scripts(target, folder)
+        os.utime(folder)
+
+        contents = _contents(folder)
+        commands = "node_modules/.bin" if package.manager == "npm" else "bin"
+        filled = {
+            "package": contents.package,
+            "dependencies": contents.dependencies,
+            "launch": (f"{target}/{commands}/{_command(request, contents)}", *request.args),
+        }
+        return server.model_copy(update=filled), contents
+
+    def _fetch(self, target: str, wanted: Package, pins: tuple[Package, ...]) -> Path:
+        self.progress(f"Fetching {wanted.manager} {wanted.spec}")
+        with self.cache.draft() as draft:
+            files = draft / "files"
+            files.mkdir()
+            os.chown(files, *agent_owner())
+            scripts: list[Script] = []
+            with self.images.workshop(self.image, Mount(files, target, writable=True)) as shop:
+                if wanted.manager == "npm":
+                    entries, scripts = npm.install(shop, target, [wanted], pins, self.registries())
+                    found = [entry.package for entry in entries]
+                    commands = next(e.commands for e in entries if e.name == wanted.name)
+                else:
+                    pip.create(shop, target, see_system=False)
+                    before = shop.list(f"{target}/bin")
+                    found = pip.install(shop, target, [wanted], pins, self.registries())
+                    commands = tuple(Path(p).name for p in shop.list(f"{target}/bin") - before)
+            (package,), dependencies = split_found([wanted], found)
+            contents = Contents(
+                package=package,
+                dependencies=dependencies,
+                commands=tuple(sorted(commands)),
+                scripts=tuple(scripts),
+                size=folder_size(files),
+            )
+            (draft / "contents.json").write_text(contents.model_dump_json(), "utf-8")
+            named_by = () if target == SDK else dependencies
+            folder = _folder(self.cache, self.image, target, package, *named_by)
+            self.cache.publish(draft, folder)
+        return folder
+
+    def _run_scripts(self, target: str, tried: Path) -> Path:
+        """In a copy, so that a script that fails or is killed spoils nothing."""
+        contents = _contents(tried)
+        self.progress(f"Running the install scripts of {contents.package.name}")
+        registries = {name: without_passwords(url) for name, url in self.registries().items()}
+        with self.cache.draft() as draft:
+            subprocess.run(["cp", "-a", tried / "files", draft], check=True)
+            folder = Mount(draft / "files", target, writable=True)
+            with self.images.workshop(self.image, folder) as shop:
+                npm.run_scripts(shop, target, contents.scripts, registries)
+            done = contents.model_copy(update={"scripts": ()})
+            (draft / "contents.json").write_text(done.model_dump_json(), "utf-8")
+            self.cache.publish(draft, tried.with_suffix(".ready"))
+        return tried.with_suffix(".ready")
+
+
+def _contents(folder: Path) -> Contents:
+    return Contents.model_validate_json((folder / "contents.json").read_bytes())
+
+
+def _satisfies(pinned: Package, asked: Package) -> bool:
+    if (pinned.manager, pinned.name) != (asked.manager, asked.name):
+        return False
+    return asked.version is None or f"{pinned.version}.".startswith(f"{asked.version}.")
+
+
+def _command(request: Request, contents: Contents) -> str:
+    name = request.package.bare_name.rpartition("/")[2]
+    for command in contents.commands:
+        if command == (request.command or name):
+            return command
+    if request.command is None:
+        alike = [command for command in contents.commands if command.replace("_", "-") == name]
+        if len(choices := alike or contents.commands) == 1:
+            return choices[0]
+    if not contents.commands:
+        raise JobFailed(f"{request.package.name} has no command to run, so it is not a server.")
+    option = "--package" if request.package.manager == "npm" else "--from"
+    raise JobFailed(
+        f"{request.package.name} has no command named {(request.command or name)[:80]!r}. "
+        f"Write {option} {request.package.name} and then one of: {', '.join(contents.commands)}."
+    )
