@@ -12,7 +12,7 @@ from typing import Any
 from mcp import Client, MCPError
 from mcp.client.subscriptions import SubscriptionLost
 from mcp.shared.exceptions import ConnectionClosedError, SessionNotFoundError
-from mcp_types import CallToolResult, ToolListChangedNotification
+from mcp_types import METHOD_NOT_FOUND, CallToolResult, ToolListChangedNotification
 from mcp_types import Tool as Listed
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
@@ -50,7 +50,7 @@ class Session:
         self._loop = asyncio.get_running_loop()
         self._client: Client | None = None
         self._stale = asyncio.Event()  # Set to have the tools listed again, which tests health too.
-        self._settled = asyncio.Event()  # Set by each listing and each failure.
+        self._settled = asyncio.Event()  # Unset while a lost session is being replaced.
 
     async def keep_connected(self) -> None:
         pause = FIRST_PAUSE_SECONDS
@@ -62,6 +62,7 @@ class Session:
                 error = await self._connect("auto")
             was_connected, self._client = self._client is not None, None
             if was_connected and isinstance(error, SessionNotFoundError):
+                self._settled.clear()
                 continue
             self._report(self._explain(error), [])
             self._settled.set()
@@ -125,7 +126,7 @@ class Session:
             try:
                 page = await client.list_tools(cursor=cursors[-1])
             except MCPError as error:
-                if error.code == -32601 and not client.server_capabilities.tools:
+                if error.code == METHOD_NOT_FOUND and not client.server_capabilities.tools:
                     raise Failed("The server offers no tools.") from None
                 raise
             listed |= {tool.name: tool for tool in page.tools}
@@ -152,7 +153,7 @@ class Session:
     async def _call(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
         try:
             async with asyncio.timeout(CALL_SECONDS):
-                client = self._connected()
+                client = await self._connected()
                 try:
                     return await client.call_tool(tool, arguments)
                 except SessionNotFoundError:
@@ -160,8 +161,8 @@ class Session:
                     if self._client is client:
                         self._settled.clear()
                         self._stale.set()
-                    await self._settled.wait()
-                    return await self._connected().call_tool(tool, arguments)
+                    client = await self._connected()
+                    return await client.call_tool(tool, arguments)
         except ToolError:
             raise
         except TimeoutError:
@@ -173,7 +174,8 @@ class Session:
         self._stale.set()
         raise ToolError(f"The server {self._name} {why}\n{_UNKNOWN}")
 
-    def _connected(self) -> Client:
+    async def _connected(self) -> Client:
+        await self._settled.wait()
         if self._client is None:
             raise ToolError(f"The server {self._name} is down, so nothing was done. Try later.")
         return self._client

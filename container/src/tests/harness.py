@@ -35,7 +35,7 @@ class Runner(ExitStack):
             cwd=self.workspace,
             stderr=self.enter_context((self.folder / "stderr").open("wb")),
             env={
-                "PATH": os.environ["PATH"],
+                **os.environ,
                 "HOME": str(self.workspace / ".home"),
                 "TMPDIR": str(self.folder),
                 "SELFWRIGHT_BOOT": "3:7",
@@ -135,11 +135,11 @@ def is_running(pid):
 def copy_of_source(folder, files):
     """The runner's source with some files added or replaced."""
     source = Path(folder) / "src"
-    for file in SOURCE.rglob("*.py"):
-        files = {str(file.relative_to(SOURCE)): file.read_text(), **files}
-    for name, text in files.items():
+    contents = {f.relative_to(SOURCE): f.read_bytes() for f in SOURCE.rglob("*") if f.is_file()}
+    contents |= {Path(name): text.encode() for name, text in files.items()}
+    for name, data in contents.items():  # Not copytree, which would make the copy read-only too.
         (source / name).parent.mkdir(parents=True, exist_ok=True)
-        (source / name).write_text(text)
+        (source / name).write_bytes(data)
     return source
 
 

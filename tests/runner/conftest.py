@@ -1,0 +1,52 @@
+import asyncio
+import threading
+from contextlib import ExitStack
+
+import pytest
+
+from container.src.tests.harness import Runner, copy_of_source, with_constant
+from selfwright_bot.agents.proxy import Proxy
+
+
+@pytest.fixture
+def start(tmp_path):
+    """Starts a runner, with shorter waits if they are given."""
+
+    def start(*servers, env=None, **waits):
+        changes = with_constant("mcp_session.py", **{"FIRST_PAUSE_SECONDS": 0.1, **waits})
+        runner = stack.enter_context(Runner(copy_of_source(tmp_path, changes), env))
+        return runner.connect(servers)
+
+    with ExitStack() as stack:
+        yield start
+
+
+@pytest.fixture
+def serve_proxy(monkeypatch):
+    """Puts the bot's real proxy on a runner's socket."""
+    for name in ("http_proxy", "https_proxy", "all_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+
+    async def registries():
+        return frozenset()
+
+    async def listen(path, access):
+        proxy = Proxy(registries)
+        server = await asyncio.start_unix_server(lambda r, w: proxy.handle(r, w, access), path)
+        servers.append(server)
+
+    def serve(runner, access):
+        listening = listen(runner.folder / "proxy.sock", access)
+        asyncio.run_coroutine_threadsafe(listening, loop).result()
+
+    servers = []
+    with asyncio.Runner(loop_factory=asyncio.new_event_loop) as owner:
+        loop = owner.get_loop()
+        thread = threading.Thread(target=loop.run_forever)
+        thread.start()
+        yield serve
+        loop.call_soon_threadsafe(loop.stop)
+        thread.join()
+        for server in servers:
+            server.close()
