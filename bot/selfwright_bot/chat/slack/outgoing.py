@@ -1,0 +1,75 @@
+"""Posts as Slack messages."""
+
+import re
+from itertools import groupby
+from typing import assert_never
+
+from selfwright_bot.chat.events import Card, File, Notice, Post, Reply
+from selfwright_bot.chat.slack.cards import render_card
+from selfwright_bot.chat.slack.parts import (
+    BROADCAST,
+    CONTEXT_LIMIT,
+    JOINER,
+    Blocks,
+    Part,
+    Upload,
+    escape,
+    literal,
+    preview,
+    small_print,
+)
+from selfwright_bot.chat.slack.splitting import blocks_of, lines_of, split_markdown, split_plain
+
+# Well under Slack's 12,000, which leaves room for joiners and for characters that count as two.
+REPLY_LIMIT = 4000
+CAPTION_LIMIT = 500
+
+_MENTION = re.compile(r"<(?:@[UWB][A-Z0-9]|!(?i:here|channel|everyone|group|subteam))")
+_INLINE = re.compile(
+    r"(?P<kept>\\[\\`]"
+    r"|(?<!`)(?P<ticks>`+)(?!`)(?:(?!\n\s*\n).)+?(?<!`)(?P=ticks)(?!`)"  # Code.
+    r"|<?https?://[^\s<>`]+|<mailto:|<\w[\w.+-]*@[\w.-]+>)"  # Addresses.
+    rf"|<(?=[A-Za-z/!?@#])|(?<![^\W_]){BROADCAST}",
+    re.DOTALL,
+)
+
+
+def render(post: Post) -> list[Part]:
+    match post:
+        case Reply():
+            pieces = split_markdown(post.markdown, REPLY_LIMIT)
+            return [_markdown(str(piece)) for piece in pieces if piece.body.strip()]
+        case Notice():
+            texts = split_plain(post.text, CONTEXT_LIMIT)
+            return [Blocks([small_print(text)], preview(text)) for text in texts if text.strip()]
+        case Card():
+            return render_card(post)
+        case File() if len(post.caption) > CAPTION_LIMIT:
+            return [*render(Reply(post.caption)), Upload(post.name, post.path)]
+        case File():
+            return [Upload(post.name, post.path, escape(post.caption))]
+        case _:
+            assert_never(post)
+
+
+def _markdown(text: str) -> Blocks:
+    defused = _defuse(text)
+    if _MENTION.search(defused):
+        # It is in code, which must not change, and Slack does not promise to leave it alone there.
+        return Blocks([literal(text)], preview(text))
+    return Blocks([{"type": "markdown", "text": defused}], preview(text), plain=text)
+
+
+def _defuse(markdown: str) -> str:
+    """Outside code, keep mentions from pinging, and `List<T>` from being taken for HTML."""
+    code = {
+        number
+        for token, span in blocks_of(markdown)
+        if token.type in ("fence", "code_block")
+        for number in span
+    }
+    result = ""
+    for is_code, lines in groupby(enumerate(lines_of(markdown)), lambda line: line[0] in code):
+        text = "".join(line for _, line in lines)
+        result += text if is_code else _INLINE.sub(lambda m: m["kept"] or m[0] + JOINER, text)
+    return result

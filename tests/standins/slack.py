@@ -1,0 +1,212 @@
+"""A Slack workspace, as the people in it use it."""
+
+import re
+import time
+
+from tests.standins.chat import ChatStandIn, Room, Said, Shown, User
+from tests.standins.slack_api import APP_TOKEN, BOT_ID, BOT_TOKEN, BOT_USER, TEAM, SlackApi
+from tests.standins.slack_blocks import nodes, read
+
+
+def bare(thing):
+    return thing.id.removeprefix("slack:")
+
+
+class SlackStandIn(SlackApi, ChatStandIn):
+    platform = "slack"
+
+    def __init__(self):
+        super().__init__()
+        self.mention_first = False  # Whether `app_mention` comes before `message`.
+        self._buttons = {}  # By message and label. Kept, since a slow screen still shows them.
+
+    @property
+    def settings(self):
+        return {
+            "SLACK_BOT_TOKEN": BOT_TOKEN,
+            "SLACK_APP_TOKEN": APP_TOKEN,
+            "SELFWRIGHT_SLACK_API_URL": f"{self.url}/api/",
+        }
+
+    def user(self, name):
+        self.people[id := self.new_id("U")] = name
+        return User(f"slack:{id}", name)
+
+    def dm(self, user):
+        return Room(f"slack:{self.dm_with(bare(user))}")
+
+    def channel(self, kind="channel"):
+        """Or "group" for a private channel, or "mpim" for a group DM."""
+        return Room(f"slack:{self.new_channel(kind)}")
+
+    def thread(self):
+        return self.say(self.user("starter"), self.channel(), "A new thread").answers_in
+
+    def say(self, user, room, text, *, mention=False, files=(), reply_to=None):
+        """Mentions such as <@U1> and <#C1|general> are sent as they are."""
+        text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+        text = re.sub(r"&lt;([@#][UC][A-Z0-9]+(?:\|[\w-]*)?)&gt;", r"<\1>", text)
+        text = re.sub(r"https?://(?:(?!&[lg]t;)[^\s|])+", r"<\g<0>>", text)
+        fields = {"user": bare(user), "text": f"<@{BOT_USER}> {text}" if mention else text}
+        if files:
+            fields |= {"subtype": "file_share", "files": [self.new_file(*each) for each in files]}
+        if reply_to:
+            room = Room(room.id, reply_to.room.thread or reply_to.id)
+        return self.post(room, **fields)
+
+    def post(self, room, **fields):
+        """A message with exactly these fields."""
+        message = {"type": "message", "ts": self.new_ts(), **fields}
+        if room.thread:
+            message["thread_ts"] = room.thread
+        self.messages[bare(room)].append(message)
+        private = self.kinds[bare(room)] == "im"
+        thread = room.thread or ("" if private else message["ts"])
+        said = Said(message["ts"], room, Room(room.id, thread))
+        self.redeliver(said)
+        return said
+
+    def redeliver(self, said):
+        message = self._stored(said)
+        events = [message, *self._mention(said, message)]
+        for event in reversed(events) if self.mention_first else events:
+            self.run(self.publish(bare(said.room), event))
+
+    def alert(self, room, title, text):
+        """Another bot's post, with all of its words in an attachment."""
+        attachment = {"title": title, "text": text, "fallback": title}
+        profile = {"name": "Monitor"}
+        return self.post(
+            room, user="U0MON", bot_id="B0MON", bot_profile=profile, attachments=[attachment]
+        )
+
+    def preview_link(self, said):
+        """Slack adds a preview by editing the message, which also repeats the mention."""
+        message = self._stored(said)
+        previous = dict(message)
+        message["attachments"] = [{"title": "A page", "from_url": "https://example.com"}]
+        message["edited"] = {"user": message["user"], "ts": self.new_ts()}
+        change = {"type": "message", "subtype": "message_changed", "ts": self.new_ts()}
+        change |= {"message": message, "previous_message": previous}
+        for event in [change, *self._mention(said, message)]:
+            self.run(self.publish(bare(said.room), event))
+
+    def shown(self, room):
+        return [
+            self._shown(room, message)
+            for message in list(self.messages[bare(room)])
+            if message.get("bot_id") == BOT_ID and message.get("thread_ts", "") == room.thread
+        ]
+
+    def tap(self, user, shown, label, reason=""):
+        before = len(self.whispers)
+
+        def answer():
+            return next((w for w in self.whispers[before:] if w["user"] == bare(user)), None)
+
+        trigger = self.press(user, shown, label)
+        self.wait_for(lambda: answer() or trigger in self.views)
+        if view := self.views.get(trigger):
+            values = {
+                block["block_id"]: {block["element"]["action_id"]: {"value": reason or None}}
+                for block in view["blocks"]
+                if block["type"] == "input"
+            }
+            self._interact(user, "view_submission", view={**view, "state": {"values": values}})
+        return read(self.wait_for(answer)).text
+
+    def press(self, user, shown, label):
+        """Only press the button, and return the trigger that may open a form."""
+        self.wait_for(lambda: self.sockets.open)
+        self._triggers[trigger := self.new_id("trigger")] = time.monotonic()
+        thread = {"thread_ts": shown.room.thread} if shown.room.thread else {}
+        self._interact(
+            user,
+            "block_actions",
+            trigger_id=trigger,
+            channel={"id": bare(shown.room)},
+            message={"ts": shown.id, **thread},
+            actions=[{"block_id": "made-up", **self._buttons[shown.id, label]}],
+        )
+        return trigger
+
+    def fail(self, how, times=1):
+        assert how in ("rate limit", "outage", "download")
+        if how == "download":
+            self._download_failures += times
+        else:
+            self._send_failures += [how] * times
+
+    def remove_bot(self, room):
+        self._left.add(bare(room))
+
+    def remove_scope(self, scope):
+        self.scopes.remove(scope)
+
+    def ask_to_reconnect(self):
+        """Returns once the bot has a new socket, and has closed the old one."""
+        self.wait_for(lambda: self.sockets.open)
+        before = self.sockets.opened
+        self.run(self.sockets.ask_to_reconnect())
+        self.wait_for(lambda: self.sockets.opened > before and len(self.sockets.open) == 1)
+
+    def go_dead(self):
+        """The sockets fall silent without closing, and no new one opens until `recover`."""
+        self.sockets.accepting = False
+        self.run(self.sockets.go_dead())
+
+    def recover(self):
+        self.sockets.accepting = True
+
+    def all_acknowledged(self, timeout=20):
+        self.wait_for(lambda: not self.sockets.unacknowledged, timeout)
+
+    def summary(self):
+        lines = [
+            f"{channel} {each.get('thread_ts', '')} {each.get('user')}: {read(each).text[:300]!r}"
+            for channel, messages in list(self.messages.items())
+            for each in messages
+        ]
+        return "\n".join([*lines, *self.refusals])
+
+    def _stored(self, said):
+        return next(each for each in self.messages[bare(said.room)] if each["ts"] == said.id)
+
+    def _mention(self, said, message):
+        if message.get("subtype") == "channel_join":
+            return []
+        if f"<@{BOT_USER}>" not in message.get("text", "") or self.kinds[bare(said.room)] == "im":
+            return []
+        return [
+            {key: message[key] for key in message.keys() - {"subtype"}} | {"type": "app_mention"}
+        ]
+
+    async def _post(self, channel, thread_ts, content):
+        message = await super()._post(channel, thread_ts, content)
+        self._keep_buttons(message)
+        return message
+
+    def _keep_buttons(self, message):
+        for node in nodes(message.get("blocks", [])):
+            if node.get("type") == "button":
+                self._buttons[message["ts"], node["text"]["text"]] = node
+
+    def _shown(self, room, message):
+        reading = read(message)
+        self._keep_buttons(message)
+        file = next((self.files[each["id"]] for each in message.get("files", ())), None)
+        return Shown(
+            message["ts"],
+            room,
+            reading.text,
+            reading.buttons,
+            file and (file["name"], file["content"]),
+            reading.links,
+            reading.pings,
+            message["edits"],
+        )
+
+    def _interact(self, user, kind, **fields):
+        who = {"id": bare(user), "username": user.name, "name": user.name, "team_id": TEAM}
+        payload = {"type": kind, "team": {"id": TEAM}, "user": who, **fields}
+        self.run(self.sockets.deliver("interactive", payload))

@@ -1,0 +1,328 @@
+"""Slack's Web API, for an app that was made from our manifest."""
+
+import asyncio
+import itertools
+import json
+import math
+import time
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from aiohttp import web
+
+from tests.standins.server import StandIn
+from tests.standins.slack_blocks import ApiError, check_blocks, check_view
+from tests.standins.slack_sockets import Sockets
+
+MANIFEST = json.loads((Path(__file__).parents[2] / "deploy/slack-manifest.json").read_text())
+BOT_TOKEN, APP_TOKEN = "xoxb-stand-in", "xapp-stand-in"
+BOT_USER, BOT_ID, TEAM = "U0BOT", "B0BOT", "T0TEAM"
+KINDS = {"channel": "channels", "group": "groups", "im": "im", "mpim": "mpim"}
+SCOPES = {
+    "assistant.threads.setStatus": "chat:write",
+    "chat.delete": "chat:write",
+    "chat.postEphemeral": "chat:write",
+    "chat.postMessage": "chat:write",
+    "chat.update": "chat:write",
+    "conversations.open": "im:write",
+    "files.completeUploadExternal": "files:write",
+    "files.delete": "files:write",
+    "files.getUploadURLExternal": "files:write",
+    "files.info": "files:read",
+    "users.info": "users:read",
+}
+SENDS = ("chat.postMessage", "chat.update", "files.completeUploadExternal")
+PER_MINUTE = {"chat.update": 50, "chat.delete": 50, "conversations.replies": 50, "users.info": 100}
+BURST = 4
+# These say how things stand. The caller broke no rule.
+NO_FAULT = {"not_in_channel", "message_not_found", "file_not_found", "user_not_found"}
+
+
+class RateLimited(ApiError):
+    def __init__(self, seconds):
+        super().__init__("ratelimited")
+        self.seconds = math.ceil(seconds)
+
+
+class SlackApi(StandIn):
+    def __init__(self):
+        super().__init__()
+        self.refusals = []
+        self.calls = Counter()
+        self.scopes = set(MANIFEST["oauth_config"]["scopes"]["bot"])
+        self.sockets = Sockets(self.notify)
+        self.people = {BOT_USER: "Selfwright"}
+        self.kinds = {}  # Of each channel.
+        self.messages = defaultdict(list)  # By channel.
+        self.files = {}
+        self.statuses = {}  # By channel and thread.
+        self.whispers = []
+        self.views = {}  # By trigger.
+        self.trigger_seconds = 3
+        self._triggers = {}
+        self._dms = {}
+        self._left = set()
+        self._send_failures = []
+        self._download_failures = 0
+        self._numbers = itertools.count(1)
+        self._recent = defaultdict(list)
+        self._busy_until = defaultdict(float)
+        self.app.router.add_route("*", "/api/{method}", self._answer)
+        self.app.router.add_get("/link", self.sockets.serve)
+        self.app.router.add_post("/upload/{id}", self._upload)
+        self.app.router.add_get("/files/{id}", self._download)
+        self.app.router.add_get("/login", self._login)
+
+    def new_id(self, letter):
+        return f"{letter}{next(self._numbers):08}"
+
+    def new_ts(self):
+        return f"1800000000.{next(self._numbers):06}"
+
+    def new_channel(self, kind):
+        self.kinds[channel := self.new_id("D" if kind == "im" else "C")] = kind
+        return channel
+
+    def dm_with(self, user):
+        if user not in self._dms:
+            self._dms[user] = self.new_channel("im")
+        return self._dms[user]
+
+    def new_file(self, name, content):
+        id = self.new_id("F")
+        url = f"{self.url}/files/{id}"
+        self.files[id] = {"name": name, "content": content, "shares": {}}
+        return {"id": id, "name": name, "url_private": url, "url_private_download": url}
+
+    async def publish(self, channel, event):
+        """Send an event, if the manifest asks for it and the token may see it."""
+        kind = self.kinds[channel]
+        name, scope = event["type"], "app_mentions:read"
+        if name == "message":
+            name, scope = f"message.{KINDS[kind]}", f"{KINDS[kind]}:history"
+            event = {**event, "channel_type": kind}
+        wanted = name in MANIFEST["settings"]["event_subscriptions"]["bot_events"]
+        if wanted and scope in self.scopes and channel not in self._left:
+            payload = {"type": "event_callback", "team_id": TEAM, "event_id": self.new_id("Ev")}
+            payload["event"] = {**event, "channel": channel}
+            await self.sockets.deliver("events_api", payload)
+
+    async def _answer(self, request):
+        method = request.match_info["method"]
+        given = await (request.json() if request.content_type.endswith("json") else request.post())
+        arguments = {**request.query, **given}
+        self.calls[method] += 1
+        failure = self._send_failures.pop(0) if method in SENDS and self._send_failures else None
+        headers = {"x-oauth-scopes": ",".join(sorted(self.scopes))}
+        try:
+            if failure == "outage":
+                return web.Response(status=503, text="<h1>Unavailable", content_type="text/html")
+            if failure == "rate limit":
+                raise RateLimited(1)
+            self._admit(method, request.headers.get("Authorization", ""))
+            answer = await getattr(self, "_" + method.replace(".", "_"))(**arguments)
+            return web.json_response({"ok": True, **(answer or {})}, headers=headers)
+        except ApiError as error:
+            if not failure and str(error) not in NO_FAULT:
+                self.refusals.append(f"{method}: {error.answer}")
+            if isinstance(error, RateLimited):
+                wait = {"Retry-After": str(error.seconds)}
+                return web.json_response(error.answer, status=429, headers=wait)
+            return web.json_response(error.answer, headers=headers)
+        finally:
+            self.notify()
+
+    def _admit(self, method, authorization):
+        token = authorization.removeprefix("Bearer ")
+        if not hasattr(self, "_" + method.replace(".", "_")):
+            raise ApiError("unknown_method")
+        if token not in (BOT_TOKEN, APP_TOKEN):
+            raise ApiError("invalid_auth" if token else "not_authed")
+        if (token == APP_TOKEN) != (method == "apps.connections.open"):
+            raise ApiError("not_allowed_token_type")
+        if method in SCOPES:
+            self._need(SCOPES[method])
+        now = time.monotonic()
+        recent = self._recent[method] = [at for at in self._recent[method] if at > now - 60]
+        if len(recent) >= PER_MINUTE.get(method, 600):
+            raise RateLimited(recent[0] + 60 - now)
+        recent.append(now)
+
+    def _need(self, scope):
+        if scope not in self.scopes:
+            raise ApiError("missing_scope", needed=scope)
+
+    def _enter(self, channel):
+        if channel not in self.kinds:
+            raise ApiError("channel_not_found")
+        if channel in self._left:
+            raise ApiError("not_in_channel")
+
+    def _find(self, channel, ts, error="message_not_found"):
+        self._enter(channel)
+        for message in self.messages[channel]:
+            if message["ts"] == ts:
+                return message
+        raise ApiError(error)
+
+    def _content(self, text="", blocks=(), markdown_text="", link_names=False, parse="none", **_):
+        if markdown_text and (text or blocks):
+            raise ApiError("markdown_text_conflict")
+        blocks = json.loads(blocks) if isinstance(blocks, str) else list(blocks)
+        blocks = [{"type": "markdown", "text": markdown_text}] if markdown_text else blocks
+        if not text and not blocks:
+            raise ApiError("no_text")
+        check_blocks(blocks)
+        link_names = link_names not in (False, "0") or parse == "full"
+        return {"text": text[:40_000], "blocks": blocks, "link_names": link_names}
+
+    async def _post(self, channel, thread_ts, content):
+        message = {"type": "message", "ts": self.new_ts(), "user": BOT_USER, "bot_id": BOT_ID}
+        message |= {"bot_profile": {"name": "Selfwright"}, "edits": 0, **content}
+        if thread_ts:
+            message["thread_ts"] = thread_ts
+        self.messages[channel].append(message)
+        self.statuses.pop((channel, thread_ts), None)
+        await self.publish(channel, message)
+        self.notify()
+        return message
+
+    async def _auth_test(self, **_):
+        return {"user_id": BOT_USER, "bot_id": BOT_ID, "team_id": TEAM}
+
+    async def _apps_connections_open(self, **_):
+        return {"url": f"{self.url.replace('http', 'ws')}/link?ticket={self.sockets.ticket()}"}
+
+    async def _chat_postMessage(self, channel, thread_ts=None, **rest):
+        self._enter(channel)
+        content = self._content(**rest)
+        now = time.monotonic()
+        busy_until = max(self._busy_until[channel], now) + 1
+        if busy_until - now > BURST:
+            raise RateLimited(busy_until - now - BURST)
+        self._busy_until[channel] = busy_until
+        content["unfurls"] = rest.get("unfurl_links", True) or rest.get("unfurl_media", True)
+        return {"channel": channel, "ts": (await self._post(channel, thread_ts, content))["ts"]}
+
+    async def _chat_update(self, channel, ts, **rest):
+        message = self._find(channel, ts)
+        if message.get("bot_id") != BOT_ID:
+            raise ApiError("cant_update_message")
+        if len(rest.get("text", "")) > 4000:
+            raise ApiError("msg_too_long")
+        message |= self._content(**rest) | {"edits": message["edits"] + 1}
+        change = {"type": "message", "subtype": "message_changed", "ts": self.new_ts()}
+        await self.publish(channel, {**change, "message": dict(message)})
+        return {"channel": channel, "ts": ts}
+
+    async def _chat_delete(self, channel, ts, **_):
+        self.messages[channel].remove(self._find(channel, ts))
+        change = {"type": "message", "subtype": "message_deleted", "ts": self.new_ts()}
+        await self.publish(channel, {**change, "deleted_ts": ts})
+
+    async def _chat_postEphemeral(self, channel, user, thread_ts="", **rest):
+        self._enter(channel)
+        where = {"channel": channel, "user": user, "thread_ts": thread_ts}
+        self.whispers.append(where | self._content(**rest))
+
+    async def _chat_getPermalink(self, channel, message_ts, **_):
+        self._find(channel, message_ts)
+        return {"permalink": f"{self.url}/archives/{channel}/p{message_ts.replace('.', '')}"}
+
+    async def _assistant_threads_setStatus(self, channel_id, thread_ts, status, **_):
+        self._enter(channel_id)
+        if not thread_ts:
+            raise ApiError("invalid_thread_ts")
+        self.statuses[channel_id, thread_ts] = status
+
+    async def _conversations_open(self, users, **_):
+        if users not in self.people:
+            raise ApiError("user_not_found")
+        return {"channel": {"id": self.dm_with(users)}}
+
+    async def _conversations_replies(self, channel, ts, latest="9", limit=1000, cursor=0, **_):
+        parent = self._find(channel, ts, "thread_not_found")
+        self._need(f"{KINDS[self.kinds[channel]]}:history")
+        replies = [
+            each
+            for each in self.messages[channel]
+            if each.get("thread_ts") == ts and each["ts"] < latest
+        ]
+        start = int(cursor)
+        end = start + min(int(limit), 100)  # A page may hold fewer than were asked for.
+        more = {"next_cursor": str(end) if end < len(replies) else ""}
+        return {"messages": [parent, *replies[start:end]], "response_metadata": more}
+
+    async def _users_info(self, user, **_):
+        if user not in self.people:
+            raise ApiError("user_not_found")
+        profile = {"display_name": "", "real_name": self.people[user]}
+        return {"user": {"id": user, "name": self.people[user].lower(), "profile": profile}}
+
+    async def _views_open(self, trigger_id, view, **_):
+        if trigger_id in self.views:
+            raise ApiError("exchanged_trigger_id")
+        if trigger_id not in self._triggers:
+            raise ApiError("invalid_trigger_id")
+        if time.monotonic() - self._triggers[trigger_id] > self.trigger_seconds:
+            raise ApiError("expired_trigger_id")
+        check_view(view)
+        self.views[trigger_id] = view
+
+    async def _files_getUploadURLExternal(self, filename, length, **_):
+        if int(length) < 1:
+            raise ApiError("invalid_arguments")
+        id = self.new_file(filename, None)["id"]
+        return {"file_id": id, "upload_url": f"{self.url}/upload/{id}"}
+
+    async def _files_completeUploadExternal(
+        self, files, channel_id, thread_ts=None, initial_comment="", **_
+    ):
+        self._enter(channel_id)
+        [id] = [each["id"] for each in json.loads(files)]
+        if self._file(id)["content"] is None:
+            raise ApiError("file_not_found")
+
+        async def share():
+            await asyncio.sleep(0.05)  # Slack answers first, and posts the file afterwards.
+            content = {"text": initial_comment, "subtype": "file_share", "link_names": True}
+            content["files"] = [{"id": id, "name": self.files[id]["name"]}]
+            message = await self._post(channel_id, thread_ts, content)
+            self.files[id]["shares"] = {"public": {channel_id: [{"ts": message["ts"]}]}}
+
+        self.files[id]["sharing"] = asyncio.ensure_future(share())
+        return {"files": [{"id": id}]}
+
+    def _file(self, id):
+        if id not in self.files:
+            raise ApiError("file_not_found")
+        return self.files[id]
+
+    async def _files_info(self, file, **_):
+        shares = self._file(file)["shares"]
+        return {"file": {"shares": shares, "url_private_download": f"{self.url}/files/{file}"}}
+
+    async def _files_delete(self, file, **_):
+        for channel, [share] in self._file(file)["shares"].get("public", {}).items():
+            self.messages[channel].remove(self._find(channel, share["ts"]))
+        del self.files[file]
+
+    async def _upload(self, request):
+        self.files[request.match_info["id"]]["content"] = await request.read()
+        return web.Response(text="OK")
+
+    async def _download(self, request):
+        if self._download_failures:
+            self._download_failures -= 1
+            raise web.HTTPServiceUnavailable
+        allowed = request.headers.get("Authorization") == f"Bearer {BOT_TOKEN}"
+        if not allowed or "files:read" not in self.scopes:
+            raise web.HTTPFound("/login")
+        if not (file := self.files.get(request.match_info["id"])):
+            raise web.HTTPNotFound
+        kind = "text/html" if file["name"].endswith(".html") else "application/octet-stream"
+        headers = {"Content-Disposition": "attachment"}
+        return web.Response(body=file["content"], content_type=kind, headers=headers)
+
+    async def _login(self, _):
+        return web.Response(text="<!DOCTYPE html><title>Sign in</title>", content_type="text/html")
