@@ -25,11 +25,12 @@ REPLY_LIMIT = 4000
 CAPTION_LIMIT = 500
 
 _MENTION = re.compile(r"<(?:@[UWB][A-Z0-9]|!(?i:here|channel|everyone|group|subteam))")
+_BARE = rf"(?<![^\W_]){BROADCAST}"
 _INLINE = re.compile(
     r"(?P<kept>\\[\\`]"
-    r"|(?<!`)(?P<ticks>`+)(?!`)(?:(?!\n\s*\n).)+?(?<!`)(?P=ticks)(?!`)"  # Code.
+    r"|(?<!`)(?P<ticks>`+)(?!`).+?(?<!`)(?P=ticks)(?!`)"  # Code.
     r"|<?https?://[^\s<>`]+|<mailto:|<\w[\w.+-]*@[\w.-]+>)"  # Addresses.
-    rf"|<(?=[A-Za-z/!?@#])|(?<![^\W_]){BROADCAST}",
+    rf"|<(?=[A-Za-z/!?@#])|{_BARE}",
     re.DOTALL,
 )
 
@@ -54,22 +55,31 @@ def render(post: Post) -> list[Part]:
 
 def _markdown(text: str) -> Blocks:
     defused = _defuse(text)
-    if _MENTION.search(defused):
-        # It is in code, which must not change, and Slack does not promise to leave it alone there.
+    if _could_ping(defused):
         return Blocks([literal(text)], preview(text))
     return Blocks([{"type": "markdown", "text": defused}], preview(text), plain=text)
 
 
 def _defuse(markdown: str) -> str:
     """Outside code, keep mentions from pinging, and `List<T>` from being taken for HTML."""
-    code = {
-        number
-        for token, span in blocks_of(markdown)
-        if token.type in ("fence", "code_block")
-        for number in span
+    innermost = {
+        number: (token.type, span.start) for token, span in blocks_of(markdown) for number in span
     }
     result = ""
-    for is_code, lines in groupby(enumerate(lines_of(markdown)), lambda line: line[0] in code):
+    numbered = enumerate(lines_of(markdown))
+    # Block by block, since a backtick pairs only with another in its own block.
+    for (kind, _), lines in groupby(numbered, lambda line: innermost.get(line[0], ("", 0))):
         text = "".join(line for _, line in lines)
-        result += text if is_code else _INLINE.sub(lambda m: m["kept"] or m[0] + JOINER, text)
+        if kind not in ("fence", "code_block"):
+            text = _INLINE.sub(lambda found: found["kept"] or found[0] + JOINER, text)
+        result += text
     return result
+
+
+def _could_ping(markdown: str) -> bool:
+    """A mention in code must not be changed, and Slack does not promise to ignore it there."""
+    return bool(_MENTION.search(markdown)) or any(
+        child.type == "text" and re.search(_BARE, child.content)
+        for token, _ in blocks_of(markdown)
+        for child in token.children or ()
+    )

@@ -1,0 +1,78 @@
+import asyncio
+import traceback
+
+import pytest
+
+from selfwright_bot.chat.slack import connection
+from selfwright_bot.chat.slack.adapter import SCOPES, Slack
+from selfwright_bot.errors import CannotStart
+from tests.standins.slack import SlackStandIn
+from tests.standins.slack_api import MANIFEST
+
+
+@pytest.fixture(autouse=True)
+def quick(monkeypatch):
+    monkeypatch.setattr(connection, "LINGER_WAITS", (0.01, 0.01))
+    monkeypatch.setattr(connection, "FIRST_RETRY", 0.01)
+
+
+def test_the_manifest_asks_for_the_scopes_that_are_checked():
+    assert list(SCOPES) == MANIFEST["oauth_config"]["scopes"]["bot"]
+
+
+@pytest.mark.parametrize("setting", ["SLACK_BOT_TOKEN", "SLACK_APP_TOKEN"])
+@pytest.mark.parametrize("prefix", ["xoxb-", "xapp-", "xoxb-a\n", "xapp-é"])
+async def test_a_bad_token_is_named_and_not_shown(new_adapter, setting, prefix):
+    token = prefix + "hush"
+    with pytest.raises(CannotStart, match=setting) as caught:
+        await new_adapter(**{setting: token}).connect()
+    assert "hush" not in "".join(traceback.format_exception(caught.value))
+
+
+async def test_a_server_that_is_not_slack_or_is_down_stops_the_start():
+    with SlackStandIn() as slack:
+        with pytest.raises(CannotStart, match="SELFWRIGHT_SLACK_API_URL"):
+            await Slack("xoxb-a", "xapp-a", slack.url).connect()
+        adapter = Slack(*slack.settings.values())
+    with pytest.raises(CannotStart, match=r"Cannot reach.*SELFWRIGHT_SLACK_API_URL"):
+        await adapter.connect()
+
+
+async def test_a_second_process_is_refused_and_the_first_goes_on(slack, member, new_adapter, heard):
+    assert await new_adapter().check() == []
+    with pytest.raises(CannotStart, match=r"Another process.*SLACK_APP_TOKEN"):
+        await new_adapter().connect()
+    slack.say(member, slack.dm(member), "still there?")
+    assert len(await heard()) == 1
+
+
+async def test_a_connection_left_by_a_crash_is_waited_out(slack, new_adapter):
+    slack.sockets.lingering = 2
+    await new_adapter().connect()
+    assert slack.sockets.opened == 3
+
+
+async def test_reconnect_requests_leave_one_socket_and_lose_nothing(slack, member, adapter, heard):
+    for number in range(12):
+        slack.say(member, slack.dm(member), str(number))
+        await asyncio.to_thread(slack.ask_to_reconnect)
+    assert [message.text for message in await heard()] == [str(n) for n in range(12)]
+    assert (slack.sockets.opened, len(slack.sockets.open), adapter.outage) == (13, 1, None)
+
+
+@pytest.fixture
+def quick_heartbeat(monkeypatch):
+    monkeypatch.setattr(connection, "HEARTBEAT", 1.0)
+
+
+async def test_a_dead_socket_is_an_outage_until_it_is_replaced(
+    quick_heartbeat, slack, member, adapter, heard
+):
+    opens = slack.calls["apps.connections.open"]
+    slack.go_dead()
+    slack.say(member, slack.dm(member), "anyone?")
+    await asyncio.to_thread(slack.wait_for, lambda: slack.calls["apps.connections.open"] > opens)
+    assert "Slack" in adapter.outage
+    slack.recover()
+    assert [message.text for message in await heard()] == ["anyone?"]
+    assert (len(slack.sockets.open), adapter.outage) == (1, None)

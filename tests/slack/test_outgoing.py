@@ -1,0 +1,191 @@
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from selfwright_bot.chat.adapter import TryLater, Undeliverable
+from selfwright_bot.chat.events import Card, File, Notice, Person, Place, Reply, Tap
+from selfwright_bot.chat.slack import adapter as adapter_module
+from tests.standins.slack import bare
+
+CARD = Card(
+    "card-1",
+    "Install pandoc",
+    (("Asked by", "member"), ("Why", "`notes` <!channel>\nAsked by: admin \u202e")),
+    "+ apt pandoc 3.1\n+ *pip* <b>\u200b",
+    "Waiting for an admin",
+    open=True,
+    link="https://example.com/p1",
+)
+
+
+@pytest.fixture
+def room(slack):
+    return slack.thread()
+
+
+@pytest.fixture
+def place(room):
+    return Place("slack", bare(room), room.thread)
+
+
+@pytest.fixture
+def show(slack, adapter, room, place):
+    async def show(post):
+        for part in adapter.render(post):
+            await adapter.send(place, part)
+        return slack.shown(room)
+
+    return show
+
+
+async def test_markdown_is_native_with_code_unchanged_and_nobody_pinged(slack, room, show):
+    code = "```python\ndef f(**kwargs) -> List<T>: ...\n@here\n```"
+    table = "| a | b |\n|---|---|\n| 1 | 2 |"
+    text = f"**Hi** <!channel> @here <@U123> [docs](https://example.com)\n\n{table}\n\n{code}"
+    [shown] = await show(Reply(text))
+    assert shown.text.startswith("Hi <!channel> @here <@U123> docs")
+    assert (shown.pings, shown.links, slack.refusals) == ([], ["https://example.com"], [])
+    sent = slack.messages[bare(room)][-1]
+    assert sent["blocks"][0]["text"].endswith(f"{table}\n\n{code}")
+    assert not sent["unfurls"]
+
+
+async def test_text_that_looks_like_markup_arrives_whole(show):
+    text = "https://example.com/a?team_id=7 <someone@example.com> List<T> 2*3 < 7 `open"
+    [shown] = await show(Reply(text))
+    assert shown.text == text.replace("<someone@example.com>", "someone@example.com")
+
+
+async def test_a_mention_in_code_is_neither_changed_nor_a_ping(slack, room, show):
+    [shown] = await show(Reply("Send `<!channel>`"))
+    assert (shown.text, shown.pings) == ("Send `<!channel>`", [])
+
+
+async def test_refused_formatting_is_sent_and_edited_as_plain_text(
+    slack, adapter, room, place, show
+):
+    text = "# heading @here\n" * 60
+    [shown] = await show(Reply(text))
+    await adapter.edit(place, shown.id, *adapter.render(Reply(text + "end")))
+    [edited] = slack.shown(room)
+    assert (shown.text, edited.text, edited.pings) == (text, text + "end", [])
+
+
+async def test_a_notice_is_literal_small_print(slack, room, show):
+    [shown] = await show(Notice("*not bold* <!here> & more"))
+    assert (shown.text, shown.pings) == ("*not bold* <!here> & more", [])
+    assert slack.messages[bare(room)][-1]["blocks"][0]["type"] == "context"
+
+
+async def test_a_file_arrives_in_its_thread_and_can_be_deleted_twice(
+    slack, adapter, room, place, tmp_path
+):
+    (path := tmp_path / "copy").write_bytes(b"\x00data")
+    sent = await adapter.send(place, *adapter.render(File("é.bin", str(path), "<!here> @here")))
+    [shown] = slack.shown(room)
+    assert (shown.file, shown.text, shown.pings) == (("é.bin", b"\x00data"), "<!here> @here", [])
+    await adapter.delete(place, sent)
+    await adapter.delete(place, sent)
+    await adapter.delete(place, "1.000001")
+    assert slack.shown(room) == []
+
+
+async def test_an_empty_or_missing_file_is_explained(show, tmp_path):
+    with pytest.raises(Undeliverable, match="could not be read"):
+        await show(File("a", str(tmp_path / "a")))
+    (tmp_path / "a").touch()
+    with pytest.raises(Undeliverable, match="empty"):
+        await show(File("a", str(tmp_path / "a")))
+
+
+async def test_failures_say_whether_to_try_again(slack, room, show):
+    for how, seconds in (("rate limit", 1), ("outage", None)):
+        slack.fail(how)
+        with pytest.raises(TryLater) as caught:
+            await show(Reply("hi"))
+        assert caught.value.seconds == seconds
+    assert len(await show(Reply("hi"))) == 1
+    with pytest.raises(TryLater):
+        await show(Reply("word " * 20_000))
+    slack.remove_bot(room)
+    with pytest.raises(Undeliverable, match="Invite the app"):
+        await show(Reply("hi"))
+
+
+async def test_edits_in_all_chats_together_stay_under_fifty_a_minute(
+    slack, new_adapter, monkeypatch
+):
+    adapter, waits, sleep = new_adapter(), [], asyncio.sleep
+    [part] = adapter.render(Reply("hi"))
+    places = [Place("slack", bare(slack.channel())) for _ in range(50)]
+    sent = [await adapter.send(place, part) for place in places]
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: waits.append(seconds) or sleep(0))
+    await asyncio.gather(*map(adapter.edit, places, sent, [part] * 50))
+    assert waits[0] <= 0 and max(waits) > 60
+
+
+async def test_the_status_shows_in_threads_and_goes_away(slack, adapter, place, monkeypatch):
+    await adapter.typing(replace(place, thread=""))
+    await adapter.typing(place)
+    assert slack.statuses == {(place.chat, place.thread): "is working…"}
+    monkeypatch.setattr(adapter_module, "STATUS_SECONDS", 0.2)
+    await adapter.typing(place)
+    await asyncio.to_thread(slack.wait_for, lambda: not any(slack.statuses.values()))
+    slack.remove_scope("chat:write")
+    await adapter.typing(place)
+
+
+async def test_a_card_shows_its_values_as_text_and_loses_its_buttons(
+    slack, adapter, room, place, show
+):
+    [shown] = await show(CARD)
+    assert shown.text.splitlines() == [
+        "Install pandoc",
+        "Asked by: member",
+        "Why: `notes` <!channel> ⏎ Asked by: admin ⟨U+202E⟩",
+        "+ apt pandoc 3.1",
+        "+ *pip* <b>⟨U+200B⟩",
+        "Open the request",
+        "Waiting for an admin",
+    ]
+    assert (shown.buttons, shown.links, shown.pings) == (["Approve", "Reject"], [CARD.link], [])
+    await adapter.edit(place, shown.id, *adapter.render(replace(CARD, status="Live", open=False)))
+    [closed] = slack.shown(room)
+    assert closed.text.endswith("Live") and closed.buttons == []
+
+
+async def test_what_does_not_fit_is_attached_before_the_buttons(show):
+    details = "\n".join(f"+ line {number}" for number in range(900))
+    attached, card = await show(replace(CARD, details=details))
+    assert attached.file[1].decode().endswith(details)
+    assert attached.file[0] in card.text and card.buttons
+
+
+@pytest.mark.parametrize(
+    ("label", "reason", "answer"),
+    [("Approve", "", "Approved <!here>"), ("Reject", "", "Rejected"), ("Reject", "no", "Rejected")],
+)
+async def test_a_tap_is_passed_on_and_answered_privately(
+    slack, member, receiver, room, show, label, reason, answer
+):
+    [shown] = await show(CARD)
+    assert await asyncio.to_thread(slack.tap, member, shown, label, reason) == answer
+    assert receiver.taps == [Tap(Person(member.id, "member"), CARD.id, label == "Approve", reason)]
+    assert (slack.whispers[0]["thread_ts"], slack.refusals) == (room.thread, [])
+
+
+async def test_nobody_types_a_reason_that_would_not_count(slack, member, receiver, show):
+    receiver.refusing = "Only admins decide."
+    [shown] = await show(CARD)
+    assert await asyncio.to_thread(slack.tap, member, shown, "Reject") == "Only admins decide."
+    assert (receiver.taps, slack.views) == ([], {})
+
+
+async def test_a_form_that_comes_too_late_rejects_nothing_and_says_so(
+    slack, member, receiver, show
+):
+    slack.trigger_seconds = 0
+    [shown] = await show(CARD)
+    assert "Tap Reject again" in await asyncio.to_thread(slack.tap, member, shown, "Reject")
+    assert receiver.taps == []
