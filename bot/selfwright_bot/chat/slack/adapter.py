@@ -170,7 +170,7 @@ class Slack:
         del self._status_timers[place]
 
     async def _set_status(self, place: Place, status: str) -> None:
-        # The SDK's wrapper warns of a successor, which only apps declared as agents may call.
+        # Deprecated, but only apps declared as agents may call its successor.
         arguments = {"channel_id": place.chat, "thread_ts": place.thread, "status": status}
         with suppress(TryLater, Undeliverable):
             await call(self._client.api_call("assistant.threads.setStatus", json=arguments))
