@@ -69,7 +69,7 @@ class DockerSandbox(BaseSandbox):
                     return
             image = self._image(job)
             mounts = self._mounts(job, image)
-            variables = client.api.inspect_image(image.id)["Config"].get("Env") or ()
+            variables = client.images.get(image.id).attrs["Config"].get("Env") or ()
             paths = (text[5:] for text in variables if text.startswith("PATH="))
             scratch = f"exec,size={inside.SCRATCH_BYTES}"
             tmpfs = {"/tmp": f"{scratch},mode=1777"}

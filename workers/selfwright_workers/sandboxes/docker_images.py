@@ -68,7 +68,7 @@ class DockerImages:
                 raise ImageMissing("The agent's image is gone. Build its live revision first.")
             self._pull_base(progress)
             self._build(tag, context, progress)
-        found = self.client.api.inspect_image(tag)
+        found = self.client.images.get(tag).attrs
         if volumes := found["Config"].get("Volumes"):
             raise JobFailed(
                 f"The image declares VOLUME {', '.join(volumes)}, but an agent may write only to "
@@ -122,7 +122,7 @@ class DockerImages:
 
     def _has(self, name: str) -> bool:
         try:
-            self.client.api.inspect_image(name)
+            self.client.images.get(name)
         except ImageNotFound:
             return False
         return True

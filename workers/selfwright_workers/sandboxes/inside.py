@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-RUNNER = ("python3", "-I", "/app/src/main.py")
+RUNNER = ("/bin/sh", "-c", 'mkdir -p "$HOME"; exec python3 -I /app/src/main.py')
 WORKSPACE = "/workspace"
 PACKAGES = "/opt/packages"
 PIP_HOME = f"{PACKAGES}/pip"

@@ -86,8 +86,8 @@ class Workshop(ABC):
         return self.execute(["sh", "-c", 'command -v "$0"', command], {}, False)[0] == 0
 
     def list(self, *folders: str) -> set[str]:
-        """The paths in those of the folders that exist."""
-        script = 'for d; do [ -d "$d" ] && find "$d/" -mindepth 1 -maxdepth 1; done; true'
+        """The files in those of the folders that exist."""
+        script = 'for d; do [ -d "$d" ] && find "$d/" -maxdepth 1 ! -xtype d; done; true'
         output = self.run("sh", "-c", script, "sh", *folders, failure="Could not list a folder.")
         return set(output.splitlines())
 
