@@ -28,6 +28,7 @@ from selfwright_workers.settings import WorkerSettings
 
 log = logging.getLogger(__name__)
 
+PERSON_ID = r"telegram:[1-9]\d*|slack:[UW][A-Z0-9]+"
 _PREFIX = "SELFWRIGHT_"
 _UNPREFIXED = {
     "anthropic_api_key",
@@ -73,7 +74,7 @@ def _split(value: object) -> object:
 
 _Word = Annotated[str, _like(_WORD)]
 _WebUrl = Annotated[str, _like(_WORD), _url("http", "https")]
-_Person = Annotated[str, _like(r"telegram:[1-9]\d*|slack:[UW][A-Z0-9]+")]
+_Person = Annotated[str, _like(PERSON_ID)]
 _Channel = Annotated[str, _like(r"telegram:-?[1-9]\d*|slack:[CGD][A-Z0-9]+")]
 _People = Annotated[tuple[_Person, ...], BeforeValidator(_split)]
 _Duration = Annotated[float, Field(gt=0, le=1_000_000)]

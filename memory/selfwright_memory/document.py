@@ -32,7 +32,8 @@ def overflow(notes: Mapping[str, str]) -> str:
     line = instructions.count("\n", 0, LONGEST_INSTRUCTIONS) + 1
     return (
         f"{INSTRUCTIONS} is over its limit of {LONGEST_INSTRUCTIONS:,} characters. The last "
-        f"{len(rest):,}, from line {line} on, are not in force. Shorten it, or move facts to memory/."
+        f"{len(rest):,}, from line {line} on, are not in force. Shorten it, or move facts "
+        "to memory/."
     )
 
 

@@ -26,7 +26,10 @@ class Folder:
         self._owner = owner
 
     def create(self) -> None:
-        self.root.mkdir(parents=True, exist_ok=True, mode=0o700)
+        # The folder around it keeps others out. A sandbox enters this one before it drops root.
+        self.root.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        self.root.mkdir(exist_ok=True)
+        self.root.chmod(0o755)
         os.chown(self.root, *self._owner)
 
     def make_folder(self, path: str) -> None:
@@ -46,7 +49,7 @@ class Folder:
             try:
                 if not stat.S_ISREG(os.fstat(descriptor).st_mode):
                     raise FileRefused(f"{path} is not a regular file.")
-                with open(descriptor, "rb", closefd=False) as file:
+                with os.fdopen(descriptor, "rb", closefd=False) as file:
                     data = file.read(limit + 1)
             finally:
                 os.close(descriptor)
@@ -57,9 +60,11 @@ class Folder:
     def write(self, path: str, data: bytes) -> None:
         with self._parent_of(path, create=True) as (parent, name):
             scratch = f".{secrets.token_hex(8)}"
-            descriptor = os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent)
+            descriptor = os.open(
+                scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent
+            )
             try:
-                with open(descriptor, "wb") as file:
+                with os.fdopen(descriptor, "wb") as file:
                     os.fchown(descriptor, *self._owner)
                     file.write(data)
                 os.rename(scratch, name, src_dir_fd=parent, dst_dir_fd=parent)

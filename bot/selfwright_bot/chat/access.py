@@ -1,14 +1,24 @@
 """Who may talk, who may decide, and where the admins are reached. Only ids count, never names."""
 
+import re
 from collections.abc import Collection
 
 from selfwright_bot.chat.events import Message, Place
 from selfwright_bot.errors import Refused
-from selfwright_bot.settings import Settings
+from selfwright_bot.settings import PERSON_ID, Settings
 from selfwright_bot.store.people import Role
 from selfwright_bot.store.store import Store
 
 DIRECT = "@"  # Starts the name of a chat that stands for someone's DM, until the outbox opens it.
+
+
+def is_person(id: str) -> bool:
+    """Not someone who writes as a group, behind whom anyone could be."""
+    return re.fullmatch(PERSON_ID, id, re.ASCII) is not None
+
+
+def is_channel(id: str) -> bool:
+    return re.fullmatch(r"telegram:-[1-9]\d*|slack:[CG][A-Z0-9]+", id, re.ASCII) is not None
 
 
 class Access:

@@ -18,6 +18,9 @@ class Person:
     id: str  # Platform and id, such as "telegram:1". Only this decides what someone may do.
     name: str
 
+    def __str__(self) -> str:
+        return f"{self.name} ({self.id})"
+
 
 @dataclass(frozen=True)
 class Attachment:

@@ -48,12 +48,13 @@ class Outbox:
         for place in self._store.posts.places(key):
             self._wake(place)
 
-    def say(self, place: Place, text: str) -> None:
-        self.put(uuid.uuid4().hex, place, Notice(text))
+    def say(self, place: Place, text: str, *, once: str = "") -> None:
+        """`once` names the news, so that it is not told there a second time."""
+        self.put(once or uuid.uuid4().hex, place, Notice(text))
 
-    def tell_admins(self, text: str) -> None:
+    def tell_admins(self, text: str, *, once: str = "") -> None:
         for place in self._access.admin_places():
-            self.say(place, text)
+            self.say(place, text, once=once)
 
     def show_card(self, card: Card) -> None:
         """Update every copy. An open card also goes wherever the admins are now."""
@@ -76,7 +77,9 @@ class Outbox:
         adapter = self._adapters[chat.platform]
         backoff = 0.5
         while due := self._store.posts.next_due(chat):
-            if due.draft and (wait := self._pacer.draft_wait(chat, adapter.pace(chat), due.touched)):
+            if due.draft and (
+                wait := self._pacer.draft_wait(chat, adapter.pace(chat), due.touched)
+            ):
                 await self._wait_for_news(chat, wait)
                 continue
             try:
@@ -128,7 +131,9 @@ class Outbox:
 
     def _report(self, due: Due, cause: str) -> None:
         place = due.place
-        where = f"{place.platform}:{place.chat}" + (f", thread {place.thread}" if place.thread else "")
+        where = f"{place.platform}:{place.chat}" + (
+            f", thread {place.thread}" if place.thread else ""
+        )
         log.warning("Could not post in %s: %s", where, cause)
         if due.draft or due.post is None or due.key.startswith(_FAILURE):
             return
@@ -136,4 +141,4 @@ class Outbox:
         # Keyed by the hour, so that a dead chat makes one notice and not one for each post.
         key = f"{_FAILURE}:{where}:{time.time() // 3600}"
         for admins in elsewhere or self._access.admin_dms():
-            self.put(key, admins, Notice(f"I could not post a {due.post.kind} in {where}: {cause}"))
+            self.say(admins, f"I could not post a {due.post.kind} in {where}: {cause}", once=key)

@@ -10,7 +10,14 @@ from collections.abc import Callable
 import anthropic
 import httpx2
 
-from selfwright_bot.model.protocol import ContextFull, Json, ModelError, StaleThinking, Step
+from selfwright_bot.model.protocol import (
+    ContextFull,
+    Json,
+    ModelError,
+    StaleThinking,
+    Step,
+    Unacceptable,
+)
 from selfwright_bot.model.reply import Garbled, Reply
 
 DEFAULT_URL = "https://api.anthropic.com"
@@ -147,7 +154,8 @@ class Claude:
         quote = " ".join(said.replace(self._key, "[key]").split())[:200]
         quote = quote.rstrip(".").replace(". ", "; ")
         advice = "check what ANTHROPIC_API_KEY may use" if status == 403 else "try again after /new"
-        return ModelError(f"The model refused the request ({quote or status}); {advice}.")
+        failure = Unacceptable if status == 400 else ModelError
+        return failure(f"The model refused the request ({quote or status}); {advice}.")
 
     def _no_api(self) -> str:
         return (

@@ -16,7 +16,11 @@ class StaleThinking(ModelError):
     """The thinking blocks belong to another prompt. The same step works without them."""
 
 
-class ContextFull(ModelError):
+class Unacceptable(ModelError):
+    """Something in the request is at fault, such as an image."""
+
+
+class ContextFull(Unacceptable):
     """The conversation no longer fits."""
 
 

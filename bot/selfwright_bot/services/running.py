@@ -3,13 +3,13 @@
 import asyncio
 import sys
 from collections.abc import AsyncIterator
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from urllib.parse import quote
 
 from redis import AuthenticationError, Redis, RedisError
 
 from selfwright_bot.errors import CannotStart
-from selfwright_bot.services.child import kept_running
+from selfwright_bot.services.child import inherited_environment, kept_running
 from selfwright_bot.services.home import holding
 from selfwright_bot.services.programs import redis_server
 from selfwright_bot.settings import Settings, variable
@@ -28,7 +28,11 @@ async def running_services(settings: Settings) -> AsyncIterator[str]:
             await _check_outside_redis(url)
             yield url
         else:
-            async with private_redis(settings.folders) as url, _workers(settings, url):
+            log_file = settings.folders.home / "logs" / "workers.log"
+            async with (
+                private_redis(settings.folders) as url,
+                kept_running(*worker_process(settings, url), log_file),
+            ):
                 yield url
 
 
@@ -57,13 +61,12 @@ async def private_redis(folders: Folders) -> AsyncIterator[str]:
         yield url
 
 
-def _workers(settings: Settings, redis_url: str) -> AbstractAsyncContextManager[None]:
+def worker_process(settings: Settings, redis_url: str) -> tuple[list[str], dict[str, str]]:
+    """The workers' command, and their whole environment."""
     values = settings.model_dump(include=set(WorkerSettings.model_fields), exclude_none=True)
-    return kept_running(
-        [sys.executable, "-P", "-m", "selfwright_workers"],
-        {variable(field): str(value) for field, value in values.items()} | {"REDIS_URL": redis_url},
-        settings.folders.home / "logs" / "workers.log",
-    )
+    own = {variable(field): str(value) for field, value in values.items()}
+    environment = inherited_environment() | own | {"REDIS_URL": redis_url}
+    return [sys.executable, "-P", "-m", "selfwright_workers"], environment
 
 
 async def _check_outside_redis(url: str) -> None:

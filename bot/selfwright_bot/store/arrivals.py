@@ -13,7 +13,8 @@ MESSAGE = TypeAdapter(Message)
 class Arrivals(Tables):
     def add(self, message: Message) -> None:
         self._db.run(
-            "INSERT OR IGNORE INTO arrivals (platform, chat, id, at, message) VALUES (?, ?, ?, ?, ?)",
+            "INSERT OR IGNORE INTO arrivals (platform, chat, id, at, message)"
+            " VALUES (?, ?, ?, ?, ?)",
             message.place.platform,
             message.place.chat,
             message.id,
@@ -39,7 +40,9 @@ class Arrivals(Tables):
         )
 
     def waiting_chats(self) -> list[Place]:
-        rows = self._db.rows("SELECT DISTINCT platform, chat FROM arrivals WHERE message IS NOT NULL")
+        rows = self._db.rows(
+            "SELECT DISTINCT platform, chat FROM arrivals WHERE message IS NOT NULL"
+        )
         return [Place(*row) for row in rows]
 
     def prune(self, before: float) -> None:

@@ -24,7 +24,9 @@ class Changes(Tables):
         return Change.model_validate_json(body) if body else None
 
     def get(self, id: int) -> Change:
-        return Change.model_validate_json(self._db.value("SELECT body FROM changes WHERE id = ?", id))
+        return Change.model_validate_json(
+            self._db.value("SELECT body FROM changes WHERE id = ?", id)
+        )
 
     def having(self, states: Collection[State], agent: str | None = None) -> list[Change]:
         """Oldest first."""

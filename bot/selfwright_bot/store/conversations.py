@@ -15,6 +15,7 @@ class Conversation:
     agent: str
     place: Place
     private: bool
+    fresh: bool  # The model has not been asked in it yet.
     cause: Message | None  # While a turn is open: the person's message that led to it.
 
 
@@ -33,6 +34,7 @@ def _conversation(row: sqlite3.Row) -> Conversation:
         row["agent"],
         Place(row["platform"], row["chat"], row["thread"]),
         bool(row["private"]),
+        not row["prompt"],
         MESSAGE.validate_json(row["cause"]) if row["cause"] else None,
     )
 

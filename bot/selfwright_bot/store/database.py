@@ -10,24 +10,29 @@ from selfwright_bot.errors import CannotStart
 
 
 class Database:
-    def __init__(self, path: Path, migrations: Sequence[str]) -> None:
+    def __init__(self, path: Path, migrations: Sequence[str], *, read_only: bool = False) -> None:
         try:
             self._connection = sqlite3.connect(path, isolation_level=None)
             self._connection.row_factory = sqlite3.Row
             self._connection.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON"
             )
-            self._migrate(path, migrations)
+            self.run(f"PRAGMA query_only = {read_only}")
+            self._migrate(path, migrations, read_only)
         except sqlite3.DatabaseError as error:
             raise CannotStart(
                 f"Cannot open {path}: {error}. Check its permissions and the free space, "
                 "or put back a copy of it."
             ) from error
 
-    def _migrate(self, path: Path, migrations: Sequence[str]) -> None:
+    def _migrate(self, path: Path, migrations: Sequence[str], read_only: bool) -> None:
         version = self.value("PRAGMA user_version")
         if version > len(migrations):
             raise CannotStart(f"{path} was written by a newer Selfwright. Upgrade this one.")
+        if version < len(migrations) and read_only:
+            raise CannotStart(
+                f"{path} is from an older Selfwright. Start the bot once to update it."
+            )
         for number, script in enumerate(migrations[version:], start=version + 1):
             self._connection.executescript(
                 f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT"

@@ -50,10 +50,13 @@ class People(Tables):
         return [_knock(row) for row in self._db.rows("SELECT * FROM knocks WHERE outcome = ''")]
 
     def knocked(self, person: str, since: float) -> bool:
-        return bool(self._db.value("SELECT 1 FROM knocks WHERE person = ? AND at > ?", person, since))
+        return bool(
+            self._db.value("SELECT 1 FROM knocks WHERE person = ? AND at > ?", person, since)
+        )
 
     def count_knocks(self, since: float) -> int:
         return int(self._db.value("SELECT count(*) FROM knocks WHERE at > ?", since))
 
-    def close_knock(self, id: int, outcome: str) -> None:
-        self._db.run("UPDATE knocks SET outcome = ? WHERE id = ?", outcome, id)
+    def close_knock(self, id: int, outcome: str) -> Knock:
+        sql = "UPDATE knocks SET outcome = ? WHERE id = ? RETURNING *"
+        return _knock(self._db.rows(sql, outcome, id)[0])

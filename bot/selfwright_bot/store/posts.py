@@ -46,7 +46,9 @@ class Posts(Tables):
         )
 
     def remove(self, key: str) -> None:
-        self._db.run("UPDATE posts SET body = NULL, draft = 0, version = version + 1 WHERE key = ?", key)
+        self._db.run(
+            "UPDATE posts SET body = NULL, draft = 0, version = version + 1 WHERE key = ?", key
+        )
 
     def places(self, key: str) -> list[Place]:
         sql = "SELECT platform, chat, thread FROM posts WHERE key = ?"
@@ -84,6 +86,8 @@ class Posts(Tables):
     def mark_delivered(self, due: Due) -> None:
         sql = "UPDATE posts SET delivered = ?, touched = ? WHERE id = ?"
         self._db.run(sql, due.version, time.time(), due.id)
+        sql = "DELETE FROM posts WHERE id = ? AND body IS NULL AND version = delivered"
+        self._db.run(sql, due.id)
 
     def open_cards(self, place: Place) -> list[Card]:
         bodies = self._db.values(

@@ -18,8 +18,8 @@ FILE_NAME = "selfwright.db"
 
 
 class Store:
-    def __init__(self, home: Path) -> None:
-        self._db = db = Database(home / FILE_NAME, MIGRATIONS)
+    def __init__(self, home: Path, *, read_only: bool = False) -> None:
+        self._db = db = Database(home / FILE_NAME, MIGRATIONS, read_only=read_only)
         self.transaction = db.transaction
         self.close = db.close
         self.agents = Agents(db)
@@ -41,7 +41,19 @@ class Store:
     def move_chat(self, old: Place, new: Place) -> None:
         """From now on, what was meant for the old chat is meant for the new one."""
         with self.transaction():
-            self._db.run("REPLACE INTO moved_chats VALUES (?, ?, ?)", old.platform, old.chat, new.chat)
+            self._db.run(
+                "REPLACE INTO moved_chats VALUES (?, ?, ?)", old.platform, old.chat, new.chat
+            )
+            ids = [f"{place.platform}:{place.chat}" for place in (new, old)]
+            self._db.run("UPDATE OR REPLACE roles SET id = ? WHERE id = ?", *ids)
+            # Message ids start over there, so open cards are posted anew and nothing is edited.
+            self._db.run(
+                "UPDATE posts SET shown = '[]',"
+                " version = version + (json_extract(body, '$.open') IS 1)"
+                " WHERE platform = ? AND chat = ?",
+                old.platform,
+                old.chat,
+            )
             for table in ("conversations", "posts"):
                 self._db.run(
                     f"UPDATE OR REPLACE {table} SET chat = ? WHERE platform = ? AND chat = ?",

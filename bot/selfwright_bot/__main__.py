@@ -1,0 +1,3 @@
+from selfwright_bot.cli import main
+
+main(prog_name="selfwright")

@@ -1,0 +1,205 @@
+"""A container, and the door to it. An agent has one, and so has each trial."""
+
+import asyncio
+import json
+import os
+import shutil
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from selfwright_bot.agents.frames import LARGEST_FRAME, VERSION, Hello
+from selfwright_bot.agents.link import Link
+from selfwright_bot.agents.proxy import REMOTES, Access, Proxy, Remote
+from selfwright_bot.errors import Refused
+from selfwright_bot.jobs import Jobs
+from selfwright_bot.model.protocol import Json
+from selfwright_bot.store.agents import Numbered
+from selfwright_bot.vault import Vault
+from selfwright_workers.folders import Folders, agent_owner
+from selfwright_workers.jobs import JobFailed, SandboxKind, Start, Stop, Survey
+from selfwright_workers.revision import Server
+
+_BOOT_SECONDS = 45
+_SERVER_SECONDS = 90
+_HELLO_SECONDS = 10
+_MOST_CONNECTIONS = 256
+
+Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+
+
+class Unhealthy(JobFailed):
+    """A container, or a server that it needs, did not come up."""
+
+
+@dataclass(frozen=True)
+class Site:
+    """What all boxes share."""
+
+    folders: Folders
+    jobs: Jobs
+    sandbox: SandboxKind
+    proxy: Proxy
+    vault: Vault
+
+
+class Box:
+    def __init__(self, site: Site, name: str, on_lost: Callable[[], None] = lambda: None) -> None:
+        self.link: Link | None = None  # Only while the container is healthy.
+        self._unstartable: dict[
+            str, str
+        ] = {}  # Servers that lack a secret, and the sentence on it.
+        self._site = site
+        self._name = name
+        self._on_lost = on_lost
+        self._boot: str | None = None
+        self._servers: list[Json] = []
+        self._access = Access()
+        self._newest: Link | None = None
+        self._up = asyncio.Event()
+        self._listeners: list[asyncio.Server] = []
+        self._connections: set[asyncio.StreamWriter] = set()
+
+    async def open(self) -> None:
+        folder = self._site.folders.link(self._name)
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o755)  # The runtime folder around it is private.
+        await self._listen("link.sock", self._greet, LARGEST_FRAME)
+        await self._listen("proxy.sock", self._relay, 2**16)
+
+    async def close(self) -> None:
+        for listener in self._listeners:
+            listener.close()
+        self._hang_up()
+        shutil.rmtree(self._site.folders.link(self._name), ignore_errors=True)
+
+    def expect(
+        self, boot: str, servers: Collection[Server], hosts: Collection[str], *, approved: bool
+    ) -> None:
+        """From now on, admit only the container that was started as `boot`."""
+        self._hang_up()
+        self._boot, self._newest = boot, None
+        self._servers, self._unstartable = [], {}
+        remotes, fill = {}, self._site.vault.fill
+        for server in servers:
+            try:
+                if server.url:
+                    headers = {name: fill(value) for name, value in server.headers.items()}
+                    remotes[server.name] = Remote(fill(server.url), headers, approved)
+                    how: Json = {"url": f"http://{server.name}{REMOTES}/"}
+                else:
+                    env = {name: fill(value) for name, value in server.env.items()}
+                    how = {"argv": [fill(word) for word in server.launch], "env": env}
+                self._servers.append({"name": server.name, **how})
+            except Refused as missing:
+                self._unstartable[server.name] = str(missing)
+        self._access = Access(frozenset(hosts), remotes)
+
+    async def start(self, revision: Numbered, *, workspace: bool) -> Link:
+        assert self._boot and revision.image
+        job = Start(
+            sandbox=self._site.sandbox,
+            name=self._name,
+            boot=self._boot,
+            revision=revision.content,
+            image=revision.image,
+            workspace=workspace,
+        )
+        await self._site.jobs.run(job)
+        return await self.connected(_BOOT_SECONDS)
+
+    async def stop(self) -> None:
+        self._hang_up()
+        await self._site.jobs.run(Stop(sandbox=self._site.sandbox, name=self._name))
+
+    async def connected(self, seconds: int) -> Link:
+        """The link ends the wait at once. The surveys are only to learn of a death."""
+        for _ in range(seconds):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await self._up.wait()
+            if self.link:
+                return self.link
+            survey = await self._site.jobs.run(Survey(sandbox=self._site.sandbox))
+            ours = [c for c in survey.containers if (c.name, c.boot) == (self._name, self._boot)]
+            if not ours:
+                raise Unhealthy("The container is gone.")
+            if not ours[0].running:
+                raise Unhealthy("The container ended.", self._site.vault.hide(ours[0].last_words))
+        why = self._newest.ended if self._newest else None
+        raise Unhealthy("The container does not answer.", why or "")
+
+    async def require(self, link: Link, names: Collection[str]) -> dict[str, list[str]]:
+        """The tools of these servers, each of which must connect."""
+        states = {}
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SERVER_SECONDS):
+                states = {state.name: state for state in await link.started(names)}
+        for name in names:
+            state = states.get(name)
+            if not state or state.status != "connected":
+                why = self._unstartable.get(name) or (state and state.error) or link.ended
+                raise Unhealthy(f"The server {name} did not start.", why or "")
+        return {name: states[name].tools for name in names}
+
+    def server_health(self) -> dict[str, str]:
+        """For each server: "connected", "starting", or "failed" and why."""
+        states = self.link.state.servers if self.link else []
+        health = {
+            s.name: f"failed: {s.error}" if s.status == "failed" else s.status for s in states
+        }
+        return health | {name: f"failed: {why}" for name, why in self._unstartable.items()}
+
+    def _hang_up(self) -> None:
+        self._boot, self.link = None, None
+        self._up.clear()
+        if self._newest:
+            self._newest.end("It was stopped.")
+        for writer in self._connections:
+            writer.transport.abort()
+
+    async def _listen(self, name: str, handler: Handler, limit: int) -> None:
+        async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            self._connections.add(writer)
+            try:
+                if len(self._connections) <= _MOST_CONNECTIONS:
+                    with suppress(asyncio.CancelledError):  # asyncio would log it as an error.
+                        await handler(reader, writer)
+            finally:
+                self._connections.discard(writer)
+                writer.close()
+
+        path = self._site.folders.link(self._name) / name
+        self._listeners.append(await asyncio.start_unix_server(accept, path, limit=limit))
+        path.chmod(0o600)
+        os.chown(path, *agent_owner())
+
+    async def _relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if self._boot:
+            await self._site.proxy.handle(reader, writer, self._access)
+
+    async def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            async with asyncio.timeout(_HELLO_SECONDS):
+                hello = Hello.model_validate_json(await reader.readline())
+        except (OSError, ValueError):
+            return
+        if hello.version != VERSION or hello.boot != self._boot:
+            reason = f"The bot expects another container, with version {VERSION} of the link."
+            writer.write(json.dumps({"type": "refused", "reason": reason}).encode() + b"\n")
+            return
+        if self._newest and not self._newest.ended:
+            return  # The runner has the link, so this is something else in its container.
+
+        link = self._newest = Link(reader, writer, self._site.vault.hide)
+
+        def ready() -> None:
+            if not link.ended:
+                self.link = link
+                self._up.set()
+
+        await link.serve(self._servers, ready)
+        if self.link is link:
+            self.link = None
+            self._up.clear()
+            self._on_lost()

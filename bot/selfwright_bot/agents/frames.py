@@ -1,0 +1,69 @@
+"""What a runner may say on the link (docs/link.md). It is checked, as it goes on to the model."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
+
+from selfwright_bot.model.protocol import Json
+
+VERSION = 1
+LARGEST_FRAME = 16 * 2**20
+
+
+def _plain_object(schema: Json) -> Json:
+    if schema.get("type") != "object" or schema.keys() & {"oneOf", "anyOf", "allOf"}:
+        raise ValueError("a tool's schema must be a plain object")
+    return schema
+
+
+class Hello(BaseModel):
+    type: Literal["hello"]
+    version: int
+    boot: str
+
+
+class Tool(BaseModel):
+    name: Annotated[str, StringConstraints(pattern=r"^[a-zA-Z0-9_-]{1,128}$")]
+    description: str = ""
+    input_schema: Annotated[Json, AfterValidator(_plain_object)]
+
+
+class ServerState(BaseModel):
+    name: str
+    status: Literal["starting", "connected", "failed"]
+    error: str | None = None
+    tools: list[str] = []
+
+
+class RunnerState(BaseModel):
+    tools: list[Tool]
+    servers: list[ServerState] = []
+
+
+class Text(BaseModel):
+    type: Literal["text"] = "text"
+    text: str
+
+
+class ImageSource(BaseModel):
+    type: Literal["base64"]
+    media_type: Literal["image/jpeg", "image/png", "image/gif", "image/webp"]
+    data: str
+
+
+class Image(BaseModel):
+    type: Literal["image"]
+    source: ImageSource
+
+
+class Result(BaseModel):
+    content: list[Annotated[Text | Image, Field(discriminator="type")]] = Field(max_length=1000)
+    is_error: bool = False
+
+    @classmethod
+    def of(cls, text: str, *, is_error: bool = False) -> "Result":
+        return cls(content=[Text(text=text)], is_error=is_error)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(block.text for block in self.content if isinstance(block, Text))

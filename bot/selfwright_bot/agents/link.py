@@ -1,0 +1,115 @@
+"""One connection to a runner, from its welcome to its end."""
+
+import asyncio
+import itertools
+import json
+from collections.abc import Callable, Collection
+
+from pydantic import ValidationError
+
+from selfwright_bot.agents.frames import Result, RunnerState, ServerState, Text
+from selfwright_bot.model.protocol import Json
+
+INTERRUPTED = "Interrupted, outcome unknown. Check what happened before you run it again."
+_PING_SECONDS = 5
+_MOST_MISSED_PINGS = 5
+
+
+class Link:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, hide: Callable[[str], str]
+    ) -> None:
+        self.state = RunnerState(tools=[])
+        self.ended: str | None = None  # Why, once it has.
+        self._reader = reader
+        self._writer = writer
+        self._hide = hide
+        self._ids = itertools.count(1)
+        self._calls: dict[str, asyncio.Future[Result]] = {}
+        self._missed_pings = 0
+        self._news = asyncio.Event()
+
+    async def serve(self, servers: list[Json], on_ready: Callable[[], None]) -> None:
+        self._send(type="welcome", servers=servers)
+        watchdog = asyncio.create_task(self._watch())
+        try:
+            while line := await self._reader.readline():
+                if self._take(json.loads(line)) == "state":
+                    on_ready()
+                await asyncio.sleep(0)  # A runner that floods the link must not starve the rest.
+        except ValidationError as error:
+            first = error.errors()[0]
+            self.end(f"It sent a bad {'.'.join(map(str, first['loc']))}: {first['msg']}.")
+        except (ValueError, KeyError, TypeError, RecursionError):
+            self.end("It sent something that is not a message of the link.")
+        except OSError:
+            pass
+        finally:
+            watchdog.cancel()
+            self.end("It closed the link.")
+
+    def end(self, reason: str) -> None:
+        self.ended = self.ended or reason
+        self._writer.transport.abort()
+        for call in self._calls.values():
+            if not call.done():
+                call.set_result(Result.of(INTERRUPTED, is_error=True))
+        self._news.set()
+
+    async def call(self, tool: str, input: Json, conversation: str) -> Result:
+        if self.ended:
+            return Result.of("Not run: the container was restarting. Try again.", is_error=True)
+        id = str(next(self._ids))
+        result = self._calls[id] = asyncio.Future[Result]()
+        self._send(type="call", id=id, tool=tool, input=input, conversation=conversation)
+        try:
+            return await result
+        except asyncio.CancelledError:
+            self._send(type="cancel", id=id)
+            raise
+        finally:
+            del self._calls[id]
+
+    async def drain(self, seconds: float) -> None:
+        if self._calls:
+            await asyncio.wait(self._calls.values(), timeout=seconds)
+
+    async def started(self, names: Collection[str]) -> list[ServerState]:
+        """Wait until each of these servers has connected or failed."""
+        while True:
+            servers = [server for server in self.state.servers if server.name in names]
+            if self.ended or all(server.status != "starting" for server in servers):
+                return servers
+            self._news.clear()
+            await self._news.wait()
+
+    def _take(self, frame: Json) -> object:
+        match frame["type"]:
+            case "pong":
+                self._missed_pings = 0
+            case "state":
+                self.state = RunnerState.model_validate(frame)
+                for tool in self.state.tools:
+                    tool.description = self._hide(tool.description)
+                for server in self.state.servers:
+                    server.error = self._hide(server.error or "")[:500]
+                self._news.set()
+            case "result" if (call := self._calls.get(frame["id"])) and not call.done():
+                result = Result.model_validate(frame)
+                for block in result.content:
+                    if isinstance(block, Text):
+                        block.text = self._hide(block.text)
+                call.set_result(result)
+        return frame["type"]
+
+    async def _watch(self) -> None:
+        # Counted in pings and not by the clock, so that a bot that was paused blames no runner.
+        while self._missed_pings < _MOST_MISSED_PINGS:
+            self._missed_pings += 1
+            self._send(type="ping")
+            await asyncio.sleep(_PING_SECONDS)
+        self.end("It stopped answering.")
+
+    def _send(self, **frame: object) -> None:
+        if not self.ended:
+            self._writer.write(json.dumps(frame).encode() + b"\n")

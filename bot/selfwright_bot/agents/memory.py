@@ -1,0 +1,79 @@
+"""Each agent's memory: its workspace on the host, the prompt made from it, and its history."""
+
+import difflib
+from collections.abc import Collection
+
+from selfwright_bot.changes.edits import describe_installed
+from selfwright_bot.errors import Refused
+from selfwright_bot.store.store import Store
+from selfwright_memory import document
+from selfwright_memory.folder import FileRefused, Folder
+from selfwright_memory.workspace import INSTRUCTIONS, Workspace
+from selfwright_workers.folders import Folders, agent_owner
+from selfwright_workers.revision import Revision
+
+_LONGEST_DIFF = 3000
+
+
+class Memory:
+    def __init__(self, folders: Folders, store: Store) -> None:
+        self._folders = folders
+        self._store = store
+        self._workspaces: dict[str, Workspace] = {}
+        self._recorded: dict[str, dict[str, str]] = {}
+
+    def workspace(self, agent: str) -> Workspace:
+        if agent not in self._workspaces:
+            folder = Folder(self._folders.workspace(agent), agent_owner())
+            self._workspaces[agent] = Workspace(folder)
+        return self._workspaces[agent]
+
+    def prepare(self, agent: str, revision: Revision) -> None:
+        workspace = self.workspace(agent)
+        workspace.prepare()
+        workspace.publish(document.compose(workspace.notes(), describe_installed(revision)))
+
+    def prompt(self, agent: str, failed_servers: Collection[str]) -> tuple[str, str]:
+        """The system prompt as of now, and a sentence on any instructions that did not fit."""
+        notes = self.workspace(agent).notes()
+        installed = describe_installed(self._store.agents.live(agent).content)
+        installed += [f"{name} is down, so you lack its tools" for name in sorted(failed_servers)]
+        return document.compose(notes, installed), document.overflow(notes)
+
+    def record(self, agent: str, author: str) -> str:
+        """Add what has changed to the history. Returns the diff of the instructions, if any."""
+        if agent not in self._recorded:
+            self._recorded[agent] = self._store.memories.latest(agent)
+        before, now = self._recorded[agent], self.workspace(agent).notes()
+        if not before.get(INSTRUCTIONS) and not now.get(INSTRUCTIONS):
+            now = {
+                path: text for path, text in now.items() if path != INSTRUCTIONS or path in before
+            }
+        if now == before:
+            return ""
+        with self._store.transaction():
+            for path in sorted(before.keys() | now.keys()):
+                if before.get(path) != now.get(path):
+                    self._store.memories.record(agent, path, now.get(path), author)
+        self._recorded[agent] = now
+        return diff(before.get(INSTRUCTIONS), now.get(INSTRUCTIONS))
+
+    def put_back(self, agent: str, path: str, content: str | None, author: str) -> None:
+        folder = self.workspace(agent).folder
+        try:
+            if content is not None:
+                folder.write(path, content.encode())
+            elif folder.exists(path):
+                folder.delete(path)
+        except FileRefused as refusal:
+            raise Refused(f"Nothing was restored. {refusal}") from None
+        self.record(agent, author)
+
+
+def diff(before: str | None, after: str | None) -> str:
+    """The changed lines alone, for a chat."""
+    old, new = (before or "").splitlines(), (after or "").splitlines()
+    lines = list(difflib.unified_diff(old, new, n=0, lineterm=""))[2:]
+    text = "\n".join(f"{line[0]} {line[1:]}" for line in lines if not line.startswith("@@"))
+    rest = text[_LONGEST_DIFF:]
+    return text[:_LONGEST_DIFF] + (f"\n… and {len(rest):,} more characters" if rest else "")

@@ -1,0 +1,217 @@
+"""Keeps each agent's container as the store says: its live revision, awake while it is needed."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from dataclasses import dataclass, field
+
+from selfwright_bot.agents.box import Box, Site, Unhealthy
+from selfwright_bot.agents.link import Link
+from selfwright_bot.agents.memory import Memory
+from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.store.agents import Numbered
+from selfwright_bot.store.store import Store
+from selfwright_bot.tasks import Tasks
+from selfwright_workers.jobs import Build, ImageMissing, JobFailed, Stop, Survey
+
+log = logging.getLogger(__name__)
+
+Progress = Callable[[str], None]
+
+MOST_CRASHES = 3
+_CRASH_WINDOW_SECONDS = 600
+_RECONNECT_SECONDS = 3
+_DRAIN_SECONDS = 30
+_RETRY_SECONDS = 10
+
+
+@dataclass
+class Running:
+    """What we know of an agent beyond the store."""
+
+    box: Box
+    gate: asyncio.Lock = field(default_factory=asyncio.Lock)  # Held while its container changes.
+    turns: int = 0
+    last_used: float = field(default_factory=time.monotonic)
+    crashes: list[float] = field(default_factory=list)
+    failure: JobFailed | None = None  # Why it is down.
+    retry_at: float = 0
+    watchers: list[Progress] = field(default_factory=list)
+
+
+class Supervisor:
+    def __init__(
+        self,
+        site: Site,
+        store: Store,
+        memory: Memory,
+        outbox: Outbox,
+        tasks: Tasks,
+        idle_seconds: float,
+    ) -> None:
+        self.on_crash_loop: Callable[[str, JobFailed], None] = lambda agent, cause: None
+        self.agents: dict[str, Running] = {}
+        self._site = site
+        self._store = store
+        self._memory = memory
+        self._outbox = outbox
+        self._tasks = tasks
+        self._idle_seconds = idle_seconds
+
+    async def open(self) -> None:
+        """Adopt the containers that are as they should be, and remove the others."""
+        survey = await self._site.jobs.run(Survey(sandbox=self._site.sandbox))
+        found = {container.name: container for container in survey.containers}
+        for agent in self._store.agents.all():
+            box = Box(self._site, agent.id, self._recovery(agent.id))
+            self.agents[agent.id] = Running(box)
+            left = found.get(agent.id)
+            live = agent.boot and agent.boot.startswith(f"{agent.revision}.")
+            if live and left and left.running and left.boot == agent.boot:
+                content = self._store.agents.live(agent.id).content
+                box.expect(left.boot, content.servers, content.hosts, approved=True)
+                del found[agent.id]
+            else:
+                self._store.agents.mark_stopped(agent.id)
+            await box.open()
+        for name in found:
+            await self._site.jobs.run(Stop(sandbox=self._site.sandbox, name=name))
+
+    async def close(self) -> None:
+        for agent, running in self.agents.items():
+            with suppress(JobFailed):
+                await self._stop(agent)
+            await running.box.close()
+
+    def check(self) -> None:
+        for agent in self._store.agents.all():
+            if agent.boot and (self._is_idle(agent.id) or not self.agents[agent.id].box.link):
+                self._recovery(agent.id)()
+
+    @contextmanager
+    def needed(self, agent: str, progress: Progress) -> Iterator[None]:
+        """Keep the agent awake meanwhile. `progress` hears of a build that it has to wait for."""
+        running = self.agents[agent]
+        running.turns += 1
+        running.watchers.append(progress)
+        try:
+            yield
+        finally:
+            running.turns -= 1
+            running.watchers.remove(progress)
+            running.last_used = time.monotonic()
+
+    async def link(self, agent: str) -> Link:
+        """Wake the agent if need be, or wait out its switch. Raises `JobFailed` if it is down."""
+        running = self.agents[agent]
+        async with running.gate:
+            try:
+                link = running.box.link or await self._bring_up(agent)
+            except JobFailed as failure:
+                running.failure, running.retry_at = failure, time.monotonic() + _RETRY_SECONDS
+                raise
+            running.failure = None
+            return link
+
+    async def built(self, agent: str) -> Numbered:
+        """The live revision, which has no image until it is first needed."""
+        async with self.agents[agent].gate:
+            live = self._store.agents.live(agent)
+            return live if live.image else await self._build(agent, live)
+
+    @asynccontextmanager
+    async def switch(
+        self, agent: str, candidate: Numbered, new_servers: Collection[str]
+    ) -> AsyncIterator[None]:
+        """Start the candidate in the agent's place. If it is healthy, the body makes it live."""
+        running = self.agents[agent]
+        async with running.gate:
+            if running.box.link:
+                await running.box.link.drain(_DRAIN_SECONDS)
+            try:
+                await running.box.require(await self._start(agent, candidate), new_servers)
+                yield
+            except Exception:
+                with suppress(JobFailed):
+                    await self._stop(agent)
+                    await self._bring_up(agent)
+                raise
+            running.crashes.clear()
+            running.failure, running.retry_at = None, 0
+
+    async def _bring_up(self, agent: str) -> Link:
+        running = self.agents[agent]
+        while True:
+            try:
+                if self._store.agents.get(agent).boot:
+                    return await running.box.connected(_RECONNECT_SECONDS)
+                return await self._start_live(agent)
+            except Unhealthy as crash:
+                log.warning("The agent %s crashed: %s", agent, crash)
+                await self._stop(agent)
+                now = time.monotonic()
+                running.crashes = [at for at in running.crashes if now - at < _CRASH_WINDOW_SECONDS]
+                running.crashes.append(now)
+                if len(running.crashes) >= MOST_CRASHES:
+                    self.on_crash_loop(agent, crash)
+                    raise
+
+    async def _start_live(self, agent: str) -> Link:
+        live = self._store.agents.live(agent)
+        if live.image:
+            with suppress(ImageMissing):
+                return await self._start(agent, live)
+        return await self._start(agent, await self._build(agent, live))
+
+    async def _start(self, agent: str, revision: Numbered) -> Link:
+        running = self.agents[agent]
+        self._memory.prepare(agent, revision.content)
+        boot = self._store.agents.next_boot(agent, revision.id)
+        running.box.expect(boot, revision.content.servers, revision.content.hosts, approved=True)
+        running.last_used = time.monotonic()
+        try:
+            return await running.box.start(revision, workspace=True)
+        except BaseException:
+            self._store.agents.mark_stopped(agent)  # So that this counts as no further crash.
+            raise
+
+    async def _build(self, agent: str, live: Numbered) -> Numbered:
+        def progress(line: str) -> None:
+            for watcher in self.agents[agent].watchers:
+                watcher(line)
+
+        job = Build(sandbox=self._site.sandbox, revision=live.content, approved=True)
+        built = await self._site.jobs.run(job, progress)
+        if built.revision == live.content:
+            self._store.agents.set_image(live.id, built.image)
+        else:
+            # A registry no longer serves all that was approved. That must not pass in silence.
+            with self._store.transaction():
+                moved = self._store.agents.add_revision(built.revision, built.image)
+                self._store.agents.make_live(agent, moved.id)
+                if built.notes:
+                    self._outbox.tell_admins("\n".join([f"{agent} was rebuilt.", *built.notes]))
+        return self._store.agents.live(agent)
+
+    async def _stop(self, agent: str) -> None:
+        self._store.agents.mark_stopped(agent)
+        await self.agents[agent].box.stop()
+
+    def _is_idle(self, agent: str) -> bool:
+        running = self.agents[agent]
+        return not running.turns and time.monotonic() - running.last_used > self._idle_seconds
+
+    def _recovery(self, agent: str) -> Callable[[], None]:
+        async def recover() -> None:
+            async with self.agents[agent].gate:
+                if not self._store.agents.get(agent).boot:
+                    return None
+                if self._is_idle(agent):
+                    await self._stop(agent)
+                    return
+            with suppress(JobFailed):  # It shows in /status, and to whoever writes next.
+                await self.link(agent)
+
+        return lambda: self._tasks.ensure(("container", agent), recover)

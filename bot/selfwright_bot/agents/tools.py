@@ -1,0 +1,78 @@
+"""The bot's tools for chat and memory."""
+
+import asyncio
+import posixpath
+import shutil
+import time
+import uuid
+from pathlib import Path
+
+from selfwright_bot.agents.memory import Memory
+from selfwright_bot.agents.toolbox import Arguments, Caller, HostTool, Toolbox
+from selfwright_bot.chat.events import File
+from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.errors import Refused
+from selfwright_bot.model.protocol import Json
+from selfwright_bot.store.store import Store
+from selfwright_memory.folder import FileRefused
+from selfwright_memory.workspace import MOUNT
+
+LARGEST_FILE = 50_000_000  # Telegram's limit, the lowest.
+_KEPT_SECONDS = 7 * 24 * 3600
+
+
+class Outgoing(Arguments):
+    path: str
+    caption: str = ""
+
+
+class Query(Arguments):
+    words: str
+
+
+def add_agent_tools(
+    toolbox: Toolbox, store: Store, memory: Memory, outbox: Outbox, sent: Path
+) -> None:
+    async def send_file(caller: Caller, given: Outgoing) -> Json:
+        path = posixpath.normpath(posixpath.join(MOUNT, given.path))
+        if not path.startswith(f"{MOUNT}/"):
+            raise Refused(f"Only files in {MOUNT} can be sent. Copy it there first.")
+        folder = memory.workspace(caller.conversation.agent).folder
+        try:
+            data = await asyncio.to_thread(
+                folder.read, path.removeprefix(f"{MOUNT}/"), LARGEST_FILE
+            )
+        except FileRefused as refusal:
+            raise Refused(f"Not sent. {refusal}") from None
+        if not data:
+            raise Refused(f"Not sent: {path} is empty.")
+        # A copy, since the agent may change the file before the platform takes it.
+        copy = sent / uuid.uuid4().hex[:12] / posixpath.basename(path)
+        await asyncio.to_thread(_keep, copy, data)
+        post = File(copy.name, str(copy), given.caption)
+        outbox.put(f"file:{copy.parent.name}", caller.conversation.place, post)
+        return {"sent": copy.name, "bytes": len(data)}
+
+    async def search(caller: Caller, given: Query) -> Json:
+        return {
+            "memory": store.memories.search_memory(caller.conversation.agent, given.words),
+            "conversations": store.memories.search_chat(caller.conversation, given.words),
+        }
+
+    toolbox.add(
+        HostTool("send_file", "Send a file in /workspace to this chat.", Outgoing, send_file),
+        HostTool(
+            "search",
+            "Search your memory and past conversations, but for other people's direct messages.",
+            Query,
+            search,
+        ),
+    )
+
+
+def _keep(copy: Path, data: bytes) -> None:
+    for old in copy.parent.parent.glob("*"):
+        if time.time() - old.stat().st_mtime > _KEPT_SECONDS:
+            shutil.rmtree(old, ignore_errors=True)
+    copy.parent.mkdir(parents=True)
+    copy.write_bytes(data)

@@ -1,0 +1,151 @@
+"""One turn: ask the model, run its calls, and again, until it has answered.
+
+Each step is stored before it is acted on, and the transcript is all the state there is. So a turn
+that a crash cut short simply runs again, from where the transcript ends.
+"""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from typing import assert_never
+
+from selfwright_bot.agents.frames import Result
+from selfwright_bot.agents.intake import note_block
+from selfwright_bot.agents.link import INTERRUPTED
+from selfwright_bot.agents.memory import Memory
+from selfwright_bot.agents.supervisor import Supervisor
+from selfwright_bot.agents.toolbox import Caller, Toolbox, result_block
+from selfwright_bot.agents.voice import Voice
+from selfwright_bot.model.protocol import (
+    Json,
+    Model,
+    ModelError,
+    StaleThinking,
+    Step,
+    Stop,
+    Unacceptable,
+)
+from selfwright_bot.store.store import Store
+
+MOST_STEPS = 100
+_MOST_CUTS = 2
+_GO_ON = "You ran out of output, and any call in it was dropped. Go on, in smaller pieces."
+
+
+def close_open_calls(store: Store, conversation: int) -> None:
+    """A call that may have begun is never run again by itself."""
+    interrupted = Result.of(INTERRUPTED, is_error=True)
+    results = [result_block(id, interrupted) for id in store.transcripts.open_calls(conversation)]
+    store.transcripts.append(conversation, "user", results)
+
+
+@dataclass
+class Turn:
+    store: Store
+    model: Model
+    supervisor: Supervisor
+    toolbox: Toolbox
+    memory: Memory
+    voice: Voice
+    caller: Caller
+    _cuts: int = 0
+    _spoke: bool = False
+
+    def __post_init__(self) -> None:
+        self._id = self.caller.conversation.id
+        self._agent = self.caller.conversation.agent
+
+    async def run(self) -> None:
+        close_open_calls(self.store, self._id)
+        system = self._system_prompt()
+        for _ in range(MOST_STEPS):
+            try:
+                step = await self._ask(system)
+            except ModelError as error:
+                self.voice.finish("")
+                return self._end(str(error))
+            with self.store.transaction(durable=step.stop is Stop.TOOLS):
+                self._keep(step)
+                if not self._goes_on(step):
+                    return None
+            for call in step.content:
+                if call["type"] == "tool_use":
+                    await self._call(call)
+        return self._end(f"I stopped after {MOST_STEPS} steps. Tell me to go on, if I should.")
+
+    def _system_prompt(self) -> str:
+        """It holds for the whole turn. What the agent writes to memory holds from the next."""
+        health = self.supervisor.agents[self._agent].box.server_health()
+        down = [name for name, how in health.items() if how.startswith("failed")]
+        system, overflow = self.memory.prompt(self._agent, down)
+        if overflow:
+            self.voice.say_once(_digest(overflow), overflow)
+        return system
+
+    async def _ask(self, system: str) -> Step:
+        transcripts = self.store.transcripts
+        tools = self.toolbox.offered(self._agent, await self.supervisor.link(self._agent))
+        with self.store.transaction():
+            if self.store.conversations.set_prompt(
+                self._id, _digest(self.model.name, system, tools)
+            ):
+                transcripts.forget_thinking(self._id)
+        self.voice.begin(transcripts.position(self._id))
+        while True:
+            try:
+                messages = transcripts.messages(self._id)
+                return await self.model.step(system, tools, messages, self.voice.stream)
+            except StaleThinking:
+                if not transcripts.forget_thinking(self._id):
+                    raise
+            except Unacceptable:
+                # One image that the model can't take would otherwise fail every later turn too.
+                if not transcripts.forget_media(self._id):
+                    raise
+
+    def _keep(self, step: Step) -> None:
+        self.store.transcripts.append(self._id, "assistant", step.content)
+        text = "".join(block["text"] for block in step.content if block["type"] == "text")
+        self.voice.finish(text)
+        if text:
+            self._spoke = True
+            self.store.memories.index_chat(self._id, self._agent, text)
+
+    def _goes_on(self, step: Step) -> bool:
+        match step.stop:
+            case Stop.TOOLS | Stop.PAUSED:
+                return True
+            case Stop.CUT_OFF if self._cuts < _MOST_CUTS:
+                self._cuts += 1
+                self.store.transcripts.append(self._id, "user", [note_block(_GO_ON)])
+                return True
+            case Stop.CUT_OFF:
+                self._end("The answer was too long, and is cut off. Ask for a part at a time.")
+            case Stop.FULL:
+                self._end("This conversation is too long for the model. Start over with /new.")
+            case Stop.DECLINED:
+                self._end(
+                    "The model declined to answer. Put it another way, or start over with /new."
+                )
+            case Stop.DONE:
+                self._end("" if self._spoke else "The model finished without a word.")
+            case _:
+                assert_never(step.stop)
+        return False
+
+    async def _call(self, call: Json) -> None:
+        self.voice.calling(call)
+        result = await self.toolbox.run(call, self.caller, await self.supervisor.link(self._agent))
+        self.store.transcripts.append(self._id, "user", [result_block(call["id"], result)])
+        if diff := self.memory.record(self._agent, str(self.caller.cause.sender)):
+            self.voice.say(f"The standing instructions changed:\n{diff}")
+
+    def _end(self, notice: str) -> None:
+        with self.store.transaction():
+            self.store.conversations.close_turn(self._id)
+            if notice:
+                self.voice.say(notice)
+
+
+def _digest(*parts: object) -> str:
+    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]

@@ -1,0 +1,145 @@
+"""Runs conversations side by side, and each one's turns in order."""
+
+import asyncio
+import itertools
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from selfwright_bot.agents.intake import Intake
+from selfwright_bot.agents.memory import Memory
+from selfwright_bot.agents.supervisor import Supervisor
+from selfwright_bot.agents.toolbox import Caller, Toolbox
+from selfwright_bot.agents.turn import Turn, close_open_calls
+from selfwright_bot.agents.voice import Voice
+from selfwright_bot.chat.adapter import Adapter
+from selfwright_bot.chat.events import Message
+from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.model.protocol import Model
+from selfwright_bot.store.conversations import Conversation, Mail
+from selfwright_bot.store.store import Store
+from selfwright_bot.tasks import Tasks
+from selfwright_workers.jobs import JobFailed
+
+log = logging.getLogger(__name__)
+
+NO_KEY = (
+    "I have no model key yet. Put ANTHROPIC_API_KEY=... in a file .env, or in the environment, and "
+    "start me again. Commands work without one (/help), and `selfwright demo` gives a tour."
+)
+_ALBUM_SECONDS = 1.0
+
+
+@dataclass
+class Turns:
+    store: Store
+    model: Model | None
+    supervisor: Supervisor
+    toolbox: Toolbox
+    memory: Memory
+    outbox: Outbox
+    adapters: Mapping[str, Adapter[Any]]
+    tasks: Tasks
+
+    def post(self, conversation: int, cause: Message, note: str = "", wakes: bool = True) -> None:
+        """Hand the agent a person's message, or a note on what came of that message."""
+        if self.model is None and not note:
+            self.outbox.say(cause.place, NO_KEY)
+            return
+        self.store.conversations.add_mail(conversation, cause, note, wakes)
+        self._wake(self.store.conversations.get(conversation))
+
+    def stop(self, conversation: int) -> bool:
+        """End the turn. Mail that waits starts no other, but the next one reads it."""
+        was_busy = self._has_work(conversation)
+        self.tasks.cancel(("turns", conversation))
+        self.store.conversations.close_turn(conversation)
+        self.store.conversations.hush_mail(conversation)
+        return was_busy
+
+    def start_over(self, conversation: int) -> None:
+        self.stop(conversation)
+        self.store.conversations.drop_mail(conversation)
+        self.store.transcripts.clear(conversation)
+
+    def note_outside_edits(self, agent: str) -> None:
+        if not self.supervisor.agents[agent].turns:  # Or they may be that turn's.
+            self.memory.record(agent, "someone outside the chat")
+
+    def check(self) -> None:
+        for conversation in self.store.conversations.with_work():
+            if self.supervisor.agents[conversation.agent].retry_at <= time.monotonic():
+                self._wake(conversation)
+
+    def _wake(self, conversation: Conversation) -> None:
+        if (model := self.model) and conversation.place.platform in self.adapters:
+            self.tasks.ensure(("turns", conversation.id), lambda: self._run(conversation.id, model))
+
+    def _has_work(self, id: int) -> bool:
+        conversations = self.store.conversations
+        return bool(conversations.get(id).cause) or any(m.wakes for m in conversations.mail(id))
+
+    async def _run(self, id: int, model: Model) -> None:
+        while self._has_work(id):
+            conversation = self.store.conversations.get(id)
+            agent = conversation.agent
+            voice = Voice(self.outbox, self.adapters[conversation.place.platform], conversation)
+            try:
+                async with voice.at_work():
+                    self.note_outside_edits(agent)
+                    with self.supervisor.needed(agent, voice.building):
+                        await self.supervisor.link(agent)
+                        cause = conversation.cause or await self._open_turn(conversation, voice)
+                        voice.answering = cause.id
+                        caller = Caller(conversation, cause)
+                        parts = self.store, model, self.supervisor, self.toolbox, self.memory
+                        await Turn(*parts, voice, caller).run()
+            except JobFailed as failure:
+                waiting = self.store.conversations.mail(id)
+                voice.say_once(
+                    f"down:{self.store.transcripts.position(id)}:{len(waiting)}",
+                    f"The agent can't start. Your message is kept until it can. {failure}",
+                )
+                return
+            except Exception:
+                log.exception("A turn in conversation %s failed", id)
+                with self.store.transaction():
+                    self.store.conversations.close_turn(id)
+                    self.store.conversations.hush_mail(id)
+                    voice.say(
+                        "Something went wrong on my side. It is in the log. Please try again."
+                    )
+
+    async def _open_turn(self, conversation: Conversation, voice: Voice) -> Message:
+        id = conversation.id
+        taken = await self._next_mail(id)
+        adapter = self.adapters[conversation.place.platform]
+        intake = Intake(adapter, self.memory.workspace(conversation.agent), voice.say)
+        blocks = await intake.thread_before(taken[0].cause) if conversation.fresh else []
+        for mail in taken:
+            blocks += await intake.read(mail)
+        cause = [mail for mail in taken if mail.wakes][-1].cause
+        with self.store.transaction():
+            close_open_calls(self.store, id)
+            self.store.transcripts.append(id, "user", blocks)
+            self.store.conversations.open_turn(id, cause, taken)
+            for mail in taken:
+                if not mail.note:
+                    self.store.memories.index_chat(id, mail.cause.sender.name, mail.cause.text)
+        return cause
+
+    async def _next_mail(self, id: int) -> list[Mail]:
+        """A turn serves one person, so that what it asks for and spends is theirs."""
+        mail = self.store.conversations.mail(id)
+        while (
+            mail[-1].cause.more_coming
+            and 0 < (wait := mail[-1].at + _ALBUM_SECONDS - time.time()) <= _ALBUM_SECONDS
+        ):
+            await asyncio.sleep(wait)
+            mail = self.store.conversations.mail(id)
+        person = next(each.cause.sender.id for each in mail if each.wakes)
+        return list(
+            itertools.takewhile(lambda each: not each.wakes or each.cause.sender.id == person, mail)
+        )

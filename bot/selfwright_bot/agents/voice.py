@@ -1,0 +1,92 @@
+"""How a turn shows in its chat: the typing sign, the streamed reply, and what is being done."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from selfwright_bot.chat.adapter import Adapter, TryLater, Undeliverable
+from selfwright_bot.chat.events import Notice, Reply
+from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.model.protocol import Json
+from selfwright_bot.store.conversations import Conversation
+
+_DRAFT_SECONDS = 0.08
+_TYPING_DELAY_SECONDS = 0.3  # A quicker answer needs no sign.
+_TYPING_SECONDS = 4
+_LONGEST_ACTIVITY = 100
+
+
+class Voice:
+    def __init__(self, outbox: Outbox, adapter: Adapter[Any], conversation: Conversation) -> None:
+        self.answering = ""
+        self._outbox = outbox
+        self._adapter = adapter
+        self._conversation = conversation
+        self._place = conversation.place
+        self._activity = f"activity:{conversation.id}"
+        self._reply = ""
+        self._draft = ""
+        self._drafted_at = 0.0
+        self._flush: asyncio.TimerHandle | None = None
+
+    @asynccontextmanager
+    async def at_work(self) -> AsyncIterator[None]:
+        typing = asyncio.create_task(self._keep_typing())
+        try:
+            yield
+        finally:
+            typing.cancel()
+            if self._draft:
+                self.finish(f"{self._draft} …")
+            self._outbox.remove(self._activity)
+
+    def begin(self, position: int) -> None:
+        """A reply is keyed by its place in the transcript, so a step that is redone rewrites it."""
+        self._reply = f"reply:{self._conversation.id}:{position}"
+
+    def stream(self, text: str) -> None:
+        self._draft = text
+        if not self._flush:
+            wait = self._drafted_at + _DRAFT_SECONDS - time.monotonic()
+            self._flush = asyncio.get_running_loop().call_later(max(wait, 0.01), self._put_draft)
+
+    def finish(self, text: str) -> None:
+        if self._flush:
+            self._flush.cancel()
+        self._flush, self._draft = None, ""
+        if text.strip():
+            self._outbox.put(self._reply, self._place, Reply(text, answering=self.answering))
+            self.answering = ""
+        else:
+            self._outbox.remove(self._reply)
+
+    def calling(self, call: Json) -> None:
+        given = next((value for value in call["input"].values() if isinstance(value, str)), "")
+        line = " ".join(f"⚙ {call['name']}: {given}".split()).removesuffix(":")
+        if len(line) > _LONGEST_ACTIVITY:
+            line = line[: _LONGEST_ACTIVITY - 1] + "…"
+        self._outbox.put(self._activity, self._place, Notice(line, done=False))
+
+    def building(self, line: str) -> None:
+        text = f"Building the agent's environment first. This can take a few minutes.\n{line}"
+        self._outbox.put(self._activity, self._place, Notice(text, done=False))
+
+    def say(self, text: str) -> None:
+        self._outbox.say(self._place, text)
+
+    def say_once(self, subject: str, text: str) -> None:
+        self._outbox.say(self._place, text, once=f"once:{self._conversation.id}:{subject}")
+
+    def _put_draft(self) -> None:
+        self._flush, self._drafted_at = None, time.monotonic()
+        if self._draft.strip():
+            self._outbox.put(self._reply, self._place, Reply(self._draft, False, self.answering))
+
+    async def _keep_typing(self) -> None:
+        await asyncio.sleep(_TYPING_DELAY_SECONDS)
+        while True:
+            with suppress(TryLater, Undeliverable):
+                await self._adapter.typing(self._place)
+            await asyncio.sleep(_TYPING_SECONDS)

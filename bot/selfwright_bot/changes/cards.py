@@ -1,0 +1,133 @@
+"""A change in words: for the admins' card, the thread that asked, the agent, and /changes."""
+
+from datetime import UTC, datetime
+from typing import assert_never
+
+from selfwright_bot.changes.change import Change, State
+from selfwright_bot.changes.edits import describe, summarize
+from selfwright_bot.chat.events import Card
+
+_LONGEST_STATUS = 500
+
+
+def card(change: Change) -> Card:
+    cause = change.askers[0].cause
+    where = "a direct message" if cause.private else "a group chat"
+    if cause.place.platform != "terminal":
+        where += f" on {cause.place.platform.title()}"
+    else:
+        where = "the terminal"
+    return Card(
+        id=change.card,
+        title=f"{change.agent} wants {summarize(change.edits)}",
+        facts=(
+            ("Why", change.reason or "No reason was given."),
+            ("Asked by", f"{cause.sender}, in {where}"),
+            ("Change", str(change.id)),
+        ),
+        details="\n".join(_details(change)),
+        status=_shorten(status(change), _LONGEST_STATUS),
+        open=change.state is State.AWAITING,
+        link=cause.link,
+    )
+
+
+def _details(change: Change) -> list[str]:
+    found = change.findings
+    lines = [line for edit in change.edits for line in describe(edit)]
+    cost = [f"brings {_count(len(found.brings), 'more package')}"] if found.brings else []
+    cost += [f"adds {_size(found.added_bytes)}"] if found.added_bytes else []
+    lines += ["", "; ".join(["Tried: it builds and starts", *cost]) + "."]
+    if found.commands:
+        lines.append(f"New commands: {_one_line(', '.join(found.commands))}")
+    for server, tools in found.tools.items():
+        names = ", ".join(tool.removeprefix(f"mcp__{server}__") for tool in tools)
+        lines.append(f"Tools of {server}: {_one_line(names) or 'none'}")
+    lines += map(_one_line, found.notes)
+    if found.skipped:
+        lines += ["", "Not tried yet. After approval this runs, and is tried:"]
+        lines += [f"  {_one_line(each)}" for each in found.skipped]
+    return lines
+
+
+def status(change: Change) -> str:
+    approved = f"Approved by {_names(change)}. " if change.approvers and not change.reverses else ""
+    match change.state:
+        case State.ON_TRIAL:
+            return "On trial."
+        case State.AWAITING:
+            second = "Waiting for a second admin" if approved else "Waiting for an admin"
+            return f"{approved}{second} until {_when(change.expires_at)}."
+        case State.APPLYING:
+            return f"{approved}Applying…"
+        case State.LIVE:
+            return f"{approved}Live."
+        case State.REFUSED:
+            return f"It failed its trial, so no admin was asked. {change.outcome}"
+        case State.FAILED:
+            return f"{approved}It failed, and everything is as it was. {change.outcome}"
+        case State.EXPIRED:
+            return "Expired: no admin answered in time."
+        case State.REJECTED | State.WITHDRAWN | State.UNDONE | State.ROLLED_BACK:
+            return approved + change.outcome
+        case _:
+            assert_never(change.state)
+
+
+def name(change: Change) -> str:
+    undoing = f", taking back change {change.reverses.of}" if change.reverses else ""
+    return f"Change {change.id} ({summarize(change.edits)}{undoing})"
+
+
+def for_agent(change: Change) -> str:
+    """The outcome, and what to do about it."""
+    lines = [f"{name(change)}: {status(change)}"]
+    if change.state is State.LIVE:
+        lines += [describe(edit)[0] for edit in change.applied]
+        if change.reverses:
+            lines.append(f"{change.reason} Don't ask for it again unless someone wants you to.")
+        else:
+            lines.append("You were restarted with it. Check that it works, and carry on.")
+    elif change.state in (State.REFUSED, State.FAILED):
+        lines.append("Mend the request and ask again, or tell the user what stands in the way.")
+    else:
+        lines.append("Tell the user, and don't ask for it again unless they want you to.")
+    return "\n".join(lines)
+
+
+def history(changes: list[Change]) -> str:
+    def entry(change: Change) -> str:
+        if change.reverses:
+            who = f"takes back change {change.reverses.of}. {change.reason}"
+        else:
+            who = f"asked by {change.askers[0].cause.sender}"
+        head = f"{change.id}. {change.agent}, {_when(change.at)}, {who}"
+        lines = [describe(edit)[0] for edit in change.edits] + [_shorten(status(change), 200)]
+        return "\n".join([_shorten(head, 200), *(f"   {line}" for line in lines)])
+
+    return "\n".join(map(entry, changes)) or "No changes yet."
+
+
+def _names(change: Change) -> str:
+    return " and ".join(person.name for person in change.approvers)
+
+
+def _when(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def _count(number: int, thing: str) -> str:
+    return f"{number} {thing}" + ("" if number == 1 else "s")
+
+
+def _size(size: int) -> str:
+    return f"{size / 1e6:.1f} MB" if size >= 1e5 else f"{max(1, size // 1000)} kB"
+
+
+def _one_line(text: str) -> str:
+    return text.replace("\n", "\\n").replace("\r", "\\r")
+
+
+def _shorten(text: str, length: int) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= length else text[: length - 1] + "…"

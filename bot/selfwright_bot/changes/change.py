@@ -1,0 +1,78 @@
+"""A change, and the states that it passes through."""
+
+from enum import Enum
+
+from pydantic import BaseModel
+
+from selfwright_bot.changes.edits import Edit
+from selfwright_bot.chat.events import Message, Person
+from selfwright_workers.revision import Frozen, Package
+
+
+class State(Enum):
+    ON_TRIAL = "on trial"
+    AWAITING = "awaiting approval"
+    APPLYING = "applying"
+    LIVE = "live"
+    REFUSED = "refused"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    WITHDRAWN = "withdrawn"
+    FAILED = "failed"
+    ROLLED_BACK = "rolled back"
+    UNDONE = "undone"
+
+
+MOVING = (State.ON_TRIAL, State.APPLYING)
+OPEN = (State.AWAITING, *MOVING)
+
+
+class Asker(Frozen):
+    conversation: int
+    cause: Message
+    resumes: bool  # Whether the outcome starts a turn. It does not if a command asked.
+
+
+class Findings(Frozen):
+    """What a trial found."""
+
+    brings: tuple[Package, ...] = ()
+    added_bytes: int = 0
+    commands: tuple[str, ...] = ()
+    tools: dict[str, list[str]] = {}  # By server.
+    skipped: tuple[str, ...] = ()  # What may not run before approval, and so is tried after it.
+    notes: tuple[str, ...] = ()
+
+
+class Reversal(Frozen):
+    of: int
+    automatic: bool
+
+
+class Change(BaseModel):
+    id: int
+    agent: str
+    state: State
+    at: float
+    askers: list[Asker]
+    reason: str
+    asked: list[Edit]
+    reverses: Reversal | None = None
+
+    # From its trial. An approval is of exactly this.
+    edits: list[Edit]
+    findings: Findings = Findings()
+    base: int | None = None  # The revision that it was tried on top of.
+    candidate: int | None = None
+    card: str = ""
+    remind_at: float | None = None
+    expires_at: float = 0
+
+    approvers: list[Person] = []
+    outcome: str = ""  # Who ended it, or why it failed.
+
+    # Once live.
+    applied: list[Edit] = []
+    replaced: int | None = None  # The revision that ran before.
+    revision: int | None = None
+    live_at: float = 0

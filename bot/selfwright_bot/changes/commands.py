@@ -1,0 +1,42 @@
+"""/install, /changes and /undo."""
+
+from selfwright_bot.changes import cards
+from selfwright_bot.changes.change import Asker, State
+from selfwright_bot.changes.requests import Requests
+from selfwright_bot.chat.commands import Handler, Invocation, number
+from selfwright_bot.errors import Refused
+from selfwright_bot.store.store import Store
+from selfwright_workers.revision import Manager
+
+_LISTED = 15
+_MANAGERS: dict[str, Manager] = {"apt": "apt", "npm": "npm", "pip": "pip"}
+
+
+def change_commands(store: Store, requests: Requests) -> dict[str, Handler]:
+    def install(call: Invocation) -> str:
+        if len(call.words) < 2 or not (manager := _MANAGERS.get(call.words[0].lower())):
+            raise Refused("Write /install apt|npm|pip NAME..., such as /install apt jq.")
+        names = [word.rstrip(",") for word in call.words[1:] if word != ","]
+        upcoming = store.changes.next_id()
+        change = requests.install(
+            call.conversation.agent, _asker(call), {manager: names}, "Asked for with /install."
+        )
+        if change.id == upcoming:
+            return ""  # Its progress is the answer.
+        waits = "waits for an admin" if change.state is State.AWAITING else "is under way"
+        return f"{cards.name(change)} asks for that already, and {waits}."
+
+    def changes(call: Invocation) -> str:
+        return cards.history(store.changes.recent(_LISTED))
+
+    def undo(call: Invocation) -> str:
+        usage = "Write /undo for the last change, or /undo N. /changes lists the numbers."
+        id = number(" ".join(call.words), usage) if call.words else None
+        requests.undo(call.message.sender, call.conversation.agent, id, _asker(call))
+        return ""
+
+    return {"install": install, "changes": changes, "undo": undo}
+
+
+def _asker(call: Invocation) -> Asker:
+    return Asker(conversation=call.conversation.id, cause=call.message, resumes=False)

@@ -1,0 +1,74 @@
+"""The one place where a change is written. All who follow it are told in the same transaction."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from selfwright_bot.agents.turns import Turns
+from selfwright_bot.changes import cards
+from selfwright_bot.changes.change import MOVING, OPEN, Change, State
+from selfwright_bot.chat.events import Notice, Place
+from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.store.store import Store
+
+_TAKEN_BACK = (State.UNDONE, State.ROLLED_BACK)  # The change that did it has told everyone.
+
+
+class Ledger:
+    def __init__(self, store: Store, outbox: Outbox, turns: Turns) -> None:
+        self._store = store
+        self._outbox = outbox
+        self._turns = turns
+
+    def add(self, change: Change) -> None:
+        with self._store.transaction(durable=True):
+            self._store.changes.save(change)
+            self.progress(change.id, "")
+
+    @contextmanager
+    def editing(self, id: int) -> Iterator[Change]:
+        with self._store.transaction(durable=True):
+            change = self._store.changes.get(id)
+            was = change.state
+            yield change
+            self._store.changes.save(change)
+            if change.card:
+                self._outbox.show_card(cards.card(change))
+            if change.state is not was and change.state not in _TAKEN_BACK:
+                self._announce(change, was)
+
+    def progress(self, id: int, line: str) -> None:
+        change = self._store.changes.get(id)
+        if change.state in MOVING:
+            text = f"{cards.name(change)}: {cards.status(change)}\n{line}".strip()
+            for place in self._threads(change):
+                self._outbox.put(_key(change, change.state), place, Notice(text, done=False))
+
+    def tell_agent(self, change: Change, note: str) -> None:
+        for asker in change.askers:
+            wakes = asker.resumes and change.state is not State.WITHDRAWN
+            self._turns.post(asker.conversation, asker.cause, note, wakes)
+
+    def _announce(self, change: Change, was: State) -> None:
+        if change.state in MOVING:
+            self.progress(change.id, "")
+            return
+        key = _key(change, was)
+        text = "It passed its trial." if change.state is State.AWAITING else cards.status(change)
+        if change.state is State.AWAITING:
+            text += " The admins have been asked."
+        # Where the card is, it says the same. Only a failure's lines don't fit on it.
+        has_card = self._store.posts.places(change.card) if change.state is not State.FAILED else []
+        self._outbox.remove(key)
+        for place in self._threads(change):
+            if place not in has_card:
+                self._outbox.put(key, place, Notice(f"{cards.name(change)}: {text}"))
+        if change.state not in OPEN:
+            self.tell_agent(change, cards.for_agent(change))
+
+    def _threads(self, change: Change) -> list[Place]:
+        return [self._store.conversations.get(each.conversation).place for each in change.askers]
+
+
+def _key(change: Change, state: State) -> str:
+    """One message for the trial, and one for all that follows the decision."""
+    return f"change:{change.id}:{'trial' if state is State.ON_TRIAL else 'outcome'}"

@@ -1,0 +1,182 @@
+"""How a change comes onto the road, and how one is taken back."""
+
+import time
+from collections.abc import Mapping
+
+from selfwright_bot.changes import cards
+from selfwright_bot.changes.change import MOVING, OPEN, Asker, Change, Findings, Reversal, State
+from selfwright_bot.changes.edits import Conflict, Entry, apply, entries, new_servers, towards
+from selfwright_bot.changes.ledger import Ledger
+from selfwright_bot.changes.road import Road
+from selfwright_bot.chat.events import Person
+from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.errors import Refused
+from selfwright_bot.store.store import Store
+from selfwright_bot.vault import Vault, secrets_of
+from selfwright_workers.jobs import JobFailed
+from selfwright_workers.revision import Manager, Package
+
+MOST_PACKAGES = 20
+MOST_OPEN = 5
+_PROBATION_SECONDS = 24 * 3600
+
+
+class Requests:
+    def __init__(
+        self, store: Store, ledger: Ledger, road: Road, outbox: Outbox, vault: Vault
+    ) -> None:
+        self._store = store
+        self._ledger = ledger
+        self._road = road
+        self._outbox = outbox
+        self._vault = vault
+
+    def install(
+        self, agent: str, asker: Asker, names: Mapping[Manager, list[str]], reason: str
+    ) -> Change:
+        typed = [(manager, text) for manager, texts in names.items() for text in texts]
+        if not 1 <= len(typed) <= MOST_PACKAGES:
+            raise Refused(
+                f"Name from 1 to {MOST_PACKAGES} packages in a request, not {len(typed)}."
+            )
+        held = entries(self._store.agents.live(agent).content)
+        wanted: dict[str, Package] = {}
+        for manager, text in typed:
+            try:
+                package = Package.parse(manager, text)
+            except ValueError as error:
+                raise Refused(str(error)) from None
+            have = held.get(package.key)
+            if isinstance(have, Package) and have.name == package.name and not package.version:
+                package = have  # A pin moves only when another version is asked for.
+            if wanted.setdefault(package.key, package) != package:
+                raise Refused(f"{package.key} is named twice, in different ways. Name it once.")
+        return self.ask(agent, asker, wanted, reason)
+
+    def ask(
+        self, agent: str, asker: Asker, wanted: Mapping[str, Entry | None], reason: str
+    ) -> Change:
+        """`wanted` says what each entry should become. Asking twice makes one change."""
+        asked = towards(self._store.agents.live(agent).content, dict(sorted(wanted.items())))
+        if not asked:
+            raise Refused("That is installed already. To move to another version, name it.")
+        for server in new_servers(asked):
+            self._vault.require(secrets_of(server))
+        waiting = self._store.changes.having(OPEN, agent)
+        if same := next((each for each in waiting if each.asked == asked), None):
+            return self._follow(same.id, asker)
+        if len(waiting) >= MOST_OPEN:
+            raise Refused(f"{MOST_OPEN} requests are open. Wait for an answer, or withdraw one.")
+        change = Change(
+            id=self._store.changes.next_id(),
+            agent=agent,
+            state=State.ON_TRIAL,
+            at=time.time(),
+            askers=[asker],
+            reason=self._vault.hide(reason),
+            asked=asked,
+            edits=asked,
+        )
+        self._ledger.add(change)
+        self._road.advance(change.id)
+        return change
+
+    def withdraw(self, agent: str, id: int) -> None:
+        change = self._store.changes.find(id)
+        if not change or change.agent != agent:
+            raise Refused(f"You have no request {id}. list_environment shows the open ones.")
+        if change.state not in (State.ON_TRIAL, State.AWAITING):
+            raise Refused(f"It is too late for that: change {id} is {change.state.value}.")
+        with self._ledger.editing(id) as change:
+            change.state, change.outcome = State.WITHDRAWN, "Withdrawn by the agent."
+        self._road.advance(id)
+
+    def undo(self, admin: Person, agent: str, id: int | None, asker: Asker | None) -> Change:
+        """Take back change `id`, or the agent's last. The admin's word is the approval."""
+        old = self._store.changes.find(id) if id is not None else self._last(agent)
+        if not old:
+            missing = "There is nothing to undo." if id is None else f"There is no change {id}."
+            raise Refused(f"{missing} /changes lists them.")
+        if old.state is not State.LIVE:
+            raise Refused(f"Change {old.id} is {old.state.value}. Only a live one can be undone.")
+        quiet = [each.model_copy(update={"resumes": False}) for each in old.askers]
+        askers = [asker] if asker else []
+        askers += [each for each in quiet if not asker or each.conversation != asker.conversation]
+        return self._reverse(old, f"Undone by {admin.name}.", askers, admin)
+
+    def roll_back(self, agent: str, crash: JobFailed) -> None:
+        """Take back the change that is on probation, unless that restores what was taken away."""
+        if any(change.reverses for change in self._store.changes.having(MOVING, agent)):
+            return
+        old = self._last(agent)
+        news = f"{agent} keeps crashing. {crash}"
+        advice = "/changes lists what was done to it, and /undo takes a change back."
+        if old and _may_roll_back(old):
+            try:
+                self._reverse(old, f"Rolled back, since {news}", old.askers, None)
+                advice = f"{cards.name(old)} is being rolled back."
+            except Refused as refusal:
+                advice = str(refusal)
+        revision = self._store.agents.get(agent).revision
+        self._outbox.tell_admins(f"{news}\n{advice}", once=f"crashing:{agent}:{revision}")
+
+    def _last(self, agent: str) -> Change | None:
+        """So that undoing twice goes two steps back, an undo itself does not count."""
+        live = [
+            each for each in self._store.changes.having([State.LIVE], agent) if not each.reverses
+        ]
+        return max(live, key=lambda change: change.live_at, default=None)
+
+    def _follow(self, id: int, asker: Asker) -> Change:
+        with self._ledger.editing(id) as change:
+            for index, known in enumerate(change.askers):
+                if known.conversation == asker.conversation:
+                    resumes = known.resumes or asker.resumes
+                    change.askers[index] = known.model_copy(update={"resumes": resumes})
+                    return change
+            change.askers.append(asker)
+            return change
+
+    def _reverse(
+        self, old: Change, reason: str, askers: list[Asker], admin: Person | None
+    ) -> Change:
+        changes = self._store.changes
+        if any(each.reverses and each.reverses.of == old.id for each in changes.having(MOVING)):
+            raise Refused(f"Change {old.id} is being taken back already.")
+        edits = [edit.reversed() for edit in old.applied]
+        live = self._store.agents.live(old.agent).content
+        try:
+            if entries(apply(edits, live)) == entries(live):
+                raise Refused(f"Nothing of change {old.id} is left to take back.")
+        except Conflict as conflict:
+            later = [
+                str(each.id)
+                for each in changes.having([State.LIVE], old.agent)
+                if each.live_at > old.live_at and any(e.key == conflict.key for e in each.applied)
+            ]
+            advice = f"Undo change {later[-1]} first." if later else "Ask for its removal instead."
+            raise Refused(f"Change {old.id} can't be undone: {conflict} {advice}") from None
+        assert old.replaced and old.revision
+        had, got = (self._store.agents.revision(id).content for id in (old.replaced, old.revision))
+        lost = tuple(each for each in had.dependencies if each not in got.dependencies)
+        change = Change(
+            id=changes.next_id(),
+            agent=old.agent,
+            state=State.APPLYING,
+            at=time.time(),
+            askers=askers,
+            reason=reason,
+            asked=edits,
+            edits=edits,
+            findings=Findings(brings=lost),
+            reverses=Reversal(of=old.id, automatic=admin is None),
+            approvers=[admin] if admin else [],
+        )
+        self._ledger.add(change)
+        self._road.advance(change.id)
+        return change
+
+
+def _may_roll_back(change: Change) -> bool:
+    on_probation = time.time() - change.live_at < _PROBATION_SECONDS
+    return on_probation and all(edit.after for edit in change.applied)

@@ -1,0 +1,169 @@
+"""Moves changes along: the trial before the card, and the switch after it.
+
+    on trial -> awaiting approval -> applying -> live
+
+Each leg starts from what is stored and ends in one transaction, so a crash only repeats a leg.
+"""
+
+import asyncio
+import hashlib
+import logging
+import time
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import partial
+
+from selfwright_bot.agents.supervisor import Supervisor
+from selfwright_bot.changes.change import MOVING, Change, State
+from selfwright_bot.changes.cleanup import Cleanup
+from selfwright_bot.changes.edits import apply, between, entries, new_servers
+from selfwright_bot.changes.ledger import Ledger
+from selfwright_bot.changes.trial import Trials, Tried
+from selfwright_bot.errors import Refused
+from selfwright_bot.store.agents import Numbered
+from selfwright_bot.store.store import Store
+from selfwright_bot.tasks import Tasks
+from selfwright_workers.jobs import ImageMissing, JobFailed
+from selfwright_workers.revision import Package, Revision
+
+log = logging.getLogger(__name__)
+
+
+class Road:
+    def __init__(
+        self,
+        store: Store,
+        ledger: Ledger,
+        trials: Trials,
+        supervisor: Supervisor,
+        cleanup: Cleanup,
+        tasks: Tasks,
+        card_seconds: float,
+    ) -> None:
+        self._store = store
+        self._ledger = ledger
+        self._trials = trials
+        self._supervisor = supervisor
+        self._cleanup = cleanup
+        self._tasks = tasks
+        self._card_seconds = card_seconds
+        self._applying: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    def advance(self, id: int) -> None:
+        self._tasks.ensure(("change", id), lambda: self._drive(id))
+
+    async def finished(self, id: int) -> Change:
+        await self._tasks.wait(("change", id))
+        return self._store.changes.get(id)
+
+    def check(self) -> None:
+        for change in self._store.changes.having(MOVING):
+            self.advance(change.id)
+
+    async def _drive(self, id: int) -> None:
+        change = self._store.changes.get(id)
+        try:
+            if change.state is State.ON_TRIAL:
+                await self._try(change)
+            elif change.state is State.APPLYING:
+                async with self._applying[change.agent]:
+                    await self._apply(change)
+        except (JobFailed, Refused) as failure:
+            self._fail(id, str(failure))
+        except Exception:
+            log.exception("Change %s failed", id)
+            self._fail(id, "Something went wrong in Selfwright itself. It is in the log.")
+        self._cleanup.soon()
+
+    async def _try(self, change: Change) -> None:
+        progress = partial(self._ledger.progress, change.id)
+        with self._supervisor.needed(change.agent, progress):
+            live = await self._supervisor.built(change.agent)
+        wanted = apply(change.asked, live.content)
+        tried = await self._trials.run(wanted, live, progress, approved=False)
+        if not (edits := between(live.content, tried.candidate.content)):
+            raise Refused("It would change nothing: all of that is there already.")
+        with self._ledger.editing(change.id) as change:
+            if change.state is State.ON_TRIAL:  # It may have been withdrawn meanwhile.
+                change.edits, change.findings = edits, tried.findings
+                change.base, change.candidate = live.id, tried.candidate.id
+                content = hashlib.sha256(change.model_dump_json().encode()).hexdigest()
+                change.card = f"change:{change.id}:{content[:16]}"
+                change.remind_at = time.time() + self._card_seconds / 2
+                change.expires_at = time.time() + self._card_seconds
+                change.state = State.AWAITING
+
+    async def _apply(self, change: Change) -> None:
+        live = self._store.agents.live(change.agent)
+        try:
+            await self._go_live(change, live, as_tried=change.base == live.id)
+        except ImageMissing:  # It was pruned while the card waited.
+            await self._go_live(change, self._store.agents.live(change.agent), as_tried=False)
+
+    async def _go_live(self, change: Change, live: Numbered, *, as_tried: bool) -> None:
+        progress = partial(self._ledger.progress, change.id)
+        if as_tried and change.candidate:
+            tried = Tried(self._store.agents.revision(change.candidate), change.findings)
+        else:
+            tried = await self._lay_on_top(change, live)
+        candidate = tried.candidate
+        if tried.findings.skipped:
+            finished = await self._trials.run(
+                candidate.content, live, progress, approved=True, on_image=candidate.image
+            )
+            _require_same(finished.candidate.content, candidate.content, change)
+            candidate = finished.candidate
+
+        progress("Restarting the agent")
+        applied = between(live.content, candidate.content)
+        servers = [server.name for server in new_servers(applied)]
+        async with self._supervisor.switch(change.agent, candidate, servers):
+            with self._ledger.editing(change.id) as change:
+                self._store.agents.make_live(change.agent, candidate.id)
+                change.applied, change.replaced, change.revision = applied, live.id, candidate.id
+                change.state, change.live_at = State.LIVE, time.time()
+                if change.reverses:
+                    with self._ledger.editing(change.reverses.of) as old:
+                        old.state = State.ROLLED_BACK if change.reverses.automatic else State.UNDONE
+                        old.outcome = change.reason
+
+    async def _lay_on_top(self, change: Change, live: Numbered) -> Tried:
+        """Try the approved edits on what is live now, at the versions that were approved."""
+        wanted = apply(change.edits, live.content)
+        pins = _joined(live.content.dependencies, change.findings.brings)
+        wanted = wanted.model_copy(update={"dependencies": pins})
+        progress = partial(self._ledger.progress, change.id)
+        tried = await self._trials.run(wanted, live, progress, approved=False)
+        approved = self._store.agents.revision(change.candidate or live.id).content
+        known = (*pins, *approved.dependencies, *approved.packages, *live.content.packages)
+        _require_same(
+            tried.candidate.content, wanted.model_copy(update={"dependencies": known}), change
+        )
+        return tried
+
+    def _fail(self, id: int, cause: str) -> None:
+        with self._ledger.editing(id) as change:
+            if change.state in MOVING:
+                change.state = State.REFUSED if change.state is State.ON_TRIAL else State.FAILED
+                change.outcome = cause
+
+
+def _joined(first: Iterable[Package], second: Iterable[Package]) -> tuple[Package, ...]:
+    """Where both pin one package, the second wins. npm can hold several versions at once."""
+    second = tuple(second)
+    replaced = {package.key for package in second if package.manager != "npm"}
+    return tuple(dict.fromkeys([*(each for each in first if each.key not in replaced), *second]))
+
+
+def _require_same(built: Revision, approved: Revision, change: Change) -> None:
+    if change.reverses:
+        return  # It brings back only what ran before, and must work whatever a registry has lost.
+    differing = [
+        key for key, entry in entries(built).items() if entry != entries(approved).get(key)
+    ]
+    differing += [each.key for each in built.dependencies if each not in approved.dependencies]
+    if differing:
+        raise Refused(
+            f"It would no longer be what was approved: {', '.join(differing[:5])} would differ. "
+            "It has to be asked for again."
+        )

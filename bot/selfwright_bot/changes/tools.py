@@ -1,0 +1,172 @@
+"""The tools with which an agent asks for changes."""
+
+import re
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from pydantic import Field
+
+from selfwright_bot.agents.supervisor import Supervisor
+from selfwright_bot.agents.toolbox import Arguments, Caller, HostTool, Toolbox
+from selfwright_bot.changes.change import OPEN, Asker, Change
+from selfwright_bot.changes.edits import Edit, describe, entries, summarize
+from selfwright_bot.changes.requests import Requests
+from selfwright_bot.errors import Refused
+from selfwright_bot.model.protocol import Json
+from selfwright_bot.store.store import Store
+from selfwright_workers.revision import Manager, Package, Server
+
+_LARGEST_SERVER = 20_000
+Reason = Annotated[str, Field(max_length=500, description="For the admin: what it is needed for.")]
+
+
+class Packages(Arguments):
+    apt: list[str] = []
+    npm: list[str] = []
+    pip: list[str] = []
+    reason: Reason = ""
+
+    def names(self) -> dict[Manager, list[str]]:
+        return {"apt": self.apt, "npm": self.npm, "pip": self.pip}
+
+
+class Removal(Packages):
+    servers: list[str] = []
+
+
+class NewServer(Arguments):
+    name: str
+    command: str = ""
+    args: list[str] = []
+    env: dict[str, str] = {}
+    url: str = ""
+    headers: dict[str, str] = {}
+    reason: Reason = ""
+
+
+class Withdrawal(Arguments):
+    change: int = Field(ge=1, lt=10**15)
+
+
+def add_change_tools(
+    toolbox: Toolbox, store: Store, requests: Requests, supervisor: Supervisor
+) -> None:
+    async def install(caller: Caller, given: Packages) -> Json:
+        agent = caller.conversation.agent
+        return _receipt(requests.install(agent, _asker(caller), given.names(), given.reason))
+
+    async def add_server(caller: Caller, given: NewServer) -> Json:
+        agent, server = caller.conversation.agent, _server(given)
+        return _receipt(requests.ask(agent, _asker(caller), {server.key: server}, given.reason))
+
+    async def remove(caller: Caller, given: Removal) -> Json:
+        agent = caller.conversation.agent
+        held = entries(store.agents.live(agent).content)
+        try:
+            keys = [
+                Package.parse(by, text).key for by, all in given.names().items() for text in all
+            ]
+        except ValueError as error:
+            raise Refused(str(error)) from None
+        keys += [f"server {name.lower().replace('_', '-')}" for name in given.servers]
+        if not keys or not held.keys() >= set(keys):
+            raise Refused(f"Name what to remove, out of: {', '.join(held) or 'nothing so far'}.")
+        return _receipt(requests.ask(agent, _asker(caller), dict.fromkeys(keys), given.reason))
+
+    async def list_all(caller: Caller, given: Arguments) -> Json:
+        agent = caller.conversation.agent
+        held = entries(store.agents.live(agent).content)
+        added = [Edit(key=key, before=None, after=entry) for key, entry in held.items()]
+        return {
+            "installed": ["\n".join(describe(edit)).removeprefix("+ ") for edit in added],
+            "servers": supervisor.agents[agent].box.server_health(),
+            "open_requests": [
+                {"change": each.id, "for": summarize(each.edits), "state": each.state.value}
+                for each in store.changes.having(OPEN, agent)
+            ],
+        }
+
+    async def withdraw(caller: Caller, given: Withdrawal) -> Json:
+        requests.withdraw(caller.conversation.agent, given.change)
+        return {"change": given.change, "state": "withdrawn"}
+
+    toolbox.add(
+        HostTool(
+            "install_packages",
+            "Ask an admin for up to 20 apt, global npm or pip packages. Give registry names, with "
+            "an optional exact version: jq=1.6-2, prettier@3.3.3, requests==2.32.0.",
+            Packages,
+            install,
+        ),
+        HostTool(
+            "add_mcp_server",
+            "Ask an admin to connect an MCP server, or to replace the one of that name. Give "
+            "command, args and env (npx and uvx packages get pinned), or url and headers. Write a "
+            "secret as ${NAME}. It is tried with an empty /workspace.",
+            NewServer,
+            add_server,
+        ),
+        HostTool(
+            "remove_from_environment",
+            "Ask an admin to remove packages or MCP servers that were added.",
+            Removal,
+            remove,
+        ),
+        HostTool(
+            "list_environment",
+            "Your added packages, your MCP servers and their health, and your open requests.",
+            Arguments,
+            list_all,
+        ),
+        HostTool("withdraw_request", "Take back an open request.", Withdrawal, withdraw),
+    )
+
+
+def _asker(caller: Caller) -> Asker:
+    return Asker(conversation=caller.conversation.id, cause=caller.cause, resumes=True)
+
+
+def _receipt(change: Change) -> Json:
+    return {
+        "change": change.id,
+        "state": change.state.value,
+        "next": "Say that you have asked, and end your turn. The outcome comes as a message.",
+    }
+
+
+def _server(given: NewServer) -> Server:
+    if len(given.model_dump_json()) > _LARGEST_SERVER:
+        raise Refused(
+            f"That is over {_LARGEST_SERVER:,} characters, too much to review. Shorten it."
+        )
+    if (given.url and (given.args or given.env)) or (given.command and given.headers):
+        raise Refused("Give command with args and env, or url with headers, and don't mix them.")
+    for name in given.env:
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            raise Refused(f"{name!r} can't name a variable. Use letters, digits and underscores.")
+    for name in given.headers:
+        if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+            raise Refused(f"{name!r} can't name a header. Use letters, digits and hyphens.")
+    if given.url and not _shows_its_host(given.url):
+        raise Refused(
+            "Give a whole http:// or https:// URL in ASCII, with no secret or login in its host "
+            "part. Credentials go in headers, as ${NAME}."
+        )
+    return Server(
+        name=given.name.lower().replace("_", "-"),
+        command=given.command or None,
+        args=tuple(given.args),
+        env=given.env,
+        url=given.url or None,
+        headers=given.headers,
+    )
+
+
+def _shows_its_host(url: str) -> bool:
+    """An admin must be able to see where a secret will go."""
+    try:
+        parts = urlsplit(url)
+        plain = re.fullmatch(r"[!-~]+", url) and re.fullmatch(r"[\w.:\[\]-]+", parts.netloc)
+        return bool(plain and parts.scheme in ("http", "https") and parts.port != 0)
+    except ValueError:
+        return False

@@ -1,0 +1,54 @@
+"""/users and /admins."""
+
+from selfwright_bot.chat.access import Access, is_channel, is_person
+from selfwright_bot.chat.commands import Handler, Invocation
+from selfwright_bot.errors import Refused
+
+_USERS = (
+    "Write /users add ID or /users remove ID, with an id such as telegram:1234 or slack:U02AB. "
+    "In a channel, /users add here lets in everyone who writes there."
+)
+_ADMINS = (
+    "Write /admins add ID or /admins remove ID, with an id such as telegram:1234 or slack:U02AB."
+)
+
+
+def role_commands(access: Access) -> dict[str, Handler]:
+    def users(call: Invocation) -> str:
+        if not call.words:
+            return f"Users: {', '.join(access.users()) or 'none besides the admins'}\n{_USERS}"
+        adding, id = _read(call, _USERS)
+        if not (is_person(id) or is_channel(id)):
+            raise Refused(_USERS)
+        if access.is_admin(id):
+            raise Refused(f"{id} is an admin. /admins remove {id} makes them a user.")
+        if not adding and id not in access.users():
+            raise Refused(f"{id} is not on the list. /users shows it.")
+        access.set_role(id, "user" if adding else None)
+        who = f"Everyone in {id}" if is_channel(id) else id
+        return f"{who} may talk to me now." if adding else f"{id} is no longer let in."
+
+    def admins(call: Invocation) -> str:
+        if not call.words:
+            return f"Admins: {', '.join(access.admins())}\n{_ADMINS}"
+        adding, id = _read(call, _ADMINS)
+        if not is_person(id):
+            raise Refused(_ADMINS)
+        if not adding and not access.is_admin(id):
+            raise Refused(f"{id} is not an admin. /admins shows them.")
+        access.set_role(id, "admin" if adding else "user")
+        return (
+            f"{id} is an admin now." if adding else f"{id} is no longer an admin, but still a user."
+        )
+
+    return {"users": users, "admins": admins}
+
+
+def _read(call: Invocation, usage: str) -> tuple[bool, str]:
+    place = call.message.place
+    match call.words:
+        case ["add" | "remove" as verb, "here"] if not call.message.private:
+            return verb == "add", f"{place.platform}:{place.chat}"
+        case ["add" | "remove" as verb, id]:
+            return verb == "add", id if ":" in id else f"{place.platform}:{id}"
+    raise Refused(usage)

@@ -1,0 +1,130 @@
+"""The ways to run the bot. Each imports only the libraries that it uses, since they are slow."""
+
+import logging
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from logging.handlers import RotatingFileHandler
+from typing import Any
+
+from selfwright_bot.app import Bot, running_bot
+from selfwright_bot.chat.adapter import Adapter
+from selfwright_bot.chat.commands import HELP
+from selfwright_bot.control import ask_for_undo
+from selfwright_bot.errors import CannotStart
+from selfwright_bot.model.protocol import Model
+from selfwright_bot.services import ensure_programs
+from selfwright_bot.settings import Settings
+from selfwright_bot.store.agents import MAIN
+from selfwright_workers.jobs import JobFailed
+
+log = logging.getLogger(__name__)
+
+LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
+
+
+async def chat(settings: Settings) -> None:
+    greeting = "Selfwright. Write a message, or /help. You are the admin here."
+    if not settings.anthropic_api_key:
+        greeting += "\nNo model key is set, so only commands work. `selfwright demo` gives a tour."
+    async with _model(settings) as model:
+        await in_terminal(settings, model, greeting)
+
+
+async def in_terminal(
+    settings: Settings, model: Model | None, greeting: str, script: Iterable[str] | None = None
+) -> None:
+    from selfwright_bot.chat.terminal.adapter import YOU, Terminal
+
+    # Whoever has the terminal has the settings too, so there is nobody to wait for.
+    alone = {"admins": (YOU.id,), "admin_channel": (), "approvals": 1, "self_approval": True}
+    terminal = Terminal(settings.folders.home / "history", HELP, greeting, script)
+    async with _running(settings.model_copy(update=alone), model, [terminal]) as bot:
+        # A log line would break up the screen.
+        file = RotatingFileHandler(settings.folders.home / "logs" / "chat.log", "a", 5 * 2**20, 1)
+        logging.basicConfig(handlers=[file], format=LOG_FORMAT, force=True)
+        await bot.listen()
+
+
+async def serve(settings: Settings) -> None:
+    adapters = _platforms(settings)
+    async with _model(settings) as model, _running(settings, model, adapters) as bot:
+        names = " and ".join(platform.title() for platform in bot.adapters)
+        if not bot.access.admin_dms():
+            print(
+                f"No admin is set for {names}. Whoever sends this code to the bot in a direct "
+                f"message becomes one.\nPairing code: {bot.strangers.start_pairing()}",
+                flush=True,
+            )
+        if not model:
+            log.warning("ANTHROPIC_API_KEY is not set, so only commands will work.")
+        for id in settings.admin_channel:
+            if id.partition(":")[0] not in bot.adapters:
+                log.warning("No card can go to %s: its platform has no token.", id)
+        bot.tasks.ensure("first build", lambda: _build_ahead(bot))
+        print(f"Selfwright is listening on {names}.", flush=True)
+        await bot.listen()
+
+
+async def undo(settings: Settings, change: int | None) -> str:
+    if outcome := await ask_for_undo(settings.folders, change):
+        return outcome
+    async with _running(settings, None, []):
+        return await ask_for_undo(settings.folders, change) or ""
+
+
+async def _build_ahead(bot: Bot) -> None:
+    """The first image takes minutes, and may fail. Neither should wait for the first message."""
+    try:
+        with bot.supervisor.needed(MAIN, lambda line: log.info("Building: %s", line)):
+            await bot.supervisor.built(MAIN)
+    except JobFailed as failure:
+        log.error("The agent's image could not be built. %s", failure)
+        bot.outbox.tell_admins(f"The agent's image could not be built. {failure}")
+
+
+def _platforms(settings: Settings) -> list[Adapter[Any]]:
+    adapters: list[Adapter[Any]] = []
+    if token := settings.telegram_bot_token:
+        from selfwright_bot.chat.telegram.adapter import Telegram
+
+        adapters.append(Telegram(token.get_secret_value(), settings.telegram_api_url, HELP))
+    bot, app = settings.slack_bot_token, settings.slack_app_token
+    if bot and app:
+        from selfwright_bot.chat.slack.adapter import Slack
+
+        adapters.append(
+            Slack(bot.get_secret_value(), app.get_secret_value(), settings.slack_api_url)
+        )
+    elif bot or app:
+        missing = "SLACK_APP_TOKEN" if bot else "SLACK_BOT_TOKEN"
+        raise CannotStart(f"Slack needs two tokens. Set {missing} too: see docs/slack.md.")
+    if not adapters:
+        raise CannotStart(
+            "No chat platform is set up. Set TELEGRAM_BOT_TOKEN, or SLACK_BOT_TOKEN and "
+            "SLACK_APP_TOKEN. `selfwright chat` needs none of them."
+        )
+    return adapters
+
+
+@asynccontextmanager
+async def _model(settings: Settings) -> AsyncIterator[Model | None]:
+    if not settings.anthropic_api_key:
+        yield None
+        return
+    from selfwright_bot.model.claude import Claude
+
+    key = settings.anthropic_api_key.get_secret_value()
+    model = Claude(key, settings.anthropic_base_url, settings.model)
+    try:
+        yield model
+    finally:
+        await model.close()
+
+
+@asynccontextmanager
+async def _running(
+    settings: Settings, model: Model | None, adapters: Sequence[Adapter[Any]]
+) -> AsyncIterator[Bot]:
+    ensure_programs(settings)
+    async with running_bot(settings, model, adapters) as bot:
+        yield bot
