@@ -33,10 +33,11 @@ async def chat(settings: Settings) -> None:
 async def in_terminal(
     settings: Settings, model: Model | None, greeting: str, script: Iterable[str] | None = None
 ) -> None:
-    from selfwright_bot.chat.terminal.adapter import YOU, Terminal
+    from selfwright_bot.chat.terminal.adapter import PLACE, YOU, Terminal
 
     # Whoever has the terminal has the settings too, so there is nobody to wait for.
-    alone = {"admins": (YOU.id,), "admin_channel": (), "approvals": 1, "self_approval": True}
+    here = f"{PLACE.platform}:{PLACE.chat}"
+    alone = {"admins": (YOU.id,), "admin_channel": (here,), "approvals": 1, "self_approval": True}
     terminal = Terminal(settings.folders.home / "history", HELP, greeting, script)
     async with _running(settings.model_copy(update=alone), model, [terminal]) as bot:
         # A log line would break up the screen.

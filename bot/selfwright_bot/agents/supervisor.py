@@ -207,7 +207,7 @@ class Supervisor:
         async def recover() -> None:
             async with self.agents[agent].gate:
                 if not self._store.agents.get(agent).boot:
-                    return None
+                    return
                 if self._is_idle(agent):
                     await self._stop(agent)
                     return

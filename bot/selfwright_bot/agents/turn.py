@@ -134,7 +134,7 @@ class Turn:
         return False
 
     async def _call(self, call: Json) -> None:
-        self.voice.calling(call)
+        await self.voice.calling(call)
         result = await self.toolbox.run(call, self.caller, await self.supervisor.link(self._agent))
         self.store.transcripts.append(self._id, "user", [result_block(call["id"], result)])
         if diff := self.memory.record(self._agent, str(self.caller.cause.sender)):

@@ -62,12 +62,13 @@ class Voice:
         else:
             self._outbox.remove(self._reply)
 
-    def calling(self, call: Json) -> None:
+    async def calling(self, call: Json) -> None:
         given = next((value for value in call["input"].values() if isinstance(value, str)), "")
         line = " ".join(f"⚙ {call['name']}: {given}".split()).removesuffix(":")
         if len(line) > _LONGEST_ACTIVITY:
             line = line[: _LONGEST_ACTIVITY - 1] + "…"
         self._outbox.put(self._activity, self._place, Notice(line, done=False))
+        await asyncio.sleep(0)  # The terminal lists every call, also one that takes no time.
 
     def building(self, line: str) -> None:
         text = f"Building the agent's environment first. This can take a few minutes.\n{line}"
