@@ -1,4 +1,4 @@
-"""Selfwright as its operator has it: the real command, in processes of its own, on a data folder."""
+"""Selfwright as its operator has it: the real command, in its own processes, on a data folder."""
 
 import os
 import signal
