@@ -11,7 +11,7 @@ run: .venv/installed
 test: .venv/installed-dev
 	@$(BIN)/python -m selfwright_bot.services
 	$(BIN)/python -m unittest discover -s container/src/tests -t container/src
-	$(BIN)/python -m pytest -n 3
+	$(BIN)/python -m pytest -n 3 --dist loadfile
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
