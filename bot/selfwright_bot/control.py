@@ -33,7 +33,7 @@ async def answering_control(
             change = await road.finished(requests.undo(_OPERATOR, MAIN, asked["undo"], None).id)
             done, text = change.state is State.LIVE, f"{cards.name(change)}: {cards.status(change)}"
         except Refused as refusal:
-            done, text = False, str(refusal)
+            done, text = False, str(refusal).replace("/changes", "`selfwright changes`")
         writer.write(json.dumps({"done": done, "text": text}).encode())
         writer.close()
 
@@ -55,7 +55,9 @@ async def ask_for_undo(folders: Folders, change: int | None) -> str | None:
     said = await reader.read()
     writer.close()
     if not said:
-        raise Refused("The bot stopped meanwhile. It goes on at its next start: see `changes`.")
+        raise Refused(
+            "The bot stopped. The undo goes on at its next start: see `selfwright changes`."
+        )
     answer = json.loads(said)
     if not answer["done"]:
         raise Refused(answer["text"])

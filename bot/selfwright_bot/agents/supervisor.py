@@ -14,7 +14,8 @@ from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.store.agents import Numbered
 from selfwright_bot.store.store import Store
 from selfwright_bot.tasks import Tasks
-from selfwright_workers.jobs import Build, ImageMissing, JobFailed, Stop, Survey
+from selfwright_workers.jobs import Build, Built, ImageMissing, JobFailed, Stop, Survey
+from selfwright_workers.revision import Revision
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +34,7 @@ class Running:
 
     box: Box
     gate: asyncio.Lock = field(default_factory=asyncio.Lock)  # Held while its container changes.
+    building: asyncio.Lock = field(default_factory=asyncio.Lock)
     turns: int = 0
     last_used: float = field(default_factory=time.monotonic)
     crashes: list[float] = field(default_factory=list)
@@ -87,7 +89,9 @@ class Supervisor:
 
     def check(self) -> None:
         for agent in self._store.agents.all():
-            if agent.boot and (self._is_idle(agent.id) or not self.agents[agent.id].box.link):
+            # A start that was cancelled can leave a container with a link and no boot.
+            link = self.agents[agent.id].box.link
+            if self._is_idle(agent.id) if link else agent.boot:
                 self._recovery(agent.id)()
 
     @contextmanager
@@ -116,10 +120,26 @@ class Supervisor:
             return link
 
     async def built(self, agent: str) -> Numbered:
-        """The live revision, which has no image until it is first needed."""
-        async with self.agents[agent].gate:
-            live = self._store.agents.live(agent)
-            return live if live.image else await self._build(agent, live)
+        """The live revision, with its image built if that was never made or has been pruned."""
+        running, agents = self.agents[agent], self._store.agents
+
+        def progress(line: str) -> None:
+            for watcher in running.watchers:
+                watcher(line)
+
+        async with running.building:
+            while True:
+                live = agents.live(agent)
+                job = Build(
+                    sandbox=self._site.sandbox,
+                    revision=live.content,
+                    parent_image=live.image,
+                    approved=True,
+                )
+                built = await self._site.jobs.run(job, progress)
+                if agents.get(agent).revision == live.id:  # Or a change went live meanwhile.
+                    self._keep(agent, live, built)
+                    return agents.live(agent)
 
     @asynccontextmanager
     async def switch(
@@ -163,7 +183,7 @@ class Supervisor:
         if live.image:
             with suppress(ImageMissing):
                 return await self._start(agent, live)
-        return await self._start(agent, await self._build(agent, live))
+        return await self._start(agent, await self.built(agent))
 
     async def _start(self, agent: str, revision: Numbered) -> Link:
         running = self.agents[agent]
@@ -177,23 +197,18 @@ class Supervisor:
             self._store.agents.mark_stopped(agent)  # So that this counts as no further crash.
             raise
 
-    async def _build(self, agent: str, live: Numbered) -> Numbered:
-        def progress(line: str) -> None:
-            for watcher in self.agents[agent].watchers:
-                watcher(line)
-
-        job = Build(sandbox=self._site.sandbox, revision=live.content, approved=True)
-        built = await self._site.jobs.run(job, progress)
-        if built.revision == live.content:
-            self._store.agents.set_image(live.id, built.image)
-        else:
-            # A registry no longer serves all that was approved. That must not pass in silence.
-            with self._store.transaction():
-                moved = self._store.agents.add_revision(built.revision, built.image)
-                self._store.agents.make_live(agent, moved.id)
-                if built.notes:
-                    self._outbox.tell_admins("\n".join([f"{agent} was rebuilt.", *built.notes]))
-        return self._store.agents.live(agent)
+    def _keep(self, agent: str, live: Numbered, built: Built) -> None:
+        agents = self._store.agents
+        with self._store.transaction():
+            if built.revision == live.content:
+                agents.set_image(live.id, built.image)
+                return
+            agents.make_live(agent, agents.add_revision(built.revision, built.image).id)
+            if new := sorted(_versions(built.revision) - _versions(live.content)):
+                self._outbox.tell_admins(
+                    f"{agent} had to be rebuilt, and not all that was approved could be had "
+                    f"again. New in it: {', '.join(new)}."
+                )
 
     async def _stop(self, agent: str) -> None:
         self._store.agents.mark_stopped(agent)
@@ -206,12 +221,18 @@ class Supervisor:
     def _recovery(self, agent: str) -> Callable[[], None]:
         async def recover() -> None:
             async with self.agents[agent].gate:
-                if not self._store.agents.get(agent).boot:
-                    return
                 if self._is_idle(agent):
-                    await self._stop(agent)
+                    with suppress(JobFailed):  # Its next start replaces it.
+                        await self._stop(agent)
+                if not self._store.agents.get(agent).boot:
                     return
             with suppress(JobFailed):  # It shows in /status, and to whoever writes next.
                 await self.link(agent)
 
         return lambda: self._tasks.ensure(("container", agent), recover)
+
+
+def _versions(revision: Revision) -> set[str]:
+    packages = [*revision.packages, *revision.dependencies]
+    packages += [each for server in revision.servers for each in server.dependencies]
+    return {f"{package.manager} {package.spec}" for package in packages}

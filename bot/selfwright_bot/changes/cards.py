@@ -98,7 +98,8 @@ def for_agent(change: Change) -> str:
 def history(changes: list[Change]) -> str:
     def entry(change: Change) -> str:
         if change.reverses:
-            who = f"takes back change {change.reverses.of}. {change.reason}"
+            by = f"asked by {_names(change)}" if change.approvers else "after repeated crashes"
+            who = f"takes back change {change.reverses.of}, {by}"
         else:
             who = f"asked by {change.askers[0].cause.sender}"
         head = f"{change.id}. {change.agent}, {_when(change.at)}, {who}"

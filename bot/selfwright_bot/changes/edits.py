@@ -20,17 +20,6 @@ class Edit(Frozen):
     before: Entry | None
     after: Entry | None
 
-    def reversed(self) -> "Edit":
-        return Edit(key=self.key, before=self.after, after=self.before)
-
-
-class Conflict(Refused):
-    """An entry is no longer what an edit was made for."""
-
-    def __init__(self, key: str) -> None:
-        super().__init__(f"{key} was changed in the meantime.")
-        self.key = key
-
 
 def entries(revision: Revision) -> dict[str, Entry]:
     held: list[Entry] = [*revision.packages, *revision.servers]
@@ -54,7 +43,7 @@ def apply(edits: Iterable[Edit], revision: Revision) -> Revision:
     held: dict[str, Entry | None] = dict(entries(revision))
     for edit in edits:
         if held.get(edit.key) not in (edit.before, edit.after):
-            raise Conflict(edit.key)
+            raise Refused(f"Another change has changed {edit.key} in the meantime.")
         held[edit.key] = edit.after
     packages = tuple(entry for entry in held.values() if isinstance(entry, Package))
     servers = tuple(entry for entry in held.values() if isinstance(entry, Server))

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from selfwright_bot.changes import cards
 from selfwright_bot.changes.change import MOVING, OPEN, Asker, Change, Findings, Reversal, State
-from selfwright_bot.changes.edits import Conflict, Entry, apply, entries, new_servers, towards
+from selfwright_bot.changes.edits import Entry, entries, new_servers, towards
 from selfwright_bot.changes.ledger import Ledger
 from selfwright_bot.changes.road import Road
 from selfwright_bot.chat.events import Person
@@ -93,10 +93,13 @@ class Requests:
 
     def undo(self, admin: Person, agent: str, id: int | None, asker: Asker | None) -> Change:
         """Take back change `id`, or the agent's last. The admin's word is the approval."""
-        old = self._store.changes.find(id) if id is not None else self._last(agent)
+        if id is None and (busy := self._store.changes.having([State.APPLYING], agent)):
+            raise Refused(f"Change {busy[-1].id} is being applied. Try again when it has ended.")
+        last = next(reversed(self._in_force(agent)), None)
+        old = last if id is None else self._store.changes.find(id)
         if not old:
             missing = "There is nothing to undo." if id is None else f"There is no change {id}."
-            raise Refused(f"{missing} /changes lists them.")
+            raise Refused(f"{missing} /changes lists what was done.")
         if old.state is not State.LIVE:
             raise Refused(f"Change {old.id} is {old.state.value}. Only a live one can be undone.")
         quiet = [each.model_copy(update={"resumes": False}) for each in old.askers]
@@ -108,24 +111,40 @@ class Requests:
         """Take back the change that is on probation, unless that restores what was taken away."""
         if any(change.reverses for change in self._store.changes.having(MOVING, agent)):
             return
-        old = self._last(agent)
         news = f"{agent} keeps crashing. {crash}"
         advice = "/changes lists what was done to it, and /undo takes a change back."
-        if old and _may_roll_back(old):
+        failed = [each.reverses for each in self._store.changes.having([State.FAILED], agent)]
+        if (old := self._on_probation(agent)) and Reversal(of=old.id, automatic=True) in failed:
+            advice = f"Rolling back change {old.id} failed. {advice}"
+        elif old:
             try:
                 self._reverse(old, f"Rolled back, since {news}", old.askers, None)
                 advice = f"{cards.name(old)} is being rolled back."
             except Refused as refusal:
                 advice = str(refusal)
         revision = self._store.agents.get(agent).revision
-        self._outbox.tell_admins(f"{news}\n{advice}", once=f"crashing:{agent}:{revision}")
+        self._outbox.tell_admins(f"{news}\n{advice}", once=f"crashing:{agent}:{revision}:{advice}")
 
-    def _last(self, agent: str) -> Change | None:
-        """So that undoing twice goes two steps back, an undo itself does not count."""
-        live = [
-            each for each in self._store.changes.having([State.LIVE], agent) if not each.reverses
-        ]
-        return max(live, key=lambda change: change.live_at, default=None)
+    def _live(self, agent: str) -> list[Change]:
+        """In the order in which they went live."""
+        live = self._store.changes.having([State.LIVE], agent)
+        return sorted((each for each in live if each.applied), key=lambda each: each.live_at)
+
+    def _in_force(self, agent: str) -> list[Change]:
+        """So that undoing twice goes two steps back, an undo counts only if it undid an undo."""
+
+        def takes_back(change: Change) -> bool:
+            undo = change.reverses
+            return undo is not None and not takes_back(self._store.changes.get(undo.of))
+
+        return [change for change in self._live(agent) if not takes_back(change)]
+
+    def _on_probation(self, agent: str) -> Change | None:
+        """The last thing that an admin decided, if it is new, is no undo and removed nothing."""
+        last = next((each for each in reversed(self._live(agent)) if each.approvers), None)
+        if not last or last.reverses or not all(edit.after for edit in last.applied):
+            return None
+        return last if time.time() - last.live_at < _PROBATION_SECONDS else None
 
     def _follow(self, id: int, asker: Asker) -> Change:
         with self._ledger.editing(id) as change:
@@ -143,19 +162,16 @@ class Requests:
         changes = self._store.changes
         if any(each.reverses and each.reverses.of == old.id for each in changes.having(MOVING)):
             raise Refused(f"Change {old.id} is being taken back already.")
-        edits = [edit.reversed() for edit in old.applied]
-        live = self._store.agents.live(old.agent).content
-        try:
-            if entries(apply(edits, live)) == entries(live):
-                raise Refused(f"Nothing of change {old.id} is left to take back.")
-        except Conflict as conflict:
-            later = [
-                str(each.id)
-                for each in changes.having([State.LIVE], old.agent)
-                if each.live_at > old.live_at and any(e.key == conflict.key for e in each.applied)
-            ]
-            advice = f"Undo change {later[-1]} first." if later else "Ask for its removal instead."
-            raise Refused(f"Change {old.id} can't be undone: {conflict} {advice}") from None
+        wanted = {edit.key: edit.before for edit in old.applied}
+        for later in reversed(self._in_force(old.agent)):
+            shared = [edit.key for edit in later.applied if edit.key in wanted]
+            if shared and later.live_at > old.live_at:
+                raise Refused(
+                    f"Change {old.id} can't be undone, since change {later.id} changed "
+                    f"{shared[0]} again. Undo change {later.id} first."
+                )
+        if not (edits := towards(self._store.agents.live(old.agent).content, wanted)):
+            raise Refused(f"Nothing of change {old.id} is left to take back.")
         assert old.replaced and old.revision
         had, got = (self._store.agents.revision(id).content for id in (old.replaced, old.revision))
         lost = tuple(each for each in had.dependencies if each not in got.dependencies)
@@ -175,8 +191,3 @@ class Requests:
         self._ledger.add(change)
         self._road.advance(change.id)
         return change
-
-
-def _may_roll_back(change: Change) -> bool:
-    on_probation = time.time() - change.live_at < _PROBATION_SECONDS
-    return on_probation and all(edit.after for edit in change.applied)

@@ -11,6 +11,7 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 
 from selfwright_bot.agents.supervisor import Supervisor
@@ -77,8 +78,7 @@ class Road:
 
     async def _try(self, change: Change) -> None:
         progress = partial(self._ledger.progress, change.id)
-        with self._supervisor.needed(change.agent, progress):
-            live = await self._supervisor.built(change.agent)
+        live = await self._built(change)
         wanted = apply(change.asked, live.content)
         tried = await self._trials.run(wanted, live, progress, approved=False)
         if not (edits := between(live.content, tried.candidate.content)):
@@ -93,25 +93,30 @@ class Road:
                 change.expires_at = time.time() + self._card_seconds
                 change.state = State.AWAITING
 
+    async def _built(self, change: Change) -> Numbered:
+        with self._supervisor.needed(change.agent, partial(self._ledger.progress, change.id)):
+            return await self._supervisor.built(change.agent)
+
     async def _apply(self, change: Change) -> None:
         live = self._store.agents.live(change.agent)
-        try:
-            await self._go_live(change, live, as_tried=change.base == live.id)
-        except ImageMissing:  # It was pruned while the card waited.
-            await self._go_live(change, self._store.agents.live(change.agent), as_tried=False)
+        if change.candidate and change.base == live.id:
+            candidate = self._store.agents.revision(change.candidate)
+            with suppress(ImageMissing):  # It was pruned while the card waited.
+                if candidate.image:
+                    await self._go_live(change, live, Tried(candidate, change.findings))
+                    return
+        if not change.reverses:  # An undo must work also when what is live can't be built.
+            live = await self._built(change)
+        await self._go_live(change, live, await self._lay_on_top(change, live))
 
-    async def _go_live(self, change: Change, live: Numbered, *, as_tried: bool) -> None:
+    async def _go_live(self, change: Change, live: Numbered, tried: Tried) -> None:
         progress = partial(self._ledger.progress, change.id)
-        if as_tried and change.candidate:
-            tried = Tried(self._store.agents.revision(change.candidate), change.findings)
-        else:
-            tried = await self._lay_on_top(change, live)
         candidate = tried.candidate
         if tried.findings.skipped:
             finished = await self._trials.run(
                 candidate.content, live, progress, approved=True, on_image=candidate.image
             )
-            _require_same(finished.candidate.content, candidate.content, change)
+            _require_same(finished.candidate.content, candidate.content)
             candidate = finished.candidate
 
         progress("Restarting the agent")
@@ -130,15 +135,19 @@ class Road:
     async def _lay_on_top(self, change: Change, live: Numbered) -> Tried:
         """Try the approved edits on what is live now, at the versions that were approved."""
         wanted = apply(change.edits, live.content)
-        pins = _joined(live.content.dependencies, change.findings.brings)
+        card = self._store.agents.revision(change.candidate or live.id).content
+        # What it relied on may have left since, so the pins of its trial come first.
+        pins = _joined(card.dependencies, card.packages) if change.candidate else ()
+        pins = _joined(_joined(pins, live.content.dependencies), change.findings.brings)
+        pins = tuple(pin for pin in pins if pin not in wanted.packages)
         wanted = wanted.model_copy(update={"dependencies": pins})
         progress = partial(self._ledger.progress, change.id)
+        if change.reverses:
+            # It brings back only what ran before, and must work whatever a registry has lost.
+            return await self._trials.run(wanted, live, progress, approved=True)
         tried = await self._trials.run(wanted, live, progress, approved=False)
-        approved = self._store.agents.revision(change.candidate or live.id).content
-        known = (*pins, *approved.dependencies, *approved.packages, *live.content.packages)
-        _require_same(
-            tried.candidate.content, wanted.model_copy(update={"dependencies": known}), change
-        )
+        seen = [p for each in (card, live.content) for p in (*each.packages, *each.dependencies)]
+        _require_same(tried.candidate.content, wanted.model_copy(update={"dependencies": seen}))
         return tried
 
     def _fail(self, id: int, cause: str) -> None:
@@ -155,9 +164,7 @@ def _joined(first: Iterable[Package], second: Iterable[Package]) -> tuple[Packag
     return tuple(dict.fromkeys([*(each for each in first if each.key not in replaced), *second]))
 
 
-def _require_same(built: Revision, approved: Revision, change: Change) -> None:
-    if change.reverses:
-        return  # It brings back only what ran before, and must work whatever a registry has lost.
+def _require_same(built: Revision, approved: Revision) -> None:
     differing = [
         key for key, entry in entries(built).items() if entry != entries(approved).get(key)
     ]

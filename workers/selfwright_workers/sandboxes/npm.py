@@ -87,7 +87,8 @@ def install(
     project = {"private": True, "dependencies": versions, "overrides": overrides}
     shop.write(f"{home}/package.json", json.dumps(project))
     shop.write(_GUARD, _START_NOTHING)
-    failure = f"npm can't install {', '.join(package.spec for package in wanted)}."
+    new = [package for package in wanted if package not in {each.package for each in before}]
+    failure = f"npm can't install {', '.join(package.spec for package in new or wanted)}."
     shop.run(
         *("npm", "install", f"--prefix={home}", "--ignore-scripts", *_QUIET),
         "--install-strategy=shallow",  # As in a global install, dependencies add no commands.

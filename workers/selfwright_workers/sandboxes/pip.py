@@ -66,7 +66,7 @@ def install(
     command = ["python3", "-Ic", _PIP_IN, home, "install", "--only-binary=:all:", "--no-input"]
     command += ["--no-cache-dir", "--disable-pip-version-check", "--progress-bar=off"]
     command += ["--no-warn-script-location", *(package.spec for package in wanted)]
-    failure = f"pip can't install {', '.join(p.spec for p in wanted)} from wheels."
+    failure = "pip can't install that. It takes only wheels from the registry."
     try:
         output = shop.run(*command, f"--constraint={_PINS}", failure=failure, env=registries)
     except JobFailed as error:
