@@ -114,6 +114,12 @@ class Installation:
         kind = DockerSandbox if self.kind == "docker" else LocalSandbox
         return kind(WorkerSettings(home=self.home))
 
+    def fifo(self, name):
+        """A pipe in the workspace, on which a test can wait for the agent's shell."""
+        os.mkfifo(path := self.workspace / name)
+        path.chmod(0o666)
+        return path
+
     def start(self, *arguments, **settings):
         process = Process(arguments, self.environment | settings, self.folder)
         self._processes.append(process)

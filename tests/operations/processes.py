@@ -37,3 +37,7 @@ async def until(condition):
 
 async def ended(pids):
     await until(lambda: not any(map(alive, pids)))
+
+
+def wait_until(condition):
+    asyncio.run(until(condition))

@@ -23,7 +23,7 @@ def agent_commands(turns: Turns, sandbox: str) -> dict[str, Handler]:
         running = turns.supervisor.agents[agent.id]
         if running.box.link:
             state = "working" if running.turns else "awake"
-        elif running.gate.locked():
+        elif running.gate.locked() and (agent.boot or running.turns):
             state = "starting"
         else:
             state = (

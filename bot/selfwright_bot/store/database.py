@@ -34,9 +34,10 @@ class Database:
                 f"{path} is from an older Selfwright. Start the bot once to update it."
             )
         for number, script in enumerate(migrations[version:], start=version + 1):
-            self._connection.executescript(
-                f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}; COMMIT"
-            )
+            with self._connection:
+                self._connection.executescript(
+                    f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}"
+                )
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:

@@ -1,0 +1,63 @@
+import os
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from selfwright_memory.document import compose
+from selfwright_memory.folder import FileRefused, Folder
+from selfwright_memory.workspace import INSTRUCTIONS, LARGEST_NOTE, Workspace
+
+
+def workspace_in(folder):
+    workspace = Workspace(Folder(folder / "workspace", (os.geteuid(), os.getegid())))
+    workspace.prepare()
+    return workspace
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+def test_instructions_are_read_as_editors_save_them(tmp_path, encoding, newline):
+    workspace = workspace_in(tmp_path)
+    (workspace.folder.root / INSTRUCTIONS).write_bytes(f"Be brief.{newline}Café".encode(encoding))
+    assert compose(workspace.notes(), []).startswith("Be brief.\nCafé\n\n")
+
+
+def test_links_pipes_and_huge_files_bring_in_nothing_and_hang_nothing(tmp_path):
+    workspace = workspace_in(tmp_path)
+    root = workspace.folder.root
+    (tmp_path / "host").mkdir()
+    (tmp_path / "host/key.md").write_text("the host's own")
+    (root / INSTRUCTIONS).unlink()
+    (root / INSTRUCTIONS).symlink_to(tmp_path / "host/key.md")
+    (root / "memory/folder").symlink_to(tmp_path / "host")
+    (root / "uploads").symlink_to(tmp_path / "host")
+    (root / "CLAUDE.md").symlink_to(tmp_path / "host/key.md")
+    os.mkfifo(root / "memory/pipe.md")
+    with (root / "memory/huge.md").open("w") as huge:
+        huge.write("x" * LARGEST_NOTE)
+        huge.truncate(2**40)
+
+    workspace.prepare()
+    workspace.publish("composed")
+    assert workspace.notes() == {"memory/huge.md": "x" * LARGEST_NOTE}
+    with pytest.raises(FileRefused):
+        workspace.add_upload("key.md", b"planted")
+    assert [path.read_text() for path in (tmp_path / "host").iterdir()] == ["the host's own"]
+
+
+def test_the_index_is_bounded_and_says_what_it_left_out():
+    notes = {f"memory/{number:04}.md": "A subject\nand more" for number in range(1000)}
+    document = compose(notes, [])
+    assert len(document) - len(compose({}, [])) < 4100
+    assert f"and {1000 - document.count(': A subject')} more files" in document
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(st.text() | st.sampled_from(["../x", "..", ".env", "-rf", "a\\..\\b", "𝒜" * 300 + ".𝒜"]))
+def test_an_upload_gets_a_safe_name_of_its_own(tmp_path_factory, name):
+    workspace = workspace_in(tmp_path_factory.mktemp("w"))
+    paths = [workspace.add_upload(name, data) for data in (b"1", b"2")]
+    names = [path.removeprefix("/workspace/uploads/") for path in paths]
+    assert [(workspace.folder.root / "uploads" / n).read_bytes() for n in names] == [b"1", b"2"]
+    assert not any("/" in each or each[0] in ".-" for each in names)

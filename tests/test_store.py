@@ -1,0 +1,48 @@
+import sqlite3
+
+import pytest
+
+from selfwright_bot.errors import CannotStart
+from selfwright_bot.store.database import Database
+
+FIRST = "CREATE TABLE notes (text); INSERT INTO notes VALUES ('kept')"
+SECOND = "ALTER TABLE notes ADD COLUMN author DEFAULT 'nobody'"
+
+
+def test_only_the_missing_migrations_run(tmp_path):
+    Database(tmp_path / "db", [FIRST]).close()
+    db = Database(tmp_path / "db", [FIRST, SECOND])
+    assert [tuple(row) for row in db.rows("SELECT * FROM notes")] == [("kept", "nobody")]
+    assert db.value("PRAGMA user_version") == 2
+
+
+def test_a_migration_that_fails_changes_nothing(tmp_path):
+    Database(tmp_path / "db", [FIRST]).close()
+    with pytest.raises(CannotStart):
+        Database(tmp_path / "db", [FIRST, "DELETE FROM notes; NONSENSE"])
+    assert Database(tmp_path / "db", [FIRST]).values("SELECT text FROM notes") == ["kept"]
+
+
+def test_a_newer_or_damaged_store_is_refused_and_left_alone(tmp_path):
+    Database(tmp_path / "db", [FIRST, SECOND]).close()
+    with pytest.raises(CannotStart, match="newer Selfwright"):
+        Database(tmp_path / "db", [FIRST])
+    (tmp_path / "bad").write_text("not a database, " * 100)
+    with pytest.raises(CannotStart, match="put back a copy"):
+        Database(tmp_path / "bad", [FIRST])
+    assert (tmp_path / "bad").read_text() == "not a database, " * 100
+
+
+def test_an_inner_transaction_fails_alone_and_a_full_disk_spoils_nothing(tmp_path):
+    db = Database(tmp_path / "db", [FIRST])
+    with db.transaction():
+        db.run("INSERT INTO notes VALUES ('outer')")
+        with pytest.raises(KeyError), db.transaction():
+            db.run("INSERT INTO notes VALUES ('inner')")
+            raise KeyError
+    db.run("PRAGMA max_page_count = 3")
+    with pytest.raises(sqlite3.OperationalError, match="full"), db.transaction():
+        db.run("DELETE FROM notes")
+        with db.transaction():
+            db.run("INSERT INTO notes VALUES (zeroblob(100000))")
+    assert db.values("SELECT text FROM notes") == ["kept", "outer"]
