@@ -54,7 +54,7 @@ def test_the_index_is_bounded_and_says_what_it_left_out():
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
-@given(st.text() | st.sampled_from(["../x", "..", ".env", "-rf", "a\\..\\b", "𝒜" * 300 + ".𝒜"]))
+@given(st.text() | st.sampled_from(["../x", "..", ".env", "-rf", "a\\..\\b", "𠀀" * 300 + ".𠀀"]))
 def test_an_upload_gets_a_safe_name_of_its_own(tmp_path_factory, name):
     workspace = workspace_in(tmp_path_factory.mktemp("w"))
     paths = [workspace.add_upload(name, data) for data in (b"1", b"2")]
