@@ -1,10 +1,13 @@
 """Secrets for MCP servers: one private file each. Everywhere else they go by name."""
 
+import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from selfwright_bot.errors import Refused
 from selfwright_workers.revision import Server
@@ -15,16 +18,21 @@ _OUR_OWN = re.compile(
     r"(ANTHROPIC|SELFWRIGHT)_.*|(TELEGRAM_BOT|SLACK_BOT|SLACK_APP)_TOKEN|REDIS_URL"
 )
 _SHORTEST_HIDDEN = 4  # Hiding a shorter one would mangle ordinary text, and give it away.
+_SHORTEST_LINE = 16  # Of a secret with several lines, such as a key file.
 
 
 def secrets_of(server: Server) -> list[str]:
-    texts = [server.url or "", *server.args, *server.env.values(), *server.headers.values()]
+    texts = [server.url or "", server.command or "", *server.args]
+    texts += [*server.env.values(), *server.headers.values()]
     return sorted({name for text in texts for name in REFERENCE.findall(text)})
 
 
 def check_name(name: str) -> None:
     if not re.fullmatch(_NAME, name):
-        raise Refused("A secret's name is letters, digits and underscores, such as TRACKER_TOKEN.")
+        raise Refused(
+            "A secret's name is letters, digits and underscores, such as TRACKER_TOKEN, "
+            "and a server names it as ${TRACKER_TOKEN}."
+        )
     if _OUR_OWN.fullmatch(name.upper()):
         raise Refused(
             f"{name} is one of Selfwright's own settings, which no server may have. "
@@ -35,6 +43,8 @@ def check_name(name: str) -> None:
 class Vault:
     def __init__(self, home: Path) -> None:
         self._folder = home / "secrets"
+        # Never forgets: a running server still holds a value that was since replaced or removed.
+        self._names_by_spelling: dict[str, str] = {}
 
     def names(self) -> list[str]:
         return sorted(
@@ -58,29 +68,51 @@ class Vault:
         self._path(name).unlink()
 
     def require(self, names: Iterable[str]) -> None:
-        for name in names:
-            self._value(name)
+        if unset := [name for name in names if not self._path(name).exists()]:
+            raise _not_set(unset)
 
     def fill(self, text: str) -> str:
         return REFERENCE.sub(lambda reference: self._value(reference[1]), text)
 
     def hide(self, text: str) -> str:
-        """Put each secret's name in the place of its value."""
-        values = {self._value(name): name for name in self.names()}
-        for value in sorted(values, key=len, reverse=True):
-            if len(value) >= _SHORTEST_HIDDEN:
-                text = text.replace(value, f"${{{values[value]}}}")
-        return text
+        return self.hider()(text)
+
+    def hider(self) -> Callable[[str], str]:
+        """Puts each secret's name in the place of its value. Make one for a batch of texts."""
+        for name in self.names():
+            with suppress(Refused):  # It was removed just now.
+                self._value(name)
+        names = dict(self._names_by_spelling)
+        if not names:
+            return lambda text: text
+        values = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
+        return lambda text: values.sub(lambda found: f"${{{names[found[0]]}}}", text)
 
     def _value(self, name: str) -> str:
         try:
-            return self._path(name).read_bytes().decode()
+            value = self._path(name).read_bytes().decode()
         except FileNotFoundError:
-            raise Refused(
-                f"The secret {name} is not set. Whoever runs Selfwright can enter it with "
-                f"`selfwright secret set {name}`. It must never be sent in chat."
-            ) from None
+            raise _not_set([name]) from None
+        if len(value) >= _SHORTEST_HIDDEN:
+            self._names_by_spelling |= dict.fromkeys(_spellings(value), name)
+        return value
 
     def _path(self, name: str) -> Path:
         check_name(name)
         return self._folder / name
+
+
+def _spellings(value: str) -> list[str]:
+    """As programs echo it: as it is, in JSON, in a URL, or a line at a time."""
+    in_json = [json.dumps(value, ensure_ascii=ascii)[1:-1] for ascii in (True, False)]
+    lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= _SHORTEST_LINE]
+    return [value, *in_json, quote(value), quote(value, safe=""), *lines]
+
+
+def _not_set(names: list[str]) -> Refused:
+    commands = " and ".join(f"`selfwright secret set {name}`" for name in names)
+    subject = f"secrets {', '.join(names)} are" if names[1:] else f"secret {names[0]} is"
+    return Refused(
+        f"The {subject} not set. Whoever runs Selfwright must first run {commands}. "
+        "A value must never be sent in chat."
+    )

@@ -142,7 +142,8 @@ class Link:
         for server in self._servers:
             status, error, _ = server.now
             if status != "connected" and str(name).startswith(f"mcp__{server.spec['name']}__"):
-                why = f"has failed, and will be restarted: {error}" if error else "is starting."
+                starting = "is still starting. Try again in a moment."
+                why = f"has failed, and will be restarted: {error}" if error else starting
                 raise ToolError(f"Nothing was done. The server {server.spec['name']} {why}")
         raise ToolError(f"There is no tool named {name} now. Use one from your list.")
 

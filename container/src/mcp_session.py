@@ -24,11 +24,12 @@ from mcp_transports import Failed, Process, Remote
 START_SECONDS = 30
 CALL_SECONDS = 120
 FIRST_PAUSE_SECONDS = 1
+STEADY_SECONDS = 20
 _LONGEST_PAUSE_SECONDS = 120
 _LIST_BYTES = 1_000_000
 _UNKNOWN = "The outcome is unknown, and the call was not repeated. Check before you try it again."
 
-Report = Callable[[str | None, list[Tool]], None]  # The error, or the tools.
+Report = Callable[[str, str | None, list[Tool]], None]  # Status, error and tools.
 
 
 def run(spec: dict[str, Any], report: Report, stopped: futures.Future[None]) -> None:
@@ -51,8 +52,13 @@ class Session:
         self._client: Client | None = None
         self._stale = asyncio.Event()  # Set to have the tools listed again, which tests health too.
         self._settled = asyncio.Event()  # Unset while a lost session is being replaced.
+        self._crashes = 0  # Since it last ran steadily.
 
     async def keep_connected(self) -> None:
+        """Each change to the model's tools costs its cache, so they follow a server with a lag.
+
+        After one crash it is only starting again. After a second it has failed, until it is steady.
+        """
         pause = FIRST_PAUSE_SECONDS
         while True:
             began = time.monotonic()
@@ -64,10 +70,16 @@ class Session:
             if was_connected and isinstance(error, SessionNotFoundError):
                 self._settled.clear()
                 continue
-            self._report(self._explain(error), [])
+            if was_connected:
+                steady = time.monotonic() - began > STEADY_SECONDS
+                self._crashes = 1 if steady else self._crashes + 1
+                if self._crashes == 1:
+                    self._report("starting", None, [])
+                    self._settled.clear()
+                    pause = FIRST_PAUSE_SECONDS
+                    continue
+            self._report("failed", self._explain(error), [])
             self._settled.set()
-            if time.monotonic() - began > _LONGEST_PAUSE_SECONDS:
-                pause = FIRST_PAUSE_SECONDS
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
@@ -85,6 +97,9 @@ class Session:
                 ) as client,
                 asyncio.TaskGroup() as group,
             ):
+                if self._crashes > 1:
+                    deadline.reschedule(self._loop.time() + STEADY_SECONDS + START_SECONDS)
+                    await asyncio.sleep(STEADY_SECONDS)
                 if client.protocol_version in MODERN_PROTOCOL_VERSIONS:
                     group.create_task(self._listen(client))
                 while True:
@@ -92,7 +107,7 @@ class Session:
                     tools = await self._list(client)
                     deadline.reschedule(None)
                     self._client = client
-                    self._report(None, tools)
+                    self._report("connected", None, tools)
                     self._settled.set()
                     await self._stale.wait()
                     deadline.reschedule(self._loop.time() + START_SECONDS)

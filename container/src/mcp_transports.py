@@ -64,7 +64,7 @@ class Remote:
         if not response.is_error:
             self.last_words = ""
             return
-        body = " ".join((await response.aread())[:300].decode(errors="replace").split())
+        body = " ".join((await response.aread())[:4000].decode(errors="replace").split())
         status = f"HTTP {response.status_code} {response.reason_phrase}"
         self.last_words = status if body.rstrip(".") in status else f"{status}: {body}"
         # The protocol says 404 for a forgotten session, but many servers say 400.

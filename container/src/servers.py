@@ -28,7 +28,7 @@ class Server:
         try:
             self.thread.start()
         except RuntimeError:
-            self._report(NO_PROCESSES, [])
+            self._report("failed", NO_PROCESSES, [])
 
     def stop(self) -> None:
         self._stopped.set_result(None)
@@ -39,11 +39,9 @@ class Server:
 
             mcp_session.run(self.spec, self._report, self._stopped)
         except Exception as error:
-            self._report(f"The MCP client could not run: {error!r}", [])
+            self._report("failed", f"The MCP client could not run: {error!r}", [])
 
-    def _report(self, error: str | None, tools: list[Tool]) -> None:
-        if error is None:
-            self.now = "connected", None, tools
-        else:
-            self.now = "failed", well_formed(error)[:1000], []
+    def _report(self, status: str, error: str | None, tools: list[Tool]) -> None:
+        # The bot shows less than this, so the cut can't leave it half a secret to show.
+        self.now = status, error and well_formed(error)[:8000], tools
         self._changed()

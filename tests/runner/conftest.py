@@ -13,7 +13,8 @@ def start(tmp_path):
     """Starts a runner, with shorter waits if they are given."""
 
     def start(*servers, env=None, **waits):
-        changes = with_constant("mcp_session.py", **{"FIRST_PAUSE_SECONDS": 0.1, **waits})
+        waits = {"FIRST_PAUSE_SECONDS": 0.1, "STEADY_SECONDS": 0, **waits}
+        changes = with_constant("mcp_session.py", **waits)
         runner = stack.enter_context(Runner(copy_of_source(tmp_path, changes), env))
         return runner.connect(servers)
 

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
@@ -34,6 +35,8 @@ for line in sys.stdin:
     request = json.loads(line)
     params = request.get("params") or {}
     if request["method"] == "initialize":
+        if "dies_while" in options and Path(options["dies_while"]).exists():
+            threading.Timer(0.7, os._exit, [1]).start()
         result = {"capabilities": {"tools": {}}, "serverInfo": {"name": "plain", "version": "1"}}
         answer = {"result": {**result, "protocolVersion": options.get("version", "2025-06-18")}}
     elif request["method"] == "tools/list":

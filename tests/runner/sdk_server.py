@@ -1,6 +1,5 @@
-"""An MCP server on the official SDK: on stdio, or on HTTP if given a listening descriptor."""
+"""An MCP server on the official SDK, on HTTP. It is given a listening descriptor."""
 
-import os
 import socket
 import sys
 from pathlib import Path
@@ -37,39 +36,37 @@ async def grow(context: Context) -> str:
 
 
 @server.tool()
-def write(path: str, then_die: bool = False) -> str:
+def write(path: str) -> str:
     with Path(path).open("a") as file:
         file.write("written\n")
-    if then_die:
-        os._exit(1)
     return "done"
 
 
-if len(sys.argv) == 1:
-    server.run()
-else:
-    app = server.streamable_http_app()
+app = server.streamable_http_app()
 
-    async def front(scope, receive, send):
-        """As some servers are: stateless only, or with another status for a lost session."""
-        headers = dict(scope.get("headers", []))
-        if scope["type"] == "http" and headers.get(b"authorization") != b"Bearer token":
-            return await refuse(send, 401, b"The token is wrong")
-        stateless = headers.get(b"mcp-protocol-version", b"") > b"2026"
-        if scope["type"] == "http" and sys.argv[2] == "stateless" and not stateless:
-            return await refuse(send, 400, b"Unsupported protocol version")
 
-        async def restate(event):
-            if event.get("status") == 404 and sys.argv[2] == "400":
-                await refuse(send, 400, b"Bad Request: No valid session ID provided")
-                raise ConnectionAbortedError
-            await send(event)
+async def front(scope, receive, send):
+    """As some servers are: stateless only, or with another status for a lost session."""
+    headers = dict(scope.get("headers", []))
+    if scope["type"] == "http" and headers.get(b"authorization") != b"Bearer token":
+        return await refuse(send, 401, b"The token is wrong")
+    stateless = headers.get(b"mcp-protocol-version", b"") > b"2026"
+    if scope["type"] == "http" and sys.argv[2] == "stateless" and not stateless:
+        return await refuse(send, 400, b"Unsupported protocol version")
 
-        return await app(scope, receive, restate)
+    async def restate(event):
+        if event.get("status") == 404 and sys.argv[2] == "400":
+            await refuse(send, 400, b"Bad Request: No valid session ID provided")
+            raise ConnectionAbortedError
+        await send(event)
 
-    async def refuse(send, status, body):
-        await send({"type": "http.response.start", "status": status, "headers": []})
-        await send({"type": "http.response.body", "body": body})
+    return await app(scope, receive, restate)
 
-    listener = socket.socket(fileno=int(sys.argv[1]))
-    uvicorn.Server(uvicorn.Config(front, log_level="critical")).run([listener])
+
+async def refuse(send, status, body):
+    await send({"type": "http.response.start", "status": status, "headers": []})
+    await send({"type": "http.response.body", "body": body})
+
+
+listener = socket.socket(fileno=int(sys.argv[1]))
+uvicorn.Server(uvicorn.Config(front, log_level="critical")).run([listener])

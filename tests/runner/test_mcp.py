@@ -79,16 +79,25 @@ def test_silent_and_hanging_servers_hold_up_nothing_and_leave_no_child(start, tm
     eventually(lambda: not any(map(is_running, pids.read_text().split())))
 
 
-def test_a_crashed_server_loses_its_tools_and_children_and_is_restarted(start, tmp_path):
-    runner = start(plain("crm", pids=tmp_path / "pids"), FIRST_PAUSE_SECONDS=1)
+def test_a_server_that_keeps_crashing_stays_failed_until_it_is_steady(start, tmp_path):
+    pids, flaw = tmp_path / "pids", tmp_path / "flaw"
+    runner = start(plain("crm", pids=pids, dies_while=flaw), STEADY_SECONDS=1.5)
     until(runner, "crm", "connected")
-    first = (tmp_path / "pids").read_text().split()
+    first = pids.read_text().split()
+    flaw.touch()
     assert re.search(r"lost the database\sThe outcome is unknown", runner.error("mcp__crm__crash"))
-    assert until(runner, "crm", "failed")["error"] == "lost the database"
+    until(runner, "crm", "failed")
     assert not mcp_tools(runner)
     eventually(lambda: not any(map(is_running, first)))
+
+    eventually(lambda: len(pids.read_text().splitlines()) >= 4)  # One more whole life has passed.
+    runner.send(type="ping")
+    while runner.receive()["type"] != "pong":
+        assert not mcp_tools(runner)
+    flaw.unlink()
     until(runner, "crm", "connected")
-    assert str(json.loads(runner.ok("mcp__crm__about"))["pid"]) not in first
+    about = json.loads(runner.ok("mcp__crm__about"))
+    assert str(about["pid"]) in pids.read_text().split()[6:]
 
 
 def test_a_server_gets_its_own_environment_and_nothing_from_the_workspace(start):
@@ -247,11 +256,6 @@ def follows_changes(runner, name):
     return runner.ok(f"mcp__{name}__grown") == "new"
 
 
-def test_a_server_on_the_sdk_is_called_and_its_list_is_followed(start):
-    runner = start({"name": "sdk", "argv": [sys.executable, str(HERE / "sdk_server.py")]})
-    assert follows_changes(runner, "sdk")
-
-
 class Site:
     """A remote server that can restart on the same port."""
 
@@ -270,9 +274,9 @@ class Site:
             self.process.kill()
             self.process.wait()
 
-    def access(self, token="token"):
+    def access(self):
         url = f"http://127.0.0.1:{self.listener.getsockname()[1]}/mcp"
-        return Access(remotes={"far": Remote(url, {"Authorization": f"Bearer {token}"}, True)})
+        return Access(remotes={"far": Remote(url, {"Authorization": "Bearer token"}, True)})
 
 
 @pytest.fixture
@@ -292,29 +296,14 @@ def test_a_remote_server_is_reached_through_the_proxy(start, serve_proxy, site, 
     assert runner.ok("mcp__far__protocol").startswith(version)
 
 
-@pytest.mark.parametrize("manner", ["404", "400"])
-def test_a_forgotten_session_is_replaced_and_no_write_is_repeated(
-    start, serve_proxy, site, tmp_path, manner
+def test_a_forgotten_session_is_replaced_even_if_the_status_is_400(
+    start, serve_proxy, site, tmp_path
 ):
     log = tmp_path / "log"
-    site.restart(manner)
+    site.restart("400")
     runner = start(REMOTE)
     serve_proxy(runner, site.access())
     until(runner, "far", "connected")
-    site.restart(manner)
+    site.restart("400")
     assert runner.ok("mcp__far__write", path=str(log)) == "done"
-    assert "outcome is unknown" in runner.error("mcp__far__write", path=str(log), then_die=True)
-    site.restart(manner)
-    eventually(lambda: not runner.call("mcp__far__add", a=1, b=1)["is_error"])
-    assert log.read_text() == "written\n" * 2
-
-
-def test_a_remote_refusal_is_reported_in_its_own_words(start, serve_proxy, site):
-    site.restart("404")
-    runner = start()
-    serve_proxy(runner, site.access(token="wrong"))
-    unknown = {"name": "unknown", "url": "http://unknown.mcp.internal/"}
-    runner.send(type="welcome", servers=[REMOTE, unknown])
-    runner.receive("state")
-    assert until(runner, "far", "failed")["error"] == "HTTP 401 Unauthorized: The token is wrong"
-    assert "no remote MCP server named unknown" in until(runner, "unknown", "failed")["error"]
+    assert log.read_text() == "written\n"

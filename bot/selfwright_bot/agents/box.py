@@ -15,7 +15,7 @@ from selfwright_bot.errors import Refused
 from selfwright_bot.jobs import Jobs
 from selfwright_bot.model.protocol import Json
 from selfwright_bot.store.agents import Numbered
-from selfwright_bot.vault import Vault
+from selfwright_bot.vault import Vault, secrets_of
 from selfwright_workers.folders import Folders, agent_owner
 from selfwright_workers.jobs import JobFailed, SandboxKind, Start, Stop, Survey
 from selfwright_workers.revision import Server
@@ -46,9 +46,7 @@ class Site:
 class Box:
     def __init__(self, site: Site, name: str, on_lost: Callable[[], None] = lambda: None) -> None:
         self.link: Link | None = None  # Only while the container is healthy.
-        self._unstartable: dict[
-            str, str
-        ] = {}  # Servers that lack a secret, and the sentence on it.
+        self._unstartable: dict[str, str] = {}  # Servers that lack a secret, and which.
         self._site = site
         self._name = name
         self._on_lost = on_lost
@@ -83,6 +81,8 @@ class Box:
         remotes, fill = {}, self._site.vault.fill
         for server in servers:
             try:
+                if secrets_of(server) and not approved:
+                    raise Refused("It gets its secrets only once it is approved.")
                 if server.url:
                     headers = {name: fill(value) for name, value in server.headers.items()}
                     remotes[server.name] = Remote(fill(server.url), headers, approved)
@@ -191,7 +191,7 @@ class Box:
         if self._newest and not self._newest.ended:
             return  # The runner has the link, so this is something else in its container.
 
-        link = self._newest = Link(reader, writer, self._site.vault.hide)
+        link = self._newest = Link(reader, writer, self._site.vault.hider)
 
         def ready() -> None:
             if not link.ended:

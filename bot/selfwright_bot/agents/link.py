@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 from collections.abc import Callable, Collection
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -14,16 +15,18 @@ INTERRUPTED = "Interrupted, outcome unknown. Check what happened before you run 
 _PING_SECONDS = 5
 _MOST_MISSED_PINGS = 5
 
+Hide = Callable[[str], str]
+
 
 class Link:
     def __init__(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, hide: Callable[[str], str]
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, hider: Callable[[], Hide]
     ) -> None:
         self.state = RunnerState(tools=[])
         self.ended: str | None = None  # Why, once it has.
         self._reader = reader
         self._writer = writer
-        self._hide = hide
+        self._hider = hider
         self._ids = itertools.count(1)
         self._calls: dict[str, asyncio.Future[Result]] = {}
         self._missed_pings = 0
@@ -89,16 +92,18 @@ class Link:
                 self._missed_pings = 0
             case "state":
                 self.state = RunnerState.model_validate(frame)
+                hide = self._hider()
                 for tool in self.state.tools:
-                    tool.description = self._hide(tool.description)
+                    tool.description = hide(tool.description)
+                    tool.input_schema = _hidden_in(tool.input_schema, hide)
                 for server in self.state.servers:
-                    server.error = self._hide(server.error or "")[:500]
+                    server.error = hide(server.error or "")[:500]
                 self._news.set()
             case "result" if (call := self._calls.get(frame["id"])) and not call.done():
-                result = Result.model_validate(frame)
+                result, hide = Result.model_validate(frame), self._hider()
                 for block in result.content:
                     if isinstance(block, Text):
-                        block.text = self._hide(block.text)
+                        block.text = hide(block.text)
                 call.set_result(result)
         return frame["type"]
 
@@ -113,3 +118,13 @@ class Link:
     def _send(self, **frame: object) -> None:
         if not self.ended:
             self._writer.write(json.dumps(frame).encode() + b"\n")
+
+
+def _hidden_in(schema: Any, hide: Hide, key: str = "") -> Any:
+    """A default or an example may hold a secret. What gives the schema its shape is left alone."""
+    if isinstance(schema, dict):
+        return {name: _hidden_in(value, hide, name) for name, value in schema.items()}
+    if isinstance(schema, list):
+        return [_hidden_in(value, hide, key) for value in schema]
+    is_prose = isinstance(schema, str) and key not in ("type", "required", "$ref")
+    return hide(schema) if is_prose else schema

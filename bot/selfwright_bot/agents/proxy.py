@@ -77,6 +77,18 @@ class Proxy:
             self._open[agent] -= 1
             writer.transport.abort()
 
+    async def is_private(self, url: str) -> bool:
+        """Whether a remote server there stays closed until it is approved. Sends it nothing."""
+        try:
+            parts = urlsplit(url)
+            line = await self._guard.connect(Place.of(parts), parts.scheme, trusted=False)
+        except ValueError:
+            return False
+        except Denied as denial:
+            return denial.status == 403
+        line.writer.transport.abort()
+        return False
+
     async def _serve(self, client: Client, access: Access) -> None:
         request = await client.request()
         target = request.target.decode()

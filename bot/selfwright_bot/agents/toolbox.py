@@ -1,7 +1,9 @@
 """The tools that a model is offered: the runner's, and the bot's own."""
 
+import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -9,6 +11,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from selfwright_bot.agents.frames import Result, Text
 from selfwright_bot.agents.link import Link
+from selfwright_bot.agents.offer import DESCRIBE_TOOL, tools_by_server, within_budget
 from selfwright_bot.chat.events import Message
 from selfwright_bot.errors import Refused
 from selfwright_bot.model.protocol import Json
@@ -16,10 +19,15 @@ from selfwright_bot.store.conversations import Conversation
 from selfwright_bot.store.store import Store
 
 _LONGEST_RESULT = 200_000  # The runner caps its output well below this, but it can be changed.
+_STARTING_SECONDS = 20  # How long a call waits for its server.
 
 
 class Arguments(BaseModel):
     model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class _ToolName(Arguments):
+    name: str
 
 
 Given = TypeVar("Given", bound=Arguments)
@@ -55,38 +63,42 @@ class Toolbox:
             }
 
     def offered(self, agent: str, link: Link) -> list[Json]:
-        """In a fixed order, so that the prompt cache holds.
-
-        A server that is still starting is offered with the tools that it last had. A message to
-        a sleeping agent then neither waits for its servers nor finds it without them.
-        """
-        tools = {tool.name: tool.model_dump() for tool in link.state.tools}
-        for server in link.state.servers:
-            fact = f"tools of {agent} {server.name}"
-            if server.status == "connected":
-                known = json.dumps([tools[name] for name in server.tools if name in tools])
-                if known != self._store.fact(fact):
-                    self._store.set_fact(fact, known)
-            elif server.status == "starting":
-                tools |= {tool["name"]: tool for tool in json.loads(self._store.fact(fact) or "[]")}
-        tools |= self._described
+        """In a fixed order, so that the prompt cache holds."""
+        of_servers = within_budget(tools_by_server(self._store, agent, link.state))
+        listed = [*(tool.model_dump() for tool in link.state.tools), *of_servers]
+        tools = {tool["name"]: tool for tool in listed} | self._described
         return [tools[name] for name in sorted(tools)]
 
     async def run(self, call: Json, caller: Caller, link: Link) -> Result:
-        name = call["name"]
-        if tool := self._host_tools.get(name):
-            try:
-                answer = await tool.run(caller, tool.arguments.model_validate(call["input"]))
-                return Result.of(json.dumps(answer, ensure_ascii=False))
-            except ValidationError as error:
-                return _refusal(_explain(error))
-            except Refused as refusal:
-                return _refusal(str(refusal))
-        if name.startswith("mcp__"):
-            for server in await link.started([name.split("__")[1]]):
-                if server.status == "failed":
-                    return _refusal(f"The server {server.name} is down: {server.error}")
-        return await link.call(name, call["input"], str(caller.conversation.id))
+        name, given = call["name"], call["input"]
+        try:
+            if tool := self._host_tools.get(name):
+                answer = await tool.run(caller, tool.arguments.model_validate(given))
+            elif name == DESCRIBE_TOOL["name"]:
+                answer = self._describe(caller, link, _ToolName.model_validate(given).name)
+            else:
+                if name.startswith("mcp__"):
+                    await _await_server(link, name.split("__")[1])
+                return await link.call(name, given, str(caller.conversation.id))
+        except ValidationError as error:
+            return _refusal(_explain(error))
+        except Refused as refusal:
+            return _refusal(str(refusal))
+        return Result.of(json.dumps(answer, ensure_ascii=False))
+
+    def _describe(self, caller: Caller, link: Link, name: str) -> Json:
+        for tools in tools_by_server(self._store, caller.conversation.agent, link.state):
+            for tool in tools:
+                if tool["name"] == name:
+                    return tool
+        raise Refused(f"No server has a tool {name} now. Give a whole name from your list.")
+
+
+async def _await_server(link: Link, name: str) -> None:
+    """If it has failed, or is still starting after this, the runner says so."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_STARTING_SECONDS):
+            await link.started([name])
 
 
 def result_block(call_id: str, result: Result) -> Json:

@@ -102,7 +102,8 @@ def add_change_tools(
             "add_mcp_server",
             "Ask an admin to connect an MCP server, or to replace the one of that name. Give "
             "command, args and env (npx and uvx packages get pinned), or url and headers. Write a "
-            "secret as ${NAME}. It is tried with an empty /workspace.",
+            "secret as ${NAME}. It is tried with an empty /workspace, and runs in another folder, "
+            "so give whole paths.",
             NewServer,
             add_server,
         ),

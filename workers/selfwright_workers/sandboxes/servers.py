@@ -18,6 +18,16 @@ from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.sandboxes.workshop import Images, split_found
 
 SDK_PACKAGE = Package(manager="pip", name="mcp", version="2.4.1")
+# All that it brings along, at the versions in constraints.txt, with which the runner is tested.
+_SDK_BRINGS = """
+annotated-types==0.8.0 anyio==4.16.0 attrs==26.1.0 cffi==2.1.1 click==8.5.1 cryptography==51.0.1
+h11==0.16.0 httpcore2==2.18.2 httpx2==2.18.2 idna==3.22 jsonschema==4.26.0
+jsonschema-specifications==2025.9.1 mcp-types==2.4.1 opentelemetry-api==1.46.2 pycparser==3.12
+pydantic==2.14.4 pydantic-core==2.50.5 pyjwt==2.15.1 python-multipart==0.0.37 referencing==0.37.0
+rpds-py==2026.9.1 sse-starlette==4.0.1 starlette==1.11.2 truststore==0.10.5
+typing-extensions==4.16.0 typing-inspection==0.4.5 uvicorn==0.58.0
+"""
+SDK_PINS = tuple(Package.parse("pip", spec) for spec in _SDK_BRINGS.split())
 
 
 class Contents(Frozen):
@@ -41,7 +51,7 @@ def _target(server: Server) -> str:
 
 def server_folders(cache: Cache, image: Image, revision: Revision) -> dict[str, Path]:
     """The folders that a revision needs, by where its containers see them."""
-    folders = {SDK: _folder(cache, image, SDK, SDK_PACKAGE)} if revision.servers else {}
+    folders = {SDK: _folder(cache, image, SDK, SDK_PACKAGE, *SDK_PINS)} if revision.servers else {}
     for server in revision.servers:
         if server.package:
             target = _target(server)
@@ -69,9 +79,9 @@ class ServerBuilder:
     progress: Progress
 
     def fetch_sdk(self) -> None:
-        folder = _folder(self.cache, self.image, SDK, SDK_PACKAGE)
+        folder = _folder(self.cache, self.image, SDK, SDK_PACKAGE, *SDK_PINS)
         if not folder.is_dir():
-            self._fetch(SDK, SDK_PACKAGE, ())
+            self._fetch(SDK, SDK_PACKAGE, SDK_PINS)
         os.utime(folder)
 
     def build(self, server: Server) -> tuple[Server, Contents | None]:
@@ -127,7 +137,7 @@ class ServerBuilder:
                 size=folder_size(files),
             )
             (draft / "contents.json").write_text(contents.model_dump_json(), "utf-8")
-            named_by = () if target == SDK else dependencies
+            named_by = pins if target == SDK else dependencies
             folder = _folder(self.cache, self.image, target, package, *named_by)
             self.cache.publish(draft, folder)
         return folder

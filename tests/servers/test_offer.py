@@ -1,0 +1,27 @@
+import json
+
+from selfwright_bot.agents.offer import BUDGET, DESCRIBE_TOOL, within_budget
+
+
+def tools(server, count):
+    fields = {"id": {"type": "integer", "description": "d" * 900}, "any": True}
+    schema = {"type": "object", "properties": fields, "required": ["id"]}
+    return [
+        {"name": f"mcp__{server}__{n}", "description": "Does it. " * 9, "input_schema": schema}
+        for n in range(count)
+    ]
+
+
+def test_servers_that_fit_are_offered_whole():
+    assert within_budget([tools("a", 2), [], tools("b", 3)]) == tools("a", 2) + tools("b", 3)
+
+
+def test_a_big_server_is_shortened_and_costs_a_small_one_nothing():
+    big, small = tools("big", 50), tools("small", 2)
+    offered = within_budget([big, small])
+    assert offered[:2] == small
+    assert [tool["name"] for tool in offered[2:-1]] == [tool["name"] for tool in big]
+    assert offered[2]["description"] == "[short] Does it"
+    assert offered[2]["input_schema"]["properties"] == {"id": {"type": "integer"}, "any": {}}
+    assert offered[-1] == DESCRIBE_TOOL
+    assert len(json.dumps(offered)) < BUDGET * 1.2 < len(json.dumps(big)) / 3
