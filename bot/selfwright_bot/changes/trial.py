@@ -49,12 +49,12 @@ class Trials:
         candidate = self._store.agents.add_revision(built.revision, built.image)
 
         servers = new_servers(between(live.content, built.revision))
-        waiting = [server for server in servers if secrets_of(server) and not approved]
+        waiting = {} if approved else await self._waiting(servers)
         progress("Starting it in a throwaway container")
-        tools = await self._boot(candidate, [s for s in servers if s not in waiting], approved)
+        tools = await self._boot(candidate, [s for s in servers if s.name not in waiting], approved)
 
         had = set(live.content.dependencies)
-        skipped = [f"Starting {server.name}, which needs a secret" for server in waiting]
+        skipped = [f"Starting {name}, which {why}" for name, why in waiting.items()]
         findings = Findings(
             brings=tuple(each for each in built.revision.dependencies if each not in had),
             added_bytes=built.added_bytes,
@@ -64,6 +64,17 @@ class Trials:
             notes=built.notes,
         )
         return Tried(candidate, findings)
+
+    async def _waiting(self, servers: list[Server]) -> dict[str, str]:
+        """The servers that may not be started before approval, and why."""
+        waiting = {}
+        for server in servers:
+            reasons = ["needs a secret"] if secrets_of(server) else []
+            if server.url and await self._site.proxy.is_private(server.url):
+                reasons.append("is at a private address")
+            if reasons:
+                waiting[server.name] = " and ".join(reasons)
+        return waiting
 
     async def _boot(
         self, candidate: Numbered, servers: list[Server], approved: bool
