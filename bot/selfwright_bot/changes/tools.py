@@ -4,7 +4,7 @@ import re
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Arguments, Caller, HostTool, Toolbox
@@ -17,7 +17,11 @@ from selfwright_bot.store.store import Store
 from selfwright_workers.revision import Manager, Package, Server
 
 _LARGEST_SERVER = 20_000
-Reason = Annotated[str, Field(max_length=500, description="For the admin: what it is needed for.")]
+Reason = Annotated[
+    str,
+    Field(max_length=500, description="For the admin: what it is needed for."),
+    AfterValidator(lambda text: " ".join(text.split())),  # A second line could pose as the card's.
+]
 
 
 class Packages(Arguments):
