@@ -22,12 +22,9 @@ def test_container_is_unprivileged_and_sees_only_its_own(rig):
     assert output.split() == ["0" * 16, "1", "1", "one"]
     assert (rig.folders.workspace("main") / "made").stat().st_uid == agent_owner()[0] != 0
 
-
-def test_trial_container_gets_an_empty_workspace(rig):
-    kept = rig.folders.workspace("main") / "kept"
-    kept.touch()
+    # A trial's container gets an empty workspace, which goes with it.
     assert rig.run(rig.build(), "touch new; ls", workspace=False) == "new"
-    assert list(kept.parent.iterdir()) == [kept]
+    assert not (rig.folders.workspace("main") / "new").exists()
 
 
 def test_repeated_start_keeps_the_container_and_stop_ends_its_whole_tree(rig):

@@ -10,7 +10,11 @@ from selfwright_workers.sandboxes.servers import SDK_PACKAGE
 
 def test_packages_run_and_only_new_ones_are_installed(rig):
     bare = rig.build()
-    first = rig.build("apt figlet", "pip cowsay==6.1", on=bare)
+    with pytest.raises(JobFailed, match=r"Version '0\.1' for 'figlet' was not found"):
+        rig.build("apt figlet=0.1", on=bare)
+    # In a rebuild, a version that Debian no longer has gives way.
+    first = rig.build("apt figlet=0.1", "pip cowsay==6.1", on=bare, approved=True)
+    assert "no longer serves figlet 0.1" in first.notes[-1]
     assert {"figlet", "cowsay"} <= set(first.commands) and first.added_bytes > 0
     second = rig.build("npm semver@7", on=first)
     assert rig.progress == ["Fetching npm semver@7", "Saving the image"]
@@ -22,6 +26,8 @@ def test_packages_run_and_only_new_ones_are_installed(rig):
     assert rig.progress == []
 
 
+# tests/changes shows this for the local sandbox, through the card.
+@pytest.mark.parametrize("sandbox_kind", ["docker"], indirect=True)
 def test_install_scripts_wait_for_approval(rig):
     kind_of_file = "head -c4 /opt/packages/npm/node_modules/esbuild/bin/esbuild | tail -c3"
     tried = rig.build("npm esbuild@0.25.0")
@@ -38,12 +44,6 @@ def test_rebuild_keeps_the_versions_of_what_came_along(rig):
     assert built.revision.dependencies == pins
 
 
-def test_version_that_debian_lacks_fails_afresh_but_gives_way_in_a_rebuild(rig):
-    with pytest.raises(JobFailed, match=r"Version '0\.1' for 'figlet' was not found"):
-        rig.build("apt figlet=0.1")
-    assert "no longer serves figlet 0.1" in rig.build("apt figlet=0.1", approved=True).notes[-1]
-
-
 @pytest.mark.parametrize("spec", ["npm semver@99.0.0", "pip cowsay==99", "pip docopt==0.6.2"])
 def test_failure_gives_only_the_lines_that_matter(rig, spec):
     with pytest.raises(JobFailed) as failure:
@@ -52,7 +52,10 @@ def test_failure_gives_only_the_lines_that_matter(rig, spec):
     assert len(failure.value.lines.splitlines()) < 6
 
 
-def test_server_is_pinned_in_a_folder_of_its_own(rig):
+def test_server_is_pinned_in_a_folder_of_its_own(rig, monkeypatch):
+    # The real SDK takes long to fetch, and every test that connects a server uses it.
+    small = Package.parse("pip", "six==1.16.0")
+    monkeypatch.setattr("selfwright_workers.sandboxes.servers.SDK_PACKAGE", small)
     bare = rig.build()
     servers = (
         Server(name="node", command="npx", args=("-y", "semver@latest", "1.2.3")),
@@ -61,7 +64,7 @@ def test_server_is_pinned_in_a_folder_of_its_own(rig):
     built = rig.build(on=bare, servers=servers)
     assert built.image == bare.image
     script = "; ".join(shlex.join(server.launch) for server in built.revision.servers)
-    script += "; PYTHONPATH=/opt/mcp/sdk python3 -Sc 'import mcp'"
+    script += "; PYTHONPATH=/opt/mcp/sdk python3 -Sc 'import six'"
     assert rig.run(built, script).split() == ["1.2.3", "6.1"]
     assert rig.run(bare, "test -e /opt/mcp || echo none") == "none"
 

@@ -130,5 +130,6 @@ def _one_line(text: str) -> str:
 
 
 def _shorten(text: str, length: int) -> str:
-    text = " ".join(text.split())
-    return text if len(text) <= length else text[: length - 1] + "…"
+    """The middle goes, since an error's cause is in its last line."""
+    text, half = " ".join(text.split()), length // 2 - 2
+    return text if len(text) <= length else f"{text[:half]} … {text[-half:]}"

@@ -19,7 +19,10 @@ def change_commands(store: Store, requests: Requests) -> dict[str, Handler]:
         names = [word.rstrip(",") for word in call.words[1:] if word != ","]
         upcoming = store.changes.next_id()
         change = requests.install(
-            call.conversation.agent, _asker(call), {manager: names}, "Asked for with /install."
+            call.conversation.agent,
+            _asker(call),
+            {manager: names},
+            "Asked for with the install command.",
         )
         if change.id == upcoming:
             return ""  # Its progress is the answer.

@@ -89,7 +89,7 @@ class Requests:
             raise Refused(f"It is too late for that: change {id} is {change.state.value}.")
         with self._ledger.editing(id) as change:
             change.state, change.outcome = State.WITHDRAWN, "Withdrawn by the agent."
-        self._road.advance(id)
+        self._road.abandon(id)
 
     def undo(self, admin: Person, agent: str, id: int | None, asker: Asker | None) -> Change:
         """Take back change `id`, or the agent's last. The admin's word is the approval."""
@@ -111,19 +111,20 @@ class Requests:
         """Take back the change that is on probation, unless that restores what was taken away."""
         if any(change.reverses for change in self._store.changes.having(MOVING, agent)):
             return
-        news = f"{agent} keeps crashing. {crash}"
+        news = f"{agent} keeps crashing."
         advice = "/changes lists what was done to it, and /undo takes a change back."
         failed = [each.reverses for each in self._store.changes.having([State.FAILED], agent)]
         if (old := self._on_probation(agent)) and Reversal(of=old.id, automatic=True) in failed:
             advice = f"Rolling back change {old.id} failed. {advice}"
         elif old:
             try:
-                self._reverse(old, f"Rolled back, since {news}", old.askers, None)
+                self._reverse(old, f"Rolled back, since {news} {crash}", old.askers, None)
                 advice = f"{cards.name(old)} is being rolled back."
             except Refused as refusal:
                 advice = str(refusal)
         revision = self._store.agents.get(agent).revision
-        self._outbox.tell_admins(f"{news}\n{advice}", once=f"crashing:{agent}:{revision}:{advice}")
+        once = f"crashing:{agent}:{revision}:{advice}"
+        self._outbox.tell_admins(f"{news} {advice}\n{crash}", once=once)
 
     def _live(self, agent: str) -> list[Change]:
         """In the order in which they went live."""

@@ -53,6 +53,11 @@ class Road:
     def advance(self, id: int) -> None:
         self._tasks.ensure(("change", id), lambda: self._drive(id))
 
+    def abandon(self, id: int) -> None:
+        """End its trial, so that a withdrawn request holds up no other in the build queue."""
+        self._tasks.cancel(("change", id))
+        self.advance(id)
+
     async def finished(self, id: int) -> Change:
         await self._tasks.wait(("change", id))
         return self._store.changes.get(id)
