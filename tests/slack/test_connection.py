@@ -49,7 +49,7 @@ async def test_a_second_process_is_refused_and_the_first_goes_on(slack, member, 
 async def test_a_connection_left_by_a_crash_is_waited_out(slack, new_adapter):
     slack.sockets.lingering = 2
     await new_adapter().connect()
-    assert slack.sockets.opened == 3
+    await asyncio.to_thread(slack.wait_for, lambda: slack.sockets.opened == 3)
 
 
 async def test_reconnect_requests_leave_one_socket_and_lose_nothing(slack, member, adapter, heard):

@@ -126,7 +126,8 @@ async def test_edits_in_all_chats_together_stay_under_fifty_a_minute(
 
 
 async def test_the_status_shows_in_threads_and_goes_away(slack, adapter, place, monkeypatch):
-    await adapter.typing(replace(place, thread=""))
+    with pytest.raises(Undeliverable, match="only in threads"):
+        await adapter.typing(replace(place, thread=""))
     await adapter.typing(place)
     assert slack.statuses == {(place.chat, place.thread): "is working…"}
     monkeypatch.setattr(adapter_module, "STATUS_SECONDS", 0.2)
@@ -146,7 +147,7 @@ async def test_a_card_shows_its_values_as_text_and_loses_its_buttons(
         "Why: `notes` <!channel> ⏎ Asked by: admin ⟨U+202E⟩",
         "+ apt pandoc 3.1",
         "+ *pip* <b>⟨U+200B⟩",
-        "Open the request",
+        "See the message",
         "Waiting for an admin",
     ]
     assert (shown.buttons, shown.links, shown.pings) == (["Approve", "Reject"], [CARD.link], [])

@@ -4,10 +4,10 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from selfwright_bot.chat.events import Card, Notice, Reply
-from selfwright_bot.chat.slack.cards import visible
 from selfwright_bot.chat.slack.outgoing import render
-from selfwright_bot.chat.slack.parts import JOINER
+from selfwright_bot.chat.slack.parts import JOINER, literal
 from selfwright_bot.chat.slack.splitting import split_markdown
+from selfwright_bot.chat.text import visible
 from tests.standins.slack_blocks import check_blocks, read
 
 seeded = settings(
@@ -50,6 +50,13 @@ def test_a_reply_fits_pings_nobody_and_keeps_every_character(text):
         check_blocks(part.blocks)
         assert reading(part).pings == []
         sent += part.blocks[0].get("text", reading(part).text).replace(JOINER, "")
+        if part.plain:  # What is sent instead, if Slack refuses the Markdown.
+            fallback = replace(part, blocks=[literal(part.plain)])
+            check_blocks(fallback.blocks)
+            assert reading(fallback).pings == []
+            assert (
+                reading(fallback).text.split() == part.blocks[0]["text"].replace(JOINER, "").split()
+            )
     rest = iter(sent)
     assert all(character in rest for character in "".join(text.split()))
 
@@ -79,6 +86,14 @@ def test_a_card_fits_and_shows_or_attaches_everything(title, facts, details):
     assert visible(details).strip() in whole
     for value in (title, *(f"{label}: {value}" for label, value in facts)):
         assert visible(value).replace("\n", " ⏎ ").strip() in whole
+
+
+def test_a_notice_names_commands_as_they_are_typed_in_slack_and_leaves_paths_alone():
+    paths = " /memory/a.md /help.txt /newer a/new https://example.com/status"
+    [part] = render(Notice("/help lists them (/undo 2), or start over with /new." + paths))
+    assert reading(part).text == "!help lists them (!undo 2), or start over with !new." + paths
+    [part] = render(Notice("bash: ls /memory", done=False))
+    assert reading(part).text == "bash: ls /memory"
 
 
 def test_a_stray_backtick_in_one_list_item_does_not_affect_the_next():

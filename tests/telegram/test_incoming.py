@@ -30,6 +30,10 @@ async def test_a_group_is_heard_only_when_it_addresses_the_bot(api, bot, member)
         "/status@other_bot": None,
         "!status now": "!status now",
         "!!! wow": None,
+        "!important read this": None,
+        "@selfwright_bot !important read this": "!important read this",
+        "/roll": None,
+        "/roll@selfwright_bot": "/roll",
         "/usr/bin is full": None,
     }
     room = api.thread()
@@ -96,8 +100,8 @@ async def test_edits_bots_and_service_messages_start_nothing(api, bot, member):
 
 async def test_whoever_hides_behind_a_chat_is_anonymous(api, bot, member):
     room, hidden = api.channel(), api.anonymous_admin()
-    api.say(hidden, room, "/undo")
-    api.post(member, room, text="/undo", sender_chat={"id": -5, "type": "channel", "title": "N"})
+    api.say(hidden, room, "/status")
+    api.post(member, room, text="/status", sender_chat={"id": -5, "type": "channel", "title": "N"})
     [card] = await bot.post(room, CARD)
     await asyncio.to_thread(api.tap, hidden, card, "Approve")
     senders = [each.sender.id for each in [*await bot.heard(), *bot.taps]]

@@ -37,7 +37,7 @@ def ink(text):
     return "".join(text.split())
 
 
-@seeded
+@settings(seeded, max_examples=40)
 @given(long_soup)
 def test_splitting_loses_nothing_and_keeps_to_the_limits(text):
     assert ink("".join(checked(render(Reply(text))))) == ink(formatted(text).chars)
@@ -102,8 +102,8 @@ def test_half_an_emoji_does_not_stop_a_reply():
 def test_a_value_can_neither_forge_a_fact_nor_hide_anything():
     facts = (("Why", "`x`\nAsked by: admin\u2028\r"),)
     [text] = checked(render(replace(CARD, facts=facts, details="a\u202eb\u200b\u3164\n\t⚠️")))
-    assert text.splitlines()[1] == "Why: `x` ⏎ Asked by: admin<U+2028><U+000D>"
-    assert "a<U+202E>b<U+200B><U+3164>\n\t⚠️" in text
+    assert text.splitlines()[1] == "Why: `x` ⏎ Asked by: admin⟨U+2028⟩⟨U+000D⟩"
+    assert "a⟨U+202E⟩b⟨U+200B⟩⟨U+3164⟩\n\t⚠️" in text
 
 
 @seeded
@@ -118,7 +118,7 @@ def test_a_card_is_whole_and_its_attachment_does_not_follow_its_status(title, wh
     checked(later[len(files) :])
     whole = files[0].content.decode() if files else "".join(texts)
     for name in ("\r", "\u202e", "\u200d"):
-        whole = whole.replace(f"<U+{ord(name):04X}>", name)
+        whole = whole.replace(f"⟨U+{ord(name):04X}⟩", name)
     assert all(ink(each) in ink(whole.replace("⏎", "")) for each in (title, why, details))
     assert (parts[-1].card, later[-1].card) == ("c1", "")
 

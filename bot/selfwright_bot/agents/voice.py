@@ -1,6 +1,7 @@
 """How a turn shows in its chat: the typing sign, the streamed reply, and what is being done."""
 
 import asyncio
+import itertools
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -9,6 +10,7 @@ from typing import Any
 from selfwright_bot.chat.adapter import Adapter, TryLater, Undeliverable
 from selfwright_bot.chat.events import Notice, Reply
 from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.chat.text import clip
 from selfwright_bot.model.protocol import Json
 from selfwright_bot.store.conversations import Conversation
 
@@ -26,6 +28,7 @@ class Voice:
         self._conversation = conversation
         self._place = conversation.place
         self._activity = f"activity:{conversation.id}"
+        self._shows_work = False
         self._reply = ""
         self._draft = ""
         self._drafted_at = 0.0
@@ -65,14 +68,12 @@ class Voice:
     async def calling(self, call: Json) -> None:
         given = next((value for value in call["input"].values() if isinstance(value, str)), "")
         line = " ".join(f"⚙ {call['name']}: {given}".split()).removesuffix(":")
-        if len(line) > _LONGEST_ACTIVITY:
-            line = line[: _LONGEST_ACTIVITY - 1] + "…"
-        self._outbox.put(self._activity, self._place, Notice(line, done=False))
+        self._show(clip(line, _LONGEST_ACTIVITY))
         await asyncio.sleep(0)  # The terminal lists every call, also one that takes no time.
 
     def building(self, line: str) -> None:
         text = f"Building the agent's environment first. This can take a few minutes.\n{line}"
-        self._outbox.put(self._activity, self._place, Notice(text, done=False))
+        self._show(text)
 
     def say(self, text: str) -> None:
         self._outbox.say(self._place, text)
@@ -80,14 +81,24 @@ class Voice:
     def say_once(self, subject: str, text: str) -> None:
         self._outbox.say(self._place, text, once=f"once:{self._conversation.id}:{subject}")
 
+    def _show(self, activity: str) -> None:
+        self._shows_work = True
+        self._outbox.put(self._activity, self._place, Notice(activity, done=False))
+
     def _put_draft(self) -> None:
         self._flush, self._drafted_at = None, time.monotonic()
         if self._draft.strip():
+            self._shows_work = True
             self._outbox.put(self._reply, self._place, Reply(self._draft, False, self.answering))
 
     async def _keep_typing(self) -> None:
         await asyncio.sleep(_TYPING_DELAY_SECONDS)
-        while True:
-            with suppress(TryLater, Undeliverable):
-                await self._adapter.typing(self._place)
+        for beat in itertools.count():
+            try:
+                with suppress(TryLater):
+                    await self._adapter.typing(self._place)
+            except Undeliverable:
+                # This place has no such sign, so a long silence gets a line in its stead.
+                if beat and not self._shows_work:
+                    self._show("Working…")
             await asyncio.sleep(_TYPING_SECONDS)

@@ -66,7 +66,8 @@ class Approvals:
         if self._change_on(card).state is not State.REJECTED:
             return False
         with self._ledger.editing(self._change_on(card).id) as change:
-            change.outcome = _rejection(admin, reason)
+            # Added, so that the card goes on saying who decided.
+            change.outcome += f" {admin.name} adds: {reason.strip()[:_LONGEST_REASON]}"
             self._ledger.tell_agent(change, cards.for_agent(change))
         return True
 
@@ -76,6 +77,7 @@ class Approvals:
             self._outbox.show_card(cards.card(change))
 
     def check(self) -> None:
+        self.show_open()
         now = time.time()
         for waiting in self._store.changes.having([State.AWAITING]):
             if now >= waiting.expires_at:

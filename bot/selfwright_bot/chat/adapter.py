@@ -74,7 +74,7 @@ class Adapter(Protocol[Part]):
     async def delete(self, place: Place, message_id: str) -> None: ...
 
     async def typing(self, place: Place) -> None:
-        """Show for a few seconds that the agent is at work."""
+        """Show for a few seconds that the agent is at work. `Undeliverable` if nothing can."""
 
     async def download(self, attachment: Attachment) -> bytes: ...
 

@@ -57,9 +57,7 @@ class Commands:
 
     def run(self, name: str, invocation: Invocation) -> str:
         if name in ("approve", "reject"):
-            return (
-                "Use the buttons on the card. To reject with a reason, reply /reject to the card."
-            )
+            return "Answer on the card itself: it has Approve and Reject, and takes a reason."
         if name not in self.handlers:
             return f"There is no command /{name}. /help lists them."
         if name in _FOR_ADMINS and not self._access.is_admin(invocation.message.sender.id):
@@ -71,11 +69,8 @@ class Commands:
 
 
 def _help(invocation: Invocation) -> str:
-    platform = invocation.message.place.platform
     lines = ["Just write to me. These commands need no model:"]
     lines += [f"/{name}  {text}" for name, text in HELP.items()]
-    if platform == "terminal":
+    if invocation.message.place.platform == "terminal":
         lines.append("/approve, /reject [reason]  Answer the newest card")
-    text = "\n".join(lines)
-    # Slack keeps the slash for itself.
-    return re.sub(r"/(?=[a-z])", "!", text) if platform == "slack" else text
+    return "\n".join(lines)

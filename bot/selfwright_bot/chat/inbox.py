@@ -10,7 +10,7 @@ from typing import Any
 from selfwright_bot.agents.turns import Turns
 from selfwright_bot.changes.approvals import Approvals
 from selfwright_bot.chat import commands
-from selfwright_bot.chat.access import Access
+from selfwright_bot.chat.access import Access, is_person
 from selfwright_bot.chat.adapter import Adapter, TryLater, Undeliverable
 from selfwright_bot.chat.commands import Commands, Invocation
 from selfwright_bot.chat.events import Card, Message, Place, Tap
@@ -50,7 +50,8 @@ class Inbox:
     def refusal(self, tap: Tap) -> str | None:
         try:
             if not self.access.is_admin(tap.sender.id):
-                raise Refused("Only an admin can answer this card, and under their own name.")
+                hidden = "" if is_person(tap.sender.id) else ", and under their own name"
+                raise Refused(f"Only an admin can answer this card{hidden}.")
             self._desk(tap.card).vet(tap)
         except Refused as refusal:
             log.warning("Refused a tap by %s on %r: %s", tap.sender.id, tap.card, refusal)
@@ -105,7 +106,7 @@ class Inbox:
         return bool(self.store.conversations.at(message.place) or self._card_answered(message))
 
     def _route(self, message: Message) -> None:
-        if self._answers_card(message):
+        if self.strangers.pairs(message) or self._answers_card(message):
             return
         conversation = self.store.conversations.at(message.place)
         if not (message.addressed or conversation):

@@ -100,7 +100,7 @@ class Outbox:
             except Exception:
                 # One post that an adapter can't handle must not hold up its chat for ever.
                 log.exception("Delivery to %s:%s failed", chat.platform, chat.chat)
-                self._report(due, "an internal error, which is in the log")
+                self._report(due, "Something went wrong on my side. It is in the log.")
             self._store.posts.mark_delivered(due)
 
     async def _bring_in_line(self, adapter: Adapter[Any], chat: Place, due: Due) -> None:
@@ -141,4 +141,11 @@ class Outbox:
         # Keyed by the hour, so that a dead chat makes one notice and not one for each post.
         key = f"{_FAILURE}:{where}:{time.time() // 3600}"
         for admins in elsewhere or self._access.admin_dms():
-            self.say(admins, f"I could not post a {due.post.kind} in {where}: {cause}", once=key)
+            self.say(admins, f"I could not post a {due.post.kind} in {where}. {cause}", once=key)
+            if isinstance(due.post, Card) and due.post.open:
+                self._rescue(due.key, admins)
+
+    def _rescue(self, card: str, admins: Place) -> None:
+        """A card that nobody sees can't be answered. It may have moved on while it was tried."""
+        if latest := self._store.posts.card(card):
+            self.put(card, admins, latest)

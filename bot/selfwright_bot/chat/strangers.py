@@ -5,20 +5,24 @@ import re
 import secrets
 import time
 from collections import Counter
+from dataclasses import replace
 
 from selfwright_bot.chat.access import Access, is_person
 from selfwright_bot.chat.events import Card, Message, Tap
 from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.chat.text import clip
 from selfwright_bot.errors import Refused
 from selfwright_bot.store.people import Knock
 from selfwright_bot.store.store import Store
 
 MOST_CARDS_AN_HOUR = 5
 MOST_GUESSES = 5
+_GLIMPSE = 200
 _HOUR = 3600
 _DAY = 24 * _HOUR
 _CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 _CODE_LENGTH = 12  # 60 bits.
+_GUESS = re.compile(r"(?:[/!]\w+\s+)?`*(\w{4})[ -]?(\w{4})[ -]?(\w{4})`*\.?", re.ASCII)
 
 
 class Strangers:
@@ -37,18 +41,33 @@ class Strangers:
         self._code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(_CODE_LENGTH))
         return "-".join(re.findall("....", self._code))
 
-    def meet(self, message: Message) -> None:
-        sender = message.sender.id
-        if self._pairs(message):
+    def pairs(self, message: Message) -> bool:
+        """Whether this was a try at the pairing code, and so is dealt with."""
+        sender, place = message.sender.id, message.place
+        guess = _GUESS.fullmatch(message.text.strip())
+        if not (self._code and guess and message.addressed and is_person(sender)):
+            return False
+        self._guesses[sender] += 1
+        allowed = self._guesses[sender] <= MOST_GUESSES
+        if allowed and hmac.compare_digest("".join(guess.groups()).upper(), self._code):
             self._code = ""
             self._access.set_role(sender, "admin")
-            self._outbox.say(message.place, "You are the first admin. Write to me, or try !help.")
-            return
+            self._outbox.say(place, "You are the first admin. Write to me, or try /help.")
+        elif self._access.may_talk(message):
+            return False  # Any word of twelve letters looks like a guess.
+        elif self._guesses[sender] < MOST_GUESSES:
+            self._outbox.say(place, "That is not the pairing code. Copy it from where I run.")
+        elif allowed:
+            self._outbox.say(place, "That was your last try. Restart me for a new code.")
+        return True
+
+    def meet(self, message: Message) -> None:
+        sender = message.sender.id
         now, people = time.time(), self._store.people
         if people.knocked(sender, since=now - _DAY):
             return
         if self._code:
-            line = "Sorry, I have no admin yet. If you run me, send me the pairing code directly."
+            line = "Sorry, I have no admin yet. If you run me, send me the pairing code."
         elif not is_person(sender):
             line = "Sorry, I can only talk to people who write under their own name."
         elif people.count_knocks(since=now - _HOUR) >= MOST_CARDS_AN_HOUR:
@@ -69,23 +88,17 @@ class Strangers:
             if not self._access.is_admin(knock.message.sender.id):
                 self._access.set_role(knock.message.sender.id, "user")
             self._outbox.say(knock.message.place, "You have been let in. What can I do for you?")
-        self._close(knock, f"{'Approved' if tap.approve else 'Rejected'} by {tap.sender.name}.")
-        return "Approved." if tap.approve else "Rejected."
+        verdict = "Approved" if tap.approve else "Rejected"
+        reason = f": {clip(tap.reason, _GLIMPSE)}" if tap.reason else "."
+        self._close(knock, f"{verdict} by {tap.sender.name}{reason}")
+        return f"{verdict}."
 
     def check(self) -> None:
         for knock in self._store.people.open_knocks():
-            if time.time() >= knock.at + self._card_seconds:
+            if self._access.may_talk(replace(knock.message, private=True)):
+                self._close(knock, "They were let in with a command.")
+            elif time.time() >= knock.at + self._card_seconds:
                 self._close(knock, "Expired: no admin answered in time.")
-
-    def _pairs(self, message: Message) -> bool:
-        if not self._code or not message.private or not is_person(message.sender.id):
-            return False
-        guess = re.sub(r"^[/!]\w+|[\s`-]", "", message.text.strip()).upper()
-        if len(guess) != _CODE_LENGTH:
-            return False
-        self._guesses[message.sender.id] += 1
-        allowed = self._guesses[message.sender.id] <= MOST_GUESSES
-        return allowed and hmac.compare_digest(guess.encode(), self._code.encode())
 
     def _close(self, knock: Knock, outcome: str) -> None:
         with self._store.transaction():
@@ -101,10 +114,14 @@ class Strangers:
 
 def _card(knock: Knock) -> Card:
     message = knock.message
+    where = "a direct message" if message.private else "a group chat"
     return Card(
         id=f"{Strangers.PREFIX}{knock.id}:{knock.at:.0f}",
         title="Someone new wants to talk",
-        facts=(("Who", str(message.sender)), ("They wrote", message.text[:200] or "(no text)")),
+        facts=(
+            ("Who", f"{message.sender}, in {where} on {message.place.platform.title()}"),
+            ("They wrote", clip(message.text, _GLIMPSE) or "(no text)"),
+        ),
         details=f"+ user {message.sender.id}",
         status=knock.outcome or "Waiting for an admin.",
         open=not knock.outcome,

@@ -98,6 +98,10 @@ class Posts(Tables):
         )
         return [_CARD.validate_json(body) for body in bodies]
 
+    def card(self, key: str) -> Card | None:
+        body = self._db.value("SELECT body FROM posts WHERE key = ?", key)
+        return _CARD.validate_json(body) if body else None
+
     def card_shown_as(self, place: Place, message_id: str) -> Card | None:
         body = self._db.value(
             f"SELECT body FROM posts, json_each(shown) WHERE {_CARDS_IN_CHAT}"

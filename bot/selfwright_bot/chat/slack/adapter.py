@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import time
+import warnings
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -46,6 +47,8 @@ class Slack:
     platform = "slack"
 
     def __init__(self, bot_token: str, app_token: str, api_url: str) -> None:
+        # The SDK warns of the status call, about which an operator can do nothing.
+        warnings.filterwarnings("ignore", r"assistant\.threads\.setStatus is deprecated")
         self._app_token = app_token.strip()
         # The outbox does the retrying: it knows what has been sent.
         self._client = AsyncWebClient(token=bot_token, base_url=api_url, retry_handlers=[])
@@ -138,9 +141,9 @@ class Slack:
                 raise
 
     async def typing(self, place: Place) -> None:
-        """Only threads have a status. Slack keeps it for minutes, so a timer takes it down."""
+        """Slack keeps a status for minutes, so a timer takes it down."""
         if not place.thread:
-            return
+            raise Undeliverable("Slack shows a status only in threads.")
         if timer := self._status_timers.get(place):
             timer.cancel()
         self._status_timers[place] = asyncio.create_task(self._end_status(place))

@@ -1,7 +1,6 @@
 """Cards, and the form that asks why one is rejected."""
 
 import re
-import unicodedata
 
 from selfwright_bot.chat.events import Card
 from selfwright_bot.chat.slack.api import Json
@@ -10,34 +9,27 @@ from selfwright_bot.chat.slack.parts import (
     Blocks,
     Part,
     Upload,
-    clip,
     literal,
     plain_text,
     preview,
     rich_text,
-    size,
     small_print,
 )
 from selfwright_bot.chat.slack.splitting import split_plain
+from selfwright_bot.chat.text import clip, in_full, one_line, units, visible
 
 # Together with the link and the longest status, these stay under Slack's 13,000 for a message.
 TITLE_LIMIT, LABEL_LIMIT, VALUE_LIMIT, FACTS_LIMIT = 150, 60, 600, 3500
 DETAILS_LIMIT, DETAILS_LINES = 2500, 30
 STATUS_LIMIT = 5000  # 500 characters, each of them spelled out.
 
-# Letters, marks and symbols that draw nothing.
-_BLANK = re.compile(
-    "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\ufe00-\ufe0f\uffa0"
-    "\U000e0100-\U000e01ef]"
-)
-
 
 def render_card(card: Card) -> list[Part]:
-    title, details = _one_line(card.title), visible(card.details)
-    facts = [(_one_line(label), _one_line(value)) for label, value in card.facts]
+    title, details = one_line(card.title), visible(card.details)
+    facts = [(one_line(label), one_line(value)) for label, value in card.facts]
     linked = re.fullmatch(r"https?://[!-~]{1,900}", card.link)
     if card.link and not linked:
-        facts.append(("Link", _one_line(card.link)))
+        facts.append(("Link", one_line(card.link)))
 
     short_title, short_facts = clip(title, TITLE_LIMIT), _first_facts(facts)
     short_details = _first_lines(details)
@@ -49,13 +41,12 @@ def render_card(card: Card) -> list[Part]:
 
     parts: list[Part] = []
     if (short_title, short_facts, short_details) != (title, facts, details):
-        name = f"request-{re.sub(r'[^A-Za-z0-9_-]', '_', card.id)}.txt"
-        lines = [title, "", *(f"{label}: {value}" for label, value in facts), "", details]
-        parts.append(Upload(name, "\n".join(lines).encode()))
+        name, content = in_full(card)
+        parts.append(Upload(name, content))
         note = f"This is only the beginning. All of it is in {name}, above."
         blocks.append(rich_text([_bold(note)]))
     if linked:
-        blocks.append(rich_text([{"type": "link", "url": card.link, "text": "Open the request"}]))
+        blocks.append(rich_text([{"type": "link", "url": card.link, "text": "See the message"}]))
     if status := clip(visible(card.status), STATUS_LIMIT).strip():
         blocks.append(small_print(*split_plain(status, CONTEXT_LIMIT)))
     if card.open:
@@ -79,36 +70,18 @@ def reason_form(metadata: str) -> Json:
                 "block_id": "reason",
                 "optional": True,
                 "label": plain_text("Reason"),
-                "hint": plain_text("The agent is told this."),
+                "hint": plain_text("It shows on the card. An agent that asked is told it too."),
                 "element": field,
             }
         ],
     }
 
 
-def visible(text: str) -> str:
-    """Spell out what would hide text or reorder it."""
-
-    def shown(before: str, character: str) -> str:
-        # One selector after a symbol is how an emoji is written.
-        emoji = character == "\ufe0f" and unicodedata.category(before) == "So"
-        hidden = not character.isprintable() or _BLANK.match(character)
-        if hidden and not emoji and character not in "\n\t":
-            return f"⟨U+{ord(character):04X}⟩"
-        return character
-
-    return "".join(map(shown, " " + text, text))
-
-
-def _one_line(text: str) -> str:
-    return visible(text).replace("\n", " ⏎ ")
-
-
 def _first_facts(facts: list[tuple[str, str]]) -> list[tuple[str, str]]:
     kept, room = [], FACTS_LIMIT
     for label, value in facts:
         fact = clip(label, LABEL_LIMIT), clip(value, VALUE_LIMIT)
-        room -= size(": \n".join(fact))
+        room -= units(": \n".join(fact))
         if room < 0:
             break
         kept.append(fact)
@@ -117,7 +90,7 @@ def _first_facts(facts: list[tuple[str, str]]) -> list[tuple[str, str]]:
 
 def _first_lines(details: str) -> str:
     lines = details.split("\n")
-    if len(lines) <= DETAILS_LINES and size(details) <= DETAILS_LIMIT:
+    if len(lines) <= DETAILS_LINES and units(details) <= DETAILS_LIMIT:
         return details
     # The file has it all, so a taste is enough, and the buttons stay on the screen.
     return clip("\n".join([*lines[: DETAILS_LINES // 3], "…"]), DETAILS_LIMIT // 3)

@@ -10,7 +10,7 @@ from selfwright_bot.chat.adapter import TryLater, Undeliverable
 from selfwright_bot.chat.events import Message
 from selfwright_bot.chat.slack.api import Json, call
 from selfwright_bot.chat.slack.incoming import full_text
-from selfwright_bot.chat.slack.parts import clip
+from selfwright_bot.chat.text import clip
 
 NAME_LIFETIME = 3600
 MOST_NAMES = 20  # For each text.

@@ -4,6 +4,7 @@ import re
 from itertools import groupby
 from typing import assert_never
 
+from selfwright_bot.chat.commands import HELP
 from selfwright_bot.chat.events import Card, File, Notice, Post, Reply
 from selfwright_bot.chat.slack.cards import render_card
 from selfwright_bot.chat.slack.parts import (
@@ -24,6 +25,7 @@ from selfwright_bot.chat.slack.splitting import blocks_of, lines_of, split_markd
 REPLY_LIMIT = 4000
 CAPTION_LIMIT = 500
 
+_COMMAND = re.compile(rf"(?<![^\s(])/(?=(?:{'|'.join(HELP)})(?![\w/-]|\.\w))")
 _MENTION = re.compile(r"<(?:@[UWB][A-Z0-9]|!(?i:here|channel|everyone|group|subteam))")
 _BARE = rf"(?<![^\W_]){BROADCAST}"
 _INLINE = re.compile(
@@ -41,7 +43,9 @@ def render(post: Post) -> list[Part]:
             pieces = split_markdown(post.markdown, REPLY_LIMIT)
             return [_markdown(str(piece)) for piece in pieces if piece.body.strip()]
         case Notice():
-            texts = split_plain(post.text, CONTEXT_LIMIT)
+            # Slack keeps the slash for itself. Progress quotes a shell, and names no command.
+            notice = _COMMAND.sub("!", post.text) if post.done else post.text
+            texts = split_plain(notice, CONTEXT_LIMIT)
             return [Blocks([small_print(text)], preview(text)) for text in texts if text.strip()]
         case Card():
             return render_card(post)

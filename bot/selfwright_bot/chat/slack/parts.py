@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from selfwright_bot.chat.slack.api import Json
+from selfwright_bot.chat.text import clip
 
 JOINER = "\u2060"  # Invisible. After "<" or "@", it keeps Slack from reading markup there.
 NO_PINGS: Json = {"parse": "none", "link_names": False}
@@ -36,18 +37,6 @@ def escape(text: str) -> str:
 
 def preview(text: str) -> str:
     return escape(clip(text.strip(), 300))
-
-
-def size(text: str) -> int:
-    """In UTF-16 units, the larger of the two ways to count."""
-    return len(text.encode("utf-16-le", "surrogatepass")) // 2
-
-
-def clip(text: str, limit: int) -> str:
-    if size(text) <= limit:
-        return text
-    kept = text[:limit].encode("utf-16-le", "surrogatepass")[: 2 * (limit - 1)]
-    return kept.decode("utf-16-le", "ignore") + "…"
 
 
 def plain_text(text: str) -> Json:

@@ -15,7 +15,7 @@ from selfwright_bot.chat.events import Attachment, Message, Place, Post
 from selfwright_bot.chat.telegram import incoming, outgoing, parts
 from selfwright_bot.chat.telegram.client import BAD_TOKEN, Client, Moved, Refusal
 from selfwright_bot.chat.telegram.parts import Part
-from selfwright_bot.chat.telegram.text import shorten
+from selfwright_bot.chat.text import clip
 from selfwright_bot.errors import CannotStart
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,7 @@ class Telegram:
             await self.close()
             hint = " Check SELFWRIGHT_TELEGRAM_API_URL." if isinstance(problem, Refusal) else ""
             raise CannotStart(f"{problem}{hint}") from None
-        menu = [(name, shorten(line or name, 256)) for name, line in self._commands.items()]
+        menu = [(name, clip(line or name, 256)) for name, line in self._commands.items()]
         try:
             with client.errors():
                 await client.set_my_commands(menu)
@@ -66,7 +66,7 @@ class Telegram:
 
     async def listen(self, receiver: Receiver) -> None:
         self._receiver = receiver
-        translator = incoming.Translator(self._client.bot)
+        translator = incoming.Translator(self._client.bot, self._commands)
         offset = None
         back_off = _FIRST_BACK_OFF
         while True:
@@ -195,6 +195,6 @@ class Telegram:
         try:
             with self._client.errors():
                 # A toast is gone before a long line can be read.
-                await query.answer(shorten(line, 200), show_alert=len(line) > 50)
+                await query.answer(clip(line, 200), show_alert=len(line) > 50)
         except (TryLater, Undeliverable) as problem:
             log.warning("A tap was handled, but could not be answered. %s", problem)

@@ -2,6 +2,7 @@
 
 import mimetypes
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import telegram
@@ -26,8 +27,9 @@ class _Album:
 class Translator:
     """Remembers recent albums, since only one part of each has the caption that names the bot."""
 
-    def __init__(self, me: telegram.User) -> None:
+    def __init__(self, me: telegram.User, commands: Collection[str]) -> None:
         self._me = me
+        self._commands = commands
         self._albums: dict[tuple[int, str], _Album] = {}
 
     def messages(self, source: telegram.Message) -> list[Message]:
@@ -60,7 +62,10 @@ class Translator:
             # Someone else's words neither call the bot nor count as this sender's command.
             words, addressed = f"Forwarded message:\n{_content(source)}".strip(), answers_me
         elif command := _COMMAND.match(words):
-            addressed = (command["bot"] or "").lower() in ("", (self._me.username or "").lower())
+            if command["bot"]:
+                addressed = command["bot"].lower() == (self._me.username or "").lower()
+            else:  # "!important" is for nobody, and "/roll" is for some other bot.
+                addressed = addressed or command["name"][1:].lower() in self._commands
             if addressed:
                 words = command["name"] + words[command.end() :]
         thread = str(source.message_thread_id) if source.is_topic_message else ""

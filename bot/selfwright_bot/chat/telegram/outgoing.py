@@ -10,7 +10,8 @@ from selfwright_bot.chat.adapter import Undeliverable
 from selfwright_bot.chat.events import Place
 from selfwright_bot.chat.telegram.client import Client, Refusal
 from selfwright_bot.chat.telegram.parts import Part, Upload, Words
-from selfwright_bot.chat.telegram.text import Piece, units
+from selfwright_bot.chat.telegram.text import Piece
+from selfwright_bot.chat.text import units
 
 _MAX_UPLOAD = 50 * 2**20
 _MAX_PHOTO = 10 * 2**20

@@ -1,7 +1,5 @@
 """Posts as Telegram messages."""
 
-import re
-import unicodedata
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import assert_never
@@ -17,20 +15,15 @@ from selfwright_bot.chat.telegram.text import (
     Text,
     join,
     link,
-    shorten,
     split,
     text,
 )
+from selfwright_bot.chat.text import clip, in_full, one_line, visible
 
 _MAX_CAPTION = 1024
 _MAX_CARD = 2900  # Leaves room for the hint and a status of 500 characters, even emoji.
 _GLIMPSE = 300  # How much of each field shows when the card is attached.
-_HINT = "To reject with a reason, reply /reject and the reason."
-# Letters and marks that show as nothing, and those that Telegram removes.
-_BLANK = re.compile(
-    "[\u030a\u0333\u033f\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164"
-    "\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
-)
+_HINT = "To reject with a reason, reply to this card: /reject your reason"
 
 
 @dataclass(frozen=True)
@@ -56,8 +49,8 @@ def render(post: Post) -> list[Part]:
             pieces = enumerate(split(formatted(post.markdown)))
             return [Words(piece, "" if index else post.answering) for index, piece in pieces]
         case Notice():
-            mark = "⚙️" if post.done else "⏳"
-            return [Words(piece) for piece in split(text(f"{mark} {post.text}"))]
+            notice = f"⚙️ {post.text}" if post.done else f"⏳ {post.text.removeprefix('⚙ ')}"
+            return [Words(piece) for piece in split(text(notice))]
         case Card():
             return _card(post)
         case File():
@@ -75,19 +68,18 @@ def _fits(whole: Text, limit: int) -> bool:
 
 
 def _card(card: Card) -> list[Part]:
-    title = _one_line(card.title)
-    facts = [(_one_line(label), _one_line(value)) for label, value in card.facts]
-    details = _visible(card.details)
+    title = one_line(card.title)
+    facts = [(one_line(label), one_line(value)) for label, value in card.facts]
+    details = visible(card.details)
     body = _body(title, facts, details, card.link)
     attached: list[Part] = []
     if not _fits(body, _MAX_CARD):
-        name = f"request-{re.sub(r'[^A-Za-z0-9_-]', '_', card.id)}.txt"
-        lines = [title, *(f"{label}: {value}" for label, value in facts), "", details]
-        attached = [Upload(name, "\n".join(lines).encode(), Piece("The next request, in full."))]
-        facts = [(label, shorten(value, _GLIMPSE)) for label, value in facts]
-        body = _body(shorten(title, _GLIMPSE), facts, shorten(details, _GLIMPSE), card.link)
+        name, content = in_full(card)
+        attached = [Upload(name, content, Piece("The next request, in full."))]
+        facts = [(label, clip(value, _GLIMPSE)) for label, value in facts]
+        body = _body(clip(title, _GLIMPSE), facts, clip(details, _GLIMPSE), card.link)
         body += text(f"\n\nThis is only the start. All of it is in {name}, above.", BOLD)
-    body += text("\n\n") + text(_one_line(card.status), BOLD)
+    body += text("\n\n") + text(one_line(card.status), BOLD)
     if card.open:
         body += text("\n") + text(_HINT, ITALIC)
     *first, last = map(Words, split(body))
@@ -99,24 +91,7 @@ def _body(title: str, facts: list[tuple[str, str]], details: str, url: str) -> T
     lines = [text(title, BOLD, UNDERLINE)]
     lines += [text(f"{label}:", BOLD) + text(f" {value}") for label, value in facts]
     if url:
-        lines.append(link(text("See the request"), url))
+        lines.append(link(text("See the message"), url))
     if details.strip():
         lines.append(text("\n") + text(details.rstrip("\n"), Style("pre")))
     return join("\n", lines)
-
-
-def _one_line(value: str) -> str:
-    """So that a value cannot start a line, and pass for another fact."""
-    return _visible(value).replace("\n", " ⏎ ")
-
-
-def _visible(value: str) -> str:
-    """Spell out the characters that could hide or reorder what an admin approves."""
-
-    def shown(before: str, char: str) -> str:
-        is_emoji = char == "\ufe0f" and unicodedata.category(before) == "So"
-        if is_emoji or char in "\n\t" or (char.isprintable() and not _BLANK.match(char)):
-            return char
-        return f"<U+{ord(char):04X}>"
-
-    return "".join(map(shown, " " + value, value))

@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from selfwright_bot.chat.text import units
+
 MAX_TEXT = 4096
 MAX_ENTITIES = 100
 
@@ -84,17 +86,6 @@ def link(label: Text, url: str) -> Text:
     if label.chars.strip() and _is_linkable(url):
         return label.styled(Style("text_link", url))
     return label + text(f" ({url})") if url and url != label.chars else label
-
-
-def units(chars: str) -> int:
-    """Length as Telegram counts it."""
-    return len(chars.encode("utf-16-le", "surrogatepass")) // 2
-
-
-def shorten(chars: str, limit: int) -> str:
-    if units(chars) <= limit:
-        return chars
-    return chars.encode("utf-16-le", "replace")[: 2 * limit - 2].decode("utf-16-le", "ignore") + "…"
 
 
 def split(whole: Text, limit: int = MAX_TEXT) -> Iterator[Piece]:
