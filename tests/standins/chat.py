@@ -42,6 +42,7 @@ class Shown:
 class ChatStandIn(StandIn, ABC):
     platform: str
     refusals: list[str]  # Calls refused for breaking the platform's rules, rate limits included.
+    failed_sends: int  # How many sends and edits were made to fail.
 
     @property
     @abstractmethod
@@ -74,6 +75,10 @@ class ChatStandIn(StandIn, ABC):
         """The bot's messages there, oldest first."""
 
     @abstractmethod
+    def shows_work(self, room) -> bool:
+        """Whether the typing sign or a status is up there."""
+
+    @abstractmethod
     def tap(self, user, shown, label, reason="") -> str:
         """Press a button, even one that is gone by now, and return the bot's private answer.
 
@@ -82,7 +87,10 @@ class ChatStandIn(StandIn, ABC):
 
     @abstractmethod
     def fail(self, how, times=1) -> None:
-        """Fail the next sends or edits: "rate limit", "outage". Or downloads: "download"."""
+        """Fail the next sends or edits: "rate limit", "outage". Or downloads: "download".
+
+        It replaces what is left of an earlier count of the same kind.
+        """
 
     @abstractmethod
     def remove_bot(self, room) -> None:

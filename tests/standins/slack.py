@@ -98,6 +98,9 @@ class SlackStandIn(SlackApi, ChatStandIn):
             if message.get("bot_id") == BOT_ID and message.get("thread_ts", "") == room.thread
         ]
 
+    def shows_work(self, room):
+        return bool(self.statuses.get((bare(room), room.thread)))
+
     def tap(self, user, shown, label, reason=""):
         before = len(self.whispers)
 
@@ -133,9 +136,10 @@ class SlackStandIn(SlackApi, ChatStandIn):
     def fail(self, how, times=1):
         assert how in ("rate limit", "outage", "download")
         if how == "download":
-            self._download_failures += times
+            self._download_failures = times
         else:
-            self._send_failures += [how] * times
+            others = [each for each in self._send_failures if each != how]
+            self._send_failures = others + [how] * times
 
     def remove_bot(self, room):
         self._left.add(bare(room))

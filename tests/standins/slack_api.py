@@ -48,6 +48,7 @@ class SlackApi(StandIn):
     def __init__(self):
         super().__init__()
         self.refusals = []
+        self.failed_sends = 0
         self.calls = Counter()
         self.scopes = set(MANIFEST["oauth_config"]["scopes"]["bot"])
         self.sockets = Sockets(self.notify)
@@ -113,6 +114,7 @@ class SlackApi(StandIn):
         arguments = {**request.query, **given}
         self.calls[method] += 1
         failure = self._send_failures.pop(0) if method in SENDS and self._send_failures else None
+        self.failed_sends += bool(failure)
         headers = {"x-oauth-scopes": ",".join(sorted(self.scopes))}
         try:
             if failure == "outage":

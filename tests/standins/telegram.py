@@ -79,6 +79,9 @@ class TelegramStandIn(BotApi, ChatStandIn):
                 if each.thread == room.thread
             ]
 
+    def shows_work(self, room):
+        return (self._chat_of(room).json["id"], room.thread) in self.typing
+
     def tap(self, user, shown, label, reason=""):
         if reason:
             assert label == "Reject", "Only a rejection takes a reason."

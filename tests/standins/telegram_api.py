@@ -64,6 +64,7 @@ class BotApi(StandIn):
         self.token = f"{BOT['id']}:standin-Secret_for-tests"
         self.lock = threading.RLock()  # Never held while waiting or notifying.
         self.refusals = []
+        self.failed_sends = 0
         self.failures = Counter()
         self.chats = {}
         self.files = {}
@@ -125,6 +126,7 @@ class BotApi(StandIn):
         with self.lock:
             due = self.failures[how] > 0
             self.failures[how] -= due
+            self.failed_sends += due and how in ("outage", "rate limit")
         return due
 
     def _gateway(self, how):

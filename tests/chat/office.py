@@ -1,0 +1,100 @@
+"""`selfwright serve` with both platforms, and the people on them."""
+
+from contextlib import ExitStack, contextmanager
+
+from tests.installation import Installation
+from tests.standins.model import ModelStandIn
+from tests.standins.slack import SlackStandIn
+from tests.standins.telegram import TelegramStandIn
+
+PLATFORMS = ("slack", "telegram")
+
+
+def ids(things):
+    return ",".join(each.id for each in things)
+
+
+class Office:
+    """Each platform has an `admin`, a `deputy` who is one too, and a `desk` where cards go."""
+
+    def __init__(self, installation, model, slack, telegram):
+        self.installation, self.model = installation, model
+        self.slack, self.telegram = self.chats = slack, telegram
+        self._members = {}
+        for chat in self.chats:
+            chat.admin, chat.deputy = chat.user("admin"), chat.user("deputy")
+            chat.desk = chat.channel()
+            self._members[chat] = [chat.user(f"member{number}") for number in range(40)]
+        self._settings = {
+            "SELFWRIGHT_ADMINS": ids([slack.admin, slack.deputy, telegram.admin, telegram.deputy]),
+            "SELFWRIGHT_USERS": ids([*self._members[slack], *self._members[telegram]]),
+            "SELFWRIGHT_ADMIN_CHANNEL": ids([slack.desk, telegram.desk]),
+        }
+
+    def serve(self, **settings):
+        """Settings hold for later starts too."""
+        self._settings |= {f"SELFWRIGHT_{name.upper()}": value for name, value in settings.items()}
+        self.process = self.installation.serve(*self.chats, **self._settings)
+        return self
+
+    def member(self, chat):
+        """A user and their DM, which no other test has used, so that no rate limit is shared."""
+        user = self._members[chat].pop(0)
+        return user, chat.dm(user)
+
+    def asked(self, text):
+        """The model's requests that answered a message with this text."""
+        return [request for request in self.model.requests if text in request.text]
+
+    def check(self):
+        assert [*self.slack.refusals, *self.telegram.refusals, *self.model.refusals] == []
+        assert "Traceback" not in self.process.output
+        assert "Warning" not in self.process.output
+
+
+@contextmanager
+def new_office(folder):
+    with ExitStack() as stack:
+        model, *chats = (
+            stack.enter_context(kind()) for kind in (ModelStandIn, SlackStandIn, TelegramStandIn)
+        )
+        installation = stack.enter_context(Installation(folder, "local", **model.settings))
+        yield Office(installation, model, *chats)
+
+
+def exchange(chat, user, room, text, answer, **more):
+    """Write to the bot, wait for a new message with this answer, and return that."""
+    before = {each.id for each in chat.shown(room)}
+    said = chat.say(user, room, text, mention=room.id != chat.dm(user).id, **more)
+
+    def answers():
+        shown = chat.shown(said.answers_in)
+        return [each for each in shown if each.id not in before and answer in each.text]
+
+    return chat.wait_for(answers)[0]
+
+
+def texts(chat, room):
+    return [each.text for each in chat.shown(room)]
+
+
+def becomes(chat, shown, text):
+    """Wait for this very message to be edited so that it holds the text."""
+
+    def edited():
+        return [
+            each for each in chat.shown(shown.room) if each.id == shown.id and text in each.text
+        ]
+
+    return chat.wait_for(edited)[0]
+
+
+def card(chat, text, room=None):
+    """Wait for an open card with this text."""
+
+    def cards():
+        return [
+            each for each in chat.shown(room or chat.desk) if each.buttons and text in each.text
+        ]
+
+    return chat.wait_for(cards)[0]
