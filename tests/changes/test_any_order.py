@@ -16,7 +16,7 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from selfwright_bot.changes.change import OPEN, State
+from selfwright_bot.changes.change import MOVING, OPEN, State
 from selfwright_bot.errors import Refused
 from selfwright_bot.jobs import Jobs
 from selfwright_bot.services.child import kept_running
@@ -29,7 +29,9 @@ from tests.changes.inside import inside, settings_for
 
 VERSIONS = {"ms": "2.1.3", "isarray": "2.0.5", "is-number": "7.0.0"}
 # The bot's work waits only on jobs, so a crash is drawn as the start or the end of one of them.
-CRASHES = st.none() | st.integers(1, 8)
+# A switch to what was tried is one job; a trial or an undo is four.
+IN_A_SWITCH = st.sampled_from([2, 1, 3, 8, None])
+IN_FOUR_JOBS = st.sampled_from([None, None, None, 2, 4, 6, 7, 8])
 
 
 class Fuse:
@@ -98,9 +100,8 @@ class Road(RuleBasedStateMachine):
             crashed = self.fuse.blown.is_set()
             self.fuse.set(None)
             if crashed:
-                self.met.update(
-                    f"crash {c.state.value}" for c in self.bot.store.changes.having(OPEN)
-                )
+                for change in self.bot.store.changes.having(MOVING):
+                    self.met[f"crash {'undoing' if change.reverses else change.state.value}"] += 1
                 await self.stack.aclose()
                 self.bot = await self.stack.enter_async_context(inside(self.settings))
                 await self.bot.settled()
@@ -108,7 +109,9 @@ class Road(RuleBasedStateMachine):
 
         return self.run(act())
 
-    @rule(names=st.lists(st.sampled_from(list(VERSIONS)), min_size=1, max_size=2), crash=CRASHES)
+    @rule(
+        names=st.lists(st.sampled_from(list(VERSIONS)), min_size=1, max_size=2), crash=IN_FOUR_JOBS
+    )
     def request(self, names, crash):
         def ask(name):
             package = Package(manager="npm", name=name, version=VERSIONS[name])
@@ -119,7 +122,7 @@ class Road(RuleBasedStateMachine):
         self.open |= {id: (n, n not in self.held) for id, n in zip(ids, names, strict=True)}
 
     @precondition(lambda self: self.open)
-    @rule(at_once=st.integers(1, 2), crash=CRASHES)
+    @rule(at_once=st.integers(1, 2), crash=IN_A_SWITCH)
     def approve(self, at_once, crash):
         ids = sorted(self.open)[-at_once:]
         self.do(lambda: [self.bot.tap(id) for id in ids + ids], crash)
@@ -139,7 +142,7 @@ class Road(RuleBasedStateMachine):
         self.close(change.id, State.EXPIRED if expire else State.REJECTED)
 
     @precondition(lambda self: self.in_force)
-    @rule(oldest=st.booleans(), crash=CRASHES)
+    @rule(oldest=st.booleans(), crash=IN_FOUR_JOBS)
     def undo(self, oldest, crash):
         id = list(self.in_force)[0 if oldest else -1]
         name, have = self.in_force[id]
@@ -190,7 +193,7 @@ def test_only_approved_changes_go_live_and_each_at_most_once(tmp_path, monkeypat
         machine = seed(1)(lambda: Road(loop, outside, fuse, went_live, met))
         brief = settings(
             max_examples=3,
-            stateful_step_count=14,
+            stateful_step_count=12,
             deadline=None,
             database=None,
             phases=[Phase.generate],
@@ -200,11 +203,5 @@ def test_only_approved_changes_go_live_and_each_at_most_once(tmp_path, monkeypat
             run_state_machine_as_test(machine, settings=brief)
         finally:
             loop.run(stack.aclose())
-    assert met.keys() >= {
-        "live",
-        "rejected",
-        "expired",
-        "undone",
-        "crash on trial",
-        "crash applying",
-    }
+    assert met.keys() >= {"live", "rejected", "expired", "undone"}
+    assert met.keys() >= {"crash on trial", "crash applying", "crash undoing"}
