@@ -33,7 +33,7 @@ def test_admins_let_in_a_whole_channel_and_shut_it_again(office, chat):
     exchange(chat, chat.admin, chat.dm(chat.admin), f"!users remove {thread.id}", "no longer")
     chat.say(visitor, thread, "still there?", mention=True)
     exchange(chat, chat.admin, thread, "!users", "Users:")
-    assert office.asked("and in private?") == office.asked("still there?") == []
+    assert len(office.asked(f"({visitor.id})")) == 1
 
 
 def test_admins_add_and_remove_users_and_admins(office, chat):
