@@ -81,12 +81,12 @@ def test_a_pin_outlasts_kills_other_packages_and_a_prune_and_then_moves(sandboxe
     assert f"change 3 changed npm {SCOPED} again. Undo change 3 first." in chat.say("/undo 1")
 
     # A tap that comes too late.
-    uses(chat, model, "remove_from_environment", npm=[SCOPED])
+    uses(chat, model, "install_packages", npm=["ms"])
     with store_of(sandboxed) as store:
         store.changes.save(store.changes.get(4).model_copy(update={"expires_at": time.time()}))
     assert "Expired: no admin answered in time." in chat.say("/approve")
     assert len(notes(model, "Expired")) == 1
-    assert f"{SCOPED} 4.6.0" in chat.say("/status")
+    assert "npm ms" not in chat.say("/status")
     assert chat.finish() == 0
     prune(sandboxed)
 

@@ -51,7 +51,14 @@ class Trials:
         servers = new_servers(between(live.content, built.revision))
         waiting = {} if approved else await self._waiting(servers)
         progress("Starting it in a throwaway container")
-        tools = await self._boot(candidate, [s for s in servers if s.name not in waiting], approved)
+        servers = [server for server in servers if server.name not in waiting]
+        try:
+            tools = await self._boot(candidate, servers, approved)
+        except Unhealthy:
+            if not (unready := [s for s in servers if _has_scripts(s, built.skipped)]):
+                raise
+            tools = await self._boot(candidate, [s for s in servers if s not in unready], approved)
+            waiting |= {s.name: "did not start without its install scripts" for s in unready}
 
         had = set(live.content.dependencies)
         skipped = [f"Starting {name}, which {why}" for name, why in waiting.items()]
@@ -96,3 +103,8 @@ class Trials:
             with suppress(JobFailed):  # The next start of the bot removes it.
                 await box.stop()
             await box.close()
+
+
+def _has_scripts(server: Server, skipped: tuple[str, ...]) -> bool:
+    packages = [server.package, *server.dependencies] if server.package else []
+    return any(line.startswith(f"npm {each.spec} ") for each in packages for line in skipped)
