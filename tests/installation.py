@@ -6,8 +6,10 @@ import subprocess
 import sys
 import threading
 import uuid
+from contextlib import closing
 
 from selfwright_bot.services.child import inherited_environment
+from selfwright_bot.store.store import Store
 from selfwright_workers.sandboxes.docker import DockerSandbox
 from selfwright_workers.sandboxes.local import LocalSandbox
 from selfwright_workers.settings import WorkerSettings
@@ -113,6 +115,11 @@ class Installation:
         """For looking at containers and meddling with them, as an operator might."""
         kind = DockerSandbox if self.kind == "docker" else LocalSandbox
         return kind(WorkerSettings(home=self.home))
+
+    def image(self, agent="main"):
+        store = Store(self.home, read_only=True)
+        with closing(store):
+            return store.agents.live(agent).image
 
     def fifo(self, name):
         """A pipe in the workspace, on which a test can wait for the agent's shell."""

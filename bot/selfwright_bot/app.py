@@ -21,6 +21,8 @@ from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Toolbox
 from selfwright_bot.agents.tools import add_agent_tools
 from selfwright_bot.agents.turns import Turns
+from selfwright_bot.builders.assignments import Assignments
+from selfwright_bot.builders.review import Reviewer
 from selfwright_bot.changes.approvals import Approvals
 from selfwright_bot.changes.cleanup import Cleanup
 from selfwright_bot.changes.commands import change_commands
@@ -29,6 +31,7 @@ from selfwright_bot.changes.requests import Requests
 from selfwright_bot.changes.road import Road
 from selfwright_bot.changes.tools import add_change_tools
 from selfwright_bot.changes.trial import Trials
+from selfwright_bot.changes.upgrades import Upgrades
 from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.adapter import Adapter
 from selfwright_bot.chat.commands import Commands
@@ -46,6 +49,10 @@ from selfwright_bot.shipped import shipped_revision
 from selfwright_bot.store.agents import MAIN
 from selfwright_bot.store.store import Store
 from selfwright_bot.tasks import Tasks
+from selfwright_bot.team.commands import team_commands
+from selfwright_bot.team.courier import Courier
+from selfwright_bot.team.roster import Roster
+from selfwright_bot.team.tools import add_team_tools
 from selfwright_bot.vault import Vault
 from selfwright_workers.jobs import JobFailed, Probe, SandboxKind
 from selfwright_workers.registries import configured_registries
@@ -88,17 +95,36 @@ class Bot:
         supervisor.on_crash_loop = requests.roll_back
         self.supervisor = supervisor
 
+        upgrades = Upgrades(store, requests, outbox, shipped_revision())
+        courier = Courier(turns)
+        reviewer = Reviewer(site.folders, store, trials, site.vault)
+        assignments = Assignments(courier, reviewer, requests, upgrades, settings.task_minutes * 60)
+        roster = Roster(turns, assignments, requests)
+        turns.on_end, turns.on_stop = assignments.turn_ended, assignments.stopped
+
+        add_team_tools(toolbox, roster, courier, assignments)
         add_agent_tools(toolbox, store, memory, outbox, site.folders.home / "sent")
         add_change_tools(toolbox, store, requests, supervisor)
         commands = Commands(access)
         commands.handlers |= agent_commands(turns, site.sandbox)
         commands.handlers |= change_commands(store, requests) | role_commands(access)
+        commands.handlers |= team_commands(store, roster, access)
 
         self.strangers = strangers = Strangers(store, access, outbox, card_seconds)
         self.inbox = inbox = Inbox(
             store, access, strangers, approvals, commands, turns, outbox, adapters, tasks
         )
-        self._checked = (outbox, approvals, strangers, road, supervisor, inbox, turns)
+        self._checked = (
+            outbox,
+            approvals,
+            strangers,
+            road,
+            supervisor,
+            inbox,
+            turns,
+            assignments,
+            upgrades,
+        )
 
     def check(self) -> None:
         """Compare the store with what is under way, and start whatever is missing."""
@@ -152,7 +178,9 @@ async def running_bot(
             await adapter.connect()
         if not store.agents.all():
             with store.transaction():
-                store.agents.add(MAIN, MAIN, store.agents.add_revision(shipped_revision(), None).id)
+                store.agents.add(
+                    MAIN, MAIN, store.agents.add_revision(shipped_revision(), None).id, "main", None
+                )
 
         registries = functools.cache(
             lambda: asyncio.ensure_future(asyncio.to_thread(configured_registries))
@@ -169,7 +197,6 @@ async def running_bot(
         except JobFailed as failure:
             raise CannotStart(str(failure)) from None
         await stack.enter_async_context(answering_control(folders, bot.requests, bot.road))
-        bot.approvals.show_open()
         bot.check()
         yield bot
 

@@ -7,15 +7,12 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from selfwright_bot.changes import cards
-from selfwright_bot.changes.change import State
+from selfwright_bot.changes.change import OPERATOR, State
 from selfwright_bot.changes.requests import Requests
 from selfwright_bot.changes.road import Road
-from selfwright_bot.chat.events import Person
 from selfwright_bot.errors import Refused
 from selfwright_bot.store.agents import MAIN
 from selfwright_workers.folders import Folders
-
-_OPERATOR = Person("terminal:you", "the operator")
 
 
 def _socket(folders: Folders) -> Path:
@@ -30,7 +27,7 @@ async def answering_control(
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             asked = json.loads(await reader.readline())
-            change = await road.finished(requests.undo(_OPERATOR, MAIN, asked["undo"], None).id)
+            change = await road.finished(requests.undo(OPERATOR, MAIN, asked["undo"], None).id)
             done, text = change.state is State.LIVE, f"{cards.name(change)}: {cards.status(change)}"
         except Refused as refusal:
             done, text = False, str(refusal).replace("/changes", "`selfwright changes`")

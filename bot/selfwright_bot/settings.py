@@ -101,6 +101,7 @@ class Settings(WorkerSettings):
     redis_url: Annotated[SecretStr, _url("redis", "rediss", "unix")] | None = None
     sandbox: Literal["auto", "docker", "local"] = "auto"
     idle_minutes: _Duration = 30
+    task_minutes: _Duration = 45
     base_image: _Word = WorkerSettings.model_fields["base_image"].default
     build_network: _Word | None = None
 
@@ -150,6 +151,7 @@ _FIXES = {
     "card_hours": "a number of hours above 0, such as 24 or 0.5",
     "redis_url": "a URL such as redis://:PASSWORD@HOST:6379/0, or unset it for a private Redis",
     "sandbox": "auto, docker or local",
+    "task_minutes": "a number of minutes above 0, such as 45",
     "idle_minutes": "a number of minutes above 0, such as 30 or 0.5",
 }
 

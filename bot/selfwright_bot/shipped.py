@@ -1,5 +1,7 @@
 """The runner and the Dockerfile that come with this version. The host never imports them."""
 
+import hashlib
+import json
 from pathlib import Path
 
 from selfwright_workers.revision import Revision
@@ -14,8 +16,5 @@ def shipped_revision() -> Revision:
         else package.parents[1] / "container"
     )
     paths = [root / "Dockerfile", *sorted((root / "src").rglob("*.py"))]
-    return Revision(
-        files={
-            path.relative_to(root).as_posix(): path.read_text(encoding="utf-8") for path in paths
-        }
-    )
+    files = {path.relative_to(root).as_posix(): path.read_text(encoding="utf-8") for path in paths}
+    return Revision(files=files, stock=hashlib.sha256(json.dumps(files).encode()).hexdigest()[:12])

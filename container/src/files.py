@@ -12,8 +12,9 @@ from pathlib import Path
 from calls import ToolError
 
 WORKSPACE = Path.cwd()
+DRAFT = Path("/draft")
 SOURCE = Path(__file__).resolve().parent
-OWN_SOURCE = f"{SOURCE} is your own source, which can't be edited from here."
+OWN_SOURCE = f"{SOURCE} is your own source, which only a builder can change: see create_agent."
 READ_ONLY = (
     "System folders are read-only: write under /workspace or /tmp, "
     "and ask for packages with install_packages."
@@ -21,6 +22,7 @@ READ_ONLY = (
 _COMPOSED = ("CLAUDE.md", "AGENTS.md")
 _EDITABLE_BYTES = 20_000_000
 _changing = threading.Lock()  # One for all files, since a change takes only a moment.
+read_whole: set[Path] = set()  # A builder's container is new for each task, and so is this.
 
 
 def locate(path: str) -> Path:
@@ -77,9 +79,14 @@ def changing(path: str) -> Iterator[Path]:
         )
     if file.is_relative_to(SOURCE):
         raise ToolError(OWN_SOURCE)
+    if file.is_relative_to(DRAFT) and file.exists() and file not in read_whole:
+        raise ToolError(f"Read all of {file} with read_file before you change it.")
     try:
         with _changing:
+            is_new = not file.exists()
             yield file
+            if is_new:
+                read_whole.add(file)
     except OSError as error:
         advice = READ_ONLY if error.errno == errno.EROFS else "The file is unchanged."
         raise ToolError(f"{file}: {error.strerror}. {advice}") from None

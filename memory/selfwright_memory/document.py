@@ -11,12 +11,12 @@ _LONGEST_INDEX = 4_000
 _LONGEST_SUMMARY = 100
 
 
-def compose(notes: Mapping[str, str], installed: Sequence[str]) -> str:
+def compose(notes: Mapping[str, str], installed: Sequence[str], *, builder: bool = False) -> str:
     """The same input gives the same bytes, so that the model's prompt cache holds."""
     sections = [
         notes.get(INSTRUCTIONS, "")[:LONGEST_INSTRUCTIONS].strip(),
         overflow(notes),
-        _guide(),
+        _guide("builder.md" if builder else "guide.md"),
         "## Your memory\n\n" + _index(notes),
         "## Installed\n\n" + ("\n".join(f"- {line}" for line in installed) or "Nothing added yet."),
     ]
@@ -38,8 +38,8 @@ def overflow(notes: Mapping[str, str]) -> str:
 
 
 @cache
-def _guide() -> str:
-    return files("selfwright_memory").joinpath("guide.md").read_text(encoding="utf-8").strip()
+def _guide(name: str) -> str:
+    return files("selfwright_memory").joinpath(name).read_text(encoding="utf-8").strip()
 
 
 def _index(notes: Mapping[str, str]) -> str:
@@ -51,7 +51,7 @@ def _index(notes: Mapping[str, str]) -> str:
         line = f"- {path}: {first_line[:_LONGEST_SUMMARY]}"
         room -= len(line) + 1
         if room < 0:
-            lines.append(f"- and {len(paths) - len(lines)} more files: use `search`.")
+            lines.append(f"- and {len(paths) - len(lines)} more files.")
             break
         lines.append(line)
     return "\n".join(lines) or "Empty so far."

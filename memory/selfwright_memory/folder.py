@@ -8,7 +8,8 @@ import errno
 import os
 import secrets
 import stat
-from collections.abc import Iterator
+import subprocess
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path, PurePosixPath
 
@@ -18,6 +19,17 @@ _DEEPEST = 12
 
 class FileRefused(Exception):
     """The message names the file, and what is wrong with it."""
+
+
+class Listing(dict[str, os.stat_result]):
+    complete = True
+
+
+def remove_tree(path: Path) -> None:
+    """Once its container has stopped. Unlike shutil, these cope with any depth and any mode."""
+    if path.exists():
+        subprocess.run(["chmod", "-R", "u+rwX", "--", path], capture_output=True, check=False)
+        subprocess.run(["rm", "-rf", "--", path], capture_output=True, check=True)
 
 
 class Folder:
@@ -31,6 +43,13 @@ class Folder:
         self.root.mkdir(exist_ok=True)
         self.root.chmod(0o755)
         os.chown(self.root, *self._owner)
+
+    def lay_out(self, files: Mapping[str, str]) -> None:
+        """Have these files in it, and nothing else."""
+        remove_tree(self.root)
+        self.create()
+        for path, text in files.items():
+            self.write(path, text.encode())
 
     def make_folder(self, path: str) -> None:
         with self._parent_of(f"{path}/_", create=True):
@@ -76,31 +95,38 @@ class Folder:
         with self._parent_of(path) as (parent, name):
             os.unlink(name, dir_fd=parent)
 
-    def walk(self, path: str, limit: int) -> dict[str, os.stat_result]:
-        """What is at and under a path, without the folders themselves, up to `limit` entries."""
-        found: dict[str, os.stat_result] = {}
+    def walk(self, path: str, limit: int) -> Listing:
+        """What is at and under a path, or "" for all, without the folders themselves."""
+        found = Listing()
         looked_at = 0
 
         def visit(parent: int, name: str, path: str) -> None:
             nonlocal looked_at
             looked_at += 1
-            status = os.lstat(name, dir_fd=parent)
-            if not stat.S_ISDIR(status.st_mode):
-                found[path] = status
-            elif path.count("/") < _DEEPEST:
+            try:
+                status = os.lstat(name, dir_fd=parent)
+                if not stat.S_ISDIR(status.st_mode):
+                    found[path] = status
+                    return
                 folder = os.open(name, _DIRECTORY, dir_fd=parent)
-                try:
-                    with os.scandir(folder) as entries:
-                        for entry in entries:
-                            if looked_at >= limit:
-                                return
-                            with suppress(OSError):
-                                visit(folder, entry.name, f"{path}/{entry.name}")
-                finally:
-                    os.close(folder)
+            except OSError:
+                found.complete = False
+                return
+            try:
+                with os.scandir(folder) as entries:
+                    for entry in entries:
+                        if looked_at >= limit or path.count("/") >= _DEEPEST:
+                            found.complete = False
+                            return
+                        visit(folder, entry.name, f"{path}/{entry.name}".removeprefix("/"))
+            finally:
+                os.close(folder)
 
-        with suppress(FileRefused), self._parent_of(path) as (parent, name):
-            visit(parent, name, path)
+        try:
+            with self._parent_of(path or "_") as (parent, name):
+                visit(parent, name if path else ".", path)
+        except FileRefused:
+            found.complete = False
         return found
 
     @contextmanager

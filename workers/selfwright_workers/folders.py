@@ -38,8 +38,14 @@ class Folders:
         """What workers make, and can make again."""
         return self.home / "cache"
 
+    def agent(self, name: str) -> Path:
+        return self.home / "agents" / name
+
     def workspace(self, name: str) -> Path:
-        return self.home / "agents" / name / "workspace"
+        return self.agent(name) / "workspace"
+
+    def draft(self, name: str) -> Path:
+        return self.agent(name) / "draft"
 
     def link(self, name: str) -> Path:
         """Holds `link.sock` and `proxy.sock`. The container sees it as /run/link."""

@@ -75,6 +75,7 @@ class Start(Job[Done]):
     revision: Revision
     image: str
     workspace: bool = True  # Without: an empty one, which goes when the container does.
+    draft: bool = False
 
 
 class Stop(Job[Done]):

@@ -153,6 +153,7 @@ class Revision(Frozen):
     dependencies: tuple[Package, ...] = ()  # What came along with `packages`.
     servers: tuple[Server, ...] = ()
     hosts: tuple[str, ...] = ()
+    stock: str = ""  # A digest of the shipped files that `files` began as, or was last merged with.
 
     @field_validator("files")
     @classmethod

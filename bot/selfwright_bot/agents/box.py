@@ -20,6 +20,7 @@ from selfwright_workers.folders import Folders, agent_owner
 from selfwright_workers.jobs import JobFailed, SandboxKind, Start, Stop, Survey
 from selfwright_workers.revision import Server
 
+TRIAL = "trial."  # Starts the name of a throwaway box. No agent's id has a dot.
 _BOOT_SECONDS = 45
 _SERVER_SECONDS = 90
 _HELLO_SECONDS = 10
@@ -59,6 +60,8 @@ class Box:
         self._connections: set[asyncio.StreamWriter] = set()
 
     async def open(self) -> None:
+        if self._listeners:
+            return
         folder = self._site.folders.link(self._name)
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o755)  # The runtime folder around it is private.
@@ -95,8 +98,9 @@ class Box:
                 self._unstartable[server.name] = str(missing)
         self._access = Access(frozenset(hosts), remotes)
 
-    async def start(self, revision: Numbered, *, workspace: bool) -> Link:
+    async def start(self, revision: Numbered, *, workspace: bool, draft: bool) -> Link:
         assert self._boot and revision.image
+        await self.open()
         job = Start(
             sandbox=self._site.sandbox,
             name=self._name,
@@ -104,6 +108,7 @@ class Box:
             revision=revision.content,
             image=revision.image,
             workspace=workspace,
+            draft=draft,
         )
         await self._site.jobs.run(job)
         return await self.connected(_BOOT_SECONDS)

@@ -31,14 +31,19 @@ class Memory:
     def prepare(self, agent: str, revision: Revision) -> None:
         workspace = self.workspace(agent)
         workspace.prepare()
-        workspace.publish(document.compose(workspace.notes(), describe_installed(revision)))
+        workspace.publish(self._compose(agent, workspace.notes(), revision, []))
 
     def prompt(self, agent: str, failed_servers: Collection[str]) -> tuple[str, str]:
         """The system prompt as of now, and a sentence on any instructions that did not fit."""
         notes = self.workspace(agent).notes()
-        installed = describe_installed(self._store.agents.live(agent).content)
-        installed += [f"{name} is down, so you lack its tools" for name in sorted(failed_servers)]
-        return document.compose(notes, installed), document.overflow(notes)
+        live = self._store.agents.live(agent).content
+        down = [f"{name} is down, so you lack its tools" for name in sorted(failed_servers)]
+        return self._compose(agent, notes, live, down), document.overflow(notes)
+
+    def _compose(self, id: str, notes: dict[str, str], revision: Revision, news: list[str]) -> str:
+        agent = self._store.agents.get(id)
+        installed = describe_installed(agent.share_of(revision)) + news
+        return document.compose(notes, installed, builder=agent.role == "builder")
 
     def record(self, agent: str, author: str) -> str:
         """Add what has changed to the history. Returns the diff of the instructions, if any."""

@@ -5,15 +5,16 @@ import logging
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from selfwright_bot.agents.box import Box, Site, Unhealthy
+from selfwright_bot.agents.box import TRIAL, Box, Site, Unhealthy
 from selfwright_bot.agents.link import Link
 from selfwright_bot.agents.memory import Memory
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.store.agents import Numbered
 from selfwright_bot.store.store import Store
 from selfwright_bot.tasks import Tasks
+from selfwright_memory.folder import remove_tree
 from selfwright_workers.jobs import Build, Built, ImageMissing, JobFailed, Stop, Survey
 from selfwright_workers.revision import Revision
 
@@ -67,12 +68,10 @@ class Supervisor:
         survey = await self._site.jobs.run(Survey(sandbox=self._site.sandbox))
         found = {container.name: container for container in survey.containers}
         for agent in self._store.agents.all():
-            box = Box(self._site, agent.id, self._recovery(agent.id))
-            self.agents[agent.id] = Running(box)
+            box = self.admit(agent.id)
             left = found.get(agent.id)
-            live = agent.boot and agent.boot.startswith(f"{agent.revision}.")
-            if live and left and left.running and left.boot == agent.boot:
-                content = self._store.agents.live(agent.id).content
+            if agent.runs_live and left and left.running and left.boot == agent.boot:
+                content = agent.share_of(self._store.agents.live(agent.id).content)
                 box.expect(left.boot, content.servers, content.hosts, approved=True)
                 del found[agent.id]
             else:
@@ -80,12 +79,40 @@ class Supervisor:
             await box.open()
         for name in found:
             await self._site.jobs.run(Stop(sandbox=self._site.sandbox, name=name))
+        folders = self._site.folders
+        for leftover in [
+            *folders.agent(TRIAL).parent.glob(f"{TRIAL}*"),
+            *map(folders.agent, self._store.agents.retired()),
+        ]:
+            remove_tree(leftover)
 
     async def close(self) -> None:
         for agent, running in self.agents.items():
-            with suppress(JobFailed):
-                await self._stop(agent)
+            self._store.agents.mark_stopped(agent)
             await running.box.close()
+        with suppress(JobFailed):  # A runner with no bot ends by itself.
+            survey = await self._site.jobs.run(Survey(sandbox=self._site.sandbox))
+            for container in survey.containers:
+                await self._site.jobs.run(Stop(sandbox=self._site.sandbox, name=container.name))
+
+    def admit(self, agent: str) -> Box:
+        self.agents[agent] = Running(Box(self._site, agent, self._recovery(agent)))
+        return self.agents[agent].box
+
+    def dismiss(self, agent: str) -> None:
+        """Remove a retired agent's container and files."""
+
+        async def remove() -> None:
+            await self.put_to_sleep(agent)
+            await self.agents[agent].box.close()
+            await asyncio.to_thread(remove_tree, self._site.folders.agent(agent))
+
+        self._tasks.ensure(("dismissal", agent), remove)
+
+    async def put_to_sleep(self, agent: str) -> None:
+        async with self.agents[agent].gate:
+            self.agents[agent].failure, self.agents[agent].retry_at = None, 0
+            await self._stop(agent)
 
     def check(self) -> None:
         for agent in self._store.agents.all():
@@ -112,6 +139,9 @@ class Supervisor:
         running = self.agents[agent]
         async with running.gate:
             try:
+                if running.box.link and not self._store.agents.get(agent).runs_live:
+                    await running.box.link.drain(_DRAIN_SECONDS)  # A builder's parent has moved on.
+                    await self._stop(agent)
                 link = running.box.link or await self._bring_up(agent)
             except JobFailed as failure:
                 running.failure, running.retry_at = failure, time.monotonic() + _RETRY_SECONDS
@@ -138,7 +168,7 @@ class Supervisor:
                 )
                 built = await self._site.jobs.run(job, progress)
                 if agents.get(agent).revision == live.id:  # Or a change went live meanwhile.
-                    self._keep(agent, live, built)
+                    self._keep(agents.get(agent).owner, live, built)
                     return agents.live(agent)
 
     @asynccontextmanager
@@ -165,7 +195,7 @@ class Supervisor:
         running = self.agents[agent]
         while True:
             try:
-                if self._store.agents.get(agent).boot:
+                if self._store.agents.get(agent).runs_live:
                     return await running.box.connected(_RECONNECT_SECONDS)
                 return await self._start_live(agent)
             except Unhealthy as crash:
@@ -186,13 +216,14 @@ class Supervisor:
         return await self._start(agent, await self.built(agent))
 
     async def _start(self, agent: str, revision: Numbered) -> Link:
-        running = self.agents[agent]
+        running, row = self.agents[agent], self._store.agents.get(agent)
+        revision = replace(revision, content=row.share_of(revision.content))
         self._memory.prepare(agent, revision.content)
         boot = self._store.agents.next_boot(agent, revision.id)
         running.box.expect(boot, revision.content.servers, revision.content.hosts, approved=True)
         running.last_used = time.monotonic()
         try:
-            return await running.box.start(revision, workspace=True)
+            return await running.box.start(revision, workspace=True, draft=row.role == "builder")
         except BaseException:
             self._store.agents.mark_stopped(agent)  # So that this counts as no further crash.
             raise

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -15,6 +15,7 @@ from selfwright_bot.agents.offer import DESCRIBE_TOOL, tools_by_server, within_b
 from selfwright_bot.chat.events import Message
 from selfwright_bot.errors import Refused
 from selfwright_bot.model.protocol import Json
+from selfwright_bot.store.agents import Agent, Role
 from selfwright_bot.store.conversations import Conversation
 from selfwright_bot.store.store import Store
 
@@ -35,8 +36,11 @@ Given = TypeVar("Given", bound=Arguments)
 
 @dataclass(frozen=True)
 class Caller:
+    agent: Agent
     conversation: Conversation
     cause: Message
+    progress: Callable[[str], None]
+    answered: asyncio.Event = field(default_factory=asyncio.Event)  # To the agent that asked.
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class HostTool(Generic[Given]):
     description: str
     arguments: type[Given]
     run: Callable[[Caller, Given], Awaitable[Json]]  # May raise `Refused`.
+    roles: tuple[Role, ...] = ("main", "specialist")
 
 
 class Toolbox:
@@ -62,17 +67,20 @@ class Toolbox:
                 "input_schema": _lean(tool.arguments.model_json_schema()),
             }
 
-    def offered(self, agent: str, link: Link) -> list[Json]:
+    def offered(self, agent: Agent, link: Link) -> list[Json]:
         """In a fixed order, so that the prompt cache holds."""
-        of_servers = within_budget(tools_by_server(self._store, agent, link.state))
+        of_servers = within_budget(tools_by_server(self._store, agent.id, link.state))
         listed = [*(tool.model_dump() for tool in link.state.tools), *of_servers]
-        tools = {tool["name"]: tool for tool in listed} | self._described
+        listed += [
+            self._described[t.name] for t in self._host_tools.values() if agent.role in t.roles
+        ]
+        tools = {tool["name"]: tool for tool in listed}
         return [tools[name] for name in sorted(tools)]
 
     async def run(self, call: Json, caller: Caller, link: Link) -> Result:
         name, given = call["name"], call["input"]
         try:
-            if tool := self._host_tools.get(name):
+            if (tool := self._host_tools.get(name)) and caller.agent.role in tool.roles:
                 answer = await tool.run(caller, tool.arguments.model_validate(given))
             elif name == DESCRIBE_TOOL["name"]:
                 answer = self._describe(caller, link, _ToolName.model_validate(given).name)
@@ -138,7 +146,7 @@ def _explain(error: ValidationError) -> str:
 def _lean(schema: Json) -> Json:
     """Without what pydantic adds and a model does not need."""
     properties = {
-        name: {key: value for key, value in field.items() if key not in ("title", "default")}
-        for name, field in schema["properties"].items()
+        name: {key: value for key, value in given.items() if key not in ("title", "default")}
+        for name, given in schema["properties"].items()
     }
     return {"type": "object", "properties": properties, "required": schema.get("required", [])}

@@ -50,7 +50,12 @@ def add_agent_tools(
         copy = sent / uuid.uuid4().hex[:12] / posixpath.basename(path)
         await asyncio.to_thread(_keep, copy, data)
         post = File(copy.name, str(copy), given.caption)
-        outbox.put(f"file:{copy.parent.name}", caller.conversation.place, post)
+        outbox.put(
+            f"file:{copy.parent.name}",
+            caller.conversation.place,
+            post,
+            under=caller.conversation.root,
+        )
         return {"sent": copy.name, "bytes": len(data)}
 
     async def search(caller: Caller, given: Query) -> Json:

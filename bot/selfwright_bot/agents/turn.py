@@ -6,6 +6,7 @@ that a crash cut short simply runs again, from where the transcript ends.
 
 import hashlib
 import json
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import assert_never
 
@@ -48,8 +49,9 @@ class Turn:
     memory: Memory
     voice: Voice
     caller: Caller
+    on_end: Callable[[Caller, str, str], None]  # Gets its last words, and what cut it short.
     _cuts: int = 0
-    _spoke: bool = False
+    _said: str = ""
 
     def __post_init__(self) -> None:
         self._id = self.caller.conversation.id
@@ -84,7 +86,7 @@ class Turn:
 
     async def _ask(self, system: str) -> Step:
         transcripts = self.store.transcripts
-        tools = self.toolbox.offered(self._agent, await self.supervisor.link(self._agent))
+        tools = self.toolbox.offered(self.caller.agent, await self.supervisor.link(self._agent))
         with self.store.transaction():
             if self.store.conversations.set_prompt(
                 self._id, _digest(self.model.name, system, tools)
@@ -108,7 +110,7 @@ class Turn:
         text = "".join(block["text"] for block in step.content if block["type"] == "text")
         self.voice.finish(text)
         if text:
-            self._spoke = True
+            self._said = text
             self.store.memories.index_chat(self._id, self._agent, text)
 
     def _goes_on(self, step: Step) -> bool:
@@ -128,7 +130,11 @@ class Turn:
                     "The model declined to answer. Put it another way, or start over with /new."
                 )
             case Stop.DONE:
-                self._end("" if self._spoke else "The model finished without a word.")
+                self._end(
+                    ""
+                    if self._said or self.caller.answered.is_set()
+                    else "The model finished without a word."
+                )
             case _:
                 assert_never(step.stop)
         return False
@@ -145,6 +151,7 @@ class Turn:
             self.store.conversations.close_turn(self._id)
             if notice:
                 self.voice.say(notice)
+            self.on_end(self.caller, self._said, notice)
 
 
 def _digest(*parts: object) -> str:

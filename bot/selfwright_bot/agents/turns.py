@@ -4,7 +4,7 @@ import asyncio
 import itertools
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from selfwright_bot.agents.memory import Memory
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Caller, Toolbox
 from selfwright_bot.agents.turn import Turn, close_open_calls
-from selfwright_bot.agents.voice import Voice
+from selfwright_bot.agents.voice import ChildVoice, Voice
 from selfwright_bot.chat.adapter import Adapter
 from selfwright_bot.chat.events import Message
 from selfwright_bot.chat.outbox import Outbox
@@ -29,6 +29,7 @@ NO_KEY = (
     "I have no model key yet. Put ANTHROPIC_API_KEY=... in a file .env, or in the environment, and "
     "start me again. Commands work without one (/help), and `selfwright demo` gives a tour."
 )
+LONGEST_CHAIN = 30  # Turns. A build of four tasks takes twelve.
 _ALBUM_SECONDS = 1.0
 
 
@@ -42,22 +43,41 @@ class Turns:
     outbox: Outbox
     adapters: Mapping[str, Adapter[Any]]
     tasks: Tasks
+    on_end: Callable[[Caller, str, str], None] = lambda caller, said, trouble: None
+    on_stop: Callable[[Conversation], None] = lambda conversation: None
 
     def post(self, conversation: int, cause: Message, note: str = "", wakes: bool = True) -> None:
         """Hand the agent a person's message, or a note on what came of that message."""
         if self.model is None and not note:
             self.outbox.say(cause.place, NO_KEY)
             return
+        where = self.store.conversations.get(conversation)
+        if self.store.agents.get(where.agent).retired:
+            return
+        if note and wakes:
+            wakes = self.may_chain(cause)
+            self.store.conversations.lengthen_chain(cause)
         self.store.conversations.add_mail(conversation, cause, note, wakes)
-        self._wake(self.store.conversations.get(conversation))
+        self._wake(where)
+
+    def may_chain(self, cause: Message) -> bool:
+        """One budget covers all the turns that a person's message sets off, in whichever agent."""
+        if self.store.conversations.chain_length(cause) < LONGEST_CHAIN:
+            return True
+        text = f"That message has set off {LONGEST_CHAIN} turns, so I stop here. Write to go on."
+        self.outbox.say(cause.place, text, once=f"chain:{cause.key}")
+        return False
 
     def stop(self, conversation: int) -> bool:
-        """End the turn. Mail that waits starts no other, but the next one reads it."""
-        was_busy = self._has_work(conversation)
+        """End the turn, and the work that it gave to others. Waiting mail is left for the next."""
+        conversations = self.store.conversations
+        were_busy = [self.stop(branch.id) for branch in conversations.branches(conversation)]
+        was_busy = self.has_work(conversation)
         self.tasks.cancel(("turns", conversation))
-        self.store.conversations.close_turn(conversation)
-        self.store.conversations.hush_mail(conversation)
-        return was_busy
+        conversations.close_turn(conversation)
+        conversations.hush_mail(conversation)
+        self.on_stop(conversations.get(conversation))
+        return was_busy or any(were_busy)
 
     def start_over(self, conversation: int) -> None:
         self.stop(conversation)
@@ -77,15 +97,15 @@ class Turns:
         if (model := self.model) and conversation.place.platform in self.adapters:
             self.tasks.ensure(("turns", conversation.id), lambda: self._run(conversation.id, model))
 
-    def _has_work(self, id: int) -> bool:
+    def has_work(self, id: int) -> bool:
         conversations = self.store.conversations
         return bool(conversations.get(id).cause) or any(m.wakes for m in conversations.mail(id))
 
     async def _run(self, id: int, model: Model) -> None:
-        while self._has_work(id):
+        while self.has_work(id):
             conversation = self.store.conversations.get(id)
             agent = conversation.agent
-            voice = Voice(self.outbox, self.adapters[conversation.place.platform], conversation)
+            voice = self._voice(conversation)
             try:
                 async with voice.at_work():
                     self.note_outside_edits(agent)
@@ -93,9 +113,11 @@ class Turns:
                         await self.supervisor.link(agent)
                         cause = conversation.cause or await self._open_turn(conversation, voice)
                         voice.answering = cause.id
-                        caller = Caller(conversation, cause)
+                        caller = Caller(
+                            self.store.agents.get(agent), conversation, cause, voice.doing
+                        )
                         parts = self.store, model, self.supervisor, self.toolbox, self.memory
-                        await Turn(*parts, voice, caller).run()
+                        await Turn(*parts, voice, caller, self.on_end).run()
             except JobFailed as failure:
                 waiting = self.store.conversations.mail(id)
                 voice.say_once(
@@ -112,12 +134,20 @@ class Turns:
                         "Something went wrong on my side. It is in the log. Please try again."
                     )
 
+    def _voice(self, conversation: Conversation) -> Voice:
+        adapter = self.adapters[conversation.place.platform]
+        if not conversation.origin:
+            return Voice(self.outbox, adapter, conversation)
+        name = self.store.agents.get(conversation.agent).name
+        return ChildVoice(self.outbox, adapter, conversation, name)
+
     async def _open_turn(self, conversation: Conversation, voice: Voice) -> Message:
         id = conversation.id
         taken = await self._next_mail(id)
         adapter = self.adapters[conversation.place.platform]
         intake = Intake(adapter, self.memory.workspace(conversation.agent), voice.say)
-        blocks = await intake.thread_before(taken[0].cause) if conversation.fresh else []
+        joins_thread = conversation.fresh and not conversation.origin
+        blocks = await intake.thread_before(taken[0].cause) if joins_thread else []
         for mail in taken:
             blocks += await intake.read(mail)
         cause = [mail for mail in taken if mail.wakes][-1].cause

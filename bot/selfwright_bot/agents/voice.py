@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import time
+import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -67,23 +68,28 @@ class Voice:
 
     async def calling(self, call: Json) -> None:
         given = next((value for value in call["input"].values() if isinstance(value, str)), "")
-        line = " ".join(f"⚙ {call['name']}: {given}".split()).removesuffix(":")
-        self._show(clip(line, _LONGEST_ACTIVITY))
+        self.doing(f"{call['name']}: {given}")
         await asyncio.sleep(0)  # The terminal lists every call, also one that takes no time.
+
+    def doing(self, line: str) -> None:
+        self._show(clip(" ".join(f"⚙ {line}".split()).removesuffix(":"), _LONGEST_ACTIVITY))
 
     def building(self, line: str) -> None:
         text = f"Building the agent's environment first. This can take a few minutes.\n{line}"
         self._show(text)
 
     def say(self, text: str) -> None:
-        self._outbox.say(self._place, text)
+        self._put(uuid.uuid4().hex, Notice(text))
 
     def say_once(self, subject: str, text: str) -> None:
-        self._outbox.say(self._place, text, once=f"once:{self._conversation.id}:{subject}")
+        self._put(f"once:{self._conversation.id}:{subject}", Notice(text))
 
     def _show(self, activity: str) -> None:
         self._shows_work = True
-        self._outbox.put(self._activity, self._place, Notice(activity, done=False))
+        self._put(self._activity, Notice(activity, done=False))
+
+    def _put(self, key: str, post: Notice) -> None:
+        self._outbox.put(key, self._place, post, under=self._conversation.root)
 
     def _put_draft(self) -> None:
         self._flush, self._drafted_at = None, time.monotonic()
@@ -102,3 +108,25 @@ class Voice:
                 if beat and not self._shows_work:
                     self._show("Working…")
             await asyncio.sleep(_TYPING_SECONDS)
+
+
+class ChildVoice(Voice):
+    """Of an agent that another one asked: progress under its name. The courier posts its answer."""
+
+    def __init__(
+        self, outbox: Outbox, adapter: Adapter[Any], conversation: Conversation, name: str
+    ) -> None:
+        super().__init__(outbox, adapter, conversation)
+        self._name = name
+
+    def stream(self, text: str) -> None:
+        pass
+
+    def finish(self, text: str) -> None:
+        pass
+
+    def doing(self, line: str) -> None:
+        super().doing(f"{self._name}, {line}")
+
+    def say(self, text: str) -> None:
+        super().say(f"{self._name}: {text}")

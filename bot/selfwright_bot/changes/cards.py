@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from typing import assert_never
 
 from selfwright_bot.changes.change import Change, State
-from selfwright_bot.changes.edits import describe, summarize
+from selfwright_bot.changes.edits import count_lines, describe, summarize
 from selfwright_bot.chat.events import Card
 
 _LONGEST_STATUS = 500
@@ -23,6 +23,7 @@ def card(change: Change) -> Card:
         facts=(
             ("Why", change.reason or "No reason was given."),
             ("Asked by", f"{cause.sender}, in {where}"),
+            *_authorship(change),
             ("Change", str(change.id)),
         ),
         details="\n".join(_details(change)),
@@ -30,6 +31,23 @@ def card(change: Change) -> Card:
         open=change.state is State.AWAITING,
         link=cause.link,
     )
+
+
+def _authorship(change: Change) -> list[tuple[str, str]]:
+    if not (task := change.authorship):
+        return []
+    rebuilds = any(edit.key == "Dockerfile" for edit in change.edits)
+    size = "{} new and {} modified lines".format(*count_lines(change.edits))
+    scope = "the files that its task named" if task.scope else "any file: its task named none"
+    return [
+        ("Written by", f"{task.name}, which could change {scope}"),
+        ("Size", f"{size}, and {'a' if rebuilds else 'no'} rebuild"),
+        ("Tests", change.findings.tests),
+        *(
+            ("Attention", f"It changes the existing test {path}, which ran in its new form only.")
+            for path in change.findings.rewritten_tests
+        ),
+    ]
 
 
 def _details(change: Change) -> list[str]:
@@ -100,6 +118,8 @@ def history(changes: list[Change]) -> str:
         if change.reverses:
             by = f"asked by {_names(change)}" if change.approvers else "after repeated crashes"
             who = f"takes back change {change.reverses.of}, {by}"
+        elif change.is_upgrade:
+            who = "came with a new version"
         else:
             who = f"asked by {change.askers[0].cause.sender}"
         head = f"{change.id}. {change.agent}, {_when(change.at)}, {who}"

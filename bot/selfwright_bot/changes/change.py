@@ -4,9 +4,11 @@ from enum import Enum
 
 from pydantic import BaseModel
 
-from selfwright_bot.changes.edits import Edit
+from selfwright_bot.changes.edits import Edit, Stock
 from selfwright_bot.chat.events import Message, Person
 from selfwright_workers.revision import Frozen, Package
+
+OPERATOR = Person("terminal:you", "the operator")
 
 
 class State(Enum):
@@ -41,12 +43,22 @@ class Findings(Frozen):
     commands: tuple[str, ...] = ()
     tools: dict[str, list[str]] = {}  # By server.
     skipped: tuple[str, ...] = ()  # What may not run before approval, and so is tried after it.
+    tests: str = ""  # How many passed, if any were run.
+    rewritten_tests: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
 
 class Reversal(Frozen):
     of: int
     automatic: bool
+
+
+class Authorship(Frozen):
+    """The builder's task that a change of source comes from."""
+
+    builder: str
+    name: str
+    scope: tuple[str, ...]
 
 
 class Change(BaseModel):
@@ -58,6 +70,7 @@ class Change(BaseModel):
     reason: str
     asked: list[Edit]
     reverses: Reversal | None = None
+    authorship: Authorship | None = None
 
     # From its trial. An approval is of exactly this.
     edits: list[Edit]
@@ -76,3 +89,14 @@ class Change(BaseModel):
     replaced: int | None = None  # The revision that ran before.
     revision: int | None = None
     live_at: float = 0
+
+    @property
+    def is_upgrade(self) -> bool:
+        return not self.reverses and any(isinstance(edit.after, Stock) for edit in self.asked)
+
+    @property
+    def named_tests(self) -> list[str] | None:
+        """The test files that it may rewrite. None if no tests are to run."""
+        if self.is_upgrade:
+            return [edit.key for edit in self.asked]
+        return list(self.authorship.scope) if self.authorship else None

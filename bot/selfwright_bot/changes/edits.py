@@ -8,11 +8,34 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from typing import assert_never
 
+from pydantic import ValidationError
+
+from selfwright_bot.changes import diffs
 from selfwright_bot.errors import Refused
 from selfwright_bot.vault import secrets_of
 from selfwright_workers.revision import Frozen, Package, Revision, Server
 
-Entry = Package | Server
+
+class SourceFile(Frozen):
+    path: str
+    text: str
+
+    @property
+    def key(self) -> str:
+        return self.path
+
+
+class Stock(Frozen):
+    """Which shipped runner the source is based on."""
+
+    digest: str
+
+    @property
+    def key(self) -> str:
+        return "runner upgrade"
+
+
+Entry = Package | Server | SourceFile | Stock
 
 
 class Edit(Frozen):
@@ -21,9 +44,21 @@ class Edit(Frozen):
     after: Entry | None
 
 
-def entries(revision: Revision) -> dict[str, Entry]:
+class Conflict(Refused):
+    """An entry is no longer what an edit was made for."""
+
+
+def additions(revision: Revision) -> dict[str, Entry]:
+    """What can be asked for, and removed, by name."""
     held: list[Entry] = [*revision.packages, *revision.servers]
     return {entry.key: entry for entry in held}
+
+
+def entries(revision: Revision) -> dict[str, Entry]:
+    source: list[Entry] = [Stock(digest=revision.stock)]
+    paths = sorted(revision.files, key=lambda path: ("/tests/" in path, path))  # As one reviews.
+    source += [SourceFile(path=path, text=revision.files[path]) for path in paths]
+    return additions(revision) | {entry.key: entry for entry in source}
 
 
 def towards(revision: Revision, wanted: Mapping[str, Entry | None]) -> list[Edit]:
@@ -42,12 +77,43 @@ def between(old: Revision, new: Revision) -> list[Edit]:
 def apply(edits: Iterable[Edit], revision: Revision) -> Revision:
     held: dict[str, Entry | None] = dict(entries(revision))
     for edit in edits:
-        if held.get(edit.key) not in (edit.before, edit.after):
-            raise Refused(f"Another change has changed {edit.key} in the meantime.")
-        held[edit.key] = edit.after
-    packages = tuple(entry for entry in held.values() if isinstance(entry, Package))
-    servers = tuple(entry for entry in held.values() if isinstance(entry, Server))
-    return revision.model_copy(update={"packages": packages, "servers": servers})
+        held[edit.key] = laid_on(held.get(edit.key), edit)
+    kept = held.values()
+    try:
+        return Revision(
+            files={entry.path: entry.text for entry in kept if isinstance(entry, SourceFile)},
+            packages=tuple(entry for entry in kept if isinstance(entry, Package)),
+            dependencies=revision.dependencies,
+            servers=tuple(entry for entry in kept if isinstance(entry, Server)),
+            hosts=revision.hosts,
+            stock=next(entry.digest for entry in kept if isinstance(entry, Stock)),
+        )
+    except ValidationError as error:
+        raise Conflict(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+
+def laid_on(current: Entry | None, edit: Edit) -> Entry | None:
+    """What an entry becomes. Edits to different lines of one file merge."""
+    if current in (edit.before, edit.after):
+        return edit.after
+    if isinstance(current, SourceFile) and edit.before and edit.after:
+        base, theirs = texts(edit)
+        if (merged := diffs.merge(base, current.text, theirs)) is not None:
+            return SourceFile(path=current.path, text=merged)
+        raise Conflict(f"Another change has changed the same lines of {edit.key} in the meantime.")
+    raise Conflict(f"Another change has changed {edit.key} in the meantime.")
+
+
+def texts(edit: Edit) -> tuple[str, str]:
+    """A file before and after. Empty where there is none."""
+    old, new = (e.text if isinstance(e, SourceFile) else "" for e in (edit.before, edit.after))
+    return old, new
+
+
+def count_lines(edits: Iterable[Edit]) -> tuple[int, int]:
+    """New and modified lines."""
+    counts = [diffs.count(*texts(edit)) for edit in edits]
+    return sum(new for new, _ in counts), sum(modified for _, modified in counts)
 
 
 def new_servers(edits: Iterable[Edit]) -> list[Server]:
@@ -56,17 +122,25 @@ def new_servers(edits: Iterable[Edit]) -> list[Server]:
 
 def summarize(edits: Sequence[Edit]) -> str:
     """Such as "apt ffmpeg, pip rich"."""
+    edits = [edit for edit in edits if isinstance(edit.after, Stock)] or edits
     names = [edit.key if edit.after else f"removal of {edit.key}" for edit in edits]
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
 
 def describe_installed(revision: Revision) -> list[str]:
-    return [_headline(entry) for entry in entries(revision).values()]
+    return [_headline(entry) for entry in additions(revision).values()]
 
 
 def describe(edit: Edit) -> list[str]:
     """Everything that will run. No value can make a line of its own."""
     match edit.before, edit.after:
+        case (SourceFile(), _) | (_, SourceFile()):
+            sign = "+" if not edit.before else "~" if edit.after else "-"
+            counts = "{} new, {} modified".format(*count_lines([edit]))
+            diff = [f"| {line}" for line in diffs.unified(*texts(edit))]
+            return [f"{sign} {edit.key} ({counts})", *diff]
+        case Stock() as old_stock, Stock() as new_stock:
+            return [f"~ runner {old_stock.digest} to {new_stock.digest}"]
         case Package() as old, Package() as new:
             extras = f" (now as {new.name})" if new.name != old.name else ""
             return [f"~ {edit.key} {old.version} to {new.version or 'latest'}{extras}"]
@@ -84,6 +158,8 @@ def _headline(entry: Entry) -> str:
             return f"{entry.manager} {entry.name} {entry.version or ''}".strip()
         case Server():
             return f"MCP server {entry.name}"
+        case SourceFile() | Stock():
+            return entry.key
         case _:
             assert_never(entry)
 

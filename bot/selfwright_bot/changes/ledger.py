@@ -61,6 +61,8 @@ class Ledger:
         for place in self._threads(change):
             if place not in has_card:
                 self._outbox.put(key, place, Notice(f"{cards.name(change)}: {text}"))
+        if change.is_upgrade:
+            self._outbox.tell_admins(f"{cards.name(change)} of {change.agent}: {text}")
         if change.state not in OPEN:
             self.tell_agent(change, cards.for_agent(change))
 

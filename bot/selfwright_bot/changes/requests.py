@@ -2,10 +2,31 @@
 
 import time
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
 
 from selfwright_bot.changes import cards
-from selfwright_bot.changes.change import MOVING, OPEN, Asker, Change, Findings, Reversal, State
-from selfwright_bot.changes.edits import Entry, entries, new_servers, towards
+from selfwright_bot.changes.change import (
+    MOVING,
+    OPEN,
+    OPERATOR,
+    Asker,
+    Authorship,
+    Change,
+    Findings,
+    Reversal,
+    State,
+)
+from selfwright_bot.changes.edits import (
+    Conflict,
+    Edit,
+    Entry,
+    SourceFile,
+    entries,
+    laid_on,
+    new_servers,
+    towards,
+)
 from selfwright_bot.changes.ledger import Ledger
 from selfwright_bot.changes.road import Road
 from selfwright_bot.chat.events import Person
@@ -62,33 +83,60 @@ class Requests:
             raise Refused("That is installed already. To move to another version, name it.")
         for server in new_servers(asked):
             self._vault.require(secrets_of(server))
+        return self.propose(agent, asker, asked, reason)
+
+    def propose(
+        self,
+        agent: str,
+        asker: Asker,
+        asked: list[Edit],
+        reason: str,
+        authorship: Authorship | None = None,
+    ) -> Change:
         waiting = self._store.changes.having(OPEN, agent)
         if same := next((each for each in waiting if each.asked == asked), None):
             return self._follow(same.id, asker)
         if len(waiting) >= MOST_OPEN:
             raise Refused(f"{MOST_OPEN} requests are open. Wait for an answer, or withdraw one.")
+        reason = self._vault.hide(reason)
+        return self._open(agent, State.ON_TRIAL, asked, [asker], reason, authorship=authorship)
+
+    def upgrade(self, agent: str, edits: list[Edit]) -> None:
+        reason = "This version of Selfwright ships another runner."
+        self._open(agent, State.APPLYING, edits, [], reason, approvers=[OPERATOR])
+
+    def _open(
+        self,
+        agent: str,
+        state: State,
+        edits: list[Edit],
+        askers: list[Asker],
+        reason: str,
+        **more: Any,
+    ) -> Change:
         change = Change(
             id=self._store.changes.next_id(),
             agent=agent,
-            state=State.ON_TRIAL,
+            state=state,
             at=time.time(),
-            askers=[asker],
-            reason=self._vault.hide(reason),
-            asked=asked,
-            edits=asked,
+            askers=askers,
+            reason=reason,
+            asked=edits,
+            edits=edits,
+            **more,
         )
         self._ledger.add(change)
         self._road.advance(change.id)
         return change
 
-    def withdraw(self, agent: str, id: int) -> None:
+    def withdraw(self, agent: str, id: int, why: str = "") -> None:
         change = self._store.changes.find(id)
         if not change or change.agent != agent:
             raise Refused(f"You have no request {id}. list_environment shows the open ones.")
         if change.state not in (State.ON_TRIAL, State.AWAITING):
             raise Refused(f"It is too late for that: change {id} is {change.state.value}.")
         with self._ledger.editing(id) as change:
-            change.state, change.outcome = State.WITHDRAWN, "Withdrawn by the agent."
+            change.state, change.outcome = State.WITHDRAWN, f"Withdrawn{why or ' by the agent'}."
         self._road.abandon(id)
 
     def undo(self, admin: Person, agent: str, id: int | None, asker: Asker | None) -> Change:
@@ -143,7 +191,7 @@ class Requests:
     def _on_probation(self, agent: str) -> Change | None:
         """The last thing that an admin decided, if it is new, is no undo and removed nothing."""
         last = next((each for each in reversed(self._live(agent)) if each.approvers), None)
-        if not last or last.reverses or not all(edit.after for edit in last.applied):
+        if not last or last.reverses or not (last.is_upgrade or all(e.after for e in last.applied)):
             return None
         return last if time.time() - last.live_at < _PROBATION_SECONDS else None
 
@@ -163,32 +211,35 @@ class Requests:
         changes = self._store.changes
         if any(each.reverses and each.reverses.of == old.id for each in changes.having(MOVING)):
             raise Refused(f"Change {old.id} is being taken back already.")
+        live = self._store.agents.live(old.agent).content
+        held = entries(live)
         wanted = {edit.key: edit.before for edit in old.applied}
+        merged = set()
+        for edit in old.applied:
+            if isinstance(current := held.get(edit.key), SourceFile):
+                with suppress(Conflict):
+                    back = Edit(key=edit.key, before=edit.after, after=edit.before)
+                    wanted[edit.key] = laid_on(current, back)
+                    merged.add(edit.key)
         for later in reversed(self._in_force(old.agent)):
-            shared = [edit.key for edit in later.applied if edit.key in wanted]
+            shared = [edit.key for edit in later.applied if edit.key in wanted.keys() - merged]
             if shared and later.live_at > old.live_at:
                 raise Refused(
                     f"Change {old.id} can't be undone, since change {later.id} changed "
                     f"{shared[0]} again. Undo change {later.id} first."
                 )
-        if not (edits := towards(self._store.agents.live(old.agent).content, wanted)):
+        if not (edits := towards(live, wanted)):
             raise Refused(f"Nothing of change {old.id} is left to take back.")
         assert old.replaced and old.revision
         had, got = (self._store.agents.revision(id).content for id in (old.replaced, old.revision))
         lost = tuple(each for each in had.dependencies if each not in got.dependencies)
-        change = Change(
-            id=changes.next_id(),
-            agent=old.agent,
-            state=State.APPLYING,
-            at=time.time(),
-            askers=askers,
-            reason=reason,
-            asked=edits,
-            edits=edits,
+        return self._open(
+            old.agent,
+            State.APPLYING,
+            edits,
+            askers,
+            reason,
             findings=Findings(brings=lost),
             reverses=Reversal(of=old.id, automatic=admin is None),
             approvers=[admin] if admin else [],
         )
-        self._ledger.add(change)
-        self._road.advance(change.id)
-        return change

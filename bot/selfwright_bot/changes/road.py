@@ -82,10 +82,9 @@ class Road:
         self._cleanup.soon()
 
     async def _try(self, change: Change) -> None:
-        progress = partial(self._ledger.progress, change.id)
         live = await self._built(change)
         wanted = apply(change.asked, live.content)
-        tried = await self._trials.run(wanted, live, progress, approved=False)
+        tried = await self._trial(change, wanted, live, approved=False)
         if not (edits := between(live.content, tried.candidate.content)):
             raise Refused("It would change nothing: all of that is there already.")
         with self._ledger.editing(change.id) as change:
@@ -97,6 +96,24 @@ class Road:
                 change.remind_at = time.time() + self._card_seconds / 2
                 change.expires_at = time.time() + self._card_seconds
                 change.state = State.AWAITING
+
+    async def _trial(
+        self,
+        change: Change,
+        wanted: Revision,
+        live: Numbered,
+        *,
+        approved: bool,
+        on: str | None = None,
+    ) -> Tried:
+        return await self._trials.run(
+            wanted,
+            live,
+            partial(self._ledger.progress, change.id),
+            approved=approved,
+            on_image=on,
+            named_tests=change.named_tests,
+        )
 
     async def _built(self, change: Change) -> Numbered:
         with self._supervisor.needed(change.agent, partial(self._ledger.progress, change.id)):
@@ -115,16 +132,15 @@ class Road:
         await self._go_live(change, live, await self._lay_on_top(change, live))
 
     async def _go_live(self, change: Change, live: Numbered, tried: Tried) -> None:
-        progress = partial(self._ledger.progress, change.id)
         candidate = tried.candidate
         if tried.findings.skipped:
-            finished = await self._trials.run(
-                candidate.content, live, progress, approved=True, on_image=candidate.image
+            finished = await self._trial(
+                change, candidate.content, live, approved=True, on=candidate.image
             )
             _require_same(finished.candidate.content, candidate.content)
             candidate = finished.candidate
 
-        progress("Restarting the agent")
+        self._ledger.progress(change.id, "Restarting the agent")
         applied = between(live.content, candidate.content)
         servers = [server.name for server in new_servers(applied)]
         async with self._supervisor.switch(change.agent, candidate, servers):
@@ -146,11 +162,10 @@ class Road:
         pins = _joined(_joined(pins, live.content.dependencies), change.findings.brings)
         pins = tuple(pin for pin in pins if pin not in wanted.packages)
         wanted = wanted.model_copy(update={"dependencies": pins})
-        progress = partial(self._ledger.progress, change.id)
-        if change.reverses:
-            # It brings back only what ran before, and must work whatever a registry has lost.
-            return await self._trials.run(wanted, live, progress, approved=True)
-        tried = await self._trials.run(wanted, live, progress, approved=False)
+        if change.reverses or change.is_upgrade:
+            # Neither has a card to keep to, and both must work whatever a registry has lost.
+            return await self._trial(change, wanted, live, approved=True)
+        tried = await self._trial(change, wanted, live, approved=False)
         seen = [p for each in (card, live.content) for p in (*each.packages, *each.dependencies)]
         _require_same(tried.candidate.content, wanted.model_copy(update={"dependencies": seen}))
         return tried

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Arguments, Caller, HostTool, Toolbox
 from selfwright_bot.changes.change import OPEN, Asker, Change
-from selfwright_bot.changes.edits import Edit, describe, entries, summarize
+from selfwright_bot.changes.edits import Edit, additions, describe, summarize
 from selfwright_bot.changes.requests import Requests
 from selfwright_bot.errors import Refused
 from selfwright_bot.model.protocol import Json
@@ -56,16 +56,16 @@ def add_change_tools(
     toolbox: Toolbox, store: Store, requests: Requests, supervisor: Supervisor
 ) -> None:
     async def install(caller: Caller, given: Packages) -> Json:
-        agent = caller.conversation.agent
-        return _receipt(requests.install(agent, _asker(caller), given.names(), given.reason))
+        agent = caller.agent.owner
+        return receipt(requests.install(agent, asker_of(caller), given.names(), given.reason))
 
     async def add_server(caller: Caller, given: NewServer) -> Json:
-        agent, server = caller.conversation.agent, _server(given)
-        return _receipt(requests.ask(agent, _asker(caller), {server.key: server}, given.reason))
+        agent, server = caller.agent.owner, _server(given)
+        return receipt(requests.ask(agent, asker_of(caller), {server.key: server}, given.reason))
 
     async def remove(caller: Caller, given: Removal) -> Json:
-        agent = caller.conversation.agent
-        held = entries(store.agents.live(agent).content)
+        agent = caller.agent.owner
+        held = additions(store.agents.live(agent).content)
         try:
             keys = [
                 Package.parse(by, text).key for by, all in given.names().items() for text in all
@@ -75,11 +75,11 @@ def add_change_tools(
         keys += [f"server {name.lower().replace('_', '-')}" for name in given.servers]
         if not keys or not held.keys() >= set(keys):
             raise Refused(f"Name what to remove, out of: {', '.join(held) or 'nothing so far'}.")
-        return _receipt(requests.ask(agent, _asker(caller), dict.fromkeys(keys), given.reason))
+        return receipt(requests.ask(agent, asker_of(caller), dict.fromkeys(keys), given.reason))
 
     async def list_all(caller: Caller, given: Arguments) -> Json:
-        agent = caller.conversation.agent
-        held = entries(store.agents.live(agent).content)
+        agent = caller.agent.owner
+        held = additions(store.agents.live(agent).content)
         added = [Edit(key=key, before=None, after=entry) for key, entry in held.items()]
         return {
             "installed": ["\n".join(describe(edit)).removeprefix("+ ") for edit in added],
@@ -91,7 +91,7 @@ def add_change_tools(
         }
 
     async def withdraw(caller: Caller, given: Withdrawal) -> Json:
-        requests.withdraw(caller.conversation.agent, given.change)
+        requests.withdraw(caller.agent.owner, given.change)
         return {"change": given.change, "state": "withdrawn"}
 
     toolbox.add(
@@ -101,6 +101,7 @@ def add_change_tools(
             "an optional exact version: jq=1.6-2, prettier@3.3.3, requests==2.32.0.",
             Packages,
             install,
+            roles=("main", "specialist", "builder"),
         ),
         HostTool(
             "add_mcp_server",
@@ -127,11 +128,11 @@ def add_change_tools(
     )
 
 
-def _asker(caller: Caller) -> Asker:
+def asker_of(caller: Caller) -> Asker:
     return Asker(conversation=caller.conversation.id, cause=caller.cause, resumes=True)
 
 
-def _receipt(change: Change) -> Json:
+def receipt(change: Change) -> Json:
     return {
         "change": change.id,
         "state": change.state.value,

@@ -1,17 +1,23 @@
 """A trial: build a revision, and boot it in a throwaway container with no workspace."""
 
 import asyncio
+import hashlib
+import json
 import secrets
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, replace
 
-from selfwright_bot.agents.box import Box, Site, Unhealthy
+from selfwright_bot.agents.box import TRIAL, Box, Site, Unhealthy
+from selfwright_bot.agents.link import Link
+from selfwright_bot.changes import suite
 from selfwright_bot.changes.change import Findings
 from selfwright_bot.changes.edits import between, new_servers
 from selfwright_bot.store.agents import Numbered
 from selfwright_bot.store.store import Store
 from selfwright_bot.vault import secrets_of
+from selfwright_memory.folder import Folder, remove_tree
+from selfwright_workers.folders import agent_owner
 from selfwright_workers.jobs import Build, JobFailed
 from selfwright_workers.revision import Revision, Server
 
@@ -28,6 +34,7 @@ class Trials:
     def __init__(self, site: Site, store: Store) -> None:
         self._site = site
         self._store = store
+        self._passed: dict[bytes, str] = {}
 
     async def run(
         self,
@@ -37,6 +44,7 @@ class Trials:
         *,
         approved: bool,
         on_image: str | None = None,
+        named_tests: Collection[str] | None = None,
     ) -> Tried:
         """Raises `JobFailed` with the cause. Secrets and install scripts wait until `approved`."""
         job = Build(
@@ -60,6 +68,12 @@ class Trials:
             tools = await self._boot(candidate, [s for s in servers if s not in unready], approved)
             waiting |= {s.name: "did not start without its install scripts" for s in unready}
 
+        tests, rewritten = "", []
+        if named_tests is not None:
+            progress("Running the tests")
+            tests = await self._test(candidate, live.content.files, named_tests)
+            rewritten = suite.rewritten(live.content.files, wanted.files, named_tests)
+
         had = set(live.content.dependencies)
         skipped = [f"Starting {name}, which {why}" for name, why in waiting.items()]
         findings = Findings(
@@ -67,6 +81,8 @@ class Trials:
             added_bytes=built.added_bytes,
             commands=built.commands,
             tools=tools,
+            tests=tests,
+            rewritten_tests=tuple(rewritten),
             skipped=(*built.skipped, *skipped),
             notes=built.notes,
         )
@@ -86,11 +102,7 @@ class Trials:
     async def _boot(
         self, candidate: Numbered, servers: list[Server], approved: bool
     ) -> dict[str, list[str]]:
-        box = Box(self._site, f"trial-{secrets.token_hex(3)}")
-        box.expect(f"{candidate.id}.0", servers, candidate.content.hosts, approved=approved)
-        try:
-            await box.open()
-            link = await box.start(candidate, workspace=False)
+        async with self._throwaway(candidate, servers, approved) as (box, link):
             try:
                 async with asyncio.timeout(_CALL_SECONDS):
                     result = await link.call("bash", {"command": "echo ready"}, "trial")
@@ -99,10 +111,43 @@ class Trials:
             if result.is_error or "ready" not in result.text:
                 raise Unhealthy("It started, but can't run a command.", result.text[-2000:])
             return await box.require(link, [server.name for server in servers])
+
+    async def _test(self, candidate: Numbered, live: suite.Files, named: Collection[str]) -> str:
+        """Under the live runner, since the new one could say what it likes about its own tests."""
+        runs = suite.runs(live, candidate.content.files, named)
+        draft = {f"{run.name}/{path}": text for run in runs for path, text in run.files.items()}
+        # A builder checks, then reports, and its parent submits: three trials of the same thing.
+        key = hashlib.sha256(json.dumps([candidate.image, draft], sort_keys=True).encode()).digest()
+        if key not in self._passed:
+            content = candidate.content.model_copy(update={"files": live})
+            trusted = replace(candidate, content=content)
+            async with self._throwaway(trusted, [], approved=False, draft=draft) as (_, link):
+                counts = {run.name: await run.passed(link) for run in runs}
+            self._passed[key] = (
+                f"{counts.get('existing', 0)} existing and {counts.get('new', 0)} new tests pass."
+            )
+        return self._passed[key]
+
+    @asynccontextmanager
+    async def _throwaway(
+        self,
+        revision: Numbered,
+        servers: list[Server],
+        approved: bool,
+        draft: suite.Files | None = None,
+    ) -> AsyncIterator[tuple[Box, Link]]:
+        name, folders = f"{TRIAL}{secrets.token_hex(3)}", self._site.folders
+        box = Box(self._site, name)
+        box.expect(f"{revision.id}.0", servers, revision.content.hosts, approved=approved)
+        try:
+            if draft:
+                Folder(folders.draft(name), agent_owner()).lay_out(draft)
+            yield box, await box.start(revision, workspace=False, draft=bool(draft))
         finally:
             with suppress(JobFailed):  # The next start of the bot removes it.
                 await box.stop()
             await box.close()
+            await asyncio.to_thread(remove_tree, folders.agent(name))
 
 
 def _has_scripts(server: Server, skipped: tuple[str, ...]) -> bool:

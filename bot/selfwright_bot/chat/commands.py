@@ -18,11 +18,13 @@ HELP = {
     "changes": "Who asked for what, and who approved",
     "undo": "Take back the last change, or change N (admins)",
     "memory": "Recent edits to memory: /memory [N | restore N]",
+    "agents": "The agents: /agents [retire NAME]",
+    "bind": "Have an agent answer a chat: /bind NAME [ID] (admins)",
     "users": "Who may talk: /users [add|remove ID|here] (admins)",
     "admins": "Who may approve: /admins [add|remove ID] (admins)",
     "help": "This list",
 }
-_FOR_ADMINS = {"undo", "users", "admins"}
+_FOR_ADMINS = {"undo", "bind", "users", "admins"}
 _COMMAND = re.compile(r"([/!])([a-z]+)(?:\s+(.*))?", re.I | re.S | re.A)
 
 

@@ -11,6 +11,7 @@ class Place:
     platform: str
     chat: str
     thread: str = ""
+    under: str = ""  # Only for a send: hang it below this message, as its thread or as a reply.
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,15 @@ class Message:
     reply_to: str = ""  # The id of the message that this one answers.
     quote: str = ""  # That message's author and text.
     link: str = ""  # Opens this message, where the platform has such links.
+
+    @property
+    def key(self) -> str:
+        return f"{self.place.platform}:{self.place.chat}:{self.id}"
+
+    @property
+    def audience(self) -> str:
+        """What an agent can be bound to: someone's direct messages, or a channel."""
+        return self.sender.id if self.private else f"{self.place.platform}:{self.place.chat}"
 
 
 @dataclass(frozen=True)

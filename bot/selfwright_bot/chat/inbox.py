@@ -17,7 +17,6 @@ from selfwright_bot.chat.events import Card, Message, Place, Tap
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.chat.strangers import Strangers
 from selfwright_bot.errors import Refused
-from selfwright_bot.store.agents import MAIN
 from selfwright_bot.store.store import Store
 from selfwright_bot.tasks import Tasks
 
@@ -103,12 +102,15 @@ class Inbox:
                     )
 
     def _is_followed(self, message: Message) -> bool:
-        return bool(self.store.conversations.at(message.place) or self._card_answered(message))
+        agent = self.store.agents.answering(message.audience)
+        followed = self.store.conversations.at(message.place, agent)
+        return bool(followed or self._card_answered(message))
 
     def _route(self, message: Message) -> None:
         if self.strangers.pairs(message) or self._answers_card(message):
             return
-        conversation = self.store.conversations.at(message.place)
+        agent = self.store.agents.answering(message.audience)
+        conversation = self.store.conversations.at(message.place, agent)
         if not (message.addressed or conversation):
             return
         if not self.access.may_talk(message):
@@ -116,7 +118,7 @@ class Inbox:
                 self.strangers.meet(message)
             return
         conversation = conversation or self.store.conversations.add(
-            MAIN, message.place, message.private
+            agent, message.place, message.private
         )
         if not (command := commands.parse(message.text)):
             self.turns.post(conversation.id, message)

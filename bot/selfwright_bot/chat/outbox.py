@@ -38,9 +38,10 @@ class Outbox:
         self._pacer = Pacer()
         self._news: dict[Place, asyncio.Event] = {}
 
-    def put(self, key: str, place: Place, post: Post) -> None:
+    def put(self, key: str, place: Place, post: Post, *, under: str = "") -> None:
+        """`under` is the key of an earlier post, in whose thread this one goes."""
         place = self._store.current(place)
-        self._store.posts.put(key, place, post)
+        self._store.posts.put(key, place, post, under)
         self._wake(place)
 
     def remove(self, key: str) -> None:

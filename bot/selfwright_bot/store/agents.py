@@ -1,20 +1,39 @@
 """Agents, and the revisions that they run."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from selfwright_bot.store.database import Tables
 from selfwright_workers.revision import Revision
 
 MAIN = "main"
+Role = Literal["main", "specialist", "builder"]
 
 
 @dataclass(frozen=True)
 class Agent:
     id: str
     name: str
+    role: Role
+    parent: str | None
+    retired: bool
     revision: int  # The live one.
     generation: int
     boot: str | None  # What its container should have been started as. None while it is stopped.
+
+    @property
+    def owner(self) -> str:
+        """Whose environment it runs in. A builder has none of its own."""
+        return self.parent if self.parent and self.role == "builder" else self.id
+
+    @property
+    def runs_live(self) -> bool:
+        return bool(self.boot and self.boot.startswith(f"{self.revision}."))
+
+    def share_of(self, revision: Revision) -> Revision:
+        """A builder gets its parent's source and packages, and never its servers or hosts."""
+        bare = revision.model_copy(update={"servers": (), "hosts": ()})
+        return bare if self.role == "builder" else revision
 
 
 @dataclass(frozen=True)
@@ -27,14 +46,37 @@ class Numbered:
 
 
 class Agents(Tables):
-    def add(self, id: str, name: str, revision: int) -> None:
-        self._db.run("INSERT INTO agents (id, name, revision) VALUES (?, ?, ?)", id, name, revision)
+    def add(self, id: str, name: str, revision: int, role: Role, parent: str | None) -> None:
+        sql = "INSERT INTO agents (id, name, revision, role, parent) VALUES (?, ?, ?, ?, ?)"
+        self._db.run(sql, id, name, revision, role, parent)
+
+    def retire(self, id: str) -> None:
+        """Its row stays, for the history of its changes."""
+        self._db.run("UPDATE agents SET retired = 1 WHERE id = ?", id)
+        self._db.run("DELETE FROM bindings WHERE agent = ?", id)
+        self._db.run("DELETE FROM assignments WHERE builder = ?", id)
 
     def get(self, id: str) -> Agent:
         return Agent(**self._db.rows("SELECT * FROM agents WHERE id = ?", id)[0])
 
     def all(self) -> list[Agent]:
-        return [Agent(**row) for row in self._db.rows("SELECT * FROM agents ORDER BY rowid")]
+        rows = self._db.rows("SELECT * FROM agents WHERE NOT retired ORDER BY rowid")
+        return [Agent(**row) for row in rows]
+
+    def retired(self) -> list[str]:
+        return self._db.values("SELECT id FROM agents WHERE retired")
+
+    def children(self, id: str) -> list[Agent]:
+        return [agent for agent in self.all() if agent.parent == id]
+
+    def bind(self, audience: str, id: str) -> None:
+        self._db.run("REPLACE INTO bindings VALUES (?, ?)", audience, id)
+
+    def bound_to(self, id: str) -> list[str]:
+        return self._db.values("SELECT audience FROM bindings WHERE agent = ?", id)
+
+    def answering(self, audience: str) -> str:
+        return self._db.value("SELECT agent FROM bindings WHERE audience = ?", audience) or MAIN
 
     def next_boot(self, id: str, revision: int) -> str:
         boot: str = self._db.value(
@@ -49,7 +91,8 @@ class Agents(Tables):
         self._db.run("UPDATE agents SET boot = NULL WHERE id = ?", id)
 
     def make_live(self, id: str, revision: int) -> None:
-        self._db.run("UPDATE agents SET revision = ? WHERE id = ?", revision, id)
+        sql = "UPDATE agents SET revision = ? WHERE id = ? OR parent = ? AND role = 'builder'"
+        self._db.run(sql, revision, id, id)
 
     def add_revision(self, content: Revision, image: str | None) -> Numbered:
         id = self._db.value(
@@ -71,3 +114,12 @@ class Agents(Tables):
 
     def forget_images(self) -> None:
         self._db.run("UPDATE revisions SET image = NULL")
+
+    def keep_stock(self, shipped: Revision) -> None:
+        """What a version shipped is the base against which the next one is merged."""
+        sql = "INSERT OR IGNORE INTO stocks VALUES (?, ?)"
+        self._db.run(sql, shipped.stock, shipped.model_dump_json())
+
+    def stock(self, digest: str) -> Revision:
+        content = self._db.value("SELECT content FROM stocks WHERE digest = ?", digest)
+        return Revision.model_validate_json(content)

@@ -15,6 +15,8 @@ class Conversation:
     agent: str
     place: Place
     private: bool
+    origin: int | None  # The other agent's conversation that opened it, if no person did.
+    root: str  # With an origin: the key of the post under which it reports.
     fresh: bool  # The model has not been asked in it yet.
     cause: Message | None  # While a turn is open: the person's message that led to it.
 
@@ -34,6 +36,8 @@ def _conversation(row: sqlite3.Row) -> Conversation:
         row["agent"],
         Place(row["platform"], row["chat"], row["thread"]),
         bool(row["private"]),
+        row["origin"],
+        row["root"],
         not row["prompt"],
         MESSAGE.validate_json(row["cause"]) if row["cause"] else None,
     )
@@ -43,12 +47,14 @@ class Conversations(Tables):
     def get(self, id: int) -> Conversation:
         return _conversation(self._db.rows("SELECT * FROM conversations WHERE id = ?", id)[0])
 
-    def at(self, place: Place) -> Conversation | None:
+    def at(self, place: Place, agent: str) -> Conversation | None:
         rows = self._db.rows(
-            "SELECT * FROM conversations WHERE platform = ? AND chat = ? AND thread = ?",
+            "SELECT * FROM conversations WHERE platform = ? AND chat = ? AND thread = ?"
+            " AND agent = ? AND origin IS NULL",
             place.platform,
             place.chat,
             place.thread,
+            agent,
         )
         return _conversation(rows[0]) if rows else None
 
@@ -63,6 +69,28 @@ class Conversations(Tables):
             private,
         )
         return self.get(id)
+
+    def branch(self, origin: Conversation, agent: str, root: str) -> Conversation:
+        """The conversation in which `agent` hears from `origin`, now reporting under `root`."""
+        known = [each for each in self.branches(origin.id) if each.agent == agent]
+        id = known[0].id if known else self.add(agent, origin.place, origin.private).id
+        sql = "UPDATE conversations SET origin = ?, root = ? WHERE id = ?"
+        self._db.run(sql, origin.id, root, id)
+        return self.get(id)
+
+    def branches(self, origin: int) -> list[Conversation]:
+        rows = self._db.rows("SELECT * FROM conversations WHERE origin = ?", origin)
+        return [_conversation(row) for row in rows]
+
+    def of_agent(self, agent: str) -> list[int]:
+        return self._db.values("SELECT id FROM conversations WHERE agent = ?", agent)
+
+    def chain_length(self, cause: Message) -> int:
+        """How many turns a person's message has set off, beyond its own."""
+        return self._db.value("SELECT length FROM chains WHERE cause = ?", cause.key) or 0
+
+    def lengthen_chain(self, cause: Message) -> None:
+        self._db.run("REPLACE INTO chains VALUES (?, ?)", cause.key, self.chain_length(cause) + 1)
 
     def with_work(self) -> list[Conversation]:
         ids = self._db.values(

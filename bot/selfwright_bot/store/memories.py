@@ -39,6 +39,12 @@ class Memories(Tables):
             sql = "INSERT INTO memory_words (rowid, path, content, agent) VALUES (?, ?, ?, ?)"
             self._db.run(sql, id, path, content, agent)
 
+    def forget(self, agent: str) -> None:
+        self._db.run("DELETE FROM memory_edits WHERE agent = ?", agent)
+        self._db.run("DELETE FROM memory_words WHERE agent = ?", agent)
+        theirs = "SELECT id FROM conversations WHERE agent = ?"
+        self._db.run(f"DELETE FROM chat_words WHERE conversation IN ({theirs})", agent)
+
     def latest(self, agent: str) -> dict[str, str]:
         rows = self._db.rows("SELECT path, content FROM memory_words WHERE agent = ?", agent)
         return {row["path"]: row["content"] for row in rows}

@@ -30,16 +30,17 @@ class Due:
 
 
 class Posts(Tables):
-    def put(self, key: str, place: Place, post: Post) -> None:
+    def put(self, key: str, place: Place, post: Post, under: str) -> None:
         self._db.run(
-            "INSERT INTO posts (key, platform, chat, thread, body, draft, touched)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key, platform, chat, thread) DO UPDATE"
+            "INSERT INTO posts (key, platform, chat, thread, under, body, draft, touched)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key, platform, chat, thread) DO UPDATE"
             " SET body = excluded.body, draft = excluded.draft, version = version + 1"
             " WHERE body IS NOT excluded.body",
             key,
             place.platform,
             place.chat,
             place.thread,
+            under,
             _POST.dump_json(post).decode(),
             isinstance(post, Reply | Notice) and not post.done,
             time.time(),
@@ -68,13 +69,20 @@ class Posts(Tables):
         return Due(
             row["id"],
             row["key"],
-            Place(row["platform"], row["chat"], row["thread"]),
+            Place(row["platform"], row["chat"], row["thread"], self._top_of(row["under"])),
             _POST.validate_json(row["body"]) if row["body"] else None,
             bool(row["draft"]),
             row["version"],
             [(id, digest) for id, digest in json.loads(row["shown"])],
             row["touched"],
         )
+
+    def _top_of(self, key: str) -> str:
+        """The id of the message that starts the thread in which this post lies."""
+        sql = "SELECT under, json_extract(shown, '$[0][0]') FROM posts WHERE key = ?"
+        for under, message_id in self._db.rows(sql, key) if key else []:
+            return self._top_of(under) or message_id or ""
+        return ""
 
     def chats_behind(self) -> list[Place]:
         sql = "SELECT DISTINCT platform, chat FROM posts WHERE version > delivered"

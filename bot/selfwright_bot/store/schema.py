@@ -8,9 +8,19 @@ MIGRATIONS = [
     CREATE TABLE agents (
         id TEXT PRIMARY KEY,
         name TEXT NOT NULL,
+        role TEXT NOT NULL,
+        parent TEXT REFERENCES agents,
+        retired INTEGER NOT NULL DEFAULT 0,
         revision INTEGER NOT NULL REFERENCES revisions,
         generation INTEGER NOT NULL DEFAULT 0,
         boot TEXT
+    );
+    CREATE TABLE stocks (digest TEXT PRIMARY KEY, content TEXT NOT NULL);
+    CREATE TABLE bindings (audience TEXT PRIMARY KEY, agent TEXT NOT NULL REFERENCES agents);
+    CREATE TABLE assignments (
+        builder TEXT PRIMARY KEY REFERENCES agents,
+        stage TEXT NOT NULL,
+        body TEXT NOT NULL
     );
     CREATE TABLE changes (
         id INTEGER PRIMARY KEY,
@@ -38,11 +48,15 @@ MIGRATIONS = [
         chat TEXT NOT NULL,
         thread TEXT NOT NULL,
         private INTEGER NOT NULL,
+        origin INTEGER REFERENCES conversations,
+        root TEXT NOT NULL DEFAULT '',
         cause TEXT,
         prompt TEXT NOT NULL DEFAULT ''
     );
     CREATE INDEX conversations_by_place ON conversations (platform, chat, thread);
     CREATE INDEX conversations_in_a_turn ON conversations (id) WHERE cause IS NOT NULL;
+    CREATE INDEX conversations_by_origin ON conversations (origin) WHERE origin IS NOT NULL;
+    CREATE TABLE chains (cause TEXT PRIMARY KEY, length INTEGER NOT NULL);
     CREATE TABLE mail (
         id INTEGER PRIMARY KEY,
         conversation INTEGER NOT NULL REFERENCES conversations,
@@ -66,6 +80,7 @@ MIGRATIONS = [
         platform TEXT NOT NULL,
         chat TEXT NOT NULL,
         thread TEXT NOT NULL,
+        under TEXT NOT NULL,
         body TEXT,
         draft INTEGER NOT NULL,
         version INTEGER NOT NULL DEFAULT 1,

@@ -5,6 +5,7 @@ from pathlib import Path
 from selfwright_bot.chat.events import Place
 from selfwright_bot.store.agents import Agents
 from selfwright_bot.store.arrivals import Arrivals
+from selfwright_bot.store.assignments import Assignments
 from selfwright_bot.store.changes import Changes
 from selfwright_bot.store.conversations import Conversations
 from selfwright_bot.store.database import Database
@@ -24,6 +25,7 @@ class Store:
         self.close = db.close
         self.agents = Agents(db)
         self.arrivals = Arrivals(db)
+        self.assignments = Assignments(db)
         self.changes = Changes(db)
         self.conversations = Conversations(db)
         self.memories = Memories(db)
@@ -46,6 +48,7 @@ class Store:
             )
             ids = [f"{place.platform}:{place.chat}" for place in (new, old)]
             self._db.run("UPDATE OR REPLACE roles SET id = ? WHERE id = ?", *ids)
+            self._db.run("UPDATE OR REPLACE bindings SET audience = ? WHERE audience = ?", *ids)
             # Message ids start over there, so open cards are posted anew and nothing is edited.
             self._db.run(
                 "UPDATE posts SET shown = '[]',"

@@ -18,6 +18,7 @@ def run(path: str) -> Content:
     if "\0" in text[:SHOWN] or text.startswith("%PDF-"):
         raise ToolError(f"{file} is not text or an image. Inspect or convert it with bash.")
     if len(text) <= SHOWN:
+        files.read_whole.add(file)
         return text if text.strip() else "(the file is blank)"
 
     shown = text[: text.rfind("\n", SHOWN // 2, SHOWN) + 1 or SHOWN]

@@ -47,6 +47,8 @@ class BaseSandbox:
         given = [Mount(folders.link(job.name), "/run/link")]
         if job.workspace:
             given.append(Mount(folders.workspace(job.name), inside.WORKSPACE, writable=True))
+        if job.draft:
+            given.append(Mount(folders.draft(job.name), "/draft", writable=True))
         for mount in given:
             if not mount.source.is_dir():
                 raise JobFailed(

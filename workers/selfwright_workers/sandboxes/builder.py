@@ -54,10 +54,9 @@ class Builder:
 
     def _dockerfile(self) -> tuple[str, list[str]]:
         dockerfile = self._job.revision.files.get("Dockerfile", "")
-        if self._parent and self._parent.dockerfile != dockerfile:
+        if self._parent and self._parent.dockerfile != dockerfile and not self._job.approved:
             self._images.check_new_dockerfile()
-            if not self._job.approved:
-                return self._parent.dockerfile, [_DOCKERFILE_WAITS]
+            return self._parent.dockerfile, [_DOCKERFILE_WAITS]
         return dockerfile, []
 
     def _base(self, dockerfile: str) -> Image:

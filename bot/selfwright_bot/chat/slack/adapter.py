@@ -109,7 +109,7 @@ class Slack:
             self._client.chat_postMessage,
             part,
             channel=place.chat,
-            thread_ts=place.thread or None,
+            thread_ts=place.thread or place.under or None,
             mrkdwn=False,
             unfurl_links=False,
             unfurl_media=False,

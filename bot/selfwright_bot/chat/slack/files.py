@@ -30,7 +30,7 @@ async def upload(client: AsyncWebClient, place: Place, part: Upload) -> str:
     answer = await call(
         client.files_upload_v2(
             channel=place.chat,
-            thread_ts=place.thread or None,
+            thread_ts=place.thread or place.under or None,
             filename=part.name,
             file=content,
             initial_comment=part.comment or None,

@@ -34,8 +34,8 @@ async def send(client: Client, place: Place, part: Part) -> str:
     if isinstance(part, Upload):
         return await _upload(client, place, part)
     reply = None
-    if is_group(place) and part.answering.isdecimal():
-        reply = telegram.ReplyParameters(int(part.answering), allow_sending_without_reply=True)
+    if (above := place.under or (part.answering if is_group(place) else "")).isdecimal():
+        reply = telegram.ReplyParameters(int(above), allow_sending_without_reply=True)
     return await _styled_or_plain(
         client,
         part.piece,

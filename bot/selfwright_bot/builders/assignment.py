@@ -1,0 +1,27 @@
+"""A builder's task."""
+
+from enum import Enum
+
+from pydantic import BaseModel
+
+from selfwright_bot.changes.edits import Edit
+from selfwright_bot.chat.events import Message
+
+
+class Stage(Enum):
+    WORKING = "working"
+    PASSED = "passed"
+    ENDED = "ended"  # With nothing to submit.
+
+
+class Assignment(BaseModel):
+    builder: str
+    conversation: int  # The builder's.
+    cause: Message
+    text: str
+    scope: tuple[str, ...]  # Empty for the whole draft.
+    base: int  # The revision that the draft is a copy of.
+    deadline: float
+    stage: Stage = Stage.WORKING
+    refusals: int = 0
+    frozen: list[Edit] = []  # Once it has passed.

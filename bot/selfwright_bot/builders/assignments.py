@@ -1,0 +1,170 @@
+"""A builder's task from start to end. However it ends, the parent gets exactly one status."""
+
+import asyncio
+import time
+from collections.abc import Sequence
+
+from selfwright_bot.agents.toolbox import Caller
+from selfwright_bot.builders import draft
+from selfwright_bot.builders.assignment import Assignment, Stage
+from selfwright_bot.builders.review import Review, Reviewer
+from selfwright_bot.changes.change import OPEN, Asker, Authorship, Change
+from selfwright_bot.changes.requests import Requests
+from selfwright_bot.changes.upgrades import Upgrades
+from selfwright_bot.errors import Refused
+from selfwright_bot.store.agents import Agent
+from selfwright_bot.store.conversations import Conversation
+from selfwright_bot.team.courier import Courier
+
+MOST_REFUSALS = 3
+_LONGEST_REASON = 400
+
+
+class Assignments:
+    def __init__(
+        self,
+        courier: Courier,
+        reviewer: Reviewer,
+        requests: Requests,
+        upgrades: Upgrades,
+        task_seconds: float,
+    ) -> None:
+        self._courier = courier
+        self._turns = courier.turns
+        self._store = courier.turns.store
+        self._reviewer = reviewer
+        self._requests = requests
+        self._upgrades = upgrades
+        self._task_seconds = task_seconds
+        self._starting = asyncio.Lock()
+
+    async def begin(self, caller: Caller, builder: Agent, text: str, files: Sequence[str]) -> None:
+        scope = draft.scope_of(files)
+        self._courier.require_budget(caller)
+        async with self._starting:
+            last = self._store.assignments.of(builder.id)
+            if last and last.stage is Stage.WORKING:
+                raise Refused(
+                    f"{builder.name} is still on a task. Wait for its status, or create a builder "
+                    "of another name."
+                )
+            if last:
+                self._turns.start_over(last.conversation)
+            # Nothing of the last task may still be running when the new draft is laid out.
+            await self._turns.supervisor.put_to_sleep(builder.id)
+            live = self._store.agents.live(builder.id)
+            conflicts = self._upgrades.conflicts(builder.owner)
+            extra = {draft.UPGRADE_DIFF: conflicts} if conflicts else {}
+            self._reviewer.folder(builder.id).lay_out(live.content.files | extra)
+            limit = f"Change only: {', '.join(scope)}" if scope else "Any file may be changed."
+            with self._store.transaction(durable=True):
+                conversation = self._courier.send(caller, builder, f"{text}\n\n{limit}")
+                task = Assignment(
+                    builder=builder.id,
+                    conversation=conversation,
+                    cause=caller.cause,
+                    text=text,
+                    scope=scope,
+                    base=live.id,
+                    deadline=time.time() + self._task_seconds,
+                )
+                self._store.assignments.save(task)
+
+    async def review(self, caller: Caller) -> Review:
+        return await self._reviewer.test(self._current(caller), caller.progress)
+
+    async def report(self, caller: Caller, text: str) -> str:
+        """Freezes the draft if it passes. Raises `Refused` if the builder is to mend it."""
+        review = await self.review(caller)
+        task = self._current(caller)  # It may have timed out meanwhile.
+        if not review.reasons:
+            passed = "passed every check" if review.edits else "reported, with no change to submit"
+            self._end(task, passed, review, text, frozen=bool(review.edits))
+            caller.answered.set()
+            return review.facts()
+        task.refusals += 1
+        if task.refusals > MOST_REFUSALS:
+            self._end(task, f"was refused {task.refusals} times, and is ended", review, text)
+            raise Refused(f"Refused again, so the task is over. End your turn.\n{review.facts()}")
+        self._store.assignments.save(task)
+        raise Refused(f"The draft is refused. Mend it, and report again.\n{review.facts()}")
+
+    def submit(self, builder: Agent, asker: Asker) -> Change:
+        task = self._store.assignments.of(builder.id)
+        if not task or task.stage is not Stage.PASSED:
+            working = task and task.stage is Stage.WORKING
+            advice = "Wait for its status." if working else "Give it a task with send_to_agent."
+            raise Refused(f"{builder.name} has no draft that passed its checks. {advice}")
+        reason = task.text[:_LONGEST_REASON] + ("…" if task.text[_LONGEST_REASON:] else "")
+        authorship = Authorship(builder=builder.id, name=builder.name, scope=task.scope)
+        return self._requests.propose(builder.owner, asker, task.frozen, reason, authorship)
+
+    def abandon(self, builder: str, how: str, *, wakes: bool = True) -> None:
+        task = self._store.assignments.of(builder)
+        if task and task.stage is Stage.WORKING:
+            self._end(task, how, self._reviewer.read(task), wakes=wakes)
+            if self._turns.has_work(task.conversation):
+                self._turns.stop(task.conversation)
+
+    def turn_ended(self, caller: Caller, said: str, trouble: str) -> None:
+        if caller.agent.role == "builder":
+            self.check()
+        else:
+            self._courier.turn_ended(caller, said, trouble)
+
+    def stopped(self, conversation: Conversation) -> None:
+        task = self._store.assignments.of(conversation.agent)
+        if task and task.conversation == conversation.id:
+            self.abandon(task.builder, "was stopped", wakes=False)
+
+    def check(self) -> None:
+        """Finds the tasks whose builder will not report."""
+        for task in self._store.assignments.working():
+            failure = self._turns.supervisor.agents[task.builder].failure
+            if self._waits_for_an_admin(task):
+                task.deadline = time.time() + self._task_seconds
+                self._store.assignments.save(task)
+            elif failure:
+                self.abandon(task.builder, f"ended, since its container can't run. {failure}")
+            elif not self._turns.has_work(task.conversation):
+                self.abandon(task.builder, "ended without a report")
+            elif time.time() > task.deadline:
+                self.abandon(task.builder, "ran out of time")
+
+    def _waits_for_an_admin(self, task: Assignment) -> bool:
+        askers = (asker for change in self._store.changes.having(OPEN) for asker in change.askers)
+        return any(asker.conversation == task.conversation for asker in askers)
+
+    def _current(self, caller: Caller) -> Assignment:
+        task = self._store.assignments.of(caller.conversation.agent)
+        if not task or task.stage is not Stage.WORKING:
+            raise Refused("Your task is over, and your parent has its status. End your turn.")
+        return task
+
+    def _end(
+        self,
+        task: Assignment,
+        how: str,
+        review: Review,
+        report: str = "",
+        *,
+        frozen: bool = False,
+        wakes: bool = True,
+    ) -> None:
+        task.stage, task.frozen = (Stage.PASSED, review.edits) if frozen else (Stage.ENDED, [])
+        checked = f"The task {how.rstrip('.')}.\n{review.facts()}"
+        advice = (
+            "Review it, confirm with the user, and call submit_change."
+            if frozen
+            else "Nothing of it can be submitted. Tell the user, or give a new task."
+        )
+        with self._store.transaction(durable=True):
+            self._store.assignments.save(task)
+            self._courier.answer(
+                self._store.conversations.get(task.conversation),
+                task.cause,
+                report,
+                checked=checked,
+                for_agent=f"{review.diff}\n{advice}".strip(),
+                wakes=wakes,
+            )

@@ -1,0 +1,1 @@
+"""Agents that other agents create, and the messages between them."""

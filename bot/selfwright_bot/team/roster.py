@@ -1,0 +1,103 @@
+"""Creating and retiring agents."""
+
+import re
+import secrets
+
+from selfwright_bot.agents.turns import Turns
+from selfwright_bot.builders.assignments import Assignments
+from selfwright_bot.changes.change import OPEN, State
+from selfwright_bot.changes.requests import Requests
+from selfwright_bot.errors import Refused
+from selfwright_bot.store.agents import MAIN, Agent, Role
+from selfwright_memory.workspace import INSTRUCTIONS
+
+MOST_AGENTS = 20
+DEEPEST = 2  # Of specialists below the main agent. Each may still have builders.
+
+
+def role_from(name: str, instructions: str) -> Role:
+    """A builder if it is called one, and not if builders are only mentioned."""
+    called = (
+        r"\b(you are|you're|act as|serve as|as|^)\s*(an?|the|my|our)\s+([\w-]+\s+){0,2}builder\b"
+    )
+    is_builder = re.search(r"builder(?![a-z])", name, re.I) or re.search(
+        rf"{called}|^\W*builder\b", instructions, re.I
+    )
+    return "builder" if is_builder else "specialist"
+
+
+class Roster:
+    def __init__(self, turns: Turns, assignments: Assignments, requests: Requests) -> None:
+        self._turns = turns
+        self._store = turns.store
+        self._assignments = assignments
+        self._requests = requests
+
+    def create(self, parent: Agent, name: str, instructions: str, role: Role) -> Agent:
+        if not re.fullmatch(r"[^\W_](?:[\w .-]{0,38}[^\W_])?", name):
+            raise Refused("Give a name of up to 40 letters, digits, spaces, dots and hyphens.")
+        if name.lower() in (MAIN, "parent", "selfwright"):
+            raise Refused(f"The name {name} is taken. Choose another.")
+        if len(self._store.agents.all()) >= MOST_AGENTS:
+            raise Refused(f"There are {MOST_AGENTS} agents already. Retire one first.")
+        if role == "specialist" and self._depth(parent) >= DEEPEST:
+            raise Refused(
+                "You are too far from the main agent to have specialists. Do it yourself."
+            )
+        slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:16].strip("-") or "agent"
+        id = f"{slug}-{secrets.token_hex(3)}"
+        workspace = self._turns.memory.workspace(id)
+        workspace.prepare()
+        workspace.folder.write(INSTRUCTIONS, instructions.encode(errors="replace"))
+        with self._store.transaction(durable=True):
+            live = self._store.agents.live(parent.id)
+            if role == "specialist":
+                own = live.content.model_copy(update={"servers": (), "hosts": ()})
+                live = self._store.agents.add_revision(own, live.image)
+            self._store.agents.add(id, name, live.id, role, parent.id)
+        self._turns.supervisor.admit(id)
+        return self._store.agents.get(id)
+
+    def find(self, word: str, among: list[Agent]) -> Agent:
+        """By id, or by name where that is unambiguous."""
+        found = [agent for agent in among if word.lower() in (agent.id, agent.name.lower())]
+        if len(found) != 1:
+            known = ", ".join(f"{agent.id} ({agent.name})" for agent in among) or "none so far"
+            raise Refused(f"Name one of these agents by its id: {known}.")
+        return found[0]
+
+    def retire(self, agent: Agent, by: str) -> None:
+        """With all that it has: its children, task, requests, conversations, memory and files."""
+        if agent.id == MAIN:
+            raise Refused("The main agent can't be retired.")
+        with self._store.transaction(durable=True):
+            family = self._family(agent)
+            if any(self._store.changes.having([State.APPLYING], each.id) for each in family):
+                raise Refused(f"A change to {agent.name} is being applied. Try again in a moment.")
+            for member in family:
+                self._clear(member, by)
+
+    def _clear(self, agent: Agent, by: str) -> None:
+        self._assignments.abandon(agent.id, f"ended, since {by} retired the builder", wakes=False)
+        own = self._store.conversations.of_agent(agent.id)
+        for change in self._store.changes.having(OPEN):
+            asked_by_it = change.askers and all(each.conversation in own for each in change.askers)
+            written_by_it = change.authorship and change.authorship.builder == agent.id
+            its = change.agent == agent.id or asked_by_it or written_by_it
+            if its and change.state is not State.APPLYING:
+                self._requests.withdraw(
+                    change.agent, change.id, f", since {agent.name} was retired"
+                )
+        for conversation in own:
+            self._turns.start_over(conversation)
+        self._store.memories.forget(agent.id)
+        self._store.agents.retire(agent.id)
+        self._turns.supervisor.dismiss(agent.id)
+
+    def _family(self, agent: Agent) -> list[Agent]:
+        """Children before their parents."""
+        children = self._store.agents.children(agent.id)
+        return [*(member for child in children for member in self._family(child)), agent]
+
+    def _depth(self, agent: Agent) -> int:
+        return 1 + self._depth(self._store.agents.get(agent.parent)) if agent.parent else 0
