@@ -95,6 +95,7 @@ class Installation:
             "SELFWRIGHT_SANDBOX": sandbox,
             **settings,
         }
+        self.environment.pop("PYTHONDONTWRITEBYTECODE", None)  # It would slow every start.
         self._processes = []
 
     def __enter__(self):

@@ -1,8 +1,6 @@
-import sqlite3
-
 import pytest
 
-from selfwright_bot.errors import CannotStart
+from selfwright_bot.errors import CannotStart, DiskFull
 from selfwright_bot.store.database import Database
 
 FIRST = "CREATE TABLE notes (text); INSERT INTO notes VALUES ('kept')"
@@ -41,7 +39,7 @@ def test_an_inner_transaction_fails_alone_and_a_full_disk_spoils_nothing(tmp_pat
             db.run("INSERT INTO notes VALUES ('inner')")
             raise KeyError
     db.run("PRAGMA max_page_count = 3")
-    with pytest.raises(sqlite3.OperationalError, match="full"), db.transaction():
+    with pytest.raises(DiskFull, match="Free some space"), db.transaction():
         db.run("DELETE FROM notes")
         with db.transaction():
             db.run("INSERT INTO notes VALUES (zeroblob(100000))")

@@ -14,9 +14,11 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from selfwright_bot.agents.box import Site
+from selfwright_bot.agents.budget import Budget
 from selfwright_bot.agents.commands import agent_commands
 from selfwright_bot.agents.memory import Memory
 from selfwright_bot.agents.proxy import Proxy
+from selfwright_bot.agents.steps import Steps
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Toolbox
 from selfwright_bot.agents.tools import add_agent_tools
@@ -79,10 +81,13 @@ class Bot:
         self.outbox = outbox = Outbox(store, adapters, access, tasks)
         card_seconds = settings.card_hours * 3600
 
-        memory = Memory(site.folders, store)
+        memory = Memory(site.folders, store, site.vault)
         toolbox = Toolbox(store)
         supervisor = Supervisor(site, store, memory, outbox, tasks, settings.idle_minutes * 60)
-        turns = Turns(store, model, supervisor, toolbox, memory, outbox, adapters, tasks)
+        budget = Budget(store, outbox, access, settings.daily_dollars)
+        steps = Steps(store, model, budget, settings.context_tokens) if model else None
+        turns = Turns(store, steps, budget, supervisor, toolbox, memory, outbox, adapters, tasks)
+        self.turns = turns
 
         ledger = Ledger(store, outbox, turns)
         self.cleanup = Cleanup(site, store, tasks)
@@ -188,7 +193,12 @@ async def running_bot(
         proxy = Proxy(lambda: asyncio.shield(registries()), ca_bundle=settings.ca_bundle)
         try:
             site = Site(
-                folders, jobs, await _sandbox(settings, store, jobs), proxy, Vault(folders.home)
+                folders,
+                jobs,
+                await _sandbox(settings, store, jobs),
+                proxy,
+                Vault(folders.home),
+                store.audit,
             )
             bot = Bot(settings, store, site, model, {each.platform: each for each in adapters})
             stack.push_async_callback(bot.supervisor.close)
@@ -197,8 +207,12 @@ async def running_bot(
         except JobFailed as failure:
             raise CannotStart(str(failure)) from None
         await stack.enter_async_context(answering_control(folders, bot.requests, bot.road))
+        if store.fact("running"):
+            bot.turns.after_crash()
+        store.set_fact("running", "yes")
         bot.check()
         yield bot
+        store.set_fact("running", "")
 
 
 async def _sandbox(settings: Settings, store: Store, jobs: Jobs) -> SandboxKind:

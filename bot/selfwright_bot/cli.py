@@ -11,6 +11,8 @@ from selfwright_bot.errors import CannotStart, Refused
 
 if TYPE_CHECKING:
     from selfwright_bot.settings import Settings
+    from selfwright_bot.store.audit import Audit
+    from selfwright_bot.store.store import Store
     from selfwright_bot.vault import Vault
 
 
@@ -86,11 +88,61 @@ def worker() -> None:
 def changes() -> None:
     """List who asked for what, who approved it, and when."""
     from selfwright_bot.changes.cards import history
+
+    store = _store()
+    for line in history(store.changes.recent(-1) if store else []).split("\n"):
+        _print(line)
+
+
+@main.group(invoke_without_command=True)
+@click.pass_context
+def audit(context: click.Context) -> None:
+    """List the audit log, export it or verify it."""
+    if not context.invoked_subcommand:
+        for entry in _audit().entries():
+            _print(f"{entry.number}. {entry.at} {entry.who}, {entry.action}: {entry.subject}")
+
+
+@audit.command()
+def export() -> None:
+    """Print it as JSON Lines, with the hashes."""
+    import json
+    from dataclasses import asdict
+
+    for entry in _audit().entries():
+        click.echo(json.dumps(asdict(entry)))
+
+
+@audit.command()
+def verify() -> None:
+    """Check that no entry was changed or taken out."""
+    log = _audit()
+    if broken := log.first_broken():
+        raise Refused(
+            f"Entry {broken} was changed or taken out. Compare it with an earlier export."
+        )
+    hashes = [entry.hash for entry in log.entries()]
+    click.echo(f"All {len(hashes)} entries are intact.")
+    if hashes:
+        click.echo(f"The last has the hash {hashes[-1]}. Keep that elsewhere, to check against.")
+
+
+def _store() -> "Store | None":
     from selfwright_bot.store.store import FILE_NAME, Store
 
     home = _settings().folders.home
-    found = Store(home, read_only=True).changes.recent(-1) if (home / FILE_NAME).exists() else []
-    click.echo("".join(c if c.isprintable() or c == "\n" else "?" for c in history(found)))
+    return Store(home, read_only=True) if (home / FILE_NAME).exists() else None
+
+
+def _audit() -> "Audit":
+    if not (store := _store()):
+        raise Refused("There is no audit log, since no bot has run here. Check SELFWRIGHT_HOME.")
+    return store.audit
+
+
+def _print(line: str) -> None:
+    """Names and reasons come from users, and must not steer the terminal."""
+    click.echo("".join(character if character.isprintable() else "?" for character in line))
 
 
 @main.command()

@@ -7,3 +7,7 @@ class CannotStart(Exception):
 
 class Refused(Exception):
     """For the person or the agent who asked."""
+
+
+class DiskFull(CannotStart):
+    """Nothing could be stored. All that was stored before is whole."""

@@ -51,6 +51,17 @@ def test_an_edit_can_be_seen_and_restored_with_who_prompted_it(talk):
     assert "/memory N shows an edit" in chat.say("/memory restore all")
 
 
+def test_a_secret_in_a_note_reaches_neither_the_model_nor_the_history(talk):
+    model, installation, chat = talk
+    installation.run("secret", "set", "CRM_TOKEN", input="hunter2-hunter2")
+    chat.say("hi")
+    (installation.workspace / "memory/crm.md").write_text("It is hunter2-hunter2")
+    model.on("find it", call("search", words="hunter2 crm"))
+    chat.say("find it")
+    assert "memory/crm.md: It is ${CRM_TOKEN}" in model.requests[-1].system
+    assert "It is ${CRM_TOKEN}" in model.requests[-1].results[0]
+
+
 def test_agent_and_user_are_told_which_instructions_did_not_fit(talk):
     model, installation, chat = talk
     instructions = installation.workspace / "instructions.prepend.md"

@@ -30,7 +30,7 @@ class Inside:
     @property
     def asker(self):
         conversations = self.store.conversations
-        conversation = conversations.at(PLACE) or conversations.add(MAIN, PLACE, True)
+        conversation = conversations.at(PLACE, MAIN) or conversations.add(MAIN, PLACE, True)
         cause = Message(PLACE, uuid.uuid4().hex, ADMIN, "please", private=True)
         return Asker(conversation=conversation.id, cause=cause, resumes=True)
 

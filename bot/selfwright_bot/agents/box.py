@@ -15,6 +15,7 @@ from selfwright_bot.errors import Refused
 from selfwright_bot.jobs import Jobs
 from selfwright_bot.model.protocol import Json
 from selfwright_bot.store.agents import Numbered
+from selfwright_bot.store.audit import Audit
 from selfwright_bot.vault import Vault, secrets_of
 from selfwright_workers.folders import Folders, agent_owner
 from selfwright_workers.jobs import JobFailed, SandboxKind, Start, Stop, Survey
@@ -42,6 +43,7 @@ class Site:
     sandbox: SandboxKind
     proxy: Proxy
     vault: Vault
+    audit: Audit
 
 
 class Box:
@@ -94,6 +96,9 @@ class Box:
                     env = {name: fill(value) for name, value in server.env.items()}
                     how = {"argv": [fill(word) for word in server.launch], "env": env}
                 self._servers.append({"name": server.name, **how})
+                for secret in secrets_of(server):
+                    used = f"{secret}, for the server {server.name}"
+                    self._site.audit.add(self._name, "secret used", used, server.model_dump_json())
             except Refused as missing:
                 self._unstartable[server.name] = str(missing)
         self._access = Access(frozenset(hosts), remotes)

@@ -33,7 +33,7 @@ def agent_commands(turns: Turns, sandbox: str) -> dict[str, Handler]:
         lines = [
             f"{agent.name} is {state}",
             f"Revision {agent.revision}, in the {sandbox} sandbox",
-            f"Model: {turns.model.name if turns.model else 'none, since there is no key'}",
+            f"Model: {turns.steps.model.name if turns.steps else 'none, since there is no key'}",
             f"Installed: {', '.join(installed) or 'nothing added yet'}",
         ]
         lines += [f"Server {name}: {how}" for name, how in running.box.server_health().items()]
@@ -75,4 +75,9 @@ def agent_commands(turns: Turns, sandbox: str) -> dict[str, Handler]:
         verb = "deleted" if edit.content is None else "changed" if existed else "created"
         return f"{edit.id}. {edit.path} {verb}, {when}, prompted by {edit.author}"
 
-    return {"status": status, "stop": stop, "new": new, "memory": edits}
+    def usage(call: Invocation) -> str:
+        answer = turns.budget.command(call)
+        turns.check()  # A higher cap lets the kept messages through.
+        return answer
+
+    return {"usage": usage, "status": status, "stop": stop, "new": new, "memory": edits}

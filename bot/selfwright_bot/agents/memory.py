@@ -6,6 +6,7 @@ from collections.abc import Collection
 from selfwright_bot.changes.edits import describe_installed
 from selfwright_bot.errors import Refused
 from selfwright_bot.store.store import Store
+from selfwright_bot.vault import Vault
 from selfwright_memory import document
 from selfwright_memory.folder import FileRefused, Folder
 from selfwright_memory.workspace import INSTRUCTIONS, Workspace
@@ -16,7 +17,8 @@ _LONGEST_DIFF = 3000
 
 
 class Memory:
-    def __init__(self, folders: Folders, store: Store) -> None:
+    def __init__(self, folders: Folders, store: Store, vault: Vault) -> None:
+        self._vault = vault
         self._folders = folders
         self._store = store
         self._workspaces: dict[str, Workspace] = {}
@@ -43,7 +45,8 @@ class Memory:
     def _compose(self, id: str, notes: dict[str, str], revision: Revision, news: list[str]) -> str:
         agent = self._store.agents.get(id)
         installed = describe_installed(agent.share_of(revision)) + news
-        return document.compose(notes, installed, builder=agent.role == "builder")
+        composed = document.compose(notes, installed, builder=agent.role == "builder")
+        return self._vault.hide(composed)
 
     def record(self, agent: str, author: str) -> str:
         """Add what has changed to the history. Returns the diff of the instructions, if any."""
@@ -56,12 +59,14 @@ class Memory:
             }
         if now == before:
             return ""
+        hide = self._vault.hider()  # The agent may have copied a server's secret into a note.
         with self._store.transaction():
             for path in sorted(before.keys() | now.keys()):
                 if before.get(path) != now.get(path):
-                    self._store.memories.record(agent, path, now.get(path), author)
+                    text = hide(now[path]) if path in now else None
+                    self._store.memories.record(agent, path, text, author)
         self._recorded[agent] = now
-        return diff(before.get(INSTRUCTIONS), now.get(INSTRUCTIONS))
+        return hide(diff(before.get(INSTRUCTIONS), now.get(INSTRUCTIONS)))
 
     def put_back(self, agent: str, path: str, content: str | None, author: str) -> None:
         folder = self.workspace(agent).folder

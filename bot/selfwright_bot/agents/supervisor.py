@@ -194,8 +194,9 @@ class Supervisor:
     async def _bring_up(self, agent: str) -> Link:
         running = self.agents[agent]
         while True:
+            was_running = self._store.agents.get(agent).runs_live
             try:
-                if self._store.agents.get(agent).runs_live:
+                if was_running:
                     return await running.box.connected(_RECONNECT_SECONDS)
                 return await self._start_live(agent)
             except Unhealthy as crash:
@@ -206,7 +207,8 @@ class Supervisor:
                 running.crashes.append(now)
                 if len(running.crashes) >= MOST_CRASHES:
                     self.on_crash_loop(agent, crash)
-                    raise
+                    if not (was_running and running.turns):  # Someone who waits gets one start.
+                        raise
 
     async def _start_live(self, agent: str) -> Link:
         live = self._store.agents.live(agent)

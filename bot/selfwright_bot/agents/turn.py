@@ -4,8 +4,6 @@ Each step is stored before it is acted on, and the transcript is all the state t
 that a crash cut short simply runs again, from where the transcript ends.
 """
 
-import hashlib
-import json
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import assert_never
@@ -14,21 +12,15 @@ from selfwright_bot.agents.frames import Result
 from selfwright_bot.agents.intake import note_block
 from selfwright_bot.agents.link import INTERRUPTED
 from selfwright_bot.agents.memory import Memory
+from selfwright_bot.agents.steps import Prompt, Steps
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Caller, Toolbox, result_block
 from selfwright_bot.agents.voice import Voice
-from selfwright_bot.model.protocol import (
-    Json,
-    Model,
-    ModelError,
-    StaleThinking,
-    Step,
-    Stop,
-    Unacceptable,
-)
+from selfwright_bot.model.protocol import Json, ModelError, Step, Stop
 from selfwright_bot.store.store import Store
 
 MOST_STEPS = 100
+MOST_SETBACKS = 5
 _MOST_CUTS = 2
 _GO_ON = "You ran out of output, and any call in it was dropped. Go on, in smaller pieces."
 
@@ -43,7 +35,7 @@ def close_open_calls(store: Store, conversation: int) -> None:
 @dataclass
 class Turn:
     store: Store
-    model: Model
+    steps: Steps
     supervisor: Supervisor
     toolbox: Toolbox
     memory: Memory
@@ -61,8 +53,13 @@ class Turn:
         close_open_calls(self.store, self._id)
         system = self._system_prompt()
         for _ in range(MOST_STEPS):
+            if self.store.conversations.get(self._id).setbacks >= MOST_SETBACKS:
+                return self._set_aside()
+            link = await self.supervisor.link(self._agent)
+            prompt = Prompt(self.caller, system, self.toolbox.offered(self.caller.agent, link))
+            self.voice.begin(self.store.transcripts.position(self._id))
             try:
-                step = await self._ask(system)
+                step = await self.steps.next(prompt, self.voice.stream, self._call)
             except ModelError as error:
                 self.voice.finish("")
                 return self._end(str(error))
@@ -70,9 +67,9 @@ class Turn:
                 self._keep(step)
                 if not self._goes_on(step):
                     return None
-            for call in step.content:
-                if call["type"] == "tool_use":
-                    await self._call(call)
+            for call in step.calls:
+                result = result_block(call["id"], await self._call(call))
+                self.store.transcripts.append(self._id, "user", [result])
         return self._end(f"I stopped after {MOST_STEPS} steps. Tell me to go on, if I should.")
 
     def _system_prompt(self) -> str:
@@ -81,37 +78,15 @@ class Turn:
         down = [name for name, how in health.items() if how.startswith("failed")]
         system, overflow = self.memory.prompt(self._agent, down)
         if overflow:
-            self.voice.say_once(_digest(overflow), overflow)
+            self.voice.say_once(overflow, overflow)
         return system
-
-    async def _ask(self, system: str) -> Step:
-        transcripts = self.store.transcripts
-        tools = self.toolbox.offered(self.caller.agent, await self.supervisor.link(self._agent))
-        with self.store.transaction():
-            if self.store.conversations.set_prompt(
-                self._id, _digest(self.model.name, system, tools)
-            ):
-                transcripts.forget_thinking(self._id)
-        self.voice.begin(transcripts.position(self._id))
-        while True:
-            try:
-                messages = transcripts.messages(self._id)
-                return await self.model.step(system, tools, messages, self.voice.stream)
-            except StaleThinking:
-                if not transcripts.forget_thinking(self._id):
-                    raise
-            except Unacceptable:
-                # One image that the model can't take would otherwise fail every later turn too.
-                if not transcripts.forget_media(self._id):
-                    raise
 
     def _keep(self, step: Step) -> None:
         self.store.transcripts.append(self._id, "assistant", step.content)
-        text = "".join(block["text"] for block in step.content if block["type"] == "text")
-        self.voice.finish(text)
-        if text:
-            self._said = text
-            self.store.memories.index_chat(self._id, self._agent, text)
+        self.voice.finish(step.text)
+        if step.text:
+            self._said = step.text
+            self.store.memories.index_chat(self._id, self._agent, step.text)
 
     def _goes_on(self, step: Step) -> bool:
         match step.stop:
@@ -130,21 +105,30 @@ class Turn:
                     "The model declined to answer. Put it another way, or start over with /new."
                 )
             case Stop.DONE:
-                self._end(
-                    ""
-                    if self._said or self.caller.answered.is_set()
-                    else "The model finished without a word."
-                )
+                spoke = self._said or self.caller.answered.is_set()
+                self._end("" if spoke else "The model finished without a word.")
             case _:
                 assert_never(step.stop)
         return False
 
-    async def _call(self, call: Json) -> None:
+    async def _call(self, call: Json) -> Result:
         await self.voice.calling(call)
-        result = await self.toolbox.run(call, self.caller, await self.supervisor.link(self._agent))
-        self.store.transcripts.append(self._id, "user", [result_block(call["id"], result)])
+        link = await self.supervisor.link(self._agent)
+        result = await self.toolbox.run(call, self.caller, link)
+        if result.text == INTERRUPTED:
+            self.store.conversations.count_setback(self._id)
         if diff := self.memory.record(self._agent, str(self.caller.cause.sender)):
             self.voice.say(f"The standing instructions changed:\n{diff}")
+        return result
+
+    def _set_aside(self) -> None:
+        news = f"{self.caller.agent.name} crashed {MOST_SETBACKS} times on a message"
+        cause = self.caller.cause
+        with self.store.transaction():
+            note = note_block("Working on that kept crashing you. Don't go back to it unasked.")
+            self.store.transcripts.append(self._id, "user", [note])
+            self.voice.tell_admins(f"{news} from {cause.sender}, which is set aside. {cause.link}")
+            self._end(f"{news} here, so it is set aside. Try it in another way.")
 
     def _end(self, notice: str) -> None:
         with self.store.transaction():
@@ -152,7 +136,3 @@ class Turn:
             if notice:
                 self.voice.say(notice)
             self.on_end(self.caller, self._said, notice)
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(json.dumps(parts).encode()).hexdigest()[:32]

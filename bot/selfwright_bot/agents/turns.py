@@ -8,8 +8,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from selfwright_bot.agents.budget import Budget, OverBudget
 from selfwright_bot.agents.intake import Intake
 from selfwright_bot.agents.memory import Memory
+from selfwright_bot.agents.steps import Steps
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Caller, Toolbox
 from selfwright_bot.agents.turn import Turn, close_open_calls
@@ -17,7 +19,7 @@ from selfwright_bot.agents.voice import ChildVoice, Voice
 from selfwright_bot.chat.adapter import Adapter
 from selfwright_bot.chat.events import Message
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.model.protocol import Model
+from selfwright_bot.errors import DiskFull
 from selfwright_bot.store.conversations import Conversation, Mail
 from selfwright_bot.store.store import Store
 from selfwright_bot.tasks import Tasks
@@ -36,7 +38,8 @@ _ALBUM_SECONDS = 1.0
 @dataclass
 class Turns:
     store: Store
-    model: Model | None
+    steps: Steps | None  # None with no model key.
+    budget: Budget
     supervisor: Supervisor
     toolbox: Toolbox
     memory: Memory
@@ -48,7 +51,7 @@ class Turns:
 
     def post(self, conversation: int, cause: Message, note: str = "", wakes: bool = True) -> None:
         """Hand the agent a person's message, or a note on what came of that message."""
-        if self.model is None and not note:
+        if self.steps is None and not note:
             self.outbox.say(cause.place, NO_KEY)
             return
         where = self.store.conversations.get(conversation)
@@ -88,43 +91,42 @@ class Turns:
         if not self.supervisor.agents[agent].turns:  # Or they may be that turn's.
             self.memory.record(agent, "someone outside the chat")
 
-    def check(self) -> None:
+    def after_crash(self) -> None:
+        """Any turn that was open may be what killed the bot."""
         for conversation in self.store.conversations.with_work():
+            self.store.conversations.count_setback(conversation.id)
+
+    def check(self) -> None:
+        for conversation in [] if self.budget.is_spent else self.store.conversations.with_work():
             if self.supervisor.agents[conversation.agent].retry_at <= time.monotonic():
                 self._wake(conversation)
 
     def _wake(self, conversation: Conversation) -> None:
-        if (model := self.model) and conversation.place.platform in self.adapters:
-            self.tasks.ensure(("turns", conversation.id), lambda: self._run(conversation.id, model))
+        if (steps := self.steps) and conversation.place.platform in self.adapters:
+            self.tasks.ensure(("turns", conversation.id), lambda: self._run(conversation.id, steps))
 
     def has_work(self, id: int) -> bool:
         conversations = self.store.conversations
         return bool(conversations.get(id).cause) or any(m.wakes for m in conversations.mail(id))
 
-    async def _run(self, id: int, model: Model) -> None:
+    async def _run(self, id: int, steps: Steps) -> None:
         while self.has_work(id):
             conversation = self.store.conversations.get(id)
-            agent = conversation.agent
             voice = self._voice(conversation)
             try:
+                self.budget.require_room()
                 async with voice.at_work():
-                    self.note_outside_edits(agent)
-                    with self.supervisor.needed(agent, voice.building):
-                        await self.supervisor.link(agent)
-                        cause = conversation.cause or await self._open_turn(conversation, voice)
-                        voice.answering = cause.id
-                        caller = Caller(
-                            self.store.agents.get(agent), conversation, cause, voice.doing
-                        )
-                        parts = self.store, model, self.supervisor, self.toolbox, self.memory
-                        await Turn(*parts, voice, caller, self.on_end).run()
-            except JobFailed as failure:
-                waiting = self.store.conversations.mail(id)
+                    await self._take_turn(conversation, steps, voice)
+            except (JobFailed, OverBudget) as obstacle:
+                kept = "The agent can't start. Your message is kept until it can."
+                waiting = len(self.store.conversations.mail(id))
                 voice.say_once(
-                    f"down:{self.store.transcripts.position(id)}:{len(waiting)}",
-                    f"The agent can't start. Your message is kept until it can. {failure}",
+                    f"kept:{self.store.transcripts.position(id)}:{waiting}",
+                    f"{kept} {obstacle}" if isinstance(obstacle, JobFailed) else str(obstacle),
                 )
                 return
+            except DiskFull:
+                raise  # The turn goes on when there is room.
             except Exception:
                 log.exception("A turn in conversation %s failed", id)
                 with self.store.transaction():
@@ -133,6 +135,25 @@ class Turns:
                     voice.say(
                         "Something went wrong on my side. It is in the log. Please try again."
                     )
+
+    async def _take_turn(self, conversation: Conversation, steps: Steps, voice: Voice) -> None:
+        agent = self.store.agents.get(conversation.agent)
+        self.note_outside_edits(agent.id)
+        with self.supervisor.needed(agent.id, voice.building):
+            await self.supervisor.link(agent.id)
+            cause = conversation.cause or await self._open_turn(conversation, voice)
+            voice.answering = cause.id
+            caller = Caller(agent, conversation, cause, voice.doing)
+            await Turn(
+                self.store,
+                steps,
+                self.supervisor,
+                self.toolbox,
+                self.memory,
+                voice,
+                caller,
+                self.on_end,
+            ).run()
 
     def _voice(self, conversation: Conversation) -> Voice:
         adapter = self.adapters[conversation.place.platform]

@@ -81,6 +81,9 @@ class Voice:
     def say(self, text: str) -> None:
         self._put(uuid.uuid4().hex, Notice(text))
 
+    def tell_admins(self, text: str) -> None:
+        self._outbox.tell_admins(text.strip())
+
     def say_once(self, subject: str, text: str) -> None:
         self._put(f"once:{self._conversation.id}:{subject}", Notice(text))
 

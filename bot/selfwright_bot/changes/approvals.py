@@ -49,7 +49,7 @@ class Approvals:
             raise Refused("You have approved this already. It needs a second admin.")
 
     def decide(self, tap: Tap) -> str:
-        with self._ledger.editing(self._change_on(tap.card).id) as change:
+        with self._ledger.editing(self._change_on(tap.card).id, tap.sender) as change:
             if tap.approve:
                 still_admins = [each for each in change.approvers if self._access.is_admin(each.id)]
                 change.approvers = [*still_admins, tap.sender]

@@ -91,6 +91,11 @@ class Change(BaseModel):
     live_at: float = 0
 
     @property
+    def content(self) -> str:
+        """What it does, as the audit log hashes it."""
+        return "\n".join(edit.model_dump_json() for edit in self.edits)
+
+    @property
     def is_upgrade(self) -> bool:
         return not self.reverses and any(isinstance(edit.after, Stock) for edit in self.asked)
 

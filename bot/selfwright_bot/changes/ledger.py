@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from selfwright_bot.agents.turns import Turns
 from selfwright_bot.changes import cards
 from selfwright_bot.changes.change import MOVING, OPEN, Change, State
-from selfwright_bot.chat.events import Notice, Place
+from selfwright_bot.chat.events import Notice, Person, Place
 from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.store.audit import ITSELF
 from selfwright_bot.store.store import Store
 
 _TAKEN_BACK = (State.UNDONE, State.ROLLED_BACK)  # The change that did it has told everyone.
@@ -22,15 +23,22 @@ class Ledger:
     def add(self, change: Change) -> None:
         with self._store.transaction(durable=True):
             self._store.changes.save(change)
+            asking = change.approvers or [each.cause.sender for each in change.askers]
+            automatic = change.reverses and change.reverses.automatic
+            self._audit(change, None if automatic else asking[0], "requested")
             self.progress(change.id, "")
 
     @contextmanager
-    def editing(self, id: int) -> Iterator[Change]:
+    def editing(self, id: int, by: Person | None = None) -> Iterator[Change]:
         with self._store.transaction(durable=True):
             change = self._store.changes.get(id)
-            was = change.state
+            was, approvers = change.state, change.approvers
             yield change
             self._store.changes.save(change)
+            if change.approvers != approvers:
+                self._audit(change, by, "approved")
+            elif change.state is not was:
+                self._audit(change, by, change.state.value)
             if change.card:
                 self._outbox.show_card(cards.card(change))
             if change.state is not was and change.state not in _TAKEN_BACK:
@@ -47,6 +55,12 @@ class Ledger:
         for asker in change.askers:
             wakes = asker.resumes and change.state is not State.WITHDRAWN
             self._turns.post(asker.conversation, asker.cause, note, wakes)
+
+    def _audit(self, change: Change, by: Person | None, action: str) -> None:
+        subject = f"{cards.name(change)} of {change.agent}"
+        if action == State.LIVE.value:
+            subject += f", as revision {change.revision}"
+        self._store.audit.add(str(by or ITSELF), action, subject, change.content)
 
     def _announce(self, change: Change, was: State) -> None:
         if change.state in MOVING:

@@ -149,7 +149,9 @@ class Road:
                 change.applied, change.replaced, change.revision = applied, live.id, candidate.id
                 change.state, change.live_at = State.LIVE, time.time()
                 if change.reverses:
-                    with self._ledger.editing(change.reverses.of) as old:
+                    with self._ledger.editing(
+                        change.reverses.of, next(iter(change.approvers), None)
+                    ) as old:
                         old.state = State.ROLLED_BACK if change.reverses.automatic else State.UNDONE
                         old.outcome = change.reason
 

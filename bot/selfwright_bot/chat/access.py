@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection
 
-from selfwright_bot.chat.events import Message, Place
+from selfwright_bot.chat.events import Message, Person, Place
 from selfwright_bot.errors import Refused
 from selfwright_bot.settings import PERSON_ID, Settings
 from selfwright_bot.store.people import Role
@@ -44,7 +44,7 @@ class Access:
         here = Place(message.place.platform, message.place.chat)
         return not message.private and here in self._chats(users)
 
-    def set_role(self, id: str, role: Role | None) -> None:
+    def set_role(self, id: str, role: Role | None, by: Person) -> None:
         if role != "admin" and id in self._settings.admins:
             raise Refused(f"{id} is in SELFWRIGHT_ADMINS. Take them out there, and restart.")
         if role is None and id in self._settings.users:
@@ -52,6 +52,7 @@ class Access:
         if role != "admin" and self.admins() == [id]:
             raise Refused(f"{id} is the only admin. Add another one first.")
         self._store.people.set_role(id, role)
+        self._store.audit.add(str(by), "role set", f"{id}: {role or 'none'}")
 
     def admin_places(self) -> list[Place]:
         return self._chats(self._settings.admin_channel) or self.admin_dms()

@@ -54,6 +54,7 @@ class Inbox:
             self._desk(tap.card).vet(tap)
         except Refused as refusal:
             log.warning("Refused a tap by %s on %r: %s", tap.sender.id, tap.card, refusal)
+            self.store.audit.add(str(tap.sender), "tap refused", f"{tap.card[:64]}: {refusal}")
             return str(refusal)
         return None
 

@@ -24,7 +24,7 @@ def role_commands(access: Access) -> dict[str, Handler]:
             raise Refused(f"{id} is an admin. /admins remove {id} makes them a user.")
         if not adding and id not in access.users():
             raise Refused(f"{id} is not on the list. /users shows it.")
-        access.set_role(id, "user" if adding else None)
+        access.set_role(id, "user" if adding else None, call.message.sender)
         who = f"Everyone in {id}" if is_channel(id) else id
         return f"{who} may talk to me now." if adding else f"{id} is no longer let in."
 
@@ -36,7 +36,7 @@ def role_commands(access: Access) -> dict[str, Handler]:
             raise Refused(_ADMINS)
         if not adding and not access.is_admin(id):
             raise Refused(f"{id} is not an admin. /admins shows them.")
-        access.set_role(id, "admin" if adding else "user")
+        access.set_role(id, "admin" if adding else "user", call.message.sender)
         return (
             f"{id} is an admin now." if adding else f"{id} is no longer an admin, but still a user."
         )

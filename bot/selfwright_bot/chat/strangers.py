@@ -51,7 +51,7 @@ class Strangers:
         allowed = self._guesses[sender] <= MOST_GUESSES
         if allowed and hmac.compare_digest("".join(guess.groups()).upper(), self._code):
             self._code = ""
-            self._access.set_role(sender, "admin")
+            self._access.set_role(sender, "admin", message.sender)
             self._outbox.say(place, "You are the first admin. Write to me, or try /help.")
         elif self._access.may_talk(message):
             return False  # Any word of twelve letters looks like a guess.
@@ -86,10 +86,13 @@ class Strangers:
         knock = self._knock_on(tap.card)
         if tap.approve:
             if not self._access.is_admin(knock.message.sender.id):
-                self._access.set_role(knock.message.sender.id, "user")
+                self._access.set_role(knock.message.sender.id, "user", tap.sender)
             self._outbox.say(knock.message.place, "You have been let in. What can I do for you?")
         verdict = "Approved" if tap.approve else "Rejected"
         reason = f": {clip(tap.reason, _GLIMPSE)}" if tap.reason else "."
+        self._store.audit.add(
+            str(tap.sender), verdict.lower(), f"Letting in {knock.message.sender}"
+        )
         self._close(knock, f"{verdict} by {tap.sender.name}{reason}")
         return f"{verdict}."
 

@@ -48,6 +48,14 @@ class Step:
     stop: Stop
     usage: Usage = field(default_factory=Usage)
 
+    @property
+    def calls(self) -> list[Json]:
+        return [block for block in self.content if block["type"] == "tool_use"]
+
+    @property
+    def text(self) -> str:
+        return "".join(block["text"] for block in self.content if block["type"] == "text")
+
 
 class Model(Protocol):
     name: str

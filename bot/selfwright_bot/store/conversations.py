@@ -17,6 +17,7 @@ class Conversation:
     private: bool
     origin: int | None  # The other agent's conversation that opened it, if no person did.
     root: str  # With an origin: the key of the post under which it reports.
+    setbacks: int  # How often a crash has cut the open turn short.
     fresh: bool  # The model has not been asked in it yet.
     cause: Message | None  # While a turn is open: the person's message that led to it.
 
@@ -38,6 +39,7 @@ def _conversation(row: sqlite3.Row) -> Conversation:
         bool(row["private"]),
         row["origin"],
         row["root"],
+        row["setbacks"],
         not row["prompt"],
         MESSAGE.validate_json(row["cause"]) if row["cause"] else None,
     )
@@ -101,10 +103,15 @@ class Conversations(Tables):
 
     def open_turn(self, id: int, cause: Message, taken: list[Mail]) -> None:
         self._db.run(
-            "UPDATE conversations SET cause = ? WHERE id = ?", MESSAGE.dump_json(cause).decode(), id
+            "UPDATE conversations SET cause = ?, setbacks = 0 WHERE id = ?",
+            MESSAGE.dump_json(cause).decode(),
+            id,
         )
         for mail in taken:
             self._db.run("DELETE FROM mail WHERE id = ?", mail.id)
+
+    def count_setback(self, id: int) -> None:
+        self._db.run("UPDATE conversations SET setbacks = setbacks + 1 WHERE id = ?", id)
 
     def close_turn(self, id: int) -> None:
         self._db.run("UPDATE conversations SET cause = NULL WHERE id = ?", id)

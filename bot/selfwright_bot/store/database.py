@@ -6,11 +6,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from selfwright_bot.errors import CannotStart
+from selfwright_bot.errors import CannotStart, DiskFull
 
 
 class Database:
     def __init__(self, path: Path, migrations: Sequence[str], *, read_only: bool = False) -> None:
+        self._path = path
         try:
             self._connection = sqlite3.connect(path, isolation_level=None)
             self._connection.row_factory = sqlite3.Row
@@ -63,7 +64,15 @@ class Database:
             raise
 
     def run(self, sql: str, *parameters: object) -> sqlite3.Cursor:
-        return self._connection.execute(sql, parameters)
+        try:
+            return self._connection.execute(sql, parameters)
+        except sqlite3.OperationalError as error:
+            if not error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+                raise
+            raise DiskFull(
+                f"Cannot write to {self._path}: {error}. Free some space there. "
+                "Nothing is lost, and work goes on by itself once there is room."
+            ) from None
 
     def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
         return self.run(sql, *parameters).fetchall()

@@ -51,6 +51,7 @@ MIGRATIONS = [
         origin INTEGER REFERENCES conversations,
         root TEXT NOT NULL DEFAULT '',
         cause TEXT,
+        setbacks INTEGER NOT NULL DEFAULT 0,
         prompt TEXT NOT NULL DEFAULT ''
     );
     CREATE INDEX conversations_by_place ON conversations (platform, chat, thread);
@@ -70,9 +71,10 @@ MIGRATIONS = [
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         conversation INTEGER NOT NULL REFERENCES conversations,
         role TEXT NOT NULL,
+        size INTEGER NOT NULL,
         content TEXT NOT NULL
     );
-    CREATE INDEX transcript_by_conversation ON transcript (conversation);
+    CREATE INDEX transcript_by_conversation ON transcript (conversation, id, size);
 
     CREATE TABLE posts (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -96,6 +98,27 @@ MIGRATIONS = [
         old TEXT NOT NULL,
         new TEXT NOT NULL,
         PRIMARY KEY (platform, old)
+    );
+
+    CREATE TABLE spending (
+        day TEXT NOT NULL,
+        agent TEXT NOT NULL REFERENCES agents,
+        person TEXT NOT NULL,
+        name TEXT NOT NULL,
+        tokens_in INTEGER NOT NULL,
+        tokens_out INTEGER NOT NULL,
+        dollars REAL NOT NULL,
+        PRIMARY KEY (day, agent, person)
+    );
+    CREATE TABLE audit (
+        number INTEGER PRIMARY KEY,
+        at TEXT NOT NULL,
+        who TEXT NOT NULL,
+        action TEXT NOT NULL,
+        subject TEXT NOT NULL,
+        content TEXT NOT NULL,
+        previous TEXT NOT NULL,
+        hash TEXT NOT NULL
     );
 
     CREATE TABLE roles (id TEXT PRIMARY KEY, role TEXT NOT NULL);

@@ -6,6 +6,7 @@ from selfwright_bot.chat.events import Place
 from selfwright_bot.store.agents import Agents
 from selfwright_bot.store.arrivals import Arrivals
 from selfwright_bot.store.assignments import Assignments
+from selfwright_bot.store.audit import Audit
 from selfwright_bot.store.changes import Changes
 from selfwright_bot.store.conversations import Conversations
 from selfwright_bot.store.database import Database
@@ -13,6 +14,7 @@ from selfwright_bot.store.memories import Memories
 from selfwright_bot.store.people import People
 from selfwright_bot.store.posts import Posts
 from selfwright_bot.store.schema import MIGRATIONS
+from selfwright_bot.store.spending import Spending
 from selfwright_bot.store.transcripts import Transcripts
 
 FILE_NAME = "selfwright.db"
@@ -26,11 +28,13 @@ class Store:
         self.agents = Agents(db)
         self.arrivals = Arrivals(db)
         self.assignments = Assignments(db)
+        self.audit = Audit(db)
         self.changes = Changes(db)
         self.conversations = Conversations(db)
         self.memories = Memories(db)
         self.people = People(db)
         self.posts = Posts(db)
+        self.spending = Spending(db)
         self.transcripts = Transcripts(db)
 
     def fact(self, name: str) -> str | None:

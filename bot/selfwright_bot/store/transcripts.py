@@ -13,9 +13,10 @@ class Transcripts(Tables):
     def append(self, conversation: int, role: str, content: list[Json]) -> None:
         if content:
             self._db.run(
-                "INSERT INTO transcript (conversation, role, content) VALUES (?, ?, ?)",
+                "INSERT INTO transcript (conversation, role, size, content) VALUES (?, ?, ?, ?)",
                 conversation,
                 role,
+                _size(content),
                 json.dumps(content),
             )
 
@@ -49,6 +50,37 @@ class Transcripts(Tables):
         calls = [block["id"] for block in blocks if block["type"] == "tool_use"]
         return [id for id in calls if id not in answered]
 
+    def size(self, conversation: int) -> int:
+        """Roughly in characters."""
+        sql = "SELECT total(size) FROM transcript WHERE conversation = ?"
+        return int(self._db.value(sql, conversation))
+
+    def can_shorten(self, conversation: int) -> bool:
+        return bool(self._cuts(conversation))
+
+    def shorten(self, conversation: int, keep: int, instead: list[Json]) -> None:
+        """Keep about the last `keep` characters, and at least the last message or step."""
+        cuts = self._cuts(conversation)
+        first_kept = next((id for id, size in cuts if size <= keep), cuts[-1][0])
+        with self._db.transaction():
+            sql = "DELETE FROM transcript WHERE conversation = ? AND id < ? RETURNING id"
+            id = min(self._db.values(sql, conversation, first_kept))
+            sql = "INSERT INTO transcript VALUES (?, ?, 'user', ?, ?)"
+            self._db.run(sql, id, conversation, _size(instead), json.dumps(instead))
+            self.forget_thinking(conversation)
+
+    def _cuts(self, conversation: int) -> list[tuple[int, int]]:
+        """The entries at which it could start, each with the size from there on.
+
+        Never at a result, which needs its call, and past the second, or a cut would gain nothing.
+        """
+        rows = self._db.rows(
+            "SELECT id, json_extract(content, '$[0].type'), total(size) OVER (ORDER BY id DESC)"
+            " FROM transcript WHERE conversation = ? ORDER BY id",
+            conversation,
+        )
+        return [(id, size) for id, kind, size in rows[2:] if kind != "tool_result"]
+
     def clear(self, conversation: int) -> None:
         self._db.run("DELETE FROM transcript WHERE conversation = ?", conversation)
 
@@ -72,11 +104,31 @@ class Transcripts(Tables):
                     continue
                 changed = True
                 if new:
-                    sql = "UPDATE transcript SET content = ? WHERE id = ?"
-                    self._db.run(sql, json.dumps(new), id)
+                    sql = "UPDATE transcript SET size = ?, content = ? WHERE id = ?"
+                    self._db.run(sql, _size(new), json.dumps(new), id)
                 else:
                     self._db.run("DELETE FROM transcript WHERE id = ?", id)
         return changed
+
+
+def _size(blocks: list[Json]) -> int:
+    """An image costs about the same whatever its bytes, and a signature nothing."""
+    size = 0
+    for block in blocks:
+        match block["type"]:
+            case "tool_result":
+                size += _size(block["content"]) + 50
+            case "image":
+                size += 6000
+            case "document":
+                size += min(len(block["source"]["data"]) // 4, 100_000)
+            case _:
+                size += len(
+                    json.dumps(block | {"signature": ""}, ensure_ascii=False).encode(
+                        errors="replace"
+                    )
+                )
+    return size
 
 
 def _without_thinking(blocks: list[Json]) -> list[Json]:

@@ -45,6 +45,7 @@ def team_commands(store: Store, roster: Roster, access: Access) -> dict[str, Han
         if agent.role == "builder":
             raise Refused("A builder takes tasks from its parent alone. Bind a specialist.")
         store.agents.bind(target, agent.id)
+        store.audit.add(str(call.message.sender), "bound", f"{target} to {agent.id}")
         return f"{agent.name} now answers {target}."
 
     return {"agents": agents, "bind": bind}

@@ -55,6 +55,7 @@ class Roster:
                 own = live.content.model_copy(update={"servers": (), "hosts": ()})
                 live = self._store.agents.add_revision(own, live.image)
             self._store.agents.add(id, name, live.id, role, parent.id)
+            self._store.audit.add(parent.id, "agent created", f"{id}, a {role}", instructions)
         self._turns.supervisor.admit(id)
         return self._store.agents.get(id)
 
@@ -92,6 +93,7 @@ class Roster:
             self._turns.start_over(conversation)
         self._store.memories.forget(agent.id)
         self._store.agents.retire(agent.id)
+        self._store.audit.add(by, "agent retired", agent.id)
         self._turns.supervisor.dismiss(agent.id)
 
     def _family(self, agent: Agent) -> list[Agent]:

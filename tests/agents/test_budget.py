@@ -1,0 +1,42 @@
+import re
+
+import pytest
+
+from selfwright_bot.model.prices import dollars
+from selfwright_bot.model.protocol import Usage
+from tests.standins.model import call
+from tests.standins.telegram import TelegramStandIn
+
+
+def test_cached_tokens_are_priced_apart():
+    usage = Usage(input=10**6, output=10**6, cache_read=10**6, cache_write=10**6)
+    assert dollars("claude-sonnet-5-5", usage) == pytest.approx(2 + 10 + 0.2 + 2.5)
+    assert dollars("claude-opus-5-5", Usage(output=10**6)) == 20
+
+
+def test_the_cap_warns_then_stops_until_an_admin_raises_it(selfwright, model):
+    model.on("spend", *[call("list_environment")] * 60, "Spent.")
+    with TelegramStandIn() as telegram:
+        admin, member = telegram.user("admin"), telegram.user("member")
+        here, admins = telegram.dm(member), telegram.dm(admin)
+        settings = {"SELFWRIGHT_ADMINS": admin.id, "SELFWRIGHT_USERS": member.id}
+        bot = selfwright.serve(telegram, SELFWRIGHT_DAILY_DOLLARS="0.03", **settings)
+        telegram.say(member, here, "spend")
+        telegram.sees(here, "budget of $0.03 is used up. Your message is kept")
+        telegram.sees(admins, "model calls stop")
+        assert "80% of today's budget" in telegram.shown(admins)[0].text
+        calls = len(model.requests)
+
+        bot.stop()
+        selfwright.serve(telegram, SELFWRIGHT_DAILY_DOLLARS="0.03", **settings)
+        telegram.say(member, here, "/usage cap 5")
+        telegram.sees(here, "Only an admin")
+        telegram.say(member, here, "/usage")
+        report = telegram.sees(here, "Today (UTC)").text
+        assert re.search(r"main: \$0\.03\d?, [\d,]+ tokens in", report)
+        assert re.search(rf"member \({member.id}\): \$0\.03", report)
+        assert len(model.requests) == calls
+
+        telegram.say(admin, admins, "/usage cap 5")
+        telegram.sees(here, "Spent.")
+        assert len(model.requests) == 61
