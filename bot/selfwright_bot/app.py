@@ -18,6 +18,7 @@ from selfwright_bot.agents.budget import Budget
 from selfwright_bot.agents.commands import agent_commands
 from selfwright_bot.agents.memory import Memory
 from selfwright_bot.agents.proxy import Proxy
+from selfwright_bot.agents.quota import Quota
 from selfwright_bot.agents.steps import Steps
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Toolbox
@@ -109,7 +110,9 @@ class Bot:
 
         add_team_tools(toolbox, roster, courier, assignments)
         add_agent_tools(toolbox, store, memory, outbox, site.folders.home / "sent")
-        add_change_tools(toolbox, store, requests, supervisor)
+        add_change_tools(toolbox, store, requests, supervisor, site.proxy)
+        quota = Quota(supervisor, memory, outbox, tasks)
+        toolbox.warning = quota.warning
         commands = Commands(access)
         commands.handlers |= agent_commands(turns, site.sandbox)
         commands.handlers |= change_commands(store, requests) | role_commands(access)
@@ -129,6 +132,7 @@ class Bot:
             turns,
             assignments,
             upgrades,
+            quota,
         )
 
     def check(self) -> None:
@@ -190,7 +194,8 @@ async def running_bot(
         registries = functools.cache(
             lambda: asyncio.ensure_future(asyncio.to_thread(configured_registries))
         )
-        proxy = Proxy(lambda: asyncio.shield(registries()), ca_bundle=settings.ca_bundle)
+        asks = settings.network == "ask"
+        proxy = Proxy(lambda: asyncio.shield(registries()), ca_bundle=settings.ca_bundle, asks=asks)
         try:
             site = Site(
                 folders,

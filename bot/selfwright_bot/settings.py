@@ -102,12 +102,13 @@ class Settings(WorkerSettings):
 
     redis_url: Annotated[SecretStr, _url("redis", "rediss", "unix")] | None = None
     sandbox: Literal["auto", "docker", "local"] = "auto"
+    network: Literal["open", "ask"] = "open"
     idle_minutes: _Duration = 30
     task_minutes: _Duration = 45
     base_image: _Word = WorkerSettings.model_fields["base_image"].default
     build_network: _Word | None = None
 
-    @field_validator("sandbox", mode="before")
+    @field_validator("sandbox", "network", mode="before")
     @classmethod
     def _any_case(cls, value: object) -> object:
         return value.lower() if isinstance(value, str) else value
@@ -155,6 +156,7 @@ _FIXES = {
     "card_hours": "a number of hours above 0, such as 24 or 0.5",
     "redis_url": "a URL such as redis://:PASSWORD@HOST:6379/0, or unset it for a private Redis",
     "sandbox": "auto, docker or local",
+    "network": "open or ask",
     "task_minutes": "a number of minutes above 0, such as 45",
     "idle_minutes": "a number of minutes above 0, such as 30 or 0.5",
 }

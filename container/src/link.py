@@ -133,7 +133,7 @@ class Link:
             thread.start()
         except RuntimeError:
             del self._calls[call_id]
-            self._send(type="result", id=call_id, **results.failure(results.NO_PROCESSES))
+            self._send(type="result", id=call_id, **results.failure(results.out_of_processes()))
 
     def _find(self, name: object) -> Tool:
         for tool in self._tools + [tool for server in self._servers for tool in server.now[2]]:

@@ -5,6 +5,10 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
+# In the environment of each command, and so of all that it starts, wherever that moves to.
+MARK = {"SELFWRIGHT_SHELL": os.urandom(8).hex()}
+_FLOOD = 256  # Processes and threads: half of what a container may have.
+
 
 def make_expendable(pid: int) -> None:
     """When memory runs out, the kernel is to end this process or its children, not the runner."""
@@ -22,6 +26,35 @@ def kill_session(leader: int) -> None:
             os.kill(pid, signal.SIGKILL)
     with suppress(OSError):
         os.killpg(leader, signal.SIGKILL)
+
+
+def end_flood() -> bool:
+    """If commands have used up the container's processes, kill them all: no `kill` could start."""
+    found = _marked()
+    if sum(found.values()) < _FLOOD:
+        return False
+    stopped: set[int] = set()
+    while new := found.keys() - stopped:  # A fork bomb would refill each place that we free.
+        for pid in new:
+            with suppress(OSError):
+                os.kill(pid, signal.SIGSTOP)
+        stopped |= new
+        found = _marked()
+    for pid in stopped:
+        with suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+    return True
+
+
+def _marked() -> dict[int, int]:
+    """The processes that commands have started, and how many threads each has."""
+    mark = "{}={}".format(*next(iter(MARK.items()))).encode()
+    found = {}
+    for folder in Path("/proc").glob("[0-9]*"):
+        with suppress(OSError):
+            if mark in (folder / "environ").read_bytes():
+                found[int(folder.name)] = len(list((folder / "task").iterdir()))
+    return found
 
 
 def _family(leader: int) -> list[int]:

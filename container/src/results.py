@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import processes
 from calls import Block, Content, ToolError
 from output import shortened
 
@@ -14,6 +15,16 @@ NO_PROCESSES = (
     "The container has reached its limit on processes or memory, so nothing new can start. "
     "End the processes that you no longer need, or wait for them, and try again."
 )
+
+
+def out_of_processes() -> str:
+    """Makes room if it can, and says what happened."""
+    if not processes.end_flood():
+        return NO_PROCESSES
+    return (
+        "The container reached its limit on processes, so all that your commands had started was "
+        "killed. Start fewer at a time."
+    )
 
 
 def of(call: Callable[[], object]) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import files
 import processes
 from calls import ToolError, this_call
 from output import Output
-from results import NO_PROCESSES
+from results import out_of_processes
 
 _GLANCE_SECONDS = 0.05
 _PIPE_BYTES = 1024 * 1024  # The most that a pipe can hold.
@@ -45,6 +45,7 @@ def _start(command: str, writer: int) -> subprocess.Popen[bytes]:
         process = subprocess.Popen(
             ["bash", "-c", "--", command],
             cwd=files.WORKSPACE,
+            env=os.environ | processes.MARK,
             stdin=subprocess.DEVNULL,
             stdout=writer,
             stderr=writer,
@@ -52,7 +53,7 @@ def _start(command: str, writer: int) -> subprocess.Popen[bytes]:
         )
     except OSError as error:
         if error.errno in (errno.EAGAIN, errno.ENOMEM):
-            raise ToolError(NO_PROCESSES) from None
+            raise ToolError(out_of_processes()) from None
         if error.errno == errno.E2BIG:
             raise ToolError("The command is too long. Save it with write_file; run that.") from None
         raise
@@ -113,7 +114,7 @@ def _ending(status: int | None, timeout: float) -> str:
 
 def _advice(command: str, text: str) -> str:
     if re.search(r"fork: (retry: )?(Resource temporarily|Cannot allocate)|Cannot fork", text):
-        return NO_PROCESSES
+        return out_of_processes()
     refusals = [line for line in text.lower().splitlines() if "read-only file system" in line]
     if not refusals:
         return ""

@@ -32,6 +32,20 @@ def remove_tree(path: Path) -> None:
         subprocess.run(["rm", "-rf", "--", path], capture_output=True, check=True)
 
 
+def tree_size(path: Path) -> int:
+    """In bytes. An empty file takes a block, and a sparse one what a copy of it would.
+
+    find copes with any depth, follows no link and opens no file.
+    """
+    command = ["nice", "find", str(path), "-printf", r"%y %s %b %n\n"]
+    total = 0
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as find:
+        for kind, size, blocks, links in map(bytes.split, find.stdout or ()):
+            names = max(int(links), 1) if kind == b"f" else 1
+            total += max(int(size) // names, int(blocks) * 512 // names, 4096)
+    return total
+
+
 class Folder:
     def __init__(self, root: Path, owner: tuple[int, int]) -> None:
         self.root = root

@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from selfwright_memory.folder import FileRefused, Folder
+from selfwright_memory.folder import FileRefused, Folder, tree_size
 
 MOUNT = "/workspace"
 INSTRUCTIONS = "instructions.prepend.md"
@@ -16,6 +16,8 @@ MEMORY = "memory"
 COMPOSED = ("CLAUDE.md", "AGENTS.md")
 LARGEST_NOTE = 256 * 1024
 MOST_NOTES = 5000
+LARGEST_FILE = 50 * 2**20  # In or out. It is the most that Telegram sends.
+LARGEST_WORKSPACE = 10 * 10**9
 _LARGEST_MEMORY = 32 * 2**20
 _CLOCK_TICK_NS = 20_000_000
 
@@ -23,6 +25,7 @@ _CLOCK_TICK_NS = 20_000_000
 class Workspace:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
+        self.excess = ""  # A sentence, if it was too large when it was last measured.
         self._seen: dict[str, tuple[object, str]] = {}
 
     def prepare(self) -> None:
@@ -59,10 +62,27 @@ class Workspace:
             with suppress(FileRefused):
                 seen[path] = stamp, _decode(self.folder.read(path, LARGEST_NOTE, cut=True))
         self._seen = seen
-        return {path: text for path, (_, text) in seen.items() if "\0" not in text}
+        # A NUL marks a binary file, but the instructions must never be dropped in silence.
+        return {
+            path: text.replace("\0", "")
+            for path, (_, text) in seen.items()
+            if path == INSTRUCTIONS or "\0" not in text
+        }
+
+    def measure(self) -> int:
+        """Slow. It takes in the folder around the workspace, where a builder's draft lies."""
+        size = tree_size(self.folder.root.parent)
+        limit = f"{LARGEST_WORKSPACE / 1e9:g} GB"
+        over = f"The workspace holds {size / 1e9:,.1f} GB, over its limit of {limit}."
+        self.excess = over if size > LARGEST_WORKSPACE else ""
+        return size
 
     def add_upload(self, name: str, data: bytes) -> str:
         """Save a file under a safe name of its own, and return the path that the agent sees."""
+        if self.excess:
+            raise FileRefused(f"{self.excess} Have files deleted, and send it again.")
+        if len(data) > LARGEST_FILE:
+            raise FileRefused(f"It is larger than {LARGEST_FILE // 2**20} MB. Send a link to it.")
         last_part = name.replace("\\", "/").rpartition("/")[2]
         safe = PurePosixPath(re.sub(r"[^\w.-]+", "_", last_part).lstrip(".-") or "file")
         stem, suffix = safe.stem[:50], safe.suffix[:10]
@@ -90,4 +110,4 @@ def _decode(data: bytes) -> str:
             text = decoder.decode(data, final=len(data) < LARGEST_NOTE)
         except UnicodeDecodeError:
             text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return re.sub(r"\r(\0?\n)?", "\n", text)  # With a NUL in between, it is unmarked UTF-16.

@@ -8,8 +8,9 @@ from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 
-from selfwright_bot.agents.frames import LARGEST_FRAME, VERSION, Hello
-from selfwright_bot.agents.link import Link
+from selfwright_bot.agents.frames import LARGEST_HELLO, VERSION, Hello
+from selfwright_bot.agents.hosts import Host
+from selfwright_bot.agents.link import Link, Meter, OverLimit
 from selfwright_bot.agents.proxy import REMOTES, Access, Proxy, Remote
 from selfwright_bot.errors import Refused
 from selfwright_bot.jobs import Jobs
@@ -56,6 +57,7 @@ class Box:
         self._boot: str | None = None
         self._servers: list[Json] = []
         self._access = Access()
+        self._meter = Meter()
         self._newest: Link | None = None
         self._up = asyncio.Event()
         self._listeners: list[asyncio.Server] = []
@@ -67,8 +69,8 @@ class Box:
         folder = self._site.folders.link(self._name)
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o755)  # The runtime folder around it is private.
-        await self._listen("link.sock", self._greet, LARGEST_FRAME)
-        await self._listen("proxy.sock", self._relay, 2**16)
+        await self._listen("link.sock", self._greet)
+        await self._listen("proxy.sock", self._relay)
 
     async def close(self) -> None:
         for listener in self._listeners:
@@ -81,7 +83,7 @@ class Box:
     ) -> None:
         """From now on, admit only the container that was started as `boot`."""
         self._hang_up()
-        self._boot, self._newest = boot, None
+        self._boot, self._newest, self._meter = boot, None, Meter()
         self._servers, self._unstartable = [], {}
         remotes, fill = {}, self._site.vault.fill
         for server in servers:
@@ -101,7 +103,10 @@ class Box:
                     self._site.audit.add(self._name, "secret used", used, server.model_dump_json())
             except Refused as missing:
                 self._unstartable[server.name] = str(missing)
-        self._access = Access(frozenset(hosts), remotes)
+        # A trial gets none, not even the old ones: its code may be a builder's.
+        opened = [Host.read(host) for host in hosts if approved]
+        private = frozenset(host.name for host in opened if host.private)
+        self._access = Access(private, remotes, frozenset(host.name for host in opened))
 
     async def start(self, revision: Numbered, *, workspace: bool, draft: bool) -> Link:
         assert self._boot and revision.image
@@ -168,7 +173,7 @@ class Box:
         for writer in self._connections:
             writer.transport.abort()
 
-    async def _listen(self, name: str, handler: Handler, limit: int) -> None:
+    async def _listen(self, name: str, handler: Handler) -> None:
         async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             self._connections.add(writer)
             try:
@@ -180,7 +185,7 @@ class Box:
                 writer.close()
 
         path = self._site.folders.link(self._name) / name
-        self._listeners.append(await asyncio.start_unix_server(accept, path, limit=limit))
+        self._listeners.append(await asyncio.start_unix_server(accept, path))
         path.chmod(0o600)
         os.chown(path, *agent_owner())
 
@@ -191,8 +196,8 @@ class Box:
     async def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             async with asyncio.timeout(_HELLO_SECONDS):
-                hello = Hello.model_validate_json(await reader.readline())
-        except (OSError, ValueError):
+                hello = Hello.model_validate_json(await self._meter.line(reader, LARGEST_HELLO))
+        except (OSError, ValueError, OverLimit):
             return
         if hello.version != VERSION or hello.boot != self._boot:
             reason = f"The bot expects another container, with version {VERSION} of the link."
@@ -208,7 +213,7 @@ class Box:
                 self.link = link
                 self._up.set()
 
-        await link.serve(self._servers, ready)
+        await link.serve(self._servers, self._meter, ready)
         if self.link is link:
             self.link = None
             self._up.clear()

@@ -1,5 +1,8 @@
 """What a runner may say on the link (docs/link.md). It is checked, as it goes on to the model."""
 
+import json
+import math
+import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints
@@ -8,6 +11,22 @@ from selfwright_bot.model.protocol import Json
 
 VERSION = 1
 LARGEST_FRAME = 16 * 2**20
+LARGEST_HELLO = 4096
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+
+
+def parse(line: bytes) -> Json:
+    """Half characters and numbers such as NaN are mended: no request or store could hold them."""
+    frame = json.loads(line.decode(), parse_float=_finite, parse_constant=_finite)
+    if _SURROGATE.search(line):
+        frame = json.loads(json.dumps(frame, ensure_ascii=False).encode(errors="replace"))
+    if not isinstance(frame, dict):
+        raise ValueError("a frame must be an object")
+    return frame
+
+
+def _finite(text: str) -> float | None:
+    return number if math.isfinite(number := float(text)) else None
 
 
 def _plain_object(schema: Json) -> Json:

@@ -158,6 +158,16 @@ class Guard:
                 raise Denied(502, f"The connection to {place} failed") from None
             raise
 
+    async def is_private(self, host: str) -> bool:
+        """Goes by a look-up alone, and connects to nothing."""
+        addresses: list[Address] = []
+        with suppress(TimeoutError):
+            async with asyncio.timeout(SECONDS_PER_ADDRESS):
+                addresses = await self._resolve(host)
+        if not addresses:
+            return _is_internal(host)
+        return any(not is_public(address) or _is_ours(address) for address in addresses)
+
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         context = ssl.create_default_context()
@@ -211,7 +221,7 @@ def company_trouble(what: str) -> Denied:
 
 
 def _closed(place: Place) -> Denied:
-    return Denied(403, f"{place} is a private or local address, closed unless an admin allows it")
+    return Denied(403, f"{place} is a private or local address; ask for it with allow_host")
 
 
 def _is_internal(name: str) -> bool:
@@ -222,6 +232,14 @@ def _is_this_machine(line: Line) -> bool:
     """Its own public address would lead to services behind its firewall."""
     ours, theirs = (line.writer.get_extra_info(end) for end in ("sockname", "peername"))
     return not ours or not theirs or ours[0] == theirs[0]
+
+
+def _is_ours(address: Address) -> bool:
+    family = socket.AF_INET if address.version == 4 else socket.AF_INET6
+    with suppress(OSError), socket.socket(family) as probe:
+        probe.bind((str(address), 0))
+        return True
+    return False
 
 
 async def _dial(place: Place, addresses: list[Address]) -> Line:

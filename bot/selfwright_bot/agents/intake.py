@@ -14,6 +14,9 @@ from selfwright_bot.store.conversations import Mail
 from selfwright_memory.folder import FileRefused
 from selfwright_memory.workspace import Workspace
 
+LONGEST_MESSAGE = 100_000  # Slack's longest is 40,000.
+MOST_ATTACHMENTS = 20
+MOST_WAITING = 50
 _LARGEST_SHOWN = 5 * 2**20
 # The start of a line that would pass for the bot's note, or for the heading of another's message.
 _HEADING = re.compile(r"^(?=[^\w\n]*\[(?:Selfwright\]|[^\[\]\n]*\(\w+:\w+\)))", re.I | re.M)
@@ -35,6 +38,20 @@ def text_block(text: str) -> Json:
 
 def note_block(note: str) -> Json:
     return text_block(f"[Selfwright] {note}")
+
+
+def over_limit(message: Message, waiting: list[Mail]) -> str:
+    """Why a person's message is not passed to the agent, if it is not."""
+    if len(message.text) > LONGEST_MESSAGE:
+        return f"That is over {LONGEST_MESSAGE:,} characters, so I left it. Send it as a file."
+    if len(message.attachments) > MOST_ATTACHMENTS:
+        return f"That has over {MOST_ATTACHMENTS} files, so I left it. Send fewer, or an archive."
+    if sum(mail.wakes and not mail.note for mail in waiting) >= MOST_WAITING:
+        return (
+            f"{MOST_WAITING} messages are waiting here, so I left that one. "
+            "Send it again when I have answered, or use /stop."
+        )
+    return ""
 
 
 class Intake:
@@ -70,6 +87,8 @@ class Intake:
 
     async def _save(self, attachment: Attachment) -> list[Json]:
         try:
+            if self._workspace.excess:  # Files may have been deleted since.
+                await asyncio.to_thread(self._workspace.measure)
             data = await _patiently(lambda: self._adapter.download(attachment))
             path = self._workspace.add_upload(attachment.name, data)
         except (Undeliverable, FileRefused) as failure:

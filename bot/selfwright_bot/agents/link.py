@@ -3,19 +3,69 @@
 import asyncio
 import itertools
 import json
+import time
 from collections.abc import Callable, Collection
 from typing import Any
 
 from pydantic import ValidationError
 
-from selfwright_bot.agents.frames import Result, RunnerState, ServerState, Text
+from selfwright_bot.agents.frames import (
+    LARGEST_FRAME,
+    Result,
+    RunnerState,
+    ServerState,
+    Text,
+    parse,
+)
 from selfwright_bot.model.protocol import Json
 
 INTERRUPTED = "Interrupted, outcome unknown. Check what happened before you run it again."
 _PING_SECONDS = 5
 _MOST_MISSED_PINGS = 5
 
+MOST_FRAMES = 2000
+MOST_BYTES = 256 * 2**20
+_WINDOW_SECONDS = 10
+
 Hide = Callable[[str], str]
+
+
+class OverLimit(Exception):
+    """Says which limit, as a reason for ending the link."""
+
+
+class Meter:
+    """Reads all that one container says, so that connecting again wins it no new allowance."""
+
+    def __init__(self) -> None:
+        self._since, self._frames, self._bytes = time.monotonic(), 0, 0
+
+    async def line(self, reader: asyncio.StreamReader, largest: int) -> bytes:
+        """Empty at the end. It reads in pieces, so that only a welcome link can hold much."""
+        line = bytearray()
+        while not line.endswith(b"\n"):
+            try:
+                piece = await reader.readuntil(b"\n")
+            except asyncio.LimitOverrunError as overrun:
+                piece = await reader.readexactly(overrun.consumed)
+            except asyncio.IncompleteReadError:
+                return b""
+            self._count(piece)
+            line += piece
+            if len(line) > largest:
+                raise OverLimit(f"It sent a message of over {largest:,} bytes.")
+        return bytes(line)
+
+    def _count(self, piece: bytes) -> None:
+        if time.monotonic() - self._since > _WINDOW_SECONDS:
+            self._since, self._frames, self._bytes = time.monotonic(), 0, 0
+        self._frames += piece.endswith(b"\n")
+        self._bytes += len(piece)
+        if self._frames > MOST_FRAMES or self._bytes > MOST_BYTES:
+            raise OverLimit(
+                f"It sent over {MOST_FRAMES:,} messages or {MOST_BYTES:,} bytes "
+                f"in {_WINDOW_SECONDS} seconds."
+            )
 
 
 class Link:
@@ -32,14 +82,16 @@ class Link:
         self._missed_pings = 0
         self._news = asyncio.Event()
 
-    async def serve(self, servers: list[Json], on_ready: Callable[[], None]) -> None:
+    async def serve(self, servers: list[Json], meter: Meter, on_ready: Callable[[], None]) -> None:
         self._send(type="welcome", servers=servers)
         watchdog = asyncio.create_task(self._watch())
         try:
-            while line := await self._reader.readline():
-                if self._take(json.loads(line)) == "state":
+            while line := await meter.line(self._reader, LARGEST_FRAME):
+                if self._take(parse(line)) == "state":
                     on_ready()
                 await asyncio.sleep(0)  # A runner that floods the link must not starve the rest.
+        except OverLimit as excess:
+            self.end(str(excess))
         except ValidationError as error:
             first = error.errors()[0]
             self.end(f"It sent a bad {'.'.join(map(str, first['loc']))}: {first['msg']}.")

@@ -21,6 +21,7 @@ from selfwright_bot.agents.guard import (
 from selfwright_bot.agents.relay import FRAMING, PER_HOP, Client, end_to_end
 
 REMOTES = ".mcp.internal"
+DIRECTORIES = ("registry.modelcontextprotocol.io:443", "mcp.so:443", "www.mcp.so:443")
 MAX_CONNECTIONS = 200  # For each agent, so that none can use up the bot's file descriptors.
 
 # What MCP needs. Others, such as X-Original-URL, can steer a request and its secret elsewhere.
@@ -35,13 +36,14 @@ class Remote:
 
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
-    approved: bool = False  # Until it is, it may not be private.
+    approved: bool = False  # Until it is, it is a host like any other.
 
 
 @dataclass(frozen=True)
 class Access:
     hosts: frozenset[str] = frozenset()  # "host" or "host:port". Open even if private.
     remotes: Mapping[str, Remote] = field(default_factory=dict)
+    public_hosts: frozenset[str] = frozenset()  # Open only for as long as they are public.
 
 
 class Proxy:
@@ -50,7 +52,10 @@ class Proxy:
         registries: Callable[[], Awaitable[frozenset[tuple[str, int]]]],
         resolver: Resolver | None = None,
         ca_bundle: Path | None = None,
+        *,
+        asks: bool = False,
     ) -> None:
+        self.asks = asks  # Public hosts too need an approval.
         self._registries = registries
         self._guard = Guard(resolver, ca_bundle)
         self._open: Counter[str] = Counter()
@@ -77,8 +82,13 @@ class Proxy:
             self._open[agent] -= 1
             writer.transport.abort()
 
+    async def leads_inside(self, host: str) -> bool:
+        return await self._guard.is_private(host)
+
     async def is_private(self, url: str) -> bool:
         """Whether a remote server there stays closed until it is approved. Sends it nothing."""
+        if self.asks:
+            return True  # Or asking for a server would carry its URL out, with no admin's word.
         try:
             parts = urlsplit(url)
             line = await self._guard.connect(Place.of(parts), parts.scheme, trusted=False)
@@ -102,6 +112,9 @@ class Proxy:
         if place.host.endswith(REMOTES):
             remote, url, place = _remote(place.host.removesuffix(REMOTES), request, access)
         trusted = (remote is not None and remote.approved) or await self._trusts(place, access)
+        listed = any(map(place.is_named_by, (*DIRECTORIES, *access.public_hosts)))
+        if self.asks and not (trusted or listed):  # Before the look-up, which would carry the name.
+            raise Denied(403, f"{asked} is not an approved host; ask for it with allow_host")
         try:
             line = await self._guard.connect(place, url.scheme if url else None, trusted)
         except Denied as denial:  # Even the host in a remote's URL may come from a secret.

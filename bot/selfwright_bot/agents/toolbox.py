@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 
 from selfwright_bot.agents.frames import Result, Text
-from selfwright_bot.agents.link import Link
+from selfwright_bot.agents.link import INTERRUPTED, Link
 from selfwright_bot.agents.offer import DESCRIBE_TOOL, tools_by_server, within_budget
 from selfwright_bot.chat.events import Message
 from selfwright_bot.errors import Refused
@@ -54,6 +54,7 @@ class HostTool(Generic[Given]):
 
 class Toolbox:
     def __init__(self, store: Store) -> None:
+        self.warning: Callable[[str], Awaitable[str]] | None = None  # For an agent, if any.
         self._store = store
         self._host_tools: dict[str, HostTool[Any]] = {}
         self._described: dict[str, Json] = {}
@@ -85,14 +86,21 @@ class Toolbox:
             elif name == DESCRIBE_TOOL["name"]:
                 answer = self._describe(caller, link, _ToolName.model_validate(given).name)
             else:
-                if name.startswith("mcp__"):
-                    await _await_server(link, name.split("__")[1])
-                return await link.call(name, given, str(caller.conversation.id))
+                return await self._run_inside(name, given, caller, link)
         except ValidationError as error:
             return _refusal(_explain(error))
         except Refused as refusal:
             return _refusal(str(refusal))
         return Result.of(json.dumps(answer, ensure_ascii=False))
+
+    async def _run_inside(self, name: str, given: Json, caller: Caller, link: Link) -> Result:
+        if name.startswith("mcp__"):
+            await _await_server(link, name.split("__")[1])
+        result = await link.call(name, given, str(caller.conversation.id))
+        warns = result.text != INTERRUPTED and self.warning
+        if warns and (warning := await warns(caller.agent.id)):
+            result.content.append(Text(text=f"[Selfwright] {warning}"))
+        return result
 
     def _describe(self, caller: Caller, link: Link, name: str) -> Json:
         for tools in tools_by_server(self._store, caller.conversation.agent, link.state):

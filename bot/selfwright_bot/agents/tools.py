@@ -15,9 +15,10 @@ from selfwright_bot.errors import Refused
 from selfwright_bot.model.protocol import Json
 from selfwright_bot.store.store import Store
 from selfwright_memory.folder import FileRefused
-from selfwright_memory.workspace import MOUNT
+from selfwright_memory.workspace import LARGEST_FILE, MOUNT
 
-LARGEST_FILE = 50_000_000  # Telegram's limit, the lowest.
+MOST_SENT_BYTES = 2_000_000_000
+_DELIVERY_SECONDS = 3600
 _KEPT_SECONDS = 7 * 24 * 3600
 
 
@@ -33,6 +34,8 @@ class Query(Arguments):
 def add_agent_tools(
     toolbox: Toolbox, store: Store, memory: Memory, outbox: Outbox, sent: Path
 ) -> None:
+    keeping = asyncio.Lock()
+
     async def send_file(caller: Caller, given: Outgoing) -> Json:
         path = posixpath.normpath(posixpath.join(MOUNT, given.path))
         if not path.startswith(f"{MOUNT}/"):
@@ -48,7 +51,8 @@ def add_agent_tools(
             raise Refused(f"Not sent: {path} is empty.")
         # A copy, since the agent may change the file before the platform takes it.
         copy = sent / uuid.uuid4().hex[:12] / posixpath.basename(path)
-        await asyncio.to_thread(_keep, copy, data)
+        async with keeping:
+            await asyncio.to_thread(_keep, copy, data)
         post = File(copy.name, str(copy), given.caption)
         outbox.put(
             f"file:{copy.parent.name}",
@@ -76,8 +80,15 @@ def add_agent_tools(
 
 
 def _keep(copy: Path, data: bytes) -> None:
-    for old in copy.parent.parent.glob("*"):
-        if time.time() - old.stat().st_mtime > _KEPT_SECONDS:
-            shutil.rmtree(old, ignore_errors=True)
+    """Old copies make room for it, but none that may well be on its way."""
+    held = {file: file.stat() for file in copy.parent.parent.glob("*/*")}
+    size = len(data) + sum(status.st_size for status in held.values())
+    for file, status in sorted(held.items(), key=lambda each: each[1].st_mtime):
+        kept_for = _DELIVERY_SECONDS if size > MOST_SENT_BYTES else _KEPT_SECONDS
+        if time.time() - status.st_mtime > kept_for:
+            shutil.rmtree(file.parent, ignore_errors=True)
+            size -= status.st_size
+    if size > MOST_SENT_BYTES:
+        raise Refused(f"Not sent: {MOST_SENT_BYTES:,} bytes an hour is the limit. Send it later.")
     copy.parent.mkdir(parents=True)
     copy.write_bytes(data)

@@ -10,6 +10,7 @@ from typing import assert_never
 
 from pydantic import ValidationError
 
+from selfwright_bot.agents.hosts import Host
 from selfwright_bot.changes import diffs
 from selfwright_bot.errors import Refused
 from selfwright_bot.vault import secrets_of
@@ -35,7 +36,7 @@ class Stock(Frozen):
         return "runner upgrade"
 
 
-Entry = Package | Server | SourceFile | Stock
+Entry = Package | Server | Host | SourceFile | Stock
 
 
 class Edit(Frozen):
@@ -50,7 +51,7 @@ class Conflict(Refused):
 
 def additions(revision: Revision) -> dict[str, Entry]:
     """What can be asked for, and removed, by name."""
-    held: list[Entry] = [*revision.packages, *revision.servers]
+    held: list[Entry] = [*revision.packages, *revision.servers, *map(Host.read, revision.hosts)]
     return {entry.key: entry for entry in held}
 
 
@@ -85,7 +86,7 @@ def apply(edits: Iterable[Edit], revision: Revision) -> Revision:
             packages=tuple(entry for entry in kept if isinstance(entry, Package)),
             dependencies=revision.dependencies,
             servers=tuple(entry for entry in kept if isinstance(entry, Server)),
-            hosts=revision.hosts,
+            hosts=tuple(entry.stored for entry in kept if isinstance(entry, Host)),
             stock=next(entry.digest for entry in kept if isinstance(entry, Stock)),
         )
     except ValidationError as error:
@@ -158,6 +159,8 @@ def _headline(entry: Entry) -> str:
             return f"{entry.manager} {entry.name} {entry.version or ''}".strip()
         case Server():
             return f"MCP server {entry.name}"
+        case Host():
+            return f"host {entry.stored}"
         case SourceFile() | Stock():
             return entry.key
         case _:
@@ -165,6 +168,14 @@ def _headline(entry: Entry) -> str:
 
 
 def _details(entry: Entry) -> list[str]:
+    if isinstance(entry, Host):
+        ports = "that port" if entry.has_port else "every port"
+        where = (
+            "It is private: inside your network, or this machine itself."
+            if entry.private
+            else "It is open only while its address is public."
+        )
+        return [f"  The agent can send anything to it, on {ports}.", f"  {where}"]
     if not isinstance(entry, Server):
         return []
     lines = [f"url: {_quoted(entry.url)}" if entry.url else f"command: {_quoted(entry.command)}"]

@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
+from selfwright_bot.agents.hosts import Host
+from selfwright_bot.agents.proxy import REMOTES, Proxy
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Arguments, Caller, HostTool, Toolbox
 from selfwright_bot.changes.change import OPEN, Asker, Change
@@ -36,6 +38,12 @@ class Packages(Arguments):
 
 class Removal(Packages):
     servers: list[str] = []
+    hosts: list[str] = []
+
+
+class NewHost(Arguments):
+    host: str
+    reason: Reason = ""
 
 
 class NewServer(Arguments):
@@ -53,7 +61,7 @@ class Withdrawal(Arguments):
 
 
 def add_change_tools(
-    toolbox: Toolbox, store: Store, requests: Requests, supervisor: Supervisor
+    toolbox: Toolbox, store: Store, requests: Requests, supervisor: Supervisor, proxy: Proxy
 ) -> None:
     async def install(caller: Caller, given: Packages) -> Json:
         agent = caller.agent.owner
@@ -62,6 +70,23 @@ def add_change_tools(
     async def add_server(caller: Caller, given: NewServer) -> Json:
         agent, server = caller.agent.owner, _server(given)
         return receipt(requests.ask(agent, asker_of(caller), {server.key: server}, given.reason))
+
+    async def allow_host(caller: Caller, given: NewHost) -> Json:
+        agent, host = caller.agent.owner, Host.parse(given.host)
+        if host.place.host.endswith(REMOTES):
+            raise Refused("That name stands for an MCP server. Use add_mcp_server.")
+        host = Host(name=host.name, private=await proxy.leads_inside(host.place.host))
+        if not (host.private or proxy.asks):
+            raise Refused(
+                f"{host.name} has no private address, so it needs no approval. "
+                "If you can't reach it, check its spelling."
+            )
+        if host.stored in store.agents.live(agent).content.hosts:
+            raise Refused(f"{host.name} is open to you already.")
+        answer = receipt(requests.ask(agent, asker_of(caller), {host.key: host}, given.reason))
+        if host.place.host in ("localhost", "127.0.0.1", "::1"):
+            answer["note"] = "Unset no_proxy and NO_PROXY to use it, or it means your container."
+        return answer
 
     async def remove(caller: Caller, given: Removal) -> Json:
         agent = caller.agent.owner
@@ -73,6 +98,7 @@ def add_change_tools(
         except ValueError as error:
             raise Refused(str(error)) from None
         keys += [f"server {name.lower().replace('_', '-')}" for name in given.servers]
+        keys += [Host.parse(text).key for text in given.hosts]
         if not keys or not held.keys() >= set(keys):
             raise Refused(f"Name what to remove, out of: {', '.join(held) or 'nothing so far'}.")
         return receipt(requests.ask(agent, asker_of(caller), dict.fromkeys(keys), given.reason))
@@ -113,14 +139,20 @@ def add_change_tools(
             add_server,
         ),
         HostTool(
+            "allow_host",
+            "Ask an admin to open a host or host:port that the proxy refused.",
+            NewHost,
+            allow_host,
+        ),
+        HostTool(
             "remove_from_environment",
-            "Ask an admin to remove packages or MCP servers that were added.",
+            "Ask an admin to remove added packages, MCP servers or hosts.",
             Removal,
             remove,
         ),
         HostTool(
             "list_environment",
-            "Your added packages, your MCP servers and their health, and your open requests.",
+            "Your added packages and hosts, your MCP servers and their health, and your open requests.",
             Arguments,
             list_all,
         ),

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
+from selfwright_bot.agents.intake import over_limit
 from selfwright_bot.agents.turns import Turns
 from selfwright_bot.changes.approvals import Approvals
 from selfwright_bot.chat import commands
@@ -122,7 +123,10 @@ class Inbox:
             agent, message.place, message.private
         )
         if not (command := commands.parse(message.text)):
-            self.turns.post(conversation.id, message)
+            if excess := over_limit(message, self.store.conversations.mail(conversation.id)):
+                self.outbox.say(message.place, excess)
+            else:
+                self.turns.post(conversation.id, message)
         elif answer := self.commands.run(
             command[0], Invocation(message, conversation, command[1].split())
         ):

@@ -1,0 +1,66 @@
+"""Keeps agents from filling the host's disk. It measures, since a folder has no hard limit."""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import partial
+
+from selfwright_bot.agents.memory import Memory
+from selfwright_bot.agents.supervisor import Supervisor
+from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.tasks import Tasks
+from selfwright_workers.jobs import JobFailed
+
+_SECONDS_BETWEEN = 4
+_REST = 20  # Times as long as measuring took, so that a million files don't keep a core busy.
+_LEEWAY = 100_000_000  # For notes, and for what tidying up takes.
+
+
+class Quota:
+    def __init__(
+        self, supervisor: Supervisor, memory: Memory, outbox: Outbox, tasks: Tasks
+    ) -> None:
+        self._supervisor = supervisor
+        self._memory = memory
+        self._outbox = outbox
+        self._tasks = tasks
+        self._due: dict[str, float] = {}
+        self._ceilings: dict[str, int] = {}  # Of those that are over. Beyond it they are stopped.
+
+    def check(self) -> None:
+        for agent, running in self._supervisor.agents.items():
+            if running.box.link and self._due.get(agent, 0) <= time.monotonic():
+                self._due[agent] = float("inf")
+                self._tasks.ensure(("quota", agent), partial(self._enforce, agent))
+
+    async def warning(self, agent: str) -> str:
+        """Costs nothing until the workspace is over. Then it looks again: files may be gone."""
+        workspace = self._memory.workspace(agent)
+        if workspace.excess:
+            await asyncio.to_thread(workspace.measure)
+        return workspace.excess and (
+            f"{workspace.excess} Delete files first. If it grows, your processes are stopped."
+        )
+
+    async def _enforce(self, agent: str) -> None:
+        workspace, began = self._memory.workspace(agent), time.monotonic()
+        try:
+            size = await asyncio.to_thread(workspace.measure)
+        finally:
+            self._due[agent] = began + max(_SECONDS_BETWEEN, (time.monotonic() - began) * _REST)
+        if not workspace.excess:
+            self._ceilings.pop(agent, None)
+        elif agent not in self._ceilings:
+            self._ceilings[agent] = size + _LEEWAY
+            self._outbox.tell_admins(
+                f"{agent}: {workspace.excess} It takes no uploads. Ask it to delete files."
+            )
+        elif size <= self._ceilings[agent]:
+            self._ceilings[agent] = min(self._ceilings[agent], size + _LEEWAY)
+        else:
+            with suppress(JobFailed):  # Its next start replaces it.
+                await self._supervisor.put_to_sleep(agent)
+            self._ceilings[agent] = await asyncio.to_thread(workspace.measure) + _LEEWAY
+            self._outbox.tell_admins(
+                f"{agent} kept writing, so its processes were stopped. {workspace.excess}"
+            )
