@@ -52,12 +52,13 @@ def test_every_deed_is_chained_and_tampering_shows(selfwright, model):
         assert (entry["previous"], sealed) == (previous, hashlib.sha256(text.encode()).hexdigest())
         previous = sealed
     assert "\x1b" not in selfwright.run("audit")
-    assert previous in selfwright.run("audit", "verify")
+    assert previous in selfwright.run("audit", "verify", previous)
 
-    for number, tampering in [
-        (5, "UPDATE audit SET who = 'another' WHERE number = 5"),
-        (4, "DELETE FROM audit WHERE number = 4"),
+    for found, tampering in [
+        ("cut short", "DELETE FROM audit WHERE number > 9"),
+        ("Entry 5 was changed", "UPDATE audit SET who = 'another' WHERE number = 5"),
+        ("Entry 4 was changed or taken out", "DELETE FROM audit WHERE number = 4"),
     ]:
         with closing(sqlite3.connect(selfwright.home / "selfwright.db")) as db, db:
             db.execute(tampering)
-        assert f"Entry {number} was changed" in selfwright.run("audit", "verify", status=1)
+        assert found in selfwright.run("audit", "verify", previous, status=1)

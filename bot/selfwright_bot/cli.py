@@ -114,17 +114,20 @@ def export() -> None:
 
 
 @audit.command()
-def verify() -> None:
-    """Check that no entry was changed or taken out."""
+@click.argument("kept", metavar="[HASH]", required=False)
+def verify(kept: str | None) -> None:
+    """Check the chain. Only a HASH kept from an earlier run shows that its end was not cut off."""
     log = _audit()
     if broken := log.first_broken():
         raise Refused(
             f"Entry {broken} was changed or taken out. Compare it with an earlier export."
         )
     hashes = [entry.hash for entry in log.entries()]
-    click.echo(f"All {len(hashes)} entries are intact.")
+    if kept and kept not in hashes:
+        raise Refused("No entry has that hash: the log was cut short, or written anew.")
+    click.echo(f"The chain of {len(hashes)} entries is intact.")
     if hashes:
-        click.echo(f"The last has the hash {hashes[-1]}. Keep that elsewhere, to check against.")
+        click.echo(f"The last has the hash {hashes[-1]}. Keep it elsewhere, and give it next time.")
 
 
 def _store() -> "Store | None":

@@ -19,7 +19,11 @@ def test_a_conversation_is_compacted_before_it_fills_and_the_agent_saves_first(
 ):
     model.on("chapter", call("bash", command="seq 1000"), "Read.")
     save = call("write_file", path="memory/story.md", content="The otter did it.")
-    model.on("about to be shortened", [save, call("bash", command="touch ran")], "An otter story.")
+    model.on(
+        "about to be shortened",
+        ["An otter story.", save, call("bash", command="touch ran")],
+        "Saved.",
+    )
     output = small.say(*(f"chapter {number}." for number in range(12)))
 
     assert output.count("agent> Read.") == 12

@@ -51,6 +51,18 @@ def test_an_edit_can_be_seen_and_restored_with_who_prompted_it(talk):
     assert "/memory N shows an edit" in chat.say("/memory restore all")
 
 
+def test_a_file_that_history_holds_only_in_part_is_not_restored(talk):
+    _, installation, chat = talk
+    chat.say("hi")
+    note = installation.workspace / "memory/huge.md"
+    note.write_text("A line.\n" * 50_000)
+    chat.say("/memory")
+    note.write_text("Short.\n")
+    change = re.search(r"(\d+)\. memory/huge.md changed", chat.say("/memory"))[1]
+    assert "Nothing was restored" in chat.say(f"/memory restore {change}")
+    assert note.read_text() == "Short.\n"
+
+
 def test_a_secret_in_a_note_reaches_neither_the_model_nor_the_history(talk):
     model, installation, chat = talk
     installation.run("secret", "set", "CRM_TOKEN", input="hunter2-hunter2")

@@ -118,7 +118,9 @@ def test_send_file_takes_nothing_from_outside_the_workspace(talk):
 
 def test_new_forgets_the_conversation(talk):
     model, _, chat = talk
-    chat.say("the old matter", "/new", "the new matter")
+    assert "Write /new alone" in chat.say("the old matter", "/new york weather?", "and?")
+    assert "old matter" in model.requests[-1].history
+    chat.say("/new", "the new matter")
     assert "old matter" not in model.requests[-1].history
 
 

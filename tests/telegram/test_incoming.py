@@ -192,3 +192,8 @@ async def test_a_migration_is_noticed_from_its_messages_and_from_a_send(api, bot
     with pytest.raises(TryLater):
         await bot.post(old, Reply("hi"))
     assert bot.moves == [(bot.place(old), bot.place(new))] * 3
+
+
+async def test_half_a_surrogate_pair_does_not_cost_the_message(api, bot, member):
+    api.post(member, api.dm(member), text="cut \ud83d here")
+    assert [message.text for message in await bot.heard()] == ["cut \ufffd here"]

@@ -49,6 +49,8 @@ def agent_commands(turns: Turns, sandbox: str) -> dict[str, Handler]:
         return "Stopped." if turns.stop(call.conversation.id) else "Nothing is running here."
 
     def new(call: Invocation) -> str:
+        if call.words:  # Perhaps "/new york weather?", which must not cost a conversation.
+            raise Refused("Write /new alone to start afresh, or leave out the / to ask me that.")
         turns.start_over(call.conversation.id)
         return "This is a new conversation. Memory and files are kept."
 

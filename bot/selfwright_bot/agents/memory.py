@@ -9,11 +9,12 @@ from selfwright_bot.store.store import Store
 from selfwright_bot.vault import Vault
 from selfwright_memory import document
 from selfwright_memory.folder import FileRefused, Folder
-from selfwright_memory.workspace import INSTRUCTIONS, Workspace
+from selfwright_memory.workspace import INSTRUCTIONS, LARGEST_NOTE, Workspace
 from selfwright_workers.folders import Folders, agent_owner
 from selfwright_workers.revision import Revision
 
 _LONGEST_DIFF = 3000
+_CUT = "\n[The file went on, but history keeps only its start.]"
 
 
 class Memory:
@@ -51,24 +52,32 @@ class Memory:
     def record(self, agent: str, author: str) -> str:
         """Add what has changed to the history. Returns the diff of the instructions, if any."""
         if agent not in self._recorded:
-            self._recorded[agent] = self._store.memories.latest(agent)
+            latest = self._store.memories.latest(agent).items()
+            self._recorded[agent] = {path: text.removesuffix(_CUT) for path, text in latest}
         before, now = self._recorded[agent], self.workspace(agent).notes()
-        if not before.get(INSTRUCTIONS) and not now.get(INSTRUCTIONS):
-            now = {
-                path: text for path, text in now.items() if path != INSTRUCTIONS or path in before
-            }
+        if INSTRUCTIONS not in before and now.get(INSTRUCTIONS) == "":
+            del now[INSTRUCTIONS]  # The empty starter file is nobody's edit.
         if now == before:
             return ""
         hide = self._vault.hider()  # The agent may have copied a server's secret into a note.
         with self._store.transaction():
             for path in sorted(before.keys() | now.keys()):
                 if before.get(path) != now.get(path):
-                    text = hide(now[path]) if path in now else None
+                    text = hide(now[path]) + self._cut_mark(agent, path) if path in now else None
                     self._store.memories.record(agent, path, text, author)
         self._recorded[agent] = now
         return hide(diff(before.get(INSTRUCTIONS), now.get(INSTRUCTIONS)))
 
+    def _cut_mark(self, agent: str, path: str) -> str:
+        status = self.workspace(agent).folder.walk(path, 1).get(path)
+        return _CUT if status and status.st_size > LARGEST_NOTE else ""
+
     def put_back(self, agent: str, path: str, content: str | None, author: str) -> None:
+        if content and content.endswith(_CUT):
+            raise Refused(
+                f"Nothing was restored. {path} was over {LARGEST_NOTE // 1024} KB then, and "
+                "history holds only its start. Restore an earlier edit, or use a copy of the file."
+            )
         folder = self.workspace(agent).folder
         try:
             if content is not None:

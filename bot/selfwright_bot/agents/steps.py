@@ -96,10 +96,12 @@ class Steps:
         if messages[-1]["role"] != "user":
             messages.append({"role": "user", "content": []})
         messages[-1]["content"].append(note_block(_SUM_UP))
+        said = []  # The summary may come with a call, and be followed by a mere "Saved."
         for _ in range(_MOST_SAVING_STEPS):
             step = await self._ask(prompt, messages, lambda text: None)
+            said.append(step.text)
             if step.stop is not Stop.TOOLS:
-                return step.text
+                break
             results = []
             for call in step.calls:
                 not_now = Result.of(f"Only {', '.join(_SAVING_TOOLS)} work now.", is_error=True)
@@ -107,7 +109,7 @@ class Steps:
                 results.append(result_block(call["id"], result))
             messages.append({"role": "assistant", "content": step.content})
             messages.append({"role": "user", "content": results})
-        return ""
+        return "\n".join(said).strip()
 
     def _halve(self, id: int) -> bool:
         """For a model with less context than we were told: too late for a summary."""

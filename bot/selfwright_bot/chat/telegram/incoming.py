@@ -170,16 +170,16 @@ def _content(source: telegram.Message, omit: list[telegram.MessageEntity] | None
         return "\n- ".join([f"Poll: {poll.question}", *(each.text for each in poll.options)])
     if source.sticker:
         return source.sticker.emoji or ""
-    raw = (source.text or source.caption or "").encode("utf-16-le")
+    raw = (source.text or source.caption or "").encode("utf-16-le", "surrogatepass")
     for entity in sorted(_entities(source), key=lambda each: -(each.offset + each.length)):
         start, end = 2 * entity.offset, 2 * (entity.offset + entity.length)
         if entity.url:
             raw = raw[:end] + f" ({entity.url})".encode("utf-16-le") + raw[end:]
         elif entity in (omit or ()):
-            after = raw[end:].decode("utf-16-le")
+            after = raw[end:].decode("utf-16-le", "replace")
             after = after.removeprefix(" ") if start else after.lstrip(",:")
             raw = raw[:start] + after.encode("utf-16-le")
-    return raw.decode("utf-16-le").strip()
+    return raw.decode("utf-16-le", "replace").strip()
 
 
 def _attachments(source: telegram.Message) -> tuple[Attachment, ...]:
