@@ -3,7 +3,10 @@ BIN := .venv/bin
 PYTHONS := $(or $(PYTHON),python3 python3.14 python3.13 python3.12 python3.11 python)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c constraints.txt
 
-.PHONY: run test lint
+SEED ?= 1
+FAULTS ?= 200
+
+.PHONY: run test lint chaos
 
 run: .venv/installed
 	@$(BIN)/selfwright chat
@@ -12,6 +15,10 @@ test: .venv/installed-dev
 	@$(BIN)/python -m selfwright_bot.services
 	$(BIN)/python -m unittest discover -s container/src/tests -t container/src
 	$(BIN)/python -m pytest -n 3 --dist loadfile
+
+chaos: .venv/installed-dev
+	@$(BIN)/python -m selfwright_bot.services
+	$(BIN)/python -m tests.chaos $(SEED) $(FAULTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -7,7 +7,6 @@ A request goes Requests -> Road (trial) -> card -> Approvals -> Road (switch) ->
 import asyncio
 import functools
 import itertools
-import logging
 import signal
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -43,7 +42,8 @@ from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.chat.role_commands import role_commands
 from selfwright_bot.chat.strangers import Strangers
 from selfwright_bot.control import answering_control
-from selfwright_bot.errors import CannotStart
+from selfwright_bot.disk import Disk
+from selfwright_bot.errors import CannotStart, DiskFull
 from selfwright_bot.jobs import Jobs
 from selfwright_bot.model.protocol import Model
 from selfwright_bot.services import running_services
@@ -59,8 +59,6 @@ from selfwright_bot.team.tools import add_team_tools
 from selfwright_bot.vault import Vault
 from selfwright_workers.jobs import JobFailed, Probe, SandboxKind
 from selfwright_workers.registries import configured_registries
-
-log = logging.getLogger(__name__)
 
 _CHECK_SECONDS = 2
 _CHECKS_BETWEEN_CLEANUPS = 1800
@@ -80,6 +78,8 @@ class Bot:
         self.tasks = tasks = Tasks()
         self.access = access = Access(settings, store, adapters)
         self.outbox = outbox = Outbox(store, adapters, access, tasks)
+        self._disk = Disk(site.folders.home, outbox.alert_admins)
+        tasks.on_disk_full = self._disk.filled
         card_seconds = settings.card_hours * 3600
 
         memory = Memory(site.folders, store, site.vault)
@@ -94,7 +94,7 @@ class Bot:
         self.cleanup = Cleanup(site, store, tasks)
         trials = Trials(site, store)
         self.road = road = Road(
-            store, ledger, trials, supervisor, self.cleanup, tasks, card_seconds
+            store, ledger, trials, supervisor, self.cleanup, site.jobs, tasks, card_seconds
         )
         self.requests = requests = Requests(store, ledger, road, outbox, site.vault)
         self.approvals = approvals = Approvals(settings, store, ledger, road, outbox, access)
@@ -137,15 +137,20 @@ class Bot:
 
     def check(self) -> None:
         """Compare the store with what is under way, and start whatever is missing."""
+        if self._disk.is_still_full():
+            return  # Or builds and model calls would be made again and again, and thrown away.
         for part in self._checked:
             try:
                 part.check()
-            except Exception:
-                log.exception("The check of %s failed", type(part).__name__)
+            except Exception as error:
+                self.tasks.report(f"The check of {type(part).__name__} failed", error)
 
     async def listen(self) -> None:
         """Until an adapter ends, or a signal comes."""
         signalled = asyncio.Event()
+        asyncio.get_running_loop().set_exception_handler(
+            lambda _, context: self.tasks.report(context["message"], context.get("exception"))
+        )
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)
         listening = [adapter.listen(self.inbox) for adapter in self.adapters.values()]
@@ -217,13 +222,16 @@ async def running_bot(
         store.set_fact("running", "yes")
         bot.check()
         yield bot
-        store.set_fact("running", "")
+        with suppress(DiskFull):
+            store.set_fact("running", "")
 
 
 async def _sandbox(settings: Settings, store: Store, jobs: Jobs) -> SandboxKind:
     """Probed once and stored, so that an engine that is down today moves nobody to another."""
     stored = store.fact("sandbox")
     wanted = stored if stored and settings.sandbox == "auto" else settings.sandbox
+    if wanted == stored == "docker":
+        return "docker"  # A probe fails at once, where other jobs wait for an engine to start.
     chosen = (await jobs.run(Probe.model_validate({"wanted": wanted}))).sandbox
     if chosen != stored:
         with store.transaction():

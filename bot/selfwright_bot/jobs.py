@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 import uuid
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
@@ -12,15 +13,18 @@ import redis.asyncio
 import rq
 from redis import Redis, RedisError
 
+from selfwright_bot.disk import has_room
+from selfwright_bot.errors import DiskFull
 from selfwright_workers import wire
 from selfwright_workers.folders import Folders
-from selfwright_workers.jobs import ImageMissing, Job, JobFailed, Result, Start, Stop
+from selfwright_workers.jobs import ImageMissing, Job, JobFailed, Outage, Result, Start, Stop
 from selfwright_workers.wire import Reply, Ticket
 
 log = logging.getLogger(__name__)
 
 MOST_DEATHS = 3
 PATIENCE_SECONDS = 60  # How long a control job waits for Redis and a worker. A build waits on.
+ENGINE_SECONDS = 15  # How long any job waits for the engine, which is enough for a restart.
 _NOTICE_SECONDS = 4
 _CLAIM_SECONDS = 15
 _REDIS_SECONDS = 5
@@ -30,6 +34,8 @@ _NO_REDIS = "Redis does not answer. Check REDIS_URL if it is set, or see logs/re
 
 class Jobs:
     def __init__(self, redis_url: str, folders: Folders) -> None:
+        self.engine_outages = 0  # How often a job has found the engine down.
+        self._home = folders.home
         # Each waiting job holds a connection. Time limits are ours: on Python 3.11 the
         # library's own can swallow a cancellation.
         self._redis = redis.asyncio.Redis.from_url(
@@ -44,22 +50,32 @@ class Jobs:
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self, job: Job[Result], progress: Callable[[str], None] | None = None) -> Result:
-        """Raises `JobFailed` or `ImageMissing`. Cancelling withdraws a job that has not begun."""
-        queue = self._queues[wire.queue_of(job)]
-        errand = _Errand(job, self._redis, queue, self._keys, progress or log.debug)
+        """Raises `JobFailed` or `DiskFull`. Cancelling withdraws a job that has not begun."""
         async with self._turn(job):
-            try:
-                answer = await errand.answer()
-            finally:
-                await errand.withdraw()
+            deadline = None
+            while (answer := await self._send(job, progress or log.debug)).kind == "no engine":
+                self.engine_outages += 1
+                deadline = deadline or time.monotonic() + ENGINE_SECONDS
+                if time.monotonic() >= deadline:
+                    raise Outage(answer.text, answer.lines)
+                await asyncio.sleep(1)
         if answer.kind == "done":
             return cast(Result, wire.RESULTS[type(job)].model_validate_json(answer.text))
+        if not has_room(self._home):
+            raise DiskFull(f"A worker cannot write to {self._home}. Free some space there.")
         failure = ImageMissing if answer.kind == "image missing" else JobFailed
         raise failure(answer.text, answer.lines)
 
     async def close(self) -> None:
         await self._redis.aclose()
         self._queues[wire.CONTROL].connection.close()
+
+    async def _send(self, job: Job[Any], progress: Callable[[str], None]) -> Reply:
+        errand = _Errand(job, self._redis, self._queues[wire.queue_of(job)], self._keys, progress)
+        try:
+            return await errand.answer()
+        finally:
+            await errand.withdraw()
 
     def _turn(self, job: Job[Any]) -> AbstractAsyncContextManager[None]:
         """A container's jobs go one at a time, or one queued again might undo a later one."""
@@ -173,4 +189,4 @@ class _Errand:
         if self._stalled == _NOTICE_SECONDS:
             self._progress(reason)
         if self._stalled >= PATIENCE_SECONDS and not self._waits_on:
-            raise JobFailed(reason)
+            raise Outage(reason)

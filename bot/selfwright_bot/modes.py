@@ -81,6 +81,7 @@ async def _build_ahead(bot: Bot) -> None:
     except JobFailed as failure:
         log.error("The agent's image could not be built. %s", failure)
         bot.outbox.tell_admins(f"The agent's image could not be built. {failure}")
+    bot.cleanup.soon()  # Of what a crash left behind.
 
 
 def _platforms(settings: Settings) -> list[Adapter[Any]]:

@@ -4,6 +4,8 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Hashable
 
+from selfwright_bot.disk import is_disk_full
+
 log = logging.getLogger(__name__)
 
 Work = Callable[[], Awaitable[object]]
@@ -11,6 +13,7 @@ Work = Callable[[], Awaitable[object]]
 
 class Tasks:
     def __init__(self) -> None:
+        self.on_disk_full: Callable[[], None] = lambda: None
         self._running: dict[Hashable, asyncio.Task[object]] = {}
         self._again: dict[Hashable, Work] = {}
         self._closed = False
@@ -50,10 +53,16 @@ class Tasks:
             task.cancel()
         await self.settled()
 
+    def report(self, what: str, error: BaseException | None) -> None:
+        """What failed is still in the store, where a later check finds it."""
+        if is_disk_full(error):
+            self.on_disk_full()
+        else:
+            log.error("%s", what, exc_info=error)
+
     def _finished(self, key: Hashable) -> None:
         task = self._running.pop(key)
-        if not task.cancelled() and task.exception():
-            # What it had to do is still in the store, where the next check finds it.
-            log.error("%s failed", key, exc_info=task.exception())
+        if not task.cancelled() and (error := task.exception()):
+            self.report(f"{key} failed", error)
         if work := self._again.pop(key, None):
             self.ensure(key, work)

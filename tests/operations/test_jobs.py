@@ -71,7 +71,8 @@ class Rig:
 
 
 @pytest.fixture
-async def rig(settings):
+async def rig(settings, monkeypatch):
+    monkeypatch.setattr(jobs_module, "ENGINE_SECONDS", 0)
     with holding(settings.folders):
         async with private_redis(settings.folders) as url:
             rig = Rig(url, settings.folders)

@@ -14,7 +14,7 @@ from rq.executions import Execution
 from rq.timeouts import JobTimeoutException
 
 from selfwright_workers import wire
-from selfwright_workers.jobs import ImageMissing, JobFailed
+from selfwright_workers.jobs import ImageMissing, JobFailed, Outage
 from selfwright_workers.lifetime import tie_to_this_process
 from selfwright_workers.perform import perform
 from selfwright_workers.settings import WorkerSettings
@@ -107,6 +107,10 @@ class Consumer(rq.Worker):
     def _answer(self) -> None:
         try:
             self._run_if_wanted()
+        except Outage as outage:
+            self._reply(
+                Reply(kind="no engine", text=outage.summary, lines=_printable(outage.lines))
+            )
         except JobFailed as failure:
             missing = isinstance(failure, ImageMissing)
             summary, lines = _printable(failure.summary), _printable(failure.lines)

@@ -3,6 +3,7 @@
 A job names things and never gives a host path, since whoever reaches Redis can write one.
 """
 
+import re
 from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import Field
@@ -25,6 +26,10 @@ class JobFailed(Exception):
 
 class ImageMissing(JobFailed):
     """The image, or a server's package, is gone. Building the revision again brings it back."""
+
+
+class Outage(JobFailed):
+    """The engine, Redis or the workers are away. That says nothing about the job."""
 
 
 class Job(Frozen, Generic[Result]):
@@ -90,6 +95,13 @@ class Container(Frozen):
     boot: str
     running: bool
     last_words: str = ""  # Once it has ended: its exit status and the end of its output.
+
+    @property
+    def was_killed(self) -> bool:
+        """By SIGKILL or SIGTERM, or with its engine (255), and not for want of memory."""
+        status = self.last_words.partition("\n")[0]
+        killed = re.match(r"It was killed|Exited with status (137|143|255)\b", status)
+        return bool(killed) and "out of memory" not in status
 
 
 class Containers(Frozen):

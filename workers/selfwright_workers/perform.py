@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from rq.timeouts import JobTimeoutException
+
 from selfwright_workers import jobs
 from selfwright_workers.revision import Frozen
 from selfwright_workers.sandboxes.docker import DockerSandbox
@@ -11,6 +13,21 @@ from selfwright_workers.settings import WorkerSettings
 
 
 def perform(job: jobs.Job[Any], settings: WorkerSettings, progress: Progress) -> Frozen:
+    try:
+        return _dispatch(job, settings, progress)
+    except JobTimeoutException:
+        raise
+    except Exception:
+        # An engine that stops takes its containers along, which can look like any failure.
+        if getattr(job, "sandbox", None) == "docker":
+            try:
+                DockerSandbox(settings).check()
+            except jobs.JobFailed as down:
+                raise jobs.Outage(down.summary, down.lines) from None
+        raise
+
+
+def _dispatch(job: jobs.Job[Any], settings: WorkerSettings, progress: Progress) -> Frozen:
     match job:
         case jobs.Probe():
             return _probe(job, settings)

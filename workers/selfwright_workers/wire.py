@@ -45,7 +45,9 @@ class Ticket(Frozen):
 
 
 class Reply(Frozen):
-    kind: Literal["began", "alive", "progress", "died", "done", "failed", "image missing"]
+    kind: Literal[
+        "began", "alive", "progress", "died", "done", "failed", "image missing", "no engine"
+    ]
     text: str = ""  # A line of progress, a result as JSON, or a failure's summary.
     lines: str = ""
 

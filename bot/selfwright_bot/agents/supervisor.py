@@ -11,11 +11,12 @@ from selfwright_bot.agents.box import TRIAL, Box, Site, Unhealthy
 from selfwright_bot.agents.link import Link
 from selfwright_bot.agents.memory import Memory
 from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.errors import DiskFull
 from selfwright_bot.store.agents import Numbered
 from selfwright_bot.store.store import Store
 from selfwright_bot.tasks import Tasks
 from selfwright_memory.folder import remove_tree
-from selfwright_workers.jobs import Build, Built, ImageMissing, JobFailed, Stop, Survey
+from selfwright_workers.jobs import Build, Built, ImageMissing, JobFailed, Outage, Stop, Survey
 from selfwright_workers.revision import Revision
 
 log = logging.getLogger(__name__)
@@ -23,6 +24,7 @@ log = logging.getLogger(__name__)
 Progress = Callable[[str], None]
 
 MOST_CRASHES = 3
+_MOST_KILLED_STARTS = 5
 _CRASH_WINDOW_SECONDS = 600
 _RECONNECT_SECONDS = 3
 _DRAIN_SECONDS = 30
@@ -88,9 +90,10 @@ class Supervisor:
 
     async def close(self) -> None:
         for agent, running in self.agents.items():
-            self._store.agents.mark_stopped(agent)
+            with suppress(DiskFull):
+                self._store.agents.mark_stopped(agent)
             await running.box.close()
-        with suppress(JobFailed):  # A runner with no bot ends by itself.
+        with suppress(JobFailed, DiskFull):  # A runner with no bot ends by itself.
             survey = await self._site.jobs.run(Survey(sandbox=self._site.sandbox))
             for container in survey.containers:
                 await self._site.jobs.run(Stop(sandbox=self._site.sandbox, name=container.name))
@@ -144,7 +147,8 @@ class Supervisor:
                     await self._stop(agent)
                 link = running.box.link or await self._bring_up(agent)
             except JobFailed as failure:
-                running.failure, running.retry_at = failure, time.monotonic() + _RETRY_SECONDS
+                rest = 0 if isinstance(failure, Outage) else _RETRY_SECONDS  # That has waited.
+                running.failure, running.retry_at = failure, time.monotonic() + rest
                 raise
             running.failure = None
             return link
@@ -193,6 +197,7 @@ class Supervisor:
 
     async def _bring_up(self, agent: str) -> Link:
         running = self.agents[agent]
+        kills = 0
         while True:
             was_running = self._store.agents.get(agent).runs_live
             try:
@@ -200,8 +205,13 @@ class Supervisor:
                     return await running.box.connected(_RECONNECT_SECONDS)
                 return await self._start_live(agent)
             except Unhealthy as crash:
-                log.warning("The agent %s crashed: %s", agent, crash)
+                killed = await self._was_killed(agent)
+                log.warning(
+                    "The agent %s %s: %s", agent, "was killed" if killed else "crashed", crash
+                )
                 await self._stop(agent)
+                if killed and (kills := kills + 1) <= _MOST_KILLED_STARTS:
+                    continue  # No fault of its revision, unless that kills itself at each start.
                 now = time.monotonic()
                 running.crashes = [at for at in running.crashes if now - at < _CRASH_WINDOW_SECONDS]
                 running.crashes.append(now)
@@ -209,6 +219,10 @@ class Supervisor:
                     self.on_crash_loop(agent, crash)
                     if not (was_running and running.turns):  # Someone who waits gets one start.
                         raise
+
+    async def _was_killed(self, agent: str) -> bool:
+        survey = await self._site.jobs.run(Survey(sandbox=self._site.sandbox))
+        return all(each.was_killed for each in survey.containers if each.name == agent)
 
     async def _start_live(self, agent: str) -> Link:
         live = self._store.agents.live(agent)

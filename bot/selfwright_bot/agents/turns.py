@@ -19,7 +19,7 @@ from selfwright_bot.agents.voice import ChildVoice, Voice
 from selfwright_bot.chat.adapter import Adapter
 from selfwright_bot.chat.events import Message
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.errors import DiskFull
+from selfwright_bot.disk import is_disk_full
 from selfwright_bot.store.conversations import Conversation, Mail
 from selfwright_bot.store.store import Store
 from selfwright_bot.tasks import Tasks
@@ -125,9 +125,9 @@ class Turns:
                     f"{kept} {obstacle}" if isinstance(obstacle, JobFailed) else str(obstacle),
                 )
                 return
-            except DiskFull:
-                raise  # The turn goes on when there is room.
-            except Exception:
+            except Exception as error:
+                if is_disk_full(error):
+                    raise  # The turn goes on when there is room.
                 log.exception("A turn in conversation %s failed", id)
                 with self.store.transaction():
                     self.store.conversations.close_turn(id)

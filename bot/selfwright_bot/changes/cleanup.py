@@ -1,4 +1,4 @@
-"""Has the images and server packages that nothing needs any more removed."""
+"""Has the containers, images and server packages that nothing needs any more removed."""
 
 import logging
 
@@ -6,7 +6,7 @@ from selfwright_bot.agents.box import Site
 from selfwright_bot.changes.change import MOVING, State
 from selfwright_bot.store.store import Store
 from selfwright_bot.tasks import Tasks
-from selfwright_workers.jobs import Built, JobFailed, Sweep
+from selfwright_workers.jobs import Built, JobFailed, Stop, Survey, Sweep
 
 log = logging.getLogger(__name__)
 
@@ -34,5 +34,13 @@ class Cleanup:
         keep = tuple(Built(revision=r.content, image=r.image) for r in revisions if r.image)
         try:
             await self._site.jobs.run(Sweep(sandbox=self._site.sandbox, keep=keep))
+            await self._stop_strays()
         except JobFailed as failure:
             log.warning("Old images were not removed: %s", failure)
+
+    async def _stop_strays(self) -> None:
+        """Such as a trial's, which an outage kept from being stopped when its door was closed."""
+        site = self._site
+        for container in (await site.jobs.run(Survey(sandbox=site.sandbox))).containers:
+            if not site.folders.link(container.name).exists():
+                await site.jobs.run(Stop(sandbox=site.sandbox, name=container.name))

@@ -20,14 +20,18 @@ from selfwright_bot.changes.cleanup import Cleanup
 from selfwright_bot.changes.edits import apply, between, entries, new_servers
 from selfwright_bot.changes.ledger import Ledger
 from selfwright_bot.changes.trial import Trials, Tried
+from selfwright_bot.disk import is_disk_full
 from selfwright_bot.errors import Refused
+from selfwright_bot.jobs import Jobs
 from selfwright_bot.store.agents import Numbered
 from selfwright_bot.store.store import Store
 from selfwright_bot.tasks import Tasks
-from selfwright_workers.jobs import ImageMissing, JobFailed
+from selfwright_workers.jobs import ImageMissing, JobFailed, Outage
 from selfwright_workers.revision import Package, Revision
 
 log = logging.getLogger(__name__)
+
+_MOST_TRIES = 3
 
 
 class Road:
@@ -38,6 +42,7 @@ class Road:
         trials: Trials,
         supervisor: Supervisor,
         cleanup: Cleanup,
+        jobs: Jobs,
         tasks: Tasks,
         card_seconds: float,
     ) -> None:
@@ -46,6 +51,7 @@ class Road:
         self._trials = trials
         self._supervisor = supervisor
         self._cleanup = cleanup
+        self._jobs = jobs
         self._tasks = tasks
         self._card_seconds = card_seconds
         self._applying: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
@@ -68,15 +74,24 @@ class Road:
 
     async def _drive(self, id: int) -> None:
         change = self._store.changes.get(id)
+        outages = self._jobs.engine_outages
         try:
             if change.state is State.ON_TRIAL:
                 await self._try(change)
             elif change.state is State.APPLYING:
                 async with self._applying[change.agent]:
-                    await self._apply(change)
-        except (JobFailed, Refused) as failure:
+                    await self._keep_applying(change)
+        except JobFailed as failure:
+            if isinstance(failure, Outage) or self._jobs.engine_outages > outages:
+                # It stays as it is, for the next check to take up.
+                self._ledger.progress(id, f"This will be tried again. {failure.summary}")
+                return
             self._fail(id, str(failure))
-        except Exception:
+        except Refused as refusal:
+            self._fail(id, str(refusal))
+        except Exception as error:
+            if is_disk_full(error):
+                raise
             log.exception("Change %s failed", id)
             self._fail(id, "Something went wrong in Selfwright itself. It is in the log.")
         self._cleanup.soon()
@@ -118,6 +133,16 @@ class Road:
     async def _built(self, change: Change) -> Numbered:
         with self._supervisor.needed(change.agent, partial(self._ledger.progress, change.id)):
             return await self._supervisor.built(change.agent)
+
+    async def _keep_applying(self, change: Change) -> None:
+        """One failure spends no approval: a container may have been killed from outside."""
+        for _ in range(_MOST_TRIES - 1):
+            try:
+                await self._apply(change)
+                return
+            except JobFailed as failure:
+                log.warning("Change %s is tried again. %s", change.id, failure)
+        await self._apply(change)
 
     async def _apply(self, change: Change) -> None:
         live = self._store.agents.live(change.agent)

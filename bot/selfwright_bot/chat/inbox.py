@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,7 +17,8 @@ from selfwright_bot.chat.commands import Commands, Invocation
 from selfwright_bot.chat.events import Card, Message, Place, Tap
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.chat.strangers import Strangers
-from selfwright_bot.errors import Refused
+from selfwright_bot.disk import is_disk_full
+from selfwright_bot.errors import DiskFull, Refused
 from selfwright_bot.store.store import Store
 from selfwright_bot.tasks import Tasks
 
@@ -39,12 +40,12 @@ class Inbox:
     tasks: Tasks
 
     def message(self, message: Message) -> None:
-        with self.store.transaction(durable=True):
+        with self._accepting():
             self.store.arrivals.add(message)
         self._wake(Place(message.place.platform, message.place.chat))
 
     def tap(self, tap: Tap) -> str:
-        with self.store.transaction(durable=True):
+        with self._accepting():
             return self.refusal(tap) or self._desk(tap.card).decide(tap)
 
     def refusal(self, tap: Tap) -> str | None:
@@ -77,6 +78,16 @@ class Inbox:
         self.store.arrivals.prune(time.time() - _REMEMBERED_SECONDS)
         self.store.posts.prune(time.time() - _REMEMBERED_SECONDS)
 
+    @contextmanager
+    def _accepting(self) -> Iterator[None]:
+        """What can't be stored is not acknowledged, so the platform keeps it."""
+        try:
+            with self.store.transaction(durable=True):
+                yield
+        except DiskFull:
+            self.tasks.on_disk_full()
+            raise
+
     def _desk(self, card: str) -> Strangers | Approvals:
         return self.strangers if card.startswith(Strangers.PREFIX) else self.approvals
 
@@ -95,7 +106,9 @@ class Inbox:
                 try:
                     with self.store.transaction():
                         self._route(message)
-                except Exception:
+                except Exception as error:
+                    if is_disk_full(error):
+                        raise
                     log.exception(
                         "A message in %s:%s could not be handled", chat.platform, chat.chat
                     )

@@ -11,19 +11,21 @@ import time
 import uuid
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from selfwright_bot.chat.access import DIRECT, Access
 from selfwright_bot.chat.adapter import Adapter, TryLater, Undeliverable
 from selfwright_bot.chat.events import Card, Notice, Place, Post
 from selfwright_bot.chat.pacer import Pacer
+from selfwright_bot.errors import DiskFull
 from selfwright_bot.store.posts import Due
 from selfwright_bot.store.store import Store
 from selfwright_bot.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
-_LONGEST_BACKOFF = 10.0
+_LONGEST_BACKOFF = 8.0
 _FAILURE = "undeliverable"
 
 
@@ -57,6 +59,11 @@ class Outbox:
         for place in self._access.admin_places():
             self.say(place, text, once=once)
 
+    def alert_admins(self, text: str) -> None:
+        """For when nothing can be stored. It is sent directly, and a crash loses it."""
+        for place in self._access.admin_places():
+            self._tasks.ensure(("alert", place), partial(self._alert, place, text))
+
     def show_card(self, card: Card) -> None:
         """Update every copy. An open card also goes wherever the admins are now."""
         places = self._store.posts.places(card.id)
@@ -73,6 +80,18 @@ class Outbox:
             self._news[chat].set()
         if chat.platform in self._adapters:
             self._tasks.ensure(("deliver", chat), lambda: self._deliver(chat))
+
+    async def _alert(self, place: Place, text: str) -> None:
+        adapter = self._adapters[place.platform]
+        while True:
+            try:
+                if place.chat.startswith(DIRECT):
+                    place = await adapter.direct(place.chat.removeprefix(DIRECT))
+                for part in adapter.render(Notice(text)):
+                    await adapter.send(place, part)
+                return
+            except TryLater as delay:
+                await asyncio.sleep(delay.seconds or _LONGEST_BACKOFF)
 
     async def _deliver(self, chat: Place) -> None:
         adapter = self._adapters[chat.platform]
@@ -98,6 +117,8 @@ class Outbox:
                 continue
             except Undeliverable as failure:
                 self._report(due, str(failure))
+            except DiskFull:
+                raise
             except Exception:
                 # One post that an adapter can't handle must not hold up its chat for ever.
                 log.exception("Delivery to %s:%s failed", chat.platform, chat.chat)
@@ -116,11 +137,20 @@ class Outbox:
                 due.shown[index] = (due.shown[index][0], digest)
             else:
                 due.shown.append((await adapter.send(due.place, part), digest))
-            self._store.posts.save_shown(due)
+            await self._save_shown(due)
         while len(due.shown) > len(parts):
             await self._pacer.take_turn(chat, adapter.pace(chat))
             await adapter.delete(due.place, due.shown.pop()[0])
-            self._store.posts.save_shown(due)
+            await self._save_shown(due)
+
+    async def _save_shown(self, due: Due) -> None:
+        """Held until there is room for it, since a send that is forgotten is made again."""
+        while True:
+            try:
+                return self._store.posts.save_shown(due)
+            except DiskFull:
+                self._tasks.on_disk_full()
+                await asyncio.sleep(1)
 
     async def _wait_for_news(self, chat: Place, seconds: float) -> None:
         news = self._news[chat] = asyncio.Event()

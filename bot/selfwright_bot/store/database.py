@@ -64,8 +64,13 @@ class Database:
             raise
 
     def run(self, sql: str, *parameters: object) -> sqlite3.Cursor:
-        try:
+        with self._naming_a_full_disk():
             return self._connection.execute(sql, parameters)
+
+    @contextmanager
+    def _naming_a_full_disk(self) -> Iterator[None]:
+        try:
+            yield
         except sqlite3.OperationalError as error:
             if not error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
                 raise
@@ -75,7 +80,8 @@ class Database:
             ) from None
 
     def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
-        return self.run(sql, *parameters).fetchall()
+        with self._naming_a_full_disk():  # A write that returns rows commits after the last.
+            return self.run(sql, *parameters).fetchall()
 
     def values(self, sql: str, *parameters: object) -> list[Any]:
         return [row[0] for row in self.rows(sql, *parameters)]

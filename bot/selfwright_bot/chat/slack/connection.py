@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 HEARTBEAT = 10.0  # Seconds of silence before a ping, which must be answered in half that time.
 LINGER_WAITS = (1.0, 2.0, 4.0)  # For Slack to notice that a crashed process's socket is gone.
-FIRST_RETRY, LONGEST_RETRY = 0.5, 30.0
+FIRST_RETRY, LONGEST_RETRY = 0.5, 8.0
 
 Socket = aiohttp.ClientWebSocketResponse
 Handler = Callable[[Json], Awaitable[bool]]  # Whether the payload may be acknowledged.

@@ -16,7 +16,7 @@ from selfwright_bot.chat.telegram import incoming, outgoing, parts
 from selfwright_bot.chat.telegram.client import BAD_TOKEN, Client, Moved, Refusal
 from selfwright_bot.chat.telegram.parts import Part
 from selfwright_bot.chat.text import clip
-from selfwright_bot.errors import CannotStart
+from selfwright_bot.errors import CannotStart, DiskFull
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ _LONG_POLL = 25
 # The short poll must therefore outlast the first back-off.
 _SHORT_POLL = 2
 _FIRST_BACK_OFF = 0.5
-_LONGEST_BACK_OFF = 30
+_LONGEST_BACK_OFF = 8
 _CALLS_PER_SECOND = 30
 _MAX_DOWNLOAD = 20 * 2**20
 _TOO_BIG = "Telegram lets bots download files of up to 20 MB. Send a smaller file, or a link."
@@ -78,7 +78,7 @@ class Telegram:
                 for update in updates:
                     await self._hand_over(update, translator, receiver)
                     offset = update["update_id"] + 1
-            except (TryLater, Undeliverable) as problem:
+            except (TryLater, Undeliverable, DiskFull) as problem:
                 if self.outage != str(problem):
                     log.warning("%s", problem)
                 self.outage = str(problem)

@@ -1,0 +1,54 @@
+"""`make chaos`: python -m tests.chaos SEED FAULTS"""
+
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from contextlib import nullcontext, redirect_stdout
+from functools import partial
+from pathlib import Path
+
+from tests.chaos import checks
+from tests.chaos.machine import private_engine, why_no_engine
+from tests.chaos.run import running
+
+
+def main(seed, count):
+    tell = partial(print, file=sys.stdout, flush=True)
+    obstacle = why_no_engine()
+    where = f"the local sandbox, with no engine restarts: {obstacle}" if obstacle else "Docker"
+    folder = Path(tempfile.mkdtemp(prefix="chaos-data.", dir="/tmp"))
+    tell(f"Seed {seed}, {count} faults, on {where}. Data and logs are in {folder}.")
+    with (
+        nullcontext() if obstacle else private_engine() as engine,
+        (folder / "bots.log").open("w") as log,
+        redirect_stdout(log),
+        running(folder, engine) as run,
+    ):
+        began = time.monotonic()
+        facts = run.go(seed, count, tell)
+
+    answers, resumed = facts.answers.values(), facts.resumed
+    tell(f"\n{run.struck.total()} faults in {time.monotonic() - began:.0f} s: {_list(run.struck)}")
+    tell(f"They met: {_list(run.met)}")
+    tell(f"Messages: {len(answers)}. Repeated replies: {sum(max(0, n - 1) for n in answers)}")
+    tell(f"Calls that ran: {len(facts.ran)}")
+    tell(f"Approvals: {len(facts.approved)}. Undos: {len(facts.undone)}")
+    tell(f"Changes: {_list(Counter(facts.states.values()))}")
+    tell(f"Resumed after: median {statistics.median(resumed):.1f} s, worst {max(resumed):.1f} s\n")
+    found = {check.__name__.replace("_", " "): check(facts) for check in checks.ALL}
+    for name, faults in found.items():
+        tell(f"FAILED  {name}: {'; '.join(faults)}" if faults else f"ok      {name}")
+    if any(found.values()):
+        sys.exit(f"Data and logs are kept in {folder}.")
+    shutil.rmtree(folder)
+
+
+def _list(counts):
+    return ", ".join(f"{name} {count}" for name, count in counts.most_common())
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
