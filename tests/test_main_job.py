@@ -78,7 +78,9 @@ def test_the_demo_is_labelled_real_and_leaves_nothing_behind(selfwright, model):
     assert replies
     assert all(reply.startswith("agent> (scripted)") for reply in replies)
     assert "did not go as the script expects" not in output
-    assert output.index("| The stand-up is at 9:30. |") < output.index("No module named cowsay")
+    cow, clock = re.escape("| The stand-up is at 9:30. |"), r"it is \d\d:\d\d"
+    tour = [cow, clock, "and 1 new tests pass", "I HAVE A NEW TOOL", "I get now: [^\n]*no tool"]
+    assert re.search(".*".join(tour), output, re.S)
     assert not selfwright.home.exists()
     assert not model.requests
 

@@ -129,7 +129,7 @@ class ChildVoice(Voice):
         pass
 
     def doing(self, line: str) -> None:
-        super().doing(f"{self._name}, {line}")
+        super().doing(f"{self._name} · {line}")
 
     def say(self, text: str) -> None:
         super().say(f"{self._name}: {text}")

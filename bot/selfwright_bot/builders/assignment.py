@@ -25,3 +25,4 @@ class Assignment(BaseModel):
     stage: Stage = Stage.WORKING
     refusals: int = 0
     frozen: list[Edit] = []  # Once it has passed.
+    submitted: bool = False

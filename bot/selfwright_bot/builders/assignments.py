@@ -11,6 +11,7 @@ from selfwright_bot.builders.review import Review, Reviewer
 from selfwright_bot.changes.change import OPEN, Asker, Authorship, Change
 from selfwright_bot.changes.requests import Requests
 from selfwright_bot.changes.upgrades import Upgrades
+from selfwright_bot.chat.text import clip
 from selfwright_bot.errors import Refused
 from selfwright_bot.store.agents import Agent
 from selfwright_bot.store.conversations import Conversation
@@ -38,7 +39,8 @@ class Assignments:
         self._task_seconds = task_seconds
         self._starting = asyncio.Lock()
 
-    async def begin(self, caller: Caller, builder: Agent, text: str, files: Sequence[str]) -> None:
+    async def begin(self, caller: Caller, builder: Agent, text: str, files: Sequence[str]) -> bool:
+        """Returns whether this drops a draft that passed and was never submitted."""
         scope = draft.scope_of(files)
         self._courier.require_budget(caller)
         async with self._starting:
@@ -69,6 +71,7 @@ class Assignments:
                     deadline=time.time() + self._task_seconds,
                 )
                 self._store.assignments.save(task)
+        return bool(last and last.stage is Stage.PASSED and not last.submitted)
 
     async def review(self, caller: Caller) -> Review:
         return await self._reviewer.test(self._current(caller), caller.progress)
@@ -95,9 +98,11 @@ class Assignments:
             working = task and task.stage is Stage.WORKING
             advice = "Wait for its status." if working else "Give it a task with send_to_agent."
             raise Refused(f"{builder.name} has no draft that passed its checks. {advice}")
-        reason = task.text[:_LONGEST_REASON] + ("…" if task.text[_LONGEST_REASON:] else "")
+        reason = clip(" ".join(task.text.split()), _LONGEST_REASON)  # No line may pose as a card's.
         authorship = Authorship(builder=builder.id, name=builder.name, scope=task.scope)
-        return self._requests.propose(builder.owner, asker, task.frozen, reason, authorship)
+        with self._store.transaction(durable=True):
+            self._store.assignments.save(task.model_copy(update={"submitted": True}))
+            return self._requests.propose(builder.owner, asker, task.frozen, reason, authorship)
 
     def abandon(self, builder: str, how: str, *, wakes: bool = True) -> None:
         task = self._store.assignments.of(builder)
@@ -107,14 +112,14 @@ class Assignments:
                 self._turns.stop(task.conversation)
 
     def turn_ended(self, caller: Caller, said: str, trouble: str) -> None:
-        if caller.agent.role == "builder":
-            self.check()
-        else:
+        if caller.agent.role != "builder":
             self._courier.turn_ended(caller, said, trouble)
+        elif (task := self._working_in(caller.conversation)) and self._is_given_up(task):
+            # Its last words may be a question, or the reason.
+            self._end(task, f"ended without a report. {trouble}", self._reviewer.read(task), said)
 
     def stopped(self, conversation: Conversation) -> None:
-        task = self._store.assignments.of(conversation.agent)
-        if task and task.conversation == conversation.id:
+        if task := self._working_in(conversation):
             self.abandon(task.builder, "was stopped", wakes=False)
 
     def check(self) -> None:
@@ -126,18 +131,25 @@ class Assignments:
                 self._store.assignments.save(task)
             elif failure:
                 self.abandon(task.builder, f"ended, since its container can't run. {failure}")
-            elif not self._turns.has_work(task.conversation):
+            elif self._is_given_up(task):
                 self.abandon(task.builder, "ended without a report")
             elif time.time() > task.deadline:
                 self.abandon(task.builder, "ran out of time")
+
+    def _is_given_up(self, task: Assignment) -> bool:
+        return not self._turns.has_work(task.conversation) and not self._waits_for_an_admin(task)
 
     def _waits_for_an_admin(self, task: Assignment) -> bool:
         askers = (asker for change in self._store.changes.having(OPEN) for asker in change.askers)
         return any(asker.conversation == task.conversation for asker in askers)
 
+    def _working_in(self, conversation: Conversation) -> Assignment | None:
+        task = self._store.assignments.of(conversation.agent)
+        is_here = task and task.stage is Stage.WORKING and task.conversation == conversation.id
+        return task if is_here else None
+
     def _current(self, caller: Caller) -> Assignment:
-        task = self._store.assignments.of(caller.conversation.agent)
-        if not task or task.stage is not Stage.WORKING:
+        if not (task := self._working_in(caller.conversation)):
             raise Refused("Your task is over, and your parent has its status. End your turn.")
         return task
 
@@ -152,7 +164,7 @@ class Assignments:
         wakes: bool = True,
     ) -> None:
         task.stage, task.frozen = (Stage.PASSED, review.edits) if frozen else (Stage.ENDED, [])
-        checked = f"The task {how.rstrip('.')}.\n{review.facts()}"
+        checked = f"The task {how.rstrip('. ')}.\n{review.facts()}"
         advice = (
             "Review it, confirm with the user, and call submit_change."
             if frozen
@@ -160,6 +172,7 @@ class Assignments:
         )
         with self._store.transaction(durable=True):
             self._store.assignments.save(task)
+            self._requests.wake_no_more(task.conversation)
             self._courier.answer(
                 self._store.conversations.get(task.conversation),
                 task.cause,

@@ -11,6 +11,7 @@ MOST_NEW = 200
 MOST_MODIFIED = 150
 MOST_BYTES = 30_000
 LONGEST_LINE = 200
+_LONGEST_SEARCHED = 2000  # The patterns are slow on a longer line, so that one is withheld unread.
 
 _SECRET_NAME = re.compile(
     r"\.env.*|.*\.(env|pem|key|p12|pfx|jks|keystore)|\.(netrc|npmrc|pypirc|pgpass|git-credentials)"
@@ -63,15 +64,14 @@ def without_secrets(edit: Edit, hide: Callable[[str], str]) -> list[str]:
     """Its diff, fit to be passed on whether or not it keeps the rules."""
     headline, *lines = describe(edit)
     if _SECRET_NAME.fullmatch(edit.key.rpartition("/")[2]) or any(
-        _holds_a_secret(line[3:], hide) for line in lines
+        len(line) > _LONGEST_SEARCHED or _holds_a_secret(line[3:], hide) for line in lines
     ):
         return [headline, "[Withheld, since it may hold a secret.]"]
     return [headline, *lines]
 
 
 def _holds_a_secret(line: str, hide: Callable[[str], str]) -> bool:
-    # The patterns are slow on a very long line, which is refused anyway.
-    return bool(_SECRET_TEXT.search(line[: 10 * LONGEST_LINE])) or hide(line) != line
+    return bool(_SECRET_TEXT.search(line)) or hide(line) != line
 
 
 def _line_breaches(

@@ -4,7 +4,8 @@ from datetime import UTC, datetime
 from typing import assert_never
 
 from selfwright_bot.changes.change import Change, State
-from selfwright_bot.changes.edits import count_lines, describe, summarize
+from selfwright_bot.changes.edits import Edit, count_lines, describe, summarize
+from selfwright_bot.changes.suite import is_test
 from selfwright_bot.chat.events import Card
 
 _LONGEST_STATUS = 500
@@ -17,9 +18,10 @@ def card(change: Change) -> Card:
         where += f" on {cause.place.platform.title()}"
     else:
         where = "the terminal"
+    kind = "a change of source: " if change.authorship else ""
     return Card(
         id=change.card,
-        title=f"{change.agent} wants {summarize(change.edits)}",
+        title=f"{change.agent} wants {kind}{summarize(change.edits)}",
         facts=(
             ("Why", change.reason or "No reason was given."),
             ("Asked by", f"{cause.sender}, in {where}"),
@@ -44,10 +46,20 @@ def _authorship(change: Change) -> list[tuple[str, str]]:
         ("Size", f"{size}, and {'a' if rebuilds else 'no'} rebuild"),
         ("Tests", change.findings.tests),
         *(
-            ("Attention", f"It changes the existing test {path}, which ran in its new form only.")
-            for path in change.findings.rewritten_tests
+            ("Attention", _test_warning(edit, edit.key in change.findings.rewritten_tests))
+            for edit in change.edits
+            if edit.before and is_test(edit.key)
         ),
     ]
+
+
+def _test_warning(edit: Edit, named: bool) -> str:
+    """Also where the old form passed, since later changes will be held to the new one."""
+    if not edit.after:
+        ran = "did not run" if named else "still passed"
+        return f"It deletes the existing test {edit.key}, which {ran}."
+    ran = "ran in its new form only" if named else "passed in its old form too"
+    return f"It changes the existing test {edit.key}, which {ran}."
 
 
 def _details(change: Change) -> list[str]:

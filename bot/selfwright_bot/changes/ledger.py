@@ -6,9 +6,10 @@ from contextlib import contextmanager
 from selfwright_bot.agents.turns import Turns
 from selfwright_bot.changes import cards
 from selfwright_bot.changes.change import MOVING, OPEN, Change, State
-from selfwright_bot.chat.events import Notice, Person, Place
+from selfwright_bot.chat.events import Notice, Person
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.store.audit import ITSELF
+from selfwright_bot.store.conversations import Conversation
 from selfwright_bot.store.store import Store
 
 _TAKEN_BACK = (State.UNDONE, State.ROLLED_BACK)  # The change that did it has told everyone.
@@ -48,11 +49,13 @@ class Ledger:
         change = self._store.changes.get(id)
         if change.state in MOVING:
             text = f"{cards.name(change)}: {cards.status(change)}\n{line}".strip()
-            for place in self._threads(change):
-                self._outbox.put(_key(change, change.state), place, Notice(text, done=False))
+            key, notice = _key(change, change.state), Notice(text, done=False)
+            for each in self._askers(change):
+                self._outbox.put(key, each.place, notice, under=each.root)
 
     def tell_agent(self, change: Change, note: str) -> None:
-        for asker in change.askers:
+        resuming_last = sorted(change.askers, key=lambda each: each.resumes)
+        for asker in {each.conversation: each for each in resuming_last}.values():
             wakes = asker.resumes and change.state is not State.WITHDRAWN
             self._turns.post(asker.conversation, asker.cause, note, wakes)
 
@@ -72,16 +75,17 @@ class Ledger:
         # Where the card is, it says the same. Only a failure's lines don't fit on it.
         has_card = self._store.posts.places(change.card) if change.state is not State.FAILED else []
         self._outbox.remove(key)
-        for place in self._threads(change):
-            if place not in has_card:
-                self._outbox.put(key, place, Notice(f"{cards.name(change)}: {text}"))
+        notice = Notice(f"{cards.name(change)}: {text}")
+        for each in self._askers(change):
+            if each.place not in has_card:
+                self._outbox.put(key, each.place, notice, under=each.root)
         if change.is_upgrade:
             self._outbox.tell_admins(f"{cards.name(change)} of {change.agent}: {text}")
         if change.state not in OPEN:
             self.tell_agent(change, cards.for_agent(change))
 
-    def _threads(self, change: Change) -> list[Place]:
-        return [self._store.conversations.get(each.conversation).place for each in change.askers]
+    def _askers(self, change: Change) -> list[Conversation]:
+        return [self._store.conversations.get(each.conversation) for each in change.askers]
 
 
 def _key(change: Change, state: State) -> str:

@@ -139,17 +139,32 @@ class Requests:
             change.state, change.outcome = State.WITHDRAWN, f"Withdrawn{why or ' by the agent'}."
         self._road.abandon(id)
 
+    def wake_no_more(self, conversation: int) -> None:
+        """Its open requests stay open, but their outcome will start no turn there."""
+        for waiting in self._store.changes.having(OPEN):
+            if any(each.conversation == conversation for each in waiting.askers):
+                with self._ledger.editing(waiting.id) as change:
+                    change.askers = [
+                        each.model_copy(update={"resumes": False})
+                        if each.conversation == conversation
+                        else each
+                        for each in change.askers
+                    ]
+
     def undo(self, admin: Person, agent: str, id: int | None, asker: Asker | None) -> Change:
         """Take back change `id`, or the agent's last. The admin's word is the approval."""
         if id is None and (busy := self._store.changes.having([State.APPLYING], agent)):
             raise Refused(f"Change {busy[-1].id} is being applied. Try again when it has ended.")
-        last = next(reversed(self._in_force(agent)), None)
+        in_force = reversed(self.in_force(agent))
+        last = next((each for each in in_force if each.applied or self._alone(each)), None)
         old = last if id is None else self._store.changes.find(id)
         if not old:
             missing = "There is nothing to undo." if id is None else f"There is no change {id}."
             raise Refused(f"{missing} /changes lists what was done.")
         if old.state is not State.LIVE:
             raise Refused(f"Change {old.id} is {old.state.value}. Only a live one can be undone.")
+        if self._store.agents.get(old.agent).retired:
+            raise Refused(f"Change {old.id} was made to {old.agent}, which is retired.")
         quiet = [each.model_copy(update={"resumes": False}) for each in old.askers]
         askers = [asker] if asker else []
         askers += [each for each in quiet if not asker or each.conversation != asker.conversation]
@@ -177,9 +192,9 @@ class Requests:
     def _live(self, agent: str) -> list[Change]:
         """In the order in which they went live."""
         live = self._store.changes.having([State.LIVE], agent)
-        return sorted((each for each in live if each.applied), key=lambda each: each.live_at)
+        return sorted(live, key=lambda each: each.live_at)
 
-    def _in_force(self, agent: str) -> list[Change]:
+    def in_force(self, agent: str) -> list[Change]:
         """So that undoing twice goes two steps back, an undo counts only if it undid an undo."""
 
         def takes_back(change: Change) -> bool:
@@ -188,9 +203,24 @@ class Requests:
 
         return [change for change in self._live(agent) if not takes_back(change)]
 
+    def _twins(self, change: Change, edit: Edit) -> list[Change]:
+        """The changes that were approved for the same edit, with no other edit of it between."""
+        line = [c for c in self.in_force(change.agent) if edit.key in (e.key for e in c.edits)]
+        at = next((index for index, each in enumerate(line) if each.id == change.id), None)
+        beside = [] if at is None else [*line[:at][-1:], *line[at + 1 :][:1]]
+        return [each for each in beside if edit in each.edits]
+
+    def _alone(self, change: Change) -> list[Edit]:
+        """Its edits that no other change stands for, also those that it found in place."""
+        held = entries(self._store.agents.live(change.agent).content)
+        found = [edit for edit in change.edits if edit.after == held.get(edit.key)]
+        edits = {edit.key: edit for edit in (*found, *change.applied)}
+        return [edit for edit in edits.values() if not self._twins(change, edit)]
+
     def _on_probation(self, agent: str) -> Change | None:
         """The last thing that an admin decided, if it is new, is no undo and removed nothing."""
-        last = next((each for each in reversed(self._live(agent)) if each.approvers), None)
+        live = reversed(self._live(agent))
+        last = next((each for each in live if each.approvers and each.applied), None)
         if not last or last.reverses or not (last.is_upgrade or all(e.after for e in last.applied)):
             return None
         return last if time.time() - last.live_at < _PROBATION_SECONDS else None
@@ -198,7 +228,8 @@ class Requests:
     def _follow(self, id: int, asker: Asker) -> Change:
         with self._ledger.editing(id) as change:
             for index, known in enumerate(change.askers):
-                if known.conversation == asker.conversation:
+                same_person = known.cause.sender.id == asker.cause.sender.id
+                if same_person and known.conversation == asker.conversation:
                     resumes = known.resumes or asker.resumes
                     change.askers[index] = known.model_copy(update={"resumes": resumes})
                     return change
@@ -213,15 +244,20 @@ class Requests:
             raise Refused(f"Change {old.id} is being taken back already.")
         live = self._store.agents.live(old.agent).content
         held = entries(live)
-        wanted = {edit.key: edit.before for edit in old.applied}
+        if not (taken := self._alone(old)):
+            twins = (twin for edit in old.edits for twin in self._twins(old, edit))
+            if twin := next((each for each in twins if each.applied), None):
+                raise Refused(f"Change {twin.id} brought all of that too. Undo it first.")
+            taken = old.applied
+        wanted = {edit.key: edit.before for edit in taken}
         merged = set()
-        for edit in old.applied:
+        for edit in taken:
             if isinstance(current := held.get(edit.key), SourceFile):
                 with suppress(Conflict):
                     back = Edit(key=edit.key, before=edit.after, after=edit.before)
                     wanted[edit.key] = laid_on(current, back)
                     merged.add(edit.key)
-        for later in reversed(self._in_force(old.agent)):
+        for later in reversed(self.in_force(old.agent)):
             shared = [edit.key for edit in later.applied if edit.key in wanted.keys() - merged]
             if shared and later.live_at > old.live_at:
                 raise Refused(

@@ -1,9 +1,11 @@
 """The tests of changed source: which to run, and whether they passed."""
 
 import re
+import shlex
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
+from selfwright_bot.agents.frames import Result
 from selfwright_bot.agents.link import Link
 from selfwright_workers.jobs import JobFailed
 
@@ -11,6 +13,36 @@ Files = Mapping[str, str]
 
 _SECONDS = 300
 _SHOWN = 4000
+
+# The source joins the path only after unittest is loaded, so that no file of it can pose as that.
+_RUN_TESTS = """
+import os, sys, unittest
+sys.path.insert(0, os.getcwd())
+unittest.main(None, buffer=True)
+"""
+
+# A boot misses an import inside a function. One under `try` or `if` may be meant to be optional.
+_CHECK_IMPORTS = """
+import ast, importlib.util, os, sys
+sys.path.append(os.getcwd())
+sys.tracebacklimit = 0
+
+def check(node, path):
+    names = [each.name for each in node.names] if isinstance(node, ast.Import) else []
+    names += [node.module] if isinstance(node, ast.ImportFrom) and not node.level else []
+    for name in (each.partition(".")[0] for each in names):
+        if name not in sys.modules and not importlib.util.find_spec(name):
+            sys.exit(f"src/{path}, line {node.lineno}: No module named {name!r}")
+    if not isinstance(node, (ast.Try, ast.If)):
+        for child in ast.iter_child_nodes(node):
+            check(child, path)
+
+for path in sys.argv[1:]:
+    with open(path, "rb") as file:
+        source = file.read()
+    compile(source, f"src/{path}", "exec")
+    check(ast.parse(source), path)
+"""
 
 
 @dataclass(frozen=True)
@@ -21,10 +53,10 @@ class Run:
 
     async def passed(self, link: Link) -> int:
         """How many tests passed. Raises `JobFailed` unless that is all of them."""
-        names = " ".join(path.removeprefix("src/") for path in self.modules)
-        command = f"cd /draft/{self.name}/src && python3 -B -m unittest {names} 2>&1"
-        result = await link.call("bash", {"command": command, "timeout": _SECONDS}, "trial")
-        summary = re.search(r"^Ran (\d+) tests? in .*\n\nOK( \(.*\))?\s*\Z", result.text, re.M)
+        if not self.modules:
+            return 0
+        result = await _python(link, self.name, _RUN_TESTS, self.modules)
+        summary = re.match(r"(?s:.*)^Ran (\d+) tests? in .*\n\nOK( \(.*\))?$", result.text, re.M)
         if result.is_error or not summary:
             raise JobFailed(f"The {self.name} tests fail with the new code.", result.text[-_SHOWN:])
         source = "\n".join(self.files[path] for path in self.modules)
@@ -32,9 +64,27 @@ class Run:
         if int(summary[1]) < written or summary[2]:
             raise JobFailed(
                 f"Of the {written} {self.name} tests, not all ran and passed.",
-                f"{summary[0].strip()}\nEach must be a method of a TestCase, and none skipped.",
+                f"{summary[1]} ran{summary[2] or ''}. Each must be a method of a TestCase, and none skipped.",
             )
         return int(summary[1])
+
+
+async def require_imports(link: Link, paths: list[str]) -> None:
+    """Raises `JobFailed` unless these new files compile, and find what they import."""
+    result = await _python(link, "new", _CHECK_IMPORTS, paths)
+    if result.is_error:
+        raise JobFailed("The new code can't be loaded.", result.text[-_SHOWN:])
+
+
+async def _python(link: Link, run: str, program: str, paths: list[str]) -> Result:
+    names = [path.removeprefix("src/") for path in paths]
+    python = shlex.join(["python3", "-IBu", "-c", program, *names])
+    command = f"cd /draft/{run}/src && {python} 2>&1"
+    return await link.call("bash", {"command": command, "timeout": _SECONDS}, "trial")
+
+
+def changed_code(live: Files, new: Files) -> list[str]:
+    return [path for path in new if path.endswith(".py") and new[path] != live.get(path)]
 
 
 def is_test(path: str) -> bool:
@@ -59,8 +109,7 @@ def runs(live: Files, new: Files, named: Collection[str]) -> list[Run]:
     differing = [path for path in {*new, *existing} if new.get(path) != existing.get(path)]
     helpers_differ = any(not _is_module(path) for path in differing)
     to_run = [path for path in new if _is_module(path) and (helpers_differ or path in differing)]
-    found = [Run("existing", existing, list(filter(_is_module, existing))), Run("new", new, to_run)]
-    return [run for run in found if run.modules]
+    return [Run("existing", existing, list(filter(_is_module, existing))), Run("new", new, to_run)]
 
 
 def _is_module(path: str) -> bool:

@@ -94,7 +94,10 @@ class Trials:
         for server in servers:
             reasons = ["needs a secret"] if secrets_of(server) else []
             if server.url and await self._site.proxy.is_private(server.url):
-                reasons.append("is at a private address")
+                asks = self._site.proxy.asks
+                reasons.append(
+                    "is at a host that needs approval" if asks else "is at a private address"
+                )
             if reasons:
                 waiting[server.name] = " and ".join(reasons)
         return waiting
@@ -116,16 +119,17 @@ class Trials:
         """Under the live runner, since the new one could say what it likes about its own tests."""
         runs = suite.runs(live, candidate.content.files, named)
         draft = {f"{run.name}/{path}": text for run in runs for path, text in run.files.items()}
+        changed = suite.changed_code(live, candidate.content.files)
         # A builder checks, then reports, and its parent submits: three trials of the same thing.
-        key = hashlib.sha256(json.dumps([candidate.image, draft], sort_keys=True).encode()).digest()
+        facts = json.dumps([candidate.image, draft, changed], sort_keys=True)
+        key = hashlib.sha256(facts.encode()).digest()
         if key not in self._passed:
             content = candidate.content.model_copy(update={"files": live})
             trusted = replace(candidate, content=content)
             async with self._throwaway(trusted, [], approved=False, draft=draft) as (_, link):
-                counts = {run.name: await run.passed(link) for run in runs}
-            self._passed[key] = (
-                f"{counts.get('existing', 0)} existing and {counts.get('new', 0)} new tests pass."
-            )
+                await suite.require_imports(link, changed)
+                existing, new = [await run.passed(link) for run in runs]
+            self._passed[key] = f"{existing} existing and {new} new tests pass."
         return self._passed[key]
 
     @asynccontextmanager

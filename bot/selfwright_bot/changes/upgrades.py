@@ -45,7 +45,7 @@ class Upgrades:
         files = ", ".join(sorted(colliding))
         in_the_way = [
             f"/undo {change.id}"
-            for change in reversed(self._store.changes.having([State.LIVE], agent.id))
+            for change in reversed(self._requests.in_force(agent.id))
             if not change.is_upgrade and colliding & {edit.key for edit in change.applied}
         ]
         self._outbox.tell_admins(

@@ -20,10 +20,9 @@ def role_from(name: str, instructions: str) -> Role:
     called = (
         r"\b(you are|you're|act as|serve as|as|^)\s*(an?|the|my|our)\s+([\w-]+\s+){0,2}builder\b"
     )
-    is_builder = re.search(r"builder(?![a-z])", name, re.I) or re.search(
-        rf"{called}|^\W*builder\b", instructions, re.I
-    )
-    return "builder" if is_builder else "specialist"
+    in_name = re.search(r"(?i:(?<![a-z])builder(?![a-z]))|Builder(?![a-z])", name)
+    in_instructions = re.search(rf"{called}|(^\W*|\byou are )builder\b", instructions, re.I)
+    return "builder" if in_name or in_instructions else "specialist"
 
 
 class Roster:
@@ -63,8 +62,9 @@ class Roster:
         """By id, or by name where that is unambiguous."""
         found = [agent for agent in among if word.lower() in (agent.id, agent.name.lower())]
         if len(found) != 1:
-            known = ", ".join(f"{agent.id} ({agent.name})" for agent in among) or "none so far"
-            raise Refused(f"Name one of these agents by its id: {known}.")
+            known = ", ".join(f"{agent.id} ({agent.name})" for agent in found or among)
+            problem = "Several agents have that name" if found else "No such agent is within reach"
+            raise Refused(f"{problem}. " + (f"Name one of: {known}." if known else "Create one."))
         return found[0]
 
     def retire(self, agent: Agent, by: str) -> None:

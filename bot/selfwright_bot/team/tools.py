@@ -59,14 +59,16 @@ def add_team_tools(
         if me.role == "builder":
             facts = await assignments.report(caller, given.text)
             return {"reported": True, "checked": facts, "next": "End your turn."}
+        sent: Json = {"sent": True, "next": "End your turn. Any answer comes as a message."}
         if to.role == "builder":
-            await assignments.begin(caller, to, given.text, given.files)
+            if await assignments.begin(caller, to, given.text, given.files):
+                sent["note"] = "It starts afresh: its last draft was not submitted, and is gone."
         elif given.files:
             raise Refused("Only a builder's task takes `files`. Leave it out.")
         else:
             courier.require_budget(caller)
             courier.send(caller, to, given.text)
-        return {"sent": True, "next": "End your turn. Any answer comes as a message."}
+        return sent
 
     async def check(caller: Caller, given: Arguments) -> Json:
         review = await assignments.review(caller)
