@@ -220,6 +220,7 @@ async def running_bot(
         if store.fact("running"):
             bot.turns.after_crash()
         store.set_fact("running", "yes")
+        bot.outbox.retry_cards()
         bot.check()
         yield bot
         with suppress(DiskFull):

@@ -4,7 +4,6 @@ import shutil
 import statistics
 import sys
 import tempfile
-import time
 from collections import Counter
 from contextlib import nullcontext, redirect_stdout
 from functools import partial
@@ -27,11 +26,10 @@ def main(seed, count):
         redirect_stdout(log),
         running(folder, engine) as run,
     ):
-        began = time.monotonic()
         facts = run.go(seed, count, tell)
 
     answers, resumed = facts.answers.values(), facts.resumed
-    tell(f"\n{run.struck.total()} faults in {time.monotonic() - began:.0f} s: {_list(run.struck)}")
+    tell(f"\n{run.struck.total()} faults in {run.seconds:.0f} s: {_list(run.struck)}")
     tell(f"They met: {_list(run.met)}")
     tell(f"Messages: {len(answers)}. Repeated replies: {sum(max(0, n - 1) for n in answers)}")
     tell(f"Calls that ran: {len(facts.ran)}")

@@ -16,6 +16,7 @@ class Facts:
     windows: dict  # By task: how many sends of its answer the bot never got to note.
     approved: set  # The changes whose Approve was tapped.
     undone: set  # Those that the admin asked to undo.
+    hit: set  # Those whose containers may have been killed, which fails a trial.
     states: dict  # By change.
     undos: dict  # By change that takes another back: which.
     audit: list  # Pairs of action and subject.
@@ -62,6 +63,15 @@ def approvals_apply_once(facts):
     return faults + ([f"the agent has {held}, not {stored}"] if stored != held else [])
 
 
+def requests_reach_a_card(facts):
+    fine = facts.approved | facts.undos.keys()
+    return [
+        f"change {id} is {state}"
+        for id, state in facts.states.items()
+        if id not in fine and not (state == "refused" and id in facts.hit)
+    ]
+
+
 def calls_run_once(facts):
     counts = Counter(facts.ran)
     reported = re.findall(r'"text": "ran (t\d+)', json.dumps(facts.conversations))
@@ -96,6 +106,7 @@ UNTIMED = [
     messages_are_answered,
     replies_repeat_only_in_the_window,
     approvals_apply_once,
+    requests_reach_a_card,
     calls_run_once,
     nothing_is_left_over,
     conversations_are_accepted,

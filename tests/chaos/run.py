@@ -69,12 +69,15 @@ class Run:
         self.struck = Counter()
         self.met = Counter()  # What the change was doing when each fault struck.
         self.resumed = []
+        self.seconds = 0
         self._model_wire, *self._chat_wires = self._wires = wires
         self._bot_kills = []
+        self._hit = set()
 
     def go(self, seed, count, tell=print):
         self.machine.start_bot()
         assert eventually(self.team.chat().answers, 900), "The bot never answered."
+        began = time.monotonic()
         for number, burst in enumerate(plan(seed, count, self.kinds)):
             chance = random.Random(f"{seed}.{number}")
             for kind in burst:
@@ -86,13 +89,14 @@ class Run:
             tell(f"{self.resumed[-1]:4.1f} s after {', '.join(burst)}")
             if not recovered:
                 break
+        self.seconds = time.monotonic() - began
         return self._finish()
 
     def _strike(self, kind, chance):
         machine, model = self.machine, self.model
         chat = chance.choice([self.team.telegram, self.team.slack])
         wire, seconds = chance.choice(self._chat_wires), chance.uniform(1, 3)
-        last = next(reversed(self.team.changes()), None)
+        last = next(iter(self.team.changes(1)), None)
         doing = last and last.state in OPEN and ("undoing" if last.reverses else last.state.value)
         match kind:
             case "kill bot":
@@ -110,6 +114,7 @@ class Run:
                 assert eventually(machine.wipe_redis)
             case "kill containers":
                 assert eventually(machine.signal_containers)
+                self._hit |= {each.id for each in self.team.changes(1)}
             case "restart engine":
                 machine.engine.stop()
                 machine.engine.start()
@@ -149,7 +154,7 @@ class Run:
         return recovered
 
     def _moving(self):
-        return [(each.id, each.state) for each in self.team.changes() if each.state in MOVING]
+        return [(each.id, each.state) for each in self.team.changes(1) if each.state in MOVING]
 
     def _finish(self):
         machine, team = self.machine, self.team
@@ -180,6 +185,7 @@ class Run:
                 windows={task.name: self._windows(task) for task in team.tasks},
                 approved=team.approved,
                 undone=team.undone,
+                hit=self._hit,
                 states={each.id: each.state.value for each in changes},
                 undos={each.id: each.reverses.of for each in changes if each.reverses},
                 audit=[(entry.action, entry.subject) for entry in store.audit.entries()],

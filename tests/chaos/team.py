@@ -111,14 +111,14 @@ class Team:
         platform.say(user, task.room, f"task {task.name}{more}")
         return task
 
-    def changes(self):
+    def changes(self, most=-1):
         with closing(Store(self.home, read_only=True)) as store:
-            return sorted(store.changes.recent(-1), key=lambda change: change.id)
+            return sorted(store.changes.recent(most), key=lambda change: change.id)
 
     def move_on(self, *, begin=True):
         """Take the next step, if it is the admin's turn. Without `begin`, only answer cards."""
         asked = self._request and not self._request.answers()  # Read before the store is.
-        last = next(reversed(self.changes()), None)
+        last = next(iter(self.changes(1)), None)
         if last and last.state is State.AWAITING:
             self._approve(last.id)
         elif not begin or asked or (last and last.state in OPEN):

@@ -35,6 +35,7 @@ SPOILED = [
     (checks.approvals_apply_once, lambda f: {"installed": (["ms"], [])}),
     (checks.calls_run_once, lambda f: {"ran": [*f.ran, f.ran[0]]}),
     (checks.calls_run_once, lambda f: {"ran": []}),
+    (checks.requests_reach_a_card, lambda f: {"states": f.states | {99: "refused"}}),
     (checks.nothing_is_left_over, lambda f: {"left_over": ["container trial.1"]}),
     (checks.conversations_are_accepted, lambda f: {"refusals": ["messages: bad"]}),
     (

@@ -11,10 +11,12 @@ import pytest
 
 from selfwright_bot import jobs
 from selfwright_bot.agents.supervisor import MOST_CRASHES
+from selfwright_bot.agents.turn import MOST_SETBACKS
 from selfwright_bot.changes.change import State
 from selfwright_bot.store.agents import MAIN
 from selfwright_bot.store.store import FILE_NAME
 from selfwright_workers.jobs import Build, Container, Start
+from selfwright_workers.revision import Package
 from selfwright_workers.wire import Reply
 from tests.changes.inside import inside, settings_for
 from tests.chaos.machine import Machine, eventually
@@ -145,7 +147,7 @@ def test_a_full_disk_is_reported_loses_nothing_and_work_goes_on(
 
 
 def stored(installation, sql):
-    with closing(sqlite3.connect(installation.home / FILE_NAME)) as store:
+    with closing(sqlite3.connect(installation.home / FILE_NAME)) as store, store:
         return store.execute(sql).fetchall()
 
 
@@ -188,6 +190,29 @@ async def test_no_outage_or_kill_from_outside_is_held_against_a_change(selfwrigh
         assert await at_rest() is State.UNDONE
 
 
+async def test_a_version_that_nobody_approved_is_on_record(selfwright):
+    """The store is edited so that a rebuild, and then an undo, end at another version."""
+    async with inside(settings_for(selfwright.home, "local")) as bot:
+        content = bot.live.content.model_copy(update={"packages": (Package.parse("npm", "ms"),)})
+        bot.store.agents.make_live(MAIN, bot.store.agents.add_revision(content, None).id)
+        await bot.bot.supervisor.built(MAIN)
+        assert [entry.action for entry in bot.store.audit.entries()] == ["rebuilt"]
+
+        id = bot.install(npm=["ms@2.1.2"])
+        await bot.settled()
+        bot.tap(id)
+        await bot.settled()
+        change = bot.change(id)
+        change.applied = [
+            edit.model_copy(update={"before": Package.parse("npm", "ms@2.1.1")})
+            for edit in change.applied
+        ]
+        bot.store.changes.save(change)
+        bot.undo()
+        await bot.settled()
+        assert bot.change(id).outcome.endswith("New in it: npm ms@2.1.1.")
+
+
 @pytest.mark.parametrize(
     ("last_words", "killed"),
     [
@@ -201,3 +226,38 @@ async def test_no_outage_or_kill_from_outside_is_held_against_a_change(selfwrigh
 def test_only_a_signal_from_outside_excuses_a_crash(last_words, killed):
     container = Container(name=MAIN, boot="1.1", running=False, last_words=last_words)
     assert container.was_killed is killed
+
+
+def test_what_could_not_be_done_is_never_passed_over_in_silence(selfwright, model, telegram):
+    admin, member = telegram.admin, telegram.member
+    dm = telegram.dm(member)
+    desk = telegram.chats[admin.id.removeprefix("telegram:")]
+    desk.removed = True
+    bot = serve(selfwright, telegram).bot
+    telegram.say(member, dm, "/install npm ms@2.1.3")
+    bot.prints("Could not post in")
+    desk.removed = False
+    telegram.say(admin, telegram.dm(admin), "/start")
+    assert telegram.sees(telegram.dm(admin), "main wants npm ms").buttons
+
+    telegram.say(member, dm, "hello")
+    telegram.sees(dm, "You said")
+    assert eventually(
+        lambda: not stored(selfwright, "SELECT 1 FROM conversations WHERE cause > ''")
+    )
+    (selfwright.workspace / "instructions.prepend.md").write_text("Speak in rhyme.\n")
+    stored(selfwright, f"UPDATE conversations SET setbacks = {MOST_SETBACKS}")
+    telegram.say(member, dm, "read this", files=[("heavy.txt", b"heavy")])
+    assert "Speak in rhyme." in telegram.sees(dm, "or a background process").text
+    telegram.sees(dm, "so they are set aside")
+    telegram.sees(dm, "read this")
+    assert not list(selfwright.workspace.rglob("heavy.txt"))
+
+    def kept():
+        return sum("Your message is kept" in text for text in texts(telegram, member))
+
+    stored(selfwright, "UPDATE spending SET dollars = 1000")
+    for count in (1, 2):
+        telegram.say(member, dm, "/new")
+        telegram.say(member, dm, "anyone there")
+        telegram.wait_for(lambda count=count: kept() == count)

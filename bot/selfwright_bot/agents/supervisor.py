@@ -13,6 +13,7 @@ from selfwright_bot.agents.memory import Memory
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.errors import DiskFull
 from selfwright_bot.store.agents import Numbered
+from selfwright_bot.store.audit import ITSELF
 from selfwright_bot.store.store import Store
 from selfwright_bot.tasks import Tasks
 from selfwright_memory.folder import remove_tree
@@ -250,8 +251,11 @@ class Supervisor:
             if built.revision == live.content:
                 agents.set_image(live.id, built.image)
                 return
-            agents.make_live(agent, agents.add_revision(built.revision, built.image).id)
-            if new := sorted(_versions(built.revision) - _versions(live.content)):
+            rebuilt = agents.add_revision(built.revision, built.image)
+            agents.make_live(agent, rebuilt.id)
+            subject = f"{agent}, as revision {rebuilt.id}"
+            self._store.audit.add(ITSELF, "rebuilt", subject, built.revision.model_dump_json())
+            if new := sorted(versions(built.revision) - versions(live.content)):
                 self._outbox.tell_admins(
                     f"{agent} had to be rebuilt, and not all that was approved could be had "
                     f"again. New in it: {', '.join(new)}."
@@ -279,7 +283,7 @@ class Supervisor:
         return lambda: self._tasks.ensure(("container", agent), recover)
 
 
-def _versions(revision: Revision) -> set[str]:
+def versions(revision: Revision) -> set[str]:
     packages = [*revision.packages, *revision.dependencies]
     packages += [each for server in revision.servers for each in server.dependencies]
     return {f"{package.manager} {package.spec}" for package in packages}

@@ -5,7 +5,7 @@ import itertools
 import logging
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from selfwright_bot.agents.budget import Budget, OverBudget
@@ -14,10 +14,10 @@ from selfwright_bot.agents.memory import Memory
 from selfwright_bot.agents.steps import Steps
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Caller, Toolbox
-from selfwright_bot.agents.turn import Turn, close_open_calls
+from selfwright_bot.agents.turn import MOST_SETBACKS, Turn, close_open_calls
 from selfwright_bot.agents.voice import ChildVoice, Voice
 from selfwright_bot.chat.adapter import Adapter
-from selfwright_bot.chat.events import Message
+from selfwright_bot.chat.events import Message, Place
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.disk import is_disk_full
 from selfwright_bot.store.conversations import Conversation, Mail
@@ -33,6 +33,7 @@ NO_KEY = (
 )
 LONGEST_CHAIN = 30  # Turns. A build of four tasks takes twelve.
 _ALBUM_SECONDS = 1.0
+_OUTSIDER = "someone outside the chat, or a background process"
 
 
 @dataclass
@@ -87,9 +88,13 @@ class Turns:
         self.store.conversations.drop_mail(conversation)
         self.store.transcripts.clear(conversation)
 
-    def note_outside_edits(self, agent: str) -> None:
-        if not self.supervisor.agents[agent].turns:  # Or they may be that turn's.
-            self.memory.record(agent, "someone outside the chat")
+    def note_outside_edits(self, agent: str, place: Place) -> None:
+        if self.supervisor.agents[agent].turns:
+            return  # They may be that turn's.
+        if diff := self.memory.record(agent, _OUTSIDER):
+            self.outbox.say(
+                place, f"The standing instructions were changed by {_OUTSIDER}:\n{diff}"
+            )
 
     def after_crash(self) -> None:
         """Any turn that was open may be what killed the bot."""
@@ -119,9 +124,9 @@ class Turns:
                     await self._take_turn(conversation, steps, voice)
             except (JobFailed, OverBudget) as obstacle:
                 kept = "The agent can't start. Your message is kept until it can."
-                waiting = len(self.store.conversations.mail(id))
+                newest = [mail.cause.key for mail in self.store.conversations.mail(id)][-1:]
                 voice.say_once(
-                    f"kept:{self.store.transcripts.position(id)}:{waiting}",
+                    f"kept:{self.store.transcripts.position(id)}:{newest}",
                     f"{kept} {obstacle}" if isinstance(obstacle, JobFailed) else str(obstacle),
                 )
                 return
@@ -138,7 +143,7 @@ class Turns:
 
     async def _take_turn(self, conversation: Conversation, steps: Steps, voice: Voice) -> None:
         agent = self.store.agents.get(conversation.agent)
-        self.note_outside_edits(agent.id)
+        self.note_outside_edits(agent.id, conversation.place)
         with self.supervisor.needed(agent.id, voice.building):
             await self.supervisor.link(agent.id)
             cause = conversation.cause or await self._open_turn(conversation, voice)
@@ -168,6 +173,11 @@ class Turns:
         adapter = self.adapters[conversation.place.platform]
         intake = Intake(adapter, self.memory.workspace(conversation.agent), voice.say)
         joins_thread = conversation.fresh and not conversation.origin
+        if conversation.setbacks >= MOST_SETBACKS:  # Reading its files may be what kills the bot.
+            joins_thread = False
+            if any(mail.cause.attachments and not mail.note for mail in taken):
+                voice.say("I kept crashing on the files sent here, so they are set aside.")
+            taken = [replace(each, cause=replace(each.cause, attachments=())) for each in taken]
         blocks = await intake.thread_before(taken[0].cause) if joins_thread else []
         for mail in taken:
             blocks += await intake.read(mail)

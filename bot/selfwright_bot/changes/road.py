@@ -14,7 +14,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
-from selfwright_bot.agents.supervisor import Supervisor
+from selfwright_bot.agents.supervisor import Supervisor, versions
 from selfwright_bot.changes.change import MOVING, Change, State
 from selfwright_bot.changes.cleanup import Cleanup
 from selfwright_bot.changes.edits import apply, between, entries, new_servers
@@ -178,7 +178,13 @@ class Road:
                         change.reverses.of, next(iter(change.approvers), None)
                     ) as old:
                         old.state = State.ROLLED_BACK if change.reverses.automatic else State.UNDONE
-                        old.outcome = change.reason
+                        old.outcome = change.reason + self._substitutes(old, live, candidate)
+
+    def _substitutes(self, undone: Change, live: Numbered, candidate: Numbered) -> str:
+        """An undo goes ahead also when a registry has lost a version, but not in silence."""
+        before = self._store.agents.revision(undone.replaced or live.id)
+        new = versions(candidate.content) - versions(live.content) - versions(before.content)
+        return f" Not all could be had again. New in it: {', '.join(sorted(new))}." if new else ""
 
     async def _lay_on_top(self, change: Change, live: Numbered) -> Tried:
         """Try the approved edits on what is live now, at the versions that were approved."""

@@ -103,6 +103,7 @@ class Inbox:
                     message = await self.adapters[chat.platform].describe(message)
             with self.store.transaction():
                 self.store.arrivals.mark_handled(arrived)
+                self.outbox.retry_cards(chat)
                 try:
                     with self.store.transaction():
                         self._route(message)

@@ -70,6 +70,13 @@ class Outbox:
         for place in places + (self._access.admin_places() if card.open else []):
             self.put(card.id, place, card)
 
+    def retry_cards(self, chat: Place | None = None) -> None:
+        """A chat that refused a card may take it now, as after an admin has pressed Start."""
+        for each in self._store.posts.chats_with_open_cards():
+            if chat in (None, each):
+                self._store.posts.retry_open_cards(each)
+                self._wake(each)
+
     def check(self) -> None:
         for chat in self._store.posts.chats_behind():
             self._wake(chat)

@@ -114,7 +114,7 @@ class Conversations(Tables):
         self._db.run("UPDATE conversations SET setbacks = setbacks + 1 WHERE id = ?", id)
 
     def close_turn(self, id: int) -> None:
-        self._db.run("UPDATE conversations SET cause = NULL WHERE id = ?", id)
+        self._db.run("UPDATE conversations SET cause = NULL, setbacks = 0 WHERE id = ?", id)
 
     def set_prompt(self, id: int, digest: str) -> bool:
         """Note the prompt that the next step runs under, and tell whether it is a new one."""

@@ -106,6 +106,22 @@ class Posts(Tables):
         )
         return [_CARD.validate_json(body) for body in bodies]
 
+    def retry_open_cards(self, chat: Place) -> None:
+        """Only those that the chat refused are sent: the rest are found to be in line."""
+        self._db.run(
+            f"UPDATE posts SET version = version + 1 WHERE {_CARDS_IN_CHAT}"
+            " AND json_extract(body, '$.open')",
+            chat.platform,
+            chat.chat,
+        )
+
+    def chats_with_open_cards(self) -> list[Place]:
+        sql = (
+            "SELECT DISTINCT platform, chat FROM posts"
+            " WHERE json_extract(body, '$.kind') = 'card' AND json_extract(body, '$.open')"
+        )
+        return [Place(*row) for row in self._db.rows(sql)]
+
     def card(self, key: str) -> Card | None:
         body = self._db.value("SELECT body FROM posts WHERE key = ?", key)
         return _CARD.validate_json(body) if body else None
