@@ -30,6 +30,7 @@ class ToolError(Exception):
 class _Call(threading.local):
     def __init__(self) -> None:
         self.cancelled = threading.Event()
+        self.conversation = ""
 
 
 # Each call has a thread of its own. A tool that takes long should watch `this_call.cancelled`.

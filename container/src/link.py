@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
+import processes
 import results
 from calls import Tool, ToolError, this_call
 from servers import Server
@@ -73,9 +74,12 @@ class Link:
             case {"type": "welcome"}:
                 self._welcome(message.get("servers") or [])
             case {"type": "call", "id": str(call_id)}:
-                self._begin(call_id, message.get("tool"), message.get("input", {}))
+                conversation = str(message.get("conversation"))
+                self._begin(call_id, message.get("tool"), message.get("input", {}), conversation)
             case {"type": "cancel", "id": str(call_id)} if call := self._calls.get(call_id):
                 call[1].set()
+            case {"type": "stop", "conversation": str(conversation)}:
+                processes.end_conversation(conversation)
             case {"type": "refused"}:
                 sys.exit(f"The bot refused this container: {message.get('reason')}")
 
@@ -114,11 +118,11 @@ class Link:
                 self._last_state = tools, servers
                 self._send(type="state", tools=list(tools.values()), servers=servers)
 
-    def _begin(self, call_id: str, name: object, arguments: object) -> None:
+    def _begin(self, call_id: str, name: object, arguments: object, conversation: str) -> None:
         cancelled = threading.Event()
 
         def work() -> None:
-            this_call.cancelled = cancelled
+            this_call.cancelled, this_call.conversation = cancelled, conversation
             result = results.of(lambda: self._find(name).run(arguments))
             with self._sending:
                 del self._calls[call_id]

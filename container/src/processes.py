@@ -5,8 +5,8 @@ import signal
 from contextlib import suppress
 from pathlib import Path
 
-# In the environment of each command, and so of all that it starts, wherever that moves to.
-MARK = {"SELFWRIGHT_SHELL": os.urandom(8).hex()}
+_MARK = "SELFWRIGHT_SHELL"
+_RUNNER = os.urandom(8).hex()
 _FLOOD = 256  # Processes and threads: half of what a container may have.
 
 
@@ -28,31 +28,41 @@ def kill_session(leader: int) -> None:
         os.killpg(leader, signal.SIGKILL)
 
 
+def mark(conversation: str) -> dict[str, str]:
+    """For a command's environment, and so for all that it starts, wherever that moves to."""
+    return {_MARK: f"{_RUNNER}.{conversation}"}
+
+
+def end_conversation(conversation: str) -> None:
+    _kill_marked(f"{_MARK}={_RUNNER}.{conversation}\0")
+
+
 def end_flood() -> bool:
     """If commands have used up the container's processes, kill them all: no `kill` could start."""
-    found = _marked()
-    if sum(found.values()) < _FLOOD:
-        return False
+    is_flood = sum(_marked(any_command := f"{_MARK}={_RUNNER}.").values()) >= _FLOOD
+    if is_flood:
+        _kill_marked(any_command)
+    return is_flood
+
+
+def _kill_marked(text: str) -> None:
     stopped: set[int] = set()
-    while new := found.keys() - stopped:  # A fork bomb would refill each place that we free.
+    while new := _marked(text).keys() - stopped:  # A fork bomb would refill each place we free.
         for pid in new:
             with suppress(OSError):
                 os.kill(pid, signal.SIGSTOP)
         stopped |= new
-        found = _marked()
     for pid in stopped:
         with suppress(OSError):
             os.kill(pid, signal.SIGKILL)
-    return True
 
 
-def _marked() -> dict[int, int]:
-    """The processes that commands have started, and how many threads each has."""
-    mark = "{}={}".format(*next(iter(MARK.items()))).encode()
+def _marked(text: str) -> dict[int, int]:
+    """The processes with this in their environment, and how many threads each has."""
     found = {}
     for folder in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
-            if mark in (folder / "environ").read_bytes():
+            if text.encode() in (folder / "environ").read_bytes():
                 found[int(folder.name)] = len(list((folder / "task").iterdir()))
     return found
 

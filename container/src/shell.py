@@ -45,7 +45,7 @@ def _start(command: str, writer: int) -> subprocess.Popen[bytes]:
         process = subprocess.Popen(
             ["bash", "-c", "--", command],
             cwd=files.WORKSPACE,
-            env=os.environ | processes.MARK,
+            env=os.environ | processes.mark(this_call.conversation),
             stdin=subprocess.DEVNULL,
             stdout=writer,
             stderr=writer,

@@ -121,6 +121,7 @@ class Server(Frozen):
     env: dict[str, str] = {}
     url: str | None = None
     headers: dict[str, str] = {}
+    private: bool = False  # The url led to a private address when it was asked for, and so may.
     # A build fills these in for `npx` and `uvx`: what was fetched, and the argv that runs it.
     package: Package | None = None
     dependencies: tuple[Package, ...] = ()

@@ -92,7 +92,8 @@ class Box:
                     raise Refused("It gets its secrets only once it is approved.")
                 if server.url:
                     headers = {name: fill(value) for name, value in server.headers.items()}
-                    remotes[server.name] = Remote(fill(server.url), headers, approved)
+                    trusted = approved and server.private
+                    remotes[server.name] = Remote(fill(server.url), headers, trusted, approved)
                     how: Json = {"url": f"http://{server.name}{REMOTES}/"}
                 else:
                     env = {name: fill(value) for name, value in server.env.items()}

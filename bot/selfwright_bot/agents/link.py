@@ -125,6 +125,10 @@ class Link:
         finally:
             del self._calls[id]
 
+    def stop(self, conversation: str) -> None:
+        """End what its commands have left running."""
+        self._send(type="stop", conversation=conversation)
+
     async def drain(self, seconds: float) -> None:
         if self._calls:
             await asyncio.wait(self._calls.values(), timeout=seconds)

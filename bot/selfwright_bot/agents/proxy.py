@@ -36,6 +36,7 @@ class Remote:
 
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
+    trusted: bool = False  # It was approved at a private address. No other may move to one.
     approved: bool = False  # Until it is, it is a host like any other.
 
 
@@ -111,8 +112,9 @@ class Proxy:
         asked, remote = place, None
         if place.host.endswith(REMOTES):
             remote, url, place = _remote(place.host.removesuffix(REMOTES), request, access)
-        trusted = (remote is not None and remote.approved) or await self._trusts(place, access)
+        trusted = (remote is not None and remote.trusted) or await self._trusts(place, access)
         listed = any(map(place.is_named_by, (*DIRECTORIES, *access.public_hosts)))
+        listed |= remote is not None and remote.approved
         if self.asks and not (trusted or listed):  # Before the look-up, which would carry the name.
             raise Denied(403, f"{asked} is not an approved host; ask for it with allow_host")
         try:

@@ -78,6 +78,9 @@ class Turns:
         were_busy = [self.stop(branch.id) for branch in conversations.branches(conversation)]
         was_busy = self.has_work(conversation)
         self.tasks.cancel(("turns", conversation))
+        running = self.supervisor.agents.get(conversations.get(conversation).agent)
+        if running and running.box.link:
+            running.box.link.stop(str(conversation))
         conversations.close_turn(conversation)
         conversations.hush_mail(conversation)
         self.on_stop(conversations.get(conversation))

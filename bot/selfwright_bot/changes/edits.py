@@ -16,6 +16,8 @@ from selfwright_bot.errors import Refused
 from selfwright_bot.vault import secrets_of
 from selfwright_workers.revision import Frozen, Package, Revision, Server
 
+_PRIVATE = "It is private: inside your network, or this machine itself."
+
 
 class SourceFile(Frozen):
     path: str
@@ -170,15 +172,12 @@ def _headline(entry: Entry) -> str:
 def _details(entry: Entry) -> list[str]:
     if isinstance(entry, Host):
         ports = "that port" if entry.has_port else "every port"
-        where = (
-            "It is private: inside your network, or this machine itself."
-            if entry.private
-            else "It is open only while its address is public."
-        )
+        where = _PRIVATE if entry.private else "It is open only while its address is public."
         return [f"  The agent can send anything to it, on {ports}.", f"  {where}"]
     if not isinstance(entry, Server):
         return []
     lines = [f"url: {_quoted(entry.url)}" if entry.url else f"command: {_quoted(entry.command)}"]
+    lines += [_PRIVATE] if entry.private else []
     lines += [f"argument: {_quoted(argument)}" for argument in entry.args]
     lines += [f"env: {name}={_quoted(value)}" for name, value in entry.env.items()]
     lines += [f"header: {name}: {_quoted(value)}" for name, value in entry.headers.items()]

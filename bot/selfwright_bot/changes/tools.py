@@ -69,6 +69,8 @@ def add_change_tools(
 
     async def add_server(caller: Caller, given: NewServer) -> Json:
         agent, server = caller.agent.owner, _server(given)
+        if server.url and await proxy.leads_inside(Host.parse(server.url).place.host):
+            server = server.model_copy(update={"private": True})
         return receipt(requests.ask(agent, asker_of(caller), {server.key: server}, given.reason))
 
     async def allow_host(caller: Caller, given: NewHost) -> Json:
@@ -152,7 +154,7 @@ def add_change_tools(
         ),
         HostTool(
             "list_environment",
-            "Your added packages and hosts, your MCP servers and their health, and your open requests.",
+            "Your added packages and hosts, MCP servers and their health, and open requests.",
             Arguments,
             list_all,
         ),
