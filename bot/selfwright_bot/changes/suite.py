@@ -64,7 +64,8 @@ class Run:
         if int(summary[1]) < written or summary[2]:
             raise JobFailed(
                 f"Of the {written} {self.name} tests, not all ran and passed.",
-                f"{summary[1]} ran{summary[2] or ''}. Each must be a method of a TestCase, and none skipped.",
+                f"{summary[1]} ran{summary[2] or ''}. "
+                "Each must be a method of a TestCase, and none skipped.",
             )
         return int(summary[1])
 
