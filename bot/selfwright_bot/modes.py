@@ -1,5 +1,6 @@
 """The ways to run the bot. Each imports only the libraries that it uses, since they are slow."""
 
+import gc
 import logging
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
@@ -47,8 +48,11 @@ async def in_terminal(
 
 
 async def serve(settings: Settings) -> None:
+    gc.disable()  # Collecting among the imports takes a fifth of a start, and frees nothing.
     adapters = _platforms(settings)
     async with _model(settings) as model, _running(settings, model, adapters) as bot:
+        gc.freeze()
+        gc.enable()
         names = " and ".join(platform.title() for platform in bot.adapters)
         if not bot.access.admin_dms():
             print(

@@ -1,5 +1,6 @@
 """`make chaos`: python -m tests.chaos SEED FAULTS"""
 
+import os
 import shutil
 import statistics
 import sys
@@ -27,6 +28,7 @@ def main(seed, count):
         running(folder, engine) as run,
     ):
         facts = run.go(seed, count, tell)
+        load = os.getloadavg()[1]
 
     answers, resumed = facts.answers.values(), facts.resumed
     tell(f"\n{run.struck.total()} faults in {run.seconds:.0f} s: {_list(run.struck)}")
@@ -35,7 +37,8 @@ def main(seed, count):
     tell(f"Calls that ran: {len(facts.ran)}")
     tell(f"Approvals: {len(facts.approved)}. Undos: {len(facts.undone)}")
     tell(f"Changes: {_list(Counter(facts.states.values()))}")
-    tell(f"Resumed after: median {statistics.median(resumed):.1f} s, worst {max(resumed):.1f} s\n")
+    tell(f"Resumed after: median {statistics.median(resumed):.1f} s, worst {max(resumed):.1f} s")
+    tell(f"Load over the last 5 minutes: {load:.1f}, on {os.cpu_count()} cores\n")
     found = {check.__name__.replace("_", " "): check(facts) for check in checks.ALL}
     for name, faults in found.items():
         tell(f"FAILED  {name}: {'; '.join(faults)}" if faults else f"ok      {name}")

@@ -30,18 +30,25 @@ class Process:
             os.kill(self.id, number)
 
 
-def _everyone():
-    for name in filter(str.isdigit, os.listdir("/proc")):  # noqa: PTH208
+def _living(ids):
+    for id in ids:
         with suppress(OSError):
-            stat = Path(f"/proc/{name}/stat").read_text().rpartition(")")[2].split()
+            stat = Path(f"/proc/{id}/stat").read_text().rpartition(")")[2].split()
             if stat[0] not in "ZX":
-                command = Path(f"/proc/{name}/cmdline").read_bytes().decode(errors="replace")
-                yield Process(int(name), stat[19], int(stat[1]), command.replace("\0", " "))
+                command = Path(f"/proc/{id}/cmdline").read_bytes().decode(errors="replace")
+                yield Process(int(id), stat[19], int(stat[1]), command.replace("\0", " "))
 
 
-def _below(roots, everyone):
-    children = [each for each in everyone if each.parent in roots]
-    return children and children + _below({each.id for each in children}, everyone)
+def _everyone():
+    return _living(path.name for path in Path("/proc").iterdir() if path.name.isdigit())
+
+
+def _below(id):
+    children = []
+    with suppress(OSError):
+        for thread in Path(f"/proc/{id}/task").iterdir():
+            children += _living((thread / "children").read_text().split())
+    return children + [each for child in children for each in _below(child.id)]
 
 
 class Machine:
@@ -66,7 +73,7 @@ class Machine:
 
     def family(self):
         """All that descends from the running bot."""
-        family = _below({self.bot.popen.pid}, list(_everyone()))
+        family = _below(self.bot.popen.pid)
         self._seen |= {(each.id, each.born) for each in family}
         return family
 
@@ -91,9 +98,8 @@ class Machine:
     def signal_containers(self, number=signal.SIGKILL):
         """The agent's, a trial's and a build's. Returns whether there were any."""
         if self.installation.kind == "local":
-            everyone = list(_everyone())
-            roots = [each for each in everyone if f" {self._local_containers}/" in each.command]
-            victims = {*roots, *_below({each.id for each in roots}, everyone)}
+            roots = [each for each in _everyone() if f" {self._local_containers}/" in each.command]
+            victims = {*roots, *(each for root in roots for each in _below(root.id))}
             self._seen |= {(each.id, each.born) for each in victims}
             for each in victims:
                 each.signal(number)

@@ -1,5 +1,6 @@
 """The fault run: bursts of faults strike a busy bot, which must recover after each burst."""
 
+import itertools
 import random
 import time
 from collections import Counter
@@ -10,7 +11,7 @@ from selfwright_bot.store.agents import MAIN
 from selfwright_bot.store.store import Store
 from tests.chaos.checks import Facts
 from tests.chaos.machine import Machine, eventually
-from tests.chaos.team import Model, Team, Wire
+from tests.chaos.team import Model, Task, Team, Wire
 from tests.installation import Installation
 from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
@@ -73,6 +74,7 @@ class Run:
         self._model_wire, *self._chat_wires = self._wires = wires
         self._bot_kills = []
         self._hit = set()
+        self._answered = 0
 
     def go(self, seed, count, tell=print):
         self.machine.start_bot()
@@ -140,16 +142,17 @@ class Run:
         """Until every message has its answer, one sent now too, and a change is being worked on."""
         ended = max(time.monotonic(), *(wire.stalled_until for wire in self._wires))
         self.team.chat()
-        waiting, moving = self.team.tasks, self._moving()
+        waiting, moving = self.team.tasks[self._answered :], self._moving()
 
         def resumed():
             nonlocal waiting, moving
-            waiting = [task for task in waiting if not task.answers()]
+            waiting = list(itertools.dropwhile(Task.answers, waiting))
             if moving and (self._moving() != moving or self.machine.workers()[2]):
                 moving = None
             return not waiting and not moving
 
         recovered = eventually(resumed)
+        self._answered = len(self.team.tasks)
         self.resumed.append(max(0, time.monotonic() - ended))
         return recovered
 
@@ -173,6 +176,7 @@ class Run:
         eventually(lambda: machine.containers() == [MAIN], 30)
         left_over = [f"container {name}" for name in machine.containers() if name != MAIN]
         machine.family()
+        assert machine.survivors() and MAIN in machine.containers(), "Leftovers would not be seen."
         assert machine.bot.stop() == 0
         eventually(lambda: not machine.survivors(), 10)
         left_over += machine.survivors() + [f"container {name}" for name in machine.containers()]

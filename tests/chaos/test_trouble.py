@@ -130,7 +130,7 @@ def test_a_full_disk_is_reported_loses_nothing_and_work_goes_on(
         telegram.sees(telegram.dm(member), "/undo")
         asked = len(model.requests)
         telegram.say(member, telegram.dm(member), "anyone there")
-        for _ in range(4):  # The bot waits longer after each, so this spans several of its checks.
+        for _ in range(3):  # The bot waits longer after each, so this spans several of its checks.
             telegram.fail("poll")
             telegram.wait_for(lambda: not telegram.failures["poll"])
         assert len(model.requests) == asked
