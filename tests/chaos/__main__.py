@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import statistics
 import sys
 import tempfile
@@ -52,4 +53,5 @@ def _list(counts):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the engine is stopped.
     main(*map(int, sys.argv[1:]))
