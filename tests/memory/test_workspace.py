@@ -61,3 +61,10 @@ def test_an_upload_gets_a_safe_name_of_its_own(tmp_path_factory, name):
     names = [path.removeprefix("/workspace/uploads/") for path in paths]
     assert [(workspace.folder.root / "uploads" / n).read_bytes() for n in names] == [b"1", b"2"]
     assert not any("/" in each or each[0] in ".-" for each in names)
+
+
+@pytest.mark.parametrize("data", [b"One\0\nTwo", "One\r\nTwo".encode("utf-16-le")])
+def test_a_nul_does_not_lose_the_instructions(tmp_path, data):
+    (tmp_path / "instructions.prepend.md").write_bytes(data)
+    notes = Workspace(Folder(tmp_path, (os.geteuid(), os.getegid()))).notes()
+    assert notes == {"instructions.prepend.md": "One\nTwo"}

@@ -1,0 +1,67 @@
+import os
+from types import SimpleNamespace
+
+import pytest
+
+from selfwright_bot.agents import tools
+from selfwright_bot.agents.intake import over_limit
+from selfwright_bot.errors import Refused
+from selfwright_memory.folder import FileRefused, Folder
+from selfwright_memory.workspace import LARGEST_FILE, LARGEST_WORKSPACE, Workspace
+from selfwright_workers.folders import agent_owner
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    workspace = Workspace(Folder(tmp_path / "agent/workspace", agent_owner()))
+    workspace.prepare()
+    return workspace
+
+
+def sparse(path, size):
+    path.parent.mkdir(exist_ok=True)
+    with path.open("wb") as file:
+        file.truncate(size)
+    return path
+
+
+def test_a_message_is_refused_just_past_each_limit():
+    def refusal(length=1, files=0, waiting=0, wakes=True, note=""):
+        message = SimpleNamespace(text="x" * length, attachments=[None] * files)
+        return over_limit(message, [SimpleNamespace(wakes=wakes, note=note)] * waiting)
+
+    assert not refusal(100_000, 20, 49)
+    assert "as a file" in refusal(length=100_001)
+    assert "over 20 files" in refusal(files=21)
+    assert "50 messages are waiting" in refusal(waiting=50)
+    assert not refusal(waiting=50, wakes=False)  # Or /stop would lock the conversation.
+    assert not refusal(waiting=50, note="Live.")
+
+
+def test_uploads_are_refused_while_workspace_and_draft_are_too_large(workspace):
+    big = sparse(workspace.folder.root.parent / "draft/big", LARGEST_WORKSPACE)
+    workspace.measure()
+    with pytest.raises(FileRefused, match="over its limit of 10 GB"):
+        workspace.add_upload("a.txt", b"a")
+    big.unlink()
+    workspace.measure()
+    assert workspace.add_upload("a.txt", b"a") == "/workspace/uploads/a.txt"
+    with pytest.raises(FileRefused, match="larger than 50 MB"):
+        workspace.add_upload("b.txt", bytes(LARGEST_FILE + 1))
+
+
+def test_measuring_follows_no_link_opens_no_pipe_and_counts_a_file_once(workspace, tmp_path):
+    root = workspace.folder.root
+    (root / "out").symlink_to(sparse(tmp_path / "outside/big", 10**9).parent)
+    os.mkfifo(root / "pipe\n1 2 3")
+    (root / "again").hardlink_to(sparse(root / "once", 10**8))
+    assert 10**8 < workspace.measure() < 10**8 + 10**5
+
+
+def test_sent_files_make_room_but_not_by_losing_one_on_its_way(tmp_path):
+    earlier = sparse(tmp_path / "a/big", tools.MOST_SENT_BYTES)
+    with pytest.raises(Refused, match="an hour is the limit"):
+        tools._keep(tmp_path / "b/new", b"x")
+    os.utime(earlier, (0, earlier.stat().st_mtime - 3700))
+    tools._keep(tmp_path / "b/new", b"x")
+    assert [file.name for file in tmp_path.glob("*/*")] == ["new"]

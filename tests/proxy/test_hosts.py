@@ -1,0 +1,109 @@
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from selfwright_bot.agents.box import Box
+from selfwright_bot.agents.hosts import Host
+from selfwright_bot.agents.proxy import Access, Remote
+from selfwright_bot.changes.edits import Edit, describe
+from selfwright_bot.errors import Refused
+from selfwright_workers.revision import Server
+
+
+def access(*hosts, servers=(), approved=True):
+    box = Box(SimpleNamespace(vault=SimpleNamespace(fill=str)), "main")
+    box.expect("1.1", servers, [host.stored for host in hosts], approved=approved)
+    return box._access
+
+
+@pytest.mark.parametrize(
+    ("typed", "name"),
+    [
+        (" Site.Test. ", "site.test"),
+        ("site.test:8080/", "site.test:8080"),
+        ("https://user:word@site.test/page?x", "site.test:443"),
+        ("b\u00fccher.test", "xn--bcher-kva.test"),
+        ("0x7f.1", "127.0.0.1"),
+        ("::1", "[::1]"),
+        ("[0::1]:80", "[::1]:80"),
+    ],
+)
+def test_a_host_has_one_spelling(typed, name):
+    assert Host.parse(typed).name == name
+
+
+@pytest.mark.parametrize(
+    "typed", ["", "*.test", "10.0.0.0/8", "a.test\n+ apt jq", "a.test (private)", "a:0", "ftp://a"]
+)
+def test_what_is_not_one_host_is_refused(typed):
+    with pytest.raises(Refused, match="is not a host"):
+        Host.parse(typed)
+
+
+def test_a_card_says_how_much_opens():
+    def card(host):
+        return " ".join(describe(Edit(key=host.key, before=None, after=host)))
+
+    assert "every port" in card(Host(name="[::1]")) and "private" not in card(Host(name="a.test"))
+    assert "that port" in card(Host(name="a.test:1"))
+    assert "It is private" in card(Host(name="a.test", private=True))
+
+
+async def test_a_private_host_is_told_by_its_addresses_with_no_connection(world):
+    world.names["mixed.test"] = [world.public, "127.0.0.1"]
+    hosts = ["site.test", "unknown.test", "intranet.test", "mixed.test", "wiki", "127.0.0.2"]
+    assert [await world.proxy.leads_inside(host) for host in hosts] == [False] * 2 + [True] * 4
+    assert not world.dialled
+
+
+async def test_ask_refuses_a_public_host_without_even_a_look_up(world):
+    world.proxy.asks, port = True, await world.web()
+    world.access = Access(remotes={"far": Remote(f"http://site.test:{port}/", {})})
+    for answer in (
+        await world.get(f"http://site.test:{port}/"),
+        await world.get(f"site.test:{port}", method="CONNECT"),
+        await world.get("http://far.mcp.internal/"),
+    ):
+        assert answer.status == 403 and "allow_host" in answer.reason
+    assert await world.proxy.is_private(f"http://site.test:{port}/")
+    assert world.looked_up == world.dialled == []
+
+
+async def test_ask_opens_registries_directories_and_what_was_approved(world, monkeypatch):
+    world.proxy.asks, port = True, await world.web()
+    for name in ("registry", "directory", "remote"):
+        world.names[f"{name}.test"] = [world.public]
+    monkeypatch.setattr("selfwright_bot.agents.proxy.DIRECTORIES", (f"directory.test:{port}",))
+    world.registries = frozenset({("registry.test", port)})
+    remote = Remote(f"http://remote.test:{port}/", {}, approved=True)
+    world.access = Access(remotes={"far": remote}, public_hosts=frozenset({"site.test"}))
+    hosts = [f"{name}.test:{port}" for name in ("registry", "directory", "site", "remote")]
+    answers = await asyncio.gather(
+        *(world.get(f"http://{h}/") for h in ["far.mcp.internal", *hosts])
+    )
+    assert [answer.status for answer in answers] == [200, 200, 200, 200, 403]
+
+
+async def test_a_host_approved_as_public_cannot_be_pointed_inwards(world):
+    world.proxy.asks, url = True, f"http://site.test:{await world.web()}/"
+    world.access = access(Host(name="site.test"))
+    assert (await world.get(url)).status == 200
+    world.names["site.test"] = ["127.0.0.1"]
+    assert (await world.get(url)).status == 403
+    world.access = access(Host(name="site.test", private=True))
+    assert (await world.get(url)).status == 200
+
+
+@pytest.mark.parametrize(
+    ("private", "approved", "status"), [(False, True, 403), (True, False, 403), (True, True, 200)]
+)
+async def test_a_server_is_private_only_if_approved_as_such(world, private, approved, status):
+    server = Server(name="far", url=f"http://intranet.test:{await world.web()}/", private=private)
+    world.access = access(servers=[server], approved=approved)
+    assert (await world.get("http://far.mcp.internal/")).status == status
+
+
+async def test_a_trial_before_approval_gets_no_host(world):
+    world.access = access(Host(name="intranet.test", private=True), approved=False)
+    assert (await world.get(f"http://intranet.test:{await world.web()}/")).status == 403
