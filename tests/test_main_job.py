@@ -74,9 +74,9 @@ def test_with_no_key_commands_work_and_a_message_says_how_to_set_one(tmp_path):
 
 def test_the_demo_is_labelled_real_and_leaves_nothing_behind(selfwright, model):
     output = selfwright.run("demo")
-    replies = re.findall("^agent> .*", output, re.M)
+    replies = re.findall(r"^agent> (?:\*\*.*\*\*\s+)?(.*)", output, re.M)
     assert replies
-    assert all(reply.startswith("agent> (scripted)") for reply in replies)
+    assert all(reply.startswith("(scripted)") for reply in replies)
     assert "did not go as the script expects" not in output
     cow, clock = re.escape("| The stand-up is at 9:30. |"), r"it is \d\d:\d\d"
     tour = [cow, clock, "and 1 new tests pass", "I HAVE A NEW TOOL", "I get now: [^\n]*no tool"]

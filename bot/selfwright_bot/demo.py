@@ -65,7 +65,7 @@ def _call(tool: str, **input: object) -> Json:
     return {"type": "tool_use", "name": tool, "input": input}
 
 
-_TASK = "Add the tool shout, with a test."
+_TASK = "(scripted) Add the tool shout, with a test."
 
 # What the model hears, the calls that it makes in turn, and what it says then.
 _SCENES: dict[str, tuple[list[Json], str]] = {
@@ -102,7 +102,7 @@ _SCENES: dict[str, tuple[list[Json], str]] = {
         ],
         "That needs new source, so a builder is on it.",
     ),
-    f"> {_TASK}": (
+    re.escape(f"> {_TASK}"): (
         [
             *(_call("write_file", path=f"/draft/{to}", content=it) for to, it in _SHOUT.items()),
             _call("send_to_agent", agentGroupId="parent", text="(scripted) I added shout."),

@@ -89,11 +89,11 @@ def test_a_dockerfile_change_rebuilds_and_cannot_loosen_the_container(sandbox_ki
         assert "Live." in shop.say("/approve").shown
         assert shop.installation.image() != image
         look = "cat /etc/mark; id -u; ls /sys/class/net; touch /etc/x 2>&1; true"
-        mark, user, *networks, touched = shop.result("bash", command=look).strip().splitlines()
+        mark, user, seen = shop.result("bash", command=look).split("\n", 2)
         assert mark == "built"
         assert user != "0"
-        assert "eth0" not in networks
-        assert "Read-only file system" in touched
+        assert "eth0" not in seen
+        assert "Read-only file system" in seen
 
 
 def test_an_undo_keeps_what_another_live_change_was_approved_for(shop):
