@@ -81,7 +81,7 @@ _SCENES: dict[str, tuple[list[Json], str]] = {
         [_call("bash", command='python3 -m cowsay -t "$(head -n 1 memory/stand-up.md)"')],
         "I am back, with cowsay:\n\n```\n{result}\n```",
     ),
-    r"cowsay\).*failed": ([], "I can't get cowsay here, so there is nothing to approve. On we go."),
+    r"failed its trial.*pip can't": ([], "I can't reach PyPI, so there is nothing to approve."),
     "Connect a clock": (
         [
             _call(

@@ -173,6 +173,11 @@ def test_a_syntax_error_or_a_missing_module_is_caught_before_any_card(shop):
     assert shop.result("bash", command="ls /app/src/tools | grep -c odd; true").strip() == "0"
 
 
+def test_the_mcp_client_can_be_changed_before_any_server_has_brought_its_packages(shop):
+    done = shop.task(in_draft("echo '# A remark.' | tee -a src/mcp_*.py src/servers.py"), report())
+    assert done.status.startswith("passed every check")
+
+
 def test_the_report_freezes_the_draft(shop):
     done = shop.task(
         write("src/frozen.py", "SEEN = 1\n"),

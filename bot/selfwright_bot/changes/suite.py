@@ -21,7 +21,8 @@ sys.path.insert(0, os.getcwd())
 unittest.main(None, buffer=True)
 """
 
-# A boot misses an import inside a function. One under `try` or `if` may be meant to be optional.
+# A boot misses an import inside a function. One under `try` or `if` may be meant to be optional,
+# and what the MCP client imports is installed only with the first server.
 _CHECK_IMPORTS = """
 import ast, importlib.util, os, sys
 sys.path.append(os.getcwd())
@@ -41,7 +42,8 @@ for path in sys.argv[1:]:
     with open(path, "rb") as file:
         source = file.read()
     compile(source, f"src/{path}", "exec")
-    check(ast.parse(source), path)
+    if not path.startswith("mcp_"):
+        check(ast.parse(source), path)
 """
 
 
