@@ -14,6 +14,8 @@ import docker
 from redis import Redis, RedisError
 
 from selfwright_workers.folders import Folders
+from selfwright_workers.sandboxes.cache import digest
+from selfwright_workers.sandboxes.network import bundle_files
 
 CHECKOUT = Path(__file__).parents[2]
 
@@ -173,12 +175,11 @@ def private_engine():
     os.environ["SELFWRIGHT_BUILD_NETWORK"] = "host"
     try:
         host = engine.start()
-        images = [*_tags(base), *_tags("selfwright-foundation")]
-        if images:
+        if images := list(filter(_has_image, (base, _foundation(base)))):
             with subprocess.Popen(["docker", "save", *images], stdout=subprocess.PIPE) as save:
                 subprocess.run(["docker", "-H", host, "load", "-q"], stdin=save.stdout, check=True)
         os.environ["DOCKER_HOST"] = host
-        if not _tags(base):
+        if not _has_image(base):
             subprocess.run([CHECKOUT / "deploy/bootstrap-base-image.sh", base], check=True)
         yield engine
     finally:
@@ -186,10 +187,15 @@ def private_engine():
         subprocess.run(["rm", "-rf", "--one-file-system", folder], check=False)
 
 
-def _tags(name):
-    """The newest image of this name, if there is one."""
-    listing = ["docker", "images", "--format", "{{.Repository}}:{{.Tag}}", name]
-    return subprocess.run(listing, capture_output=True, text=True, check=False).stdout.split()[:1]
+def _foundation(base):
+    """The tag of the image that the shipped Dockerfile makes."""
+    bundle = bundle_files(Path(os.environ["SELFWRIGHT_CA_BUNDLE"]))
+    context = {"Dockerfile": (CHECKOUT / "container/Dockerfile").read_text(), **bundle}
+    return f"selfwright-foundation:{digest(base, context)}"
+
+
+def _has_image(name):
+    return not subprocess.run(["docker", "image", "inspect", name], capture_output=True).returncode
 
 
 def eventually(condition, seconds=120):
