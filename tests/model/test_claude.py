@@ -9,7 +9,15 @@ from aiohttp import web
 
 from selfwright_bot.model import claude as module
 from selfwright_bot.model.claude import Claude
-from selfwright_bot.model.protocol import ContextFull, ModelError, StaleThinking, Step, Stop, Usage
+from selfwright_bot.model.protocol import (
+    ContextFull,
+    ModelError,
+    StaleThinking,
+    Step,
+    Stop,
+    Unacceptable,
+    Usage,
+)
 from tests.standins.model import Held, Stopped, call, thought
 from tests.standins.server import StandIn
 
@@ -246,7 +254,7 @@ async def test_a_short_retry_after_is_obeyed(model, talk, monkeypatch):
 )
 async def test_a_lasting_failure_is_not_waited_for(model, talk, how, retry_after, words):
     model.fail(how, retry_after=retry_after)
-    assert words in await talk.error()
+    assert words in await talk.error(Unacceptable if how == 400 else ModelError)
 
 
 @pytest.mark.parametrize("key", ["sk-wrong", "sk-wrong\n", "“sk-wrong”", ""])
@@ -347,7 +355,7 @@ async def test_a_strange_answer_is_a_plain_sentence(other_server, connect, respo
 
 async def test_a_server_that_quotes_the_key_does_not_leak_it(model, other_server, connect):
     other_server.response = {"status": 400, "text": f"No good. See\nBearer {model.key}."}
-    assert "See Bearer [key]" in await connect(url=other_server.url).error()
+    assert "See Bearer [key]" in await connect(url=other_server.url).error(Unacceptable)
     with pytest.raises(ModelError) as caught:
         await connect(url=other_server.url).say("hi")
     assert model.key not in "".join(traceback.format_exception(caught.value))

@@ -16,6 +16,7 @@ from selfwright_bot.errors import Refused
 from selfwright_bot.store.agents import Agent
 from selfwright_bot.store.conversations import Conversation
 from selfwright_bot.team.courier import Courier
+from selfwright_workers.jobs import Outage
 
 MOST_REFUSALS = 3
 _LONGEST_REASON = 400
@@ -129,7 +130,7 @@ class Assignments:
             if self._waits_for_an_admin(task):
                 task.deadline = time.time() + self._task_seconds
                 self._store.assignments.save(task)
-            elif failure:
+            elif failure and not isinstance(failure, Outage):
                 self.abandon(task.builder, f"ended, since its container can't run. {failure}")
             elif self._is_given_up(task):
                 self.abandon(task.builder, "ended without a report")
