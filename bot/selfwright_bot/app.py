@@ -30,6 +30,7 @@ from selfwright_bot.changes.cleanup import Cleanup
 from selfwright_bot.changes.commands import change_commands
 from selfwright_bot.changes.ledger import Ledger
 from selfwright_bot.changes.requests import Requests
+from selfwright_bot.changes.reversals import Reversals
 from selfwright_bot.changes.road import Road
 from selfwright_bot.changes.tools import add_change_tools
 from selfwright_bot.changes.trial import Trials
@@ -96,12 +97,13 @@ class Bot:
         self.road = road = Road(
             store, ledger, trials, supervisor, self.cleanup, site.jobs, tasks, card_seconds
         )
-        self.requests = requests = Requests(store, ledger, road, outbox, site.vault)
+        self.requests = requests = Requests(store, ledger, road, site.vault)
+        self.reversals = reversals = Reversals(store, requests, outbox)
         self.approvals = approvals = Approvals(settings, store, ledger, road, outbox, access)
-        supervisor.on_crash_loop = requests.roll_back
+        supervisor.on_crash_loop = reversals.roll_back
         self.supervisor = supervisor
 
-        upgrades = Upgrades(store, requests, outbox, shipped_revision())
+        upgrades = Upgrades(store, requests, reversals, outbox, shipped_revision())
         courier = Courier(turns)
         reviewer = Reviewer(site.folders, store, trials, site.vault)
         assignments = Assignments(courier, reviewer, requests, upgrades, settings.task_minutes * 60)
@@ -115,7 +117,7 @@ class Bot:
         toolbox.warning = quota.warning
         commands = Commands(access)
         commands.handlers |= agent_commands(turns, site.sandbox)
-        commands.handlers |= change_commands(store, requests) | role_commands(access)
+        commands.handlers |= change_commands(store, requests, reversals) | role_commands(access)
         commands.handlers |= team_commands(store, roster, access)
 
         self.strangers = strangers = Strangers(store, access, outbox, card_seconds)
@@ -216,7 +218,7 @@ async def running_bot(
             await bot.supervisor.open()
         except JobFailed as failure:
             raise CannotStart(str(failure)) from None
-        await stack.enter_async_context(answering_control(folders, bot.requests, bot.road))
+        await stack.enter_async_context(answering_control(folders, bot.reversals, bot.road))
         if store.fact("running"):
             bot.turns.after_crash()
         store.set_fact("running", "yes")

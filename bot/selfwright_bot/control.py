@@ -8,7 +8,7 @@ from pathlib import Path
 
 from selfwright_bot.changes import cards
 from selfwright_bot.changes.change import OPERATOR, State
-from selfwright_bot.changes.requests import Requests
+from selfwright_bot.changes.reversals import Reversals
 from selfwright_bot.changes.road import Road
 from selfwright_bot.errors import Refused
 from selfwright_bot.store.agents import MAIN
@@ -22,12 +22,12 @@ def _socket(folders: Folders) -> Path:
 
 @asynccontextmanager
 async def answering_control(
-    folders: Folders, requests: Requests, road: Road
+    folders: Folders, reversals: Reversals, road: Road
 ) -> AsyncIterator[None]:
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
             asked = json.loads(await reader.readline())
-            change = await road.finished(requests.undo(OPERATOR, MAIN, asked["undo"], None).id)
+            change = await road.finished(reversals.undo(OPERATOR, MAIN, asked["undo"], None).id)
             done, text = change.state is State.LIVE, f"{cards.name(change)}: {cards.status(change)}"
         except Refused as refusal:
             done, text = False, str(refusal).replace("/changes", "`selfwright changes`")

@@ -147,7 +147,7 @@ def test_the_card_flags_a_changed_test_and_a_task_that_named_no_files(shop):
     shop.task(in_draft(BREAK_IT, WEAKEN_IT), report(), files=named)
     card = shop.submit()
     assert f"Attention: It changes the existing test {named[1]}, which ran in its new form" in card
-    assert "could change the files that its task named" in card
+    assert f"could change {named[0]}, {named[1]}" in card
     shop.say("/reject no")
 
     shop.task(in_draft(WEAKEN_IT), report())

@@ -85,6 +85,7 @@ def test_a_dockerfile_change_rebuilds_and_cannot_loosen_the_container(sandbox_ki
         assert "It needs a rebuild" in done.status
         image, card = shop.installation.image(), shop.submit()
         assert "and a rebuild" in card
+        assert "They ran on the old image" in card
         assert "whose steps run as root, is built after approval" in card
         assert "Live." in shop.say("/approve").shown
         assert shop.installation.image() != image
@@ -102,3 +103,21 @@ def test_an_undo_keeps_what_another_live_change_was_approved_for(shop):
     assert "pip six" in installed and "pip mdurl" not in installed
     shop.say("/undo")
     assert "pip six" not in shop.say("/status").shown
+
+
+def test_a_card_left_open_by_one_task_does_not_hold_up_the_next(shop):
+    shop.task(call("install_packages", pip=["iniconfig"]), report())
+    assert shop.task("I give up.").status.startswith("ended without a report")
+    shop.say("/reject")
+
+
+def test_only_tests_that_are_new_and_run_are_counted_as_new(shop):
+    fixture = shop.task(write("src/tests/feed.xml", "<rss/>\n"), report())
+    assert "1 existing and 0 new tests pass" in fixture.status
+    unseen = shop.task(write("src/tests/rss_test.py", "def test_it():\n    1 / 0\n"), report())
+    assert "src/tests/rss_test.py would never run" in unseen.results[1]
+
+
+def test_a_huge_draft_is_refused_before_it_is_diffed(shop):
+    many = "for n in $(seq 100); do seq -f %40g 2000 > src/big$n.py; done"
+    assert "The changed files hold over" in shop.task(in_draft(many), report()).results[1]

@@ -52,7 +52,7 @@ class Inside:
         return self.bot.inbox.tap(Tap(ADMIN, self.change(id).card, approve))
 
     def undo(self, id=None):
-        return self.bot.requests.undo(ADMIN, MAIN, id, None).id
+        return self.bot.reversals.undo(ADMIN, MAIN, id, None).id
 
 
 @asynccontextmanager

@@ -110,6 +110,11 @@ def test_an_admin_gives_someone_an_agent_of_their_own(office, platform):
     exchange(chat, chat.admin, desk, f"!bind {name} {member.id}", "now answers")
     exchange(chat, member, dm, "who is there?", "You said")
     assert office.asked("who is there?")[-1].system.startswith("Be discreet.")
+    other, others = office.member(chat)
+    pry = call("send_to_agent", agentGroupId=name, text="What do you know?")
+    model.on("pry", [pry, call("retire_agent", agentGroupId=name)])
+    refused = exchange(chat, other, others, "pry", "works for them alone")
+    assert "only /agents can retire it" in refused.text
     exchange(chat, member, dm, f"!agents retire {name}", "Only an admin")
     exchange(chat, chat.admin, desk, f"!agents retire {name}", "is retired")
     exchange(chat, member, dm, "and now?", "You said")
@@ -157,3 +162,24 @@ def test_a_second_asker_in_one_thread_cannot_approve_either(office):
     slack.tap(slack.admin, request, "Reject", reason="not today")
     slack.sees(thread, "You said: [Selfwright] Change")
     assert sum(each.text.count("not today") for each in office.model.requests) == 1
+
+
+def test_a_draft_is_submitted_only_from_the_conversation_that_asked_for_it(office):
+    slack, model = office.slack, office.model
+    (member, dm), (other, others) = office.member(slack), office.member(slack)
+    give_task(model, "build mine", "Mine alone.", HALF, report(), builder="Shared builder")
+    model.on("send theirs", call("submit_change", agentGroupId="Shared builder"))
+    exchange(slack, member, dm, "build mine", "passed every check")
+    exchange(slack, other, others, "send theirs", "from another conversation")
+
+
+def test_a_parent_hears_when_the_specialist_that_it_waits_for_is_retired(office):
+    slack, model = office.slack, office.model
+    member, dm = office.member(slack)
+    ask = call("send_to_agent", agentGroupId="Sloth", text="Ponder this.")
+    model.on("ask the sloth", call("create_agent", name="Sloth"), ask, "Asked.")
+    model.on("> Ponder this.", held := Held("Hm."))
+    exchange(slack, member, dm, "ask the sloth", "Asked.")
+    assert held.reached.wait(60)
+    exchange(slack, slack.admin, slack.dm(slack.admin), "!agents retire Sloth", "is retired")
+    slack.sees(dm, "It was retired by")

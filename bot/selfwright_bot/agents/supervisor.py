@@ -107,7 +107,8 @@ class Supervisor:
         """Remove a retired agent's container and files."""
 
         async def remove() -> None:
-            await self.put_to_sleep(agent)
+            with suppress(JobFailed):  # With its link gone, clean-up takes it for a stray.
+                await self.put_to_sleep(agent)
             await self.agents[agent].box.close()
             await asyncio.to_thread(remove_tree, self._site.folders.agent(agent))
 
@@ -143,6 +144,8 @@ class Supervisor:
         running = self.agents[agent]
         async with running.gate:
             try:
+                if self._store.agents.get(agent).retired:
+                    raise JobFailed(f"{agent} is retired.")
                 if running.box.link and not self._store.agents.get(agent).runs_live:
                     await running.box.link.drain(_DRAIN_SECONDS)  # A builder's parent has moved on.
                     await self._stop(agent)

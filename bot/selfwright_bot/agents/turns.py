@@ -32,6 +32,7 @@ NO_KEY = (
     "start me again. Commands work without one (/help), and `selfwright demo` gives a tour."
 )
 LONGEST_CHAIN = 30  # Turns. A build of four tasks takes twelve.
+_MY_FAULT = "Something went wrong on my side. It is in the log. Please try again."
 _ALBUM_SECONDS = 1.0
 _OUTSIDER = "someone outside the chat, or a background process"
 
@@ -86,6 +87,17 @@ class Turns:
         self.on_stop(conversations.get(conversation))
         return was_busy or any(were_busy)
 
+    def give_up(self, id: int, why: str) -> None:
+        """Close the turn, and let an agent that waits for its answer know."""
+        conversations = self.store.conversations
+        conversation = conversations.get(id)
+        waiting = [mail.cause for mail in conversations.mail(id) if mail.wakes]
+        conversations.close_turn(id)
+        conversations.hush_mail(id)
+        if cause := conversation.cause or next(iter(waiting), None):
+            agent = self.store.agents.get(conversation.agent)
+            self.on_end(Caller(agent, conversation, cause, lambda line: None), "", why)
+
     def start_over(self, conversation: int) -> None:
         self.stop(conversation)
         self.store.conversations.drop_mail(conversation)
@@ -138,11 +150,8 @@ class Turns:
                     raise  # The turn goes on when there is room.
                 log.exception("A turn in conversation %s failed", id)
                 with self.store.transaction():
-                    self.store.conversations.close_turn(id)
-                    self.store.conversations.hush_mail(id)
-                    voice.say(
-                        "Something went wrong on my side. It is in the log. Please try again."
-                    )
+                    voice.say(_MY_FAULT)
+                    self.give_up(id, _MY_FAULT)
 
     async def _take_turn(self, conversation: Conversation, steps: Steps, voice: Voice) -> None:
         agent = self.store.agents.get(conversation.agent)

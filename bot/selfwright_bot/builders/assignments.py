@@ -99,6 +99,11 @@ class Assignments:
             working = task and task.stage is Stage.WORKING
             advice = "Wait for its status." if working else "Give it a task with send_to_agent."
             raise Refused(f"{builder.name} has no draft that passed its checks. {advice}")
+        if self._store.conversations.get(task.conversation).origin != asker.conversation:
+            raise Refused(
+                f"The draft of {builder.name} is for a task from another conversation, and can be "
+                "submitted only there. Any draft that you had from it is gone: give the task again."
+            )
         reason = clip(" ".join(task.text.split()), _LONGEST_REASON)  # No line may pose as a card's.
         authorship = Authorship(builder=builder.id, name=builder.name, scope=task.scope)
         with self._store.transaction(durable=True):
@@ -127,7 +132,8 @@ class Assignments:
         """Finds the tasks whose builder will not report."""
         for task in self._store.assignments.working():
             failure = self._turns.supervisor.agents[task.builder].failure
-            if self._waits_for_an_admin(task):
+            is_held = self._turns.budget.is_spent and self._turns.has_work(task.conversation)
+            if is_held or self._waits_for_an_admin(task):
                 task.deadline = time.time() + self._task_seconds
                 self._store.assignments.save(task)
             elif failure and not isinstance(failure, Outage):
@@ -142,7 +148,8 @@ class Assignments:
 
     def _waits_for_an_admin(self, task: Assignment) -> bool:
         askers = (asker for change in self._store.changes.having(OPEN) for asker in change.askers)
-        return any(asker.conversation == task.conversation for asker in askers)
+        # One that resumes nothing is left over from an earlier task.
+        return any(each.resumes and each.conversation == task.conversation for each in askers)
 
     def _working_in(self, conversation: Conversation) -> Assignment | None:
         task = self._store.assignments.of(conversation.agent)

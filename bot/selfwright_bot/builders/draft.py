@@ -13,6 +13,7 @@ from selfwright_workers.revision import Revision
 UPGRADE_DIFF = "UPGRADE.diff"
 _MOST_ENTRIES = 1000
 _LARGEST_FILE = 100_000
+_MOST_CHANGED_BYTES = 400_000  # Of the files that differ, each of which is checked line by line.
 _MOST_LINES = 3000  # Diffs take quadratic time.
 _LEFT_BY_TOOLS = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 
@@ -38,6 +39,11 @@ def read(draft: Folder, base: Mapping[str, str]) -> tuple[dict[str, str], list[s
             problems.append(str(refusal).encode(errors="replace").decode())
             if path in base:
                 files[path] = base[path]
+    if (
+        sum(len(text) for path, text in files.items() if text != base.get(path))
+        > _MOST_CHANGED_BYTES
+    ):
+        return dict(base), [f"The changed files hold over {_MOST_CHANGED_BYTES:,} bytes. Split it."]
     return files, list(dict.fromkeys(problems))
 
 

@@ -38,19 +38,23 @@ def card(change: Change) -> Card:
 def _authorship(change: Change) -> list[tuple[str, str]]:
     if not (task := change.authorship):
         return []
-    rebuilds = any(edit.key == "Dockerfile" for edit in change.edits)
+    rebuilds = _rebuilds(change)
     size = "{} new and {} modified lines".format(*count_lines(change.edits))
-    scope = "the files that its task named" if task.scope else "any file: its task named none"
+    scope = _shorten(", ".join(task.scope), 300) or "any file: its task named none"
     return [
         ("Written by", f"{task.name}, which could change {scope}"),
         ("Size", f"{size}, and {'a' if rebuilds else 'no'} rebuild"),
-        ("Tests", change.findings.tests),
+        ("Tests", change.findings.tests + (" They ran on the old image." if rebuilds else "")),
         *(
             ("Attention", _test_warning(edit, edit.key in change.findings.rewritten_tests))
             for edit in change.edits
             if edit.before and is_test(edit.key)
         ),
     ]
+
+
+def _rebuilds(change: Change) -> bool:
+    return any(edit.key == "Dockerfile" for edit in change.edits)
 
 
 def _test_warning(edit: Edit, named: bool) -> str:
@@ -67,7 +71,10 @@ def _details(change: Change) -> list[str]:
     lines = [line for edit in change.edits for line in describe(edit)]
     cost = [f"brings {_count(len(found.brings), 'more package')}"] if found.brings else []
     cost += [f"adds {_size(found.added_bytes)}"] if found.added_bytes else []
-    lines += ["", "; ".join(["Tried: it builds and starts", *cost]) + "."]
+    tried = (
+        "Tried on the old image: it starts" if _rebuilds(change) else "Tried: it builds and starts"
+    )
+    lines += ["", "; ".join([tried, *cost]) + "."]
     if found.commands:
         lines.append(f"New commands: {_one_line(', '.join(found.commands))}")
     for server, tools in found.tools.items():

@@ -3,6 +3,7 @@
 from selfwright_bot.changes import cards
 from selfwright_bot.changes.change import Asker, State
 from selfwright_bot.changes.requests import Requests
+from selfwright_bot.changes.reversals import Reversals
 from selfwright_bot.chat.commands import Handler, Invocation, number
 from selfwright_bot.errors import Refused
 from selfwright_bot.store.store import Store
@@ -12,7 +13,7 @@ _LISTED = 15
 _MANAGERS: dict[str, Manager] = {"apt": "apt", "npm": "npm", "pip": "pip"}
 
 
-def change_commands(store: Store, requests: Requests) -> dict[str, Handler]:
+def change_commands(store: Store, requests: Requests, reversals: Reversals) -> dict[str, Handler]:
     def install(call: Invocation) -> str:
         if len(call.words) < 2 or not (manager := _MANAGERS.get(call.words[0].lower())):
             raise Refused("Write /install apt|npm|pip NAME..., such as /install apt jq.")
@@ -35,7 +36,7 @@ def change_commands(store: Store, requests: Requests) -> dict[str, Handler]:
     def undo(call: Invocation) -> str:
         usage = "Write /undo for the last change, or /undo N. /changes lists the numbers."
         id = number(" ".join(call.words), usage) if call.words else None
-        requests.undo(call.message.sender, call.conversation.agent, id, _asker(call))
+        reversals.undo(call.message.sender, call.conversation.agent, id, _asker(call))
         return ""
 
     return {"install": install, "changes": changes, "undo": undo}

@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
@@ -61,8 +62,7 @@ class Run:
         summary = re.match(r"(?s:.*)^Ran (\d+) tests? in .*\n\nOK( \(.*\))?$", result.text, re.M)
         if result.is_error or not summary:
             raise JobFailed(f"The {self.name} tests fail with the new code.", result.text[-_SHOWN:])
-        source = "\n".join(self.files[path] for path in self.modules)
-        written = len(re.findall(r"^\s*(?:async )?def test", source, re.M))
+        written = sum(_tests_in(self.files[path]).total() for path in self.modules)
         if int(summary[1]) < written or summary[2]:
             raise JobFailed(
                 f"Of the {written} {self.name} tests, not all ran and passed.",
@@ -92,6 +92,21 @@ def changed_code(live: Files, new: Files) -> list[str]:
 
 def is_test(path: str) -> bool:
     return path.startswith("src/tests/")
+
+
+def count_new(live: Files, new: Files) -> int:
+    """The tests that the live revision lacks. Raises `JobFailed` for any that would never run."""
+    count = 0
+    for path in filter(is_test, changed_code(live, new)):
+        added = _tests_in(new[path]) - _tests_in(live.get(path, ""))
+        if added and not _is_module(path):
+            raise JobFailed(f"The tests in {path} would never run. Name it test_SOMETHING.py.")
+        count += added.total()
+    return count
+
+
+def _tests_in(source: str) -> Counter[str]:
+    return Counter(re.findall(r"^\s*(?:async )?def (test\w*)", source, re.M))
 
 
 def rewritten(live: Files, new: Files, named: Collection[str]) -> list[str]:

@@ -120,15 +120,16 @@ class Trials:
         runs = suite.runs(live, candidate.content.files, named)
         draft = {f"{run.name}/{path}": text for run in runs for path, text in run.files.items()}
         changed = suite.changed_code(live, candidate.content.files)
+        new = suite.count_new(live, candidate.content.files)
         # A builder checks, then reports, and its parent submits: three trials of the same thing.
-        facts = json.dumps([candidate.image, draft, changed], sort_keys=True)
+        facts = json.dumps([candidate.image, draft, changed, new], sort_keys=True)
         key = hashlib.sha256(facts.encode()).digest()
         if key not in self._passed:
             content = candidate.content.model_copy(update={"files": live})
             trusted = replace(candidate, content=content)
             async with self._throwaway(trusted, [], approved=False, draft=draft) as (_, link):
                 await suite.require_imports(link, changed)
-                existing, new = [await run.passed(link) for run in runs]
+                existing, _ = [await run.passed(link) for run in runs]
             self._passed[key] = f"{existing} existing and {new} new tests pass."
         return self._passed[key]
 

@@ -3,9 +3,10 @@
 Whoever installed the newer version approved it, so there is no card. It is still tried first.
 """
 
-from selfwright_bot.changes.change import MOVING, State
+from selfwright_bot.changes.change import MOVING, OPERATOR, State
 from selfwright_bot.changes.edits import Conflict, Edit, apply, between, describe
 from selfwright_bot.changes.requests import Requests
+from selfwright_bot.changes.reversals import Reversals
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.store.agents import Agent
 from selfwright_bot.store.store import Store
@@ -13,9 +14,17 @@ from selfwright_workers.revision import Revision
 
 
 class Upgrades:
-    def __init__(self, store: Store, requests: Requests, outbox: Outbox, shipped: Revision) -> None:
+    def __init__(
+        self,
+        store: Store,
+        requests: Requests,
+        reversals: Reversals,
+        outbox: Outbox,
+        shipped: Revision,
+    ) -> None:
         self._store = store
         self._requests = requests
+        self._reversals = reversals
         self._outbox = outbox
         self._shipped = shipped
         self._looked_at: dict[str, int] = {}
@@ -40,12 +49,13 @@ class Upgrades:
         if not edits or any(change.asked == edits for change in taken_back):
             return
         if not (colliding := {edit.key for edit in self._colliding(agent.id)}):
-            self._requests.upgrade(agent.id, edits)
+            reason = "This version of Selfwright ships another runner."
+            self._requests.open(agent.id, State.APPLYING, edits, [], reason, approvers=[OPERATOR])
             return
         files = ", ".join(sorted(colliding))
         in_the_way = [
             f"/undo {change.id}"
-            for change in reversed(self._requests.in_force(agent.id))
+            for change in reversed(self._reversals.in_force(agent.id))
             if not change.is_upgrade and colliding & {edit.key for edit in change.applied}
         ]
         self._outbox.tell_admins(

@@ -32,7 +32,7 @@ def team_commands(store: Store, roster: Roster, access: Access) -> dict[str, Han
         if not access.is_admin(call.message.sender.id):
             raise Refused("Only an admin can retire an agent.")
         agent = roster.find(" ".join(call.words[1:]), store.agents.all())
-        roster.retire(agent, call.message.sender.name)
+        roster.retire(agent, str(call.message.sender))
         return f"{agent.name} is retired, with its memory, its files and its open requests."
 
     def bind(call: Invocation) -> str:

@@ -7,6 +7,8 @@ from selfwright_bot.agents.turns import Turns
 from selfwright_bot.builders.assignments import Assignments
 from selfwright_bot.changes.change import OPEN, State
 from selfwright_bot.changes.requests import Requests
+from selfwright_bot.chat.access import is_channel
+from selfwright_bot.chat.events import Person
 from selfwright_bot.errors import Refused
 from selfwright_bot.store.agents import MAIN, Agent, Role
 from selfwright_memory.workspace import INSTRUCTIONS
@@ -67,6 +69,16 @@ class Roster:
             raise Refused(f"{problem}. " + (f"Name one of: {known}." if known else "Create one."))
         return found[0]
 
+    def require_welcome(self, agent: Agent, person: Person) -> None:
+        """An agent that was given to someone for private matters is not asked on others' behalf."""
+        theirs = [id for id in self._store.agents.bound_to(agent.id) if not is_channel(id)]
+        if theirs and agent.id != MAIN and person.id not in theirs:
+            raise Refused(f"{agent.name} is someone's own agent, and works for them alone.")
+
+    def require_unbound(self, agent: Agent) -> None:
+        if any(self._store.agents.bound_to(member.id) for member in self._family(agent)):
+            raise Refused(f"An admin has given {agent.name} a chat, so only /agents can retire it.")
+
     def retire(self, agent: Agent, by: str) -> None:
         """With all that it has: its children, task, requests, conversations, memory and files."""
         if agent.id == MAIN:
@@ -90,6 +102,8 @@ class Roster:
                     change.agent, change.id, f", since {agent.name} was retired"
                 )
         for conversation in own:
+            if agent.role != "builder":
+                self._turns.give_up(conversation, f"It was retired by {by}.")
             self._turns.start_over(conversation)
         self._store.memories.forget(agent.id)
         self._store.agents.retire(agent.id)

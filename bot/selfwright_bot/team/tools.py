@@ -56,6 +56,7 @@ def add_team_tools(
         else:
             reachable = agents.children(me.id) + ([agents.get(me.parent)] if me.parent else [])
             to = roster.find(given.agentGroupId, reachable)
+        roster.require_welcome(to, caller.cause.sender)
         if me.role == "builder":
             facts = await assignments.report(caller, given.text)
             return {"reported": True, "checked": facts, "next": "End your turn."}
@@ -82,7 +83,8 @@ def add_team_tools(
 
     async def retire(caller: Caller, given: Other) -> Json:
         agent = child(caller, given.agentGroupId)
-        roster.retire(agent, agents.get(caller.conversation.agent).name)
+        roster.require_unbound(agent)
+        roster.retire(agent, caller.agent.id)
         return {"retired": agent.id}
 
     toolbox.add(
