@@ -146,6 +146,7 @@ class Run:
 
         def resumed():
             nonlocal waiting, moving
+            assert self.machine.bot.popen.poll() is None, self.machine.bot.output
             waiting = list(itertools.dropwhile(Task.answers, waiting))
             if moving and (self._moving() != moving or self.machine.workers()[2]):
                 moving = None

@@ -233,6 +233,7 @@ def test_what_could_not_be_done_is_never_passed_over_in_silence(selfwright, mode
     dm = telegram.dm(member)
     desk = telegram.chats[admin.id.removeprefix("telegram:")]
     desk.removed = True
+    telegram.fail("poll", 2)  # The start outlasts this.
     bot = serve(selfwright, telegram).bot
     telegram.say(member, dm, "/install npm ms@2.1.3")
     bot.prints("Could not post in")

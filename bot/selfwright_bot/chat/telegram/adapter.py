@@ -13,7 +13,7 @@ import telegram
 from selfwright_bot.chat.adapter import Receiver, TryLater, Undeliverable
 from selfwright_bot.chat.events import Attachment, Message, Place, Post
 from selfwright_bot.chat.telegram import incoming, outgoing, parts
-from selfwright_bot.chat.telegram.client import BAD_TOKEN, Client, Moved, Refusal
+from selfwright_bot.chat.telegram.client import BAD_TOKEN, Client, Moved, Refusal, Unreachable
 from selfwright_bot.chat.telegram.parts import Part
 from selfwright_bot.chat.text import clip
 from selfwright_bot.errors import CannotStart, DiskFull
@@ -26,6 +26,7 @@ _LONG_POLL = 25
 _SHORT_POLL = 2
 _FIRST_BACK_OFF = 0.5
 _LONGEST_BACK_OFF = 8
+_START_PAUSES = (0.25, 0.5, 1, 2)
 _CALLS_PER_SECOND = 30
 _MAX_DOWNLOAD = 20 * 2**20
 _TOO_BIG = "Telegram lets bots download files of up to 20 MB. Send a smaller file, or a link."
@@ -47,10 +48,14 @@ class Telegram:
         try:
             if not re.fullmatch(r"[\w:-]+", client.token, re.ASCII):
                 raise TryLater(BAD_TOKEN)
-            with client.errors():
-                await client.initialize()
-                await client.delete_webhook()
-            await client.poll(None, _SHORT_POLL)  # With no offset, this confirms nothing.
+            for pause in _START_PAUSES:  # A start may well meet the outage that it follows.
+                try:
+                    await self._greet()
+                    break
+                except Unreachable:
+                    await asyncio.sleep(pause)
+            else:
+                await self._greet()
         except (TryLater, Undeliverable) as problem:
             await self.close()
             hint = " Check SELFWRIGHT_TELEGRAM_API_URL." if isinstance(problem, Refusal) else ""
@@ -63,6 +68,12 @@ class Telegram:
             log.warning("The Telegram command menu was not updated. %s", problem)
         if not client.bot.can_read_all_group_messages:
             log.info("To hear mentions in a Telegram group, the bot must be an admin there.")
+
+    async def _greet(self) -> None:
+        with self._client.errors():
+            await self._client.initialize()
+            await self._client.delete_webhook()
+        await self._client.poll(None, _SHORT_POLL)  # With no offset, this confirms nothing.
 
     async def listen(self, receiver: Receiver) -> None:
         self._receiver = receiver

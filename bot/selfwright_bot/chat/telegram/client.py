@@ -45,6 +45,10 @@ class Refusal(Undeliverable):
         return any(phrase in self.said for phrase in phrases)
 
 
+class Unreachable(TryLater):
+    """No answer came from the Bot API."""
+
+
 class Moved(TryLater):
     def __init__(self, chat: int) -> None:
         super().__init__("The Telegram group became a supergroup, with a new id.")
@@ -95,7 +99,7 @@ class Client(telegram.Bot):
         except (error.BadRequest, error.Forbidden) as refusal:
             raise Refusal(self._cause(refusal)) from None
         except Exception as failure:
-            raise TryLater(
+            raise Unreachable(
                 f"Cannot reach Telegram ({self._cause(failure)}). "
                 "Check the network, and SELFWRIGHT_TELEGRAM_API_URL if you set it."
             ) from None
