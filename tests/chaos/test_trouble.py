@@ -13,6 +13,7 @@ from selfwright_bot import jobs
 from selfwright_bot.agents.supervisor import MOST_CRASHES
 from selfwright_bot.agents.turn import MOST_SETBACKS
 from selfwright_bot.changes.change import State
+from selfwright_bot.chat.slack.adapter import Slack
 from selfwright_bot.store.agents import MAIN
 from selfwright_bot.store.store import FILE_NAME
 from selfwright_workers.jobs import Build, Container, Start
@@ -22,6 +23,7 @@ from tests.changes.inside import inside, settings_for
 from tests.chaos.machine import Machine, eventually
 from tests.operations.processes import until
 from tests.standins.model import Held, call
+from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
 
 
@@ -262,3 +264,14 @@ def test_what_could_not_be_done_is_never_passed_over_in_silence(selfwright, mode
         telegram.say(member, dm, "/new")
         telegram.say(member, dm, "anyone there")
         telegram.wait_for(lambda count=count: kept() == count)
+
+
+async def test_a_start_outlasts_a_passing_outage_of_slack():
+    with SlackStandIn() as slack:
+        slack.sockets.accepting = False
+        adapter = Slack(*slack.settings.values())
+        connecting = asyncio.create_task(adapter.connect())
+        await until(lambda: slack.calls["auth.test"] > 1)
+        slack.recover()
+        await connecting
+        await adapter.close()

@@ -41,6 +41,11 @@ STATUS_SECONDS = 8.0
 
 _BAD_FORMAT = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long"}
 _GONE = {"message_not_found", "file_not_found", "file_deleted"}
+_START_PAUSES = (0.25, 0.5, 1, 2)
+
+
+class _Away(CannotStart):
+    """Slack did not answer, which may pass."""
 
 
 class Slack:
@@ -77,6 +82,14 @@ class Slack:
         return [scope for scope in SCOPES if scope not in re.split(r"[,\s]+", granted)]
 
     async def connect(self) -> None:
+        for pause in _START_PAUSES:  # A start may well meet the outage that it follows.
+            try:
+                return await self._connect()
+            except _Away:
+                await asyncio.sleep(pause)
+        return await self._connect()
+
+    async def _connect(self) -> None:
         if missing := await self.check():
             log.warning("Give the Slack app %s, and install it again.", ", ".join(missing))
         try:
@@ -203,4 +216,4 @@ def _blaming(setting: str, token: str | None, prefix: str) -> Iterator[None]:
     except Undeliverable as error:
         raise CannotStart(f"{setting} was refused. {error}") from None
     except TryLater as error:
-        raise CannotStart(f"{error} Check the network, and SELFWRIGHT_SLACK_API_URL.") from None
+        raise _Away(f"{error} Check the network, and SELFWRIGHT_SLACK_API_URL.") from None
