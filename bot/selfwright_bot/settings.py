@@ -107,6 +107,7 @@ class Settings(WorkerSettings):
     task_minutes: _Duration = 45
     base_image: _Word = WorkerSettings.model_fields["base_image"].default
     build_network: _Word | None = None
+    registry: Annotated[str, _like(r"[\w.-]+(:\d+)?(/[a-z0-9]+([._-][a-z0-9]+)*)*")] | None = None
 
     @field_validator("sandbox", "network", mode="before")
     @classmethod
@@ -137,6 +138,7 @@ _FIXES = {
     "home": "the path of a folder for Selfwright's data",
     "base_image": "the name of a Debian image, such as debian:trixie-slim",
     "build_network": "the name of a Docker network, such as host",
+    "registry": "an image registry with no https://, such as registry.example.com:5000/selfwright",
     "ca_bundle": "the path of a readable file of PEM certificates",
     "anthropic_api_key": "the key alone, with no spaces",
     "anthropic_base_url": "a server's root URL, starting with https:// or http://",

@@ -23,6 +23,7 @@ class WorkerSettings(BaseSettings):
     base_image: str = "debian:trixie-slim"
     build_network: str | None = None
     ca_bundle: Path | None = None
+    registry: str | None = None
 
     @field_validator("home", "ca_bundle")
     @classmethod

@@ -1,0 +1,28 @@
+"""The `selfwright` command. Imports wait until a command needs them, so that help is instant."""
+
+import logging
+
+import click
+
+from selfwright_bot.cli import audit, backup, looking, running, secret, setup, worker
+from selfwright_bot.errors import CannotStart, Refused
+
+
+class _Group(click.Group):
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except (CannotStart, Refused) as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="selfwright", message="%(package)s %(version)s")
+def main() -> None:
+    """An assistant that extends itself. Settings come from the environment, or from .env."""
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+
+
+for module in (setup, running, worker, looking, audit, secret, backup):
+    for command in module.COMMANDS:
+        main.add_command(command)

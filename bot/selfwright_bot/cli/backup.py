@@ -1,0 +1,5 @@
+"""`selfwright backup` and `selfwright restore`."""
+
+import click
+
+COMMANDS: list[click.Command] = []

@@ -1,0 +1,5 @@
+"""`selfwright init` and `selfwright doctor`."""
+
+import click
+
+COMMANDS: list[click.Command] = []
