@@ -11,12 +11,8 @@ from selfwright_workers.jobs import Build, Built, Container, JobFailed, Start, S
 from selfwright_workers.sandboxes import inside
 from selfwright_workers.sandboxes.base import BaseSandbox
 from selfwright_workers.sandboxes.cache import Cache
-from selfwright_workers.sandboxes.docker_images import (
-    INSTALLATION_LABEL,
-    DockerImages,
-    agent_user,
-    engine_mounts,
-)
+from selfwright_workers.sandboxes.docker_images import INSTALLATION_LABEL, DockerImages, agent_user
+from selfwright_workers.sandboxes.docker_mounts import engine_mounts
 from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.sandboxes.workshop import lines_that_matter
 from selfwright_workers.settings import WorkerSettings
@@ -92,7 +88,7 @@ class DockerSandbox(BaseSandbox):
                 working_dir=inside.WORKSPACE,
                 environment=self._environment(job, mounts, next(paths, inside.SYSTEM_PATH)),
                 use_config_proxy=False,
-                mounts=engine_mounts(mounts),
+                mounts=engine_mounts(client, mounts),
                 tmpfs=tmpfs,
                 user=agent_user(),
                 init=True,

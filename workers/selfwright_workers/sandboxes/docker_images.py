@@ -17,6 +17,7 @@ from selfwright_workers.jobs import ImageMissing, JobFailed
 from selfwright_workers.revision import Package
 from selfwright_workers.sandboxes import inside, network
 from selfwright_workers.sandboxes.cache import Cache, Image, digest
+from selfwright_workers.sandboxes.docker_mounts import engine_mounts
 from selfwright_workers.sandboxes.inside import Mount
 from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.sandboxes.workshop import STEP_ENVIRONMENT, Workshop, lines_that_matter
@@ -29,10 +30,6 @@ _LONGEST_BUILD_SECONDS = 3600
 
 def agent_user() -> str:
     return "{}:{}".format(*agent_owner())
-
-
-def engine_mounts(mounts: Sequence[Mount]) -> list[EngineMount]:
-    return [EngineMount(m.target, str(m.source), "bind", read_only=not m.writable) for m in mounts]
 
 
 class DockerImages:
@@ -94,7 +91,7 @@ class DockerImages:
             mem_limit=2 * inside.MEMORY_BYTES,
             pids_limit=2 * inside.PROCESSES,
             # Downloads go to a volume, and so stay out of the layer.
-            mounts=[*engine_mounts(mounts), EngineMount("/tmp", None)],
+            mounts=[*engine_mounts(self.client, mounts), EngineMount("/tmp", None)],
             use_config_proxy=False,
         )
         try:
