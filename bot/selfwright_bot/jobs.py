@@ -17,7 +17,7 @@ from selfwright_bot.disk import has_room
 from selfwright_bot.errors import DiskFull
 from selfwright_workers import wire
 from selfwright_workers.folders import Folders
-from selfwright_workers.jobs import ImageMissing, Job, JobFailed, Outage, Result, Start, Stop
+from selfwright_workers.jobs import ImageMissing, Build, Job, JobFailed, Order, Outage, Result, Start, Stop
 from selfwright_workers.wire import Reply, Ticket
 
 log = logging.getLogger(__name__)
@@ -29,24 +29,23 @@ _NOTICE_SECONDS = 4
 _CLAIM_SECONDS = 15
 _REDIS_SECONDS = 5
 _NO_WORKER = "No worker is running. Start `selfwright worker`, or see logs/workers.log."
+_NO_BUILD_MACHINE = (
+    "No build machine is running. Start `selfwright worker --queues build` on one, "
+    "with the same REDIS_URL and SELFWRIGHT_REGISTRY."
+)
 _NO_REDIS = "Redis does not answer. Check REDIS_URL if it is set, or see logs/redis.log."
 
 
 class Jobs:
     def __init__(self, redis_url: str, folders: Folders) -> None:
         self.engine_outages = 0  # How often a job has found the engine down.
-        self._home = folders.home
+        self._folders = folders
         # Each waiting job holds a connection. Time limits are ours: on Python 3.11 the
         # library's own can swallow a cancellation.
         self._redis = redis.asyncio.Redis.from_url(
             redis_url, socket_timeout=None, max_connections=10_000
         )
-        self._keys = wire.Keys(folders)
-        connection = Redis.from_url(redis_url, socket_timeout=_REDIS_SECONDS)
-        self._queues = {
-            queue: rq.Queue(self._keys.queue(queue), connection, serializer="json")
-            for queue in wire.QUEUES
-        }
+        self._for_rq = Redis.from_url(redis_url, socket_timeout=_REDIS_SECONDS)
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self, job: Job[Result], progress: Callable[[str], None] | None = None) -> Result:
@@ -61,17 +60,35 @@ class Jobs:
                 await asyncio.sleep(1)
         if answer.kind == "done":
             return cast(Result, wire.RESULTS[type(job)].model_validate_json(answer.text))
-        if not has_room(self._home):
-            raise DiskFull(f"A worker cannot write to {self._home}. Free some space there.")
+        if answer.kind == "order":
+            assert isinstance(job, Build)
+            parcel = await self.run(Order.model_validate_json(answer.text), progress)
+            return await self.run(job.model_copy(update={"delivered": parcel}), progress)
+        if not has_room(home := self._folders.home):
+            raise DiskFull(f"A worker cannot write to {home}. Free some space there.")
         failure = ImageMissing if answer.kind == "image missing" else JobFailed
         raise failure(answer.text, answer.lines)
 
+    async def troubles(self, registry: str | None = None) -> list[str]:
+        """What keeps jobs from running, each with its fix. A `registry` calls for a build machine."""
+        keys = wire.Keys(self._folders, registry)
+        queues = wire.queues_behind(wire.QUEUES, registry)
+        try:
+            async with asyncio.timeout(_REDIS_SECONDS):
+                workers = await self._redis.mget([keys.worker(queue) for queue in queues])
+        except (RedisError, OSError):
+            return [_NO_REDIS]
+        unserved = (queue for queue, worker in zip(queues, workers, strict=True) if not worker)
+        return list(dict.fromkeys(map(_nobody_serves, unserved)))
+
     async def close(self) -> None:
         await self._redis.aclose()
-        self._queues[wire.CONTROL].connection.close()
+        self._for_rq.close()
 
     async def _send(self, job: Job[Any], progress: Callable[[str], None]) -> Reply:
-        errand = _Errand(job, self._redis, self._queues[wire.queue_of(job)], self._keys, progress)
+        keys = wire.Keys(self._folders, job.registry if isinstance(job, Order) else None)
+        queue = rq.Queue(keys.queue(wire.queue_of(job)), self._for_rq, serializer="json")
+        errand = _Errand(job, self._redis, queue, keys, progress)
         try:
             return await errand.answer()
         finally:
@@ -82,6 +99,10 @@ class Jobs:
         if isinstance(job, Start | Stop):
             return self._turns.setdefault(job.name, asyncio.Lock())
         return nullcontext()
+
+
+def _nobody_serves(queue: str) -> str:
+    return _NO_BUILD_MACHINE if queue == wire.IMAGES else _NO_WORKER
 
 
 class _Errand:
@@ -104,7 +125,8 @@ class _Errand:
         self._claim = keys.claim(self._ticket, job)
         self._replies = keys.replies(self._ticket)
         self._worker = keys.worker(wire.queue_of(job))
-        self._waits_on = wire.queue_of(job) == wire.BUILD
+        self._no_worker = _nobody_serves(wire.queue_of(job))
+        self._waits_on = wire.queue_of(job) != wire.CONTROL
         self._entry = self._ticket.id  # The RQ job's id, which is new each time that it is queued.
         self._claimed = self._queued = self._began = False
         self._deaths = self._silent = self._stalled = 0
@@ -160,7 +182,7 @@ class _Errand:
         elif await self._redis.exists(self._worker):
             self._stalled = 0
         else:
-            self._stall(_NO_WORKER)
+            self._stall(self._no_worker)
         return None
 
     def _enqueue(self) -> None:

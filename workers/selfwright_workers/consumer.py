@@ -14,7 +14,7 @@ from rq.executions import Execution
 from rq.timeouts import JobTimeoutException
 
 from selfwright_workers import wire
-from selfwright_workers.jobs import ImageMissing, JobFailed, Outage
+from selfwright_workers.jobs import ImageMissing, JobFailed, Order, Outage
 from selfwright_workers.lifetime import tie_to_this_process
 from selfwright_workers.perform import perform
 from selfwright_workers.settings import WorkerSettings
@@ -22,7 +22,7 @@ from selfwright_workers.wire import Reply, Ticket
 
 log = logging.getLogger(__name__)
 
-_MINUTES_ALLOWED = {wire.CONTROL: 5, wire.BUILD: 60}
+_MINUTES_ALLOWED = {wire.CONTROL: 5, wire.BUILD: 60, wire.IMAGES: 60}
 _KEEP_SECONDS = 600
 
 
@@ -45,7 +45,7 @@ class Consumer(rq.Worker):
 
     def __init__(self, settings: WorkerSettings, redis_url: str, queue: str) -> None:
         self._settings = settings
-        self._keys = wire.Keys(settings.folders)
+        self._keys = wire.Keys(settings.folders, settings.registry)
         self._queue = queue
         self._ticket: Ticket | None = None
         super().__init__(
@@ -139,7 +139,8 @@ class Consumer(rq.Worker):
         if claimant == self._ticket.id.encode():
             self._reply(Reply(kind="began"))
             result = perform(job, self._settings, self._progress)
-            self._reply(Reply(kind="done", text=result.model_dump_json()))
+            text = result.model_dump_json()
+            self._reply(Reply(kind="order" if isinstance(result, Order) else "done", text=text))
 
     def _progress(self, line: str) -> None:
         self._reply(Reply(kind="progress", text=_printable(line)))
@@ -147,7 +148,7 @@ class Consumer(rq.Worker):
     def _reply(self, reply: Reply) -> None:
         assert self._ticket
         if reply.kind != "alive":
-            said = "" if reply.kind == "done" else f"{reply.text}\n{reply.lines}".strip()
+            said = "" if reply.kind in ("done", "order") else f"{reply.text}\n{reply.lines}".strip()
             log.info("%s %.8s %s %s", self._ticket.kind, self._ticket.id, reply.kind, said)
         key = self._keys.replies(self._ticket)
         with suppress(RedisError), self.connection.pipeline() as pipeline:

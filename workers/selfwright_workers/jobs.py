@@ -59,16 +59,40 @@ class Built(Frozen):
     notes: tuple[str, ...] = ()  # What else an admin should know, one sentence each.
 
 
+class Parcel(Frozen):
+    """An image in the registry. Its name is left out: each worker uses its own setting."""
+
+    digest: Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
+    record: str  # What it holds, which only workers read.
+    notes: tuple[str, ...] = ()
+
+
 class Build(Job[Built]):
     """Build a revision, on top of `parent_image` where that saves work.
 
     Until it is `approved`, no third-party code runs, and `Built.skipped` names what was left out.
+    With a registry, a worker that lacks the image answers with an `Order` for it. The job is then
+    sent again, with what that `delivered`.
     """
 
     sandbox: SandboxKind
     revision: Revision
     parent_image: str | None = None
     approved: bool = False
+    delivered: Parcel | None = None
+
+
+class Order(Job[Parcel]):
+    """Make a build's image and push it. This holds all that a machine needs to know for that."""
+
+    sandbox: Literal["docker"] = "docker"
+    registry: str
+    build: Build
+    parent: str | None  # The record of `build.parent_image`.
+    base: Parcel | None  # Where to start, unless from the Dockerfile.
+    base_image: str
+    architecture: str
+    owner: tuple[int, int]  # The user and group that agents run as on their host.
 
 
 class Start(Job[Done]):

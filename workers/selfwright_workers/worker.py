@@ -12,7 +12,7 @@ from redis import RedisError
 from selfwright_workers.consumer import Consumer
 from selfwright_workers.lifetime import tie_to_this_process
 from selfwright_workers.settings import WorkerSettings
-from selfwright_workers.wire import QUEUES
+from selfwright_workers.wire import BUILD, queues_behind
 
 log = logging.getLogger(__name__)
 
@@ -22,11 +22,16 @@ _SHORTEST_LIFE_SECONDS = 1.0
 
 def run(settings: WorkerSettings, redis_url: str, queues: Sequence[str]) -> None:
     """Serve until SIGTERM or SIGINT. A job that this cuts short is queued again by the bot."""
-    if not queues or not set(queues) <= set(QUEUES):
-        raise ValueError(f"Name one or more of the queues: {', '.join(QUEUES)}.")
+    queues = queues_behind(queues, settings.registry)
+    if queues == [BUILD]:
+        log.warning(
+            "SELFWRIGHT_REGISTRY is not set, so this builds only for a bot whose data folder is "
+            "%s, on this machine.",
+            settings.folders.home,
+        )
     gc.freeze()  # Or each child's collector would copy the pages that they share.
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
-    workers = {queue: _fork(settings, redis_url, queue) for queue in dict.fromkeys(queues)}
+    workers = {queue: _fork(settings, redis_url, queue) for queue in queues}
     started = time.monotonic()
     try:
         while signal.sigwait(_SIGNALS) == signal.SIGCHLD:
