@@ -17,7 +17,16 @@ from selfwright_bot.disk import has_room
 from selfwright_bot.errors import DiskFull
 from selfwright_workers import wire
 from selfwright_workers.folders import Folders
-from selfwright_workers.jobs import ImageMissing, Build, Job, JobFailed, Order, Outage, Result, Start, Stop
+from selfwright_workers.jobs import (
+    ImageMissing,
+    Job,
+    JobFailed,
+    Order,
+    Outage,
+    Result,
+    Start,
+    Stop,
+)
 from selfwright_workers.wire import Reply, Ticket
 
 log = logging.getLogger(__name__)
@@ -37,9 +46,10 @@ _NO_REDIS = "Redis does not answer. Check REDIS_URL if it is set, or see logs/re
 
 
 class Jobs:
-    def __init__(self, redis_url: str, folders: Folders) -> None:
+    def __init__(self, redis_url: str, folders: Folders, registry: str | None = None) -> None:
         self.engine_outages = 0  # How often a job has found the engine down.
         self._folders = folders
+        self._registry = registry
         # Each waiting job holds a connection. Time limits are ours: on Python 3.11 the
         # library's own can swallow a cancellation.
         self._redis = redis.asyncio.Redis.from_url(
@@ -61,7 +71,6 @@ class Jobs:
         if answer.kind == "done":
             return cast(Result, wire.RESULTS[type(job)].model_validate_json(answer.text))
         if answer.kind == "order":
-            assert isinstance(job, Build)
             parcel = await self.run(Order.model_validate_json(answer.text), progress)
             return await self.run(job.model_copy(update={"delivered": parcel}), progress)
         if not has_room(home := self._folders.home):
@@ -69,10 +78,10 @@ class Jobs:
         failure = ImageMissing if answer.kind == "image missing" else JobFailed
         raise failure(answer.text, answer.lines)
 
-    async def troubles(self, registry: str | None = None) -> list[str]:
-        """What keeps jobs from running, each with its fix. A `registry` calls for a build machine."""
-        keys = wire.Keys(self._folders, registry)
-        queues = wire.queues_behind(wire.QUEUES, registry)
+    async def troubles(self) -> list[str]:
+        """What keeps jobs from running, each with its fix."""
+        keys = wire.Keys(self._folders, self._registry)
+        queues = wire.queues_behind(wire.QUEUES, self._registry)
         try:
             async with asyncio.timeout(_REDIS_SECONDS):
                 workers = await self._redis.mget([keys.worker(queue) for queue in queues])

@@ -6,6 +6,7 @@ from rq.timeouts import JobTimeoutException
 
 from selfwright_workers import jobs
 from selfwright_workers.revision import Frozen
+from selfwright_workers.sandboxes import orders
 from selfwright_workers.sandboxes.docker import DockerSandbox
 from selfwright_workers.sandboxes.local import LocalSandbox
 from selfwright_workers.sandboxes.protocol import Progress, Sandbox
@@ -31,6 +32,10 @@ def _dispatch(job: jobs.Job[Any], settings: WorkerSettings, progress: Progress) 
     match job:
         case jobs.Probe():
             return _probe(job, settings)
+        case jobs.Build(sandbox="docker") if settings.registry:
+            return orders.build_or_order(job, settings, progress)
+        case jobs.Order():
+            return orders.fill(job, settings, progress)
         case jobs.Build():
             return _sandbox(job.sandbox, settings).build(job, progress)
         case jobs.Survey():

@@ -63,7 +63,15 @@ class Ticket(Frozen):
 
 class Reply(Frozen):
     kind: Literal[
-        "began", "alive", "progress", "died", "done", "order", "failed", "image missing", "no engine"
+        "began",
+        "alive",
+        "progress",
+        "died",
+        "done",
+        "order",
+        "failed",
+        "image missing",
+        "no engine",
     ]
     text: str = ""  # A line of progress, a result or an order as JSON, or a failure's summary.
     lines: str = ""

@@ -39,18 +39,25 @@ class Builder:
             package if package.version else pinned.get((package.manager, package.name), package)
             for package in {package.key: package for package in job.revision.packages}.values()
         ]
-        self._notes: list[str] = []
+        self.notes: list[str] = []
 
     def build(self) -> Built:
         with self._cache.lock("building", fcntl.LOCK_SH):
-            dockerfile, skipped = self._dockerfile()
-            image = self._base(dockerfile)
-            if set(image.packages) != set(self._wanted):
-                image = self._add_packages(image)
-            if image.scripts and self._job.approved:
-                image = self._run_scripts(image)
-            self._cache.record(image)
-            return self._with_servers(image, skipped + [s.description for s in image.scripts])
+            return self.with_servers(self.image_from(self.nearest()))
+
+    def image_from(self, base: Image | None) -> Image:
+        """Without a `base`, it starts from the Dockerfile."""
+        image = base or self._foundation()
+        if set(image.packages) != set(self._wanted):
+            image = self._add_packages(image)
+        if image.scripts and self._job.approved:
+            image = self._run_scripts(image)
+        self._cache.record(image)
+        return image
+
+    def is_finished(self, image: Image) -> bool:
+        waits = image.scripts and self._job.approved
+        return set(image.packages) == set(self._wanted) and not waits
 
     def _dockerfile(self) -> tuple[str, list[str]]:
         dockerfile = self._job.revision.files.get("Dockerfile", "")
@@ -59,8 +66,9 @@ class Builder:
             return self._parent.dockerfile, [_DOCKERFILE_WAITS]
         return dockerfile, []
 
-    def _base(self, dockerfile: str) -> Image:
+    def nearest(self) -> Image | None:
         """The image that holds most of what is wanted, and nothing else."""
+        dockerfile, _ = self._dockerfile()
         wanted, pins = set(self._wanted), set(self._job.revision.dependencies)
 
         def fits(image: Image) -> bool:
@@ -74,12 +82,13 @@ class Builder:
         def merit(image: Image) -> tuple[int, bool, bool]:
             return len(image.packages), image == self._parent, not image.scripts
 
-        for image in sorted(filter(fits, self._cache.images()), key=merit, reverse=True):
-            if self._images.exists(image):
-                return image
+        fitting = sorted(filter(fits, self._cache.images()), key=merit, reverse=True)
+        return next(filter(self._images.exists, fitting), None)
+
+    def _foundation(self) -> Image:
         # With a parent that we know nothing of, this Dockerfile may be a change that nobody saw.
         trusted = self._job.approved or self._job.parent_image is None or self._parent is not None
-        return self._images.foundation(dockerfile, trusted, self._progress)
+        return self._images.foundation(self._dockerfile()[0], trusted, self._progress)
 
     def _add_packages(self, base: Image) -> Image:
         scripts = list(base.scripts)
@@ -108,7 +117,7 @@ class Builder:
                     found += [entry.package for entry in entries]
                     scripts += waiting
             packages, dependencies = split_found(self._wanted, found)
-            self._notes += [*shop.notes, *self._moved(packages, dependencies)]
+            self.notes += [*shop.notes, *self._moved(packages, dependencies)]
             holds = {"packages": packages, "dependencies": dependencies, "scripts": tuple(scripts)}
             return self._save(shop, base.model_copy(update=holds), before)
 
@@ -145,8 +154,9 @@ class Builder:
         saved = {"id": image_id, "size": size, "layers": image.layers + 1, "commands": commands}
         return image.model_copy(update=saved)
 
-    def _with_servers(self, image: Image, skipped: list[str]) -> Built:
+    def with_servers(self, image: Image) -> Built:
         job, parent = self._job, self._parent
+        skipped = self._dockerfile()[1] + [script.description for script in image.scripts]
         if len({server.name for server in job.revision.servers}) < len(job.revision.servers):
             raise JobFailed("Two servers have the same name. Rename one of them.")
         builder = ServerBuilder(
@@ -161,7 +171,7 @@ class Builder:
                 skipped += [script.description for script in contents.scripts]
                 added += contents.size if server.package != asked.package else 0
             if asked.dependencies and server.dependencies != asked.dependencies:
-                self._notes.append(f"The dependencies of the server {server.name} have changed.")
+                self.notes.append(f"The dependencies of the server {server.name} have changed.")
         if servers:
             builder.fetch_sdk()
 
@@ -178,5 +188,5 @@ class Builder:
             added_bytes=added,
             commands=tuple(sorted({PurePosixPath(path).name for path in commands})),
             skipped=tuple(dict.fromkeys(skipped)),
-            notes=tuple(self._notes),
+            notes=tuple(self.notes),
         )

@@ -11,7 +11,7 @@ from selfwright_workers.jobs import Build, Built, Container, JobFailed, Start, S
 from selfwright_workers.sandboxes import inside
 from selfwright_workers.sandboxes.base import BaseSandbox
 from selfwright_workers.sandboxes.cache import Cache
-from selfwright_workers.sandboxes.docker_images import INSTALLATION_LABEL, DockerImages, agent_user
+from selfwright_workers.sandboxes.docker_images import INSTALLATION_LABEL, DockerImages
 from selfwright_workers.sandboxes.docker_mounts import engine_mounts
 from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.sandboxes.workshop import lines_that_matter
@@ -23,7 +23,7 @@ _CPU_PERIOD = 100_000
 
 
 @contextmanager
-def _plain_errors() -> Iterator[None]:
+def plain_errors() -> Iterator[None]:
     try:
         yield
     except APIError as error:
@@ -42,20 +42,20 @@ class DockerSandbox(BaseSandbox):
         self._installation = settings.folders.installation
         super().__init__(cache, self._engine)
 
-    @_plain_errors()
+    @plain_errors()
     def check(self) -> None:
         if self._engine.client.version()["Os"] != "linux":
             raise JobFailed("This Docker engine does not run Linux containers. Switch it to them.")
 
-    @_plain_errors()
+    @plain_errors()
     def build(self, job: Build, progress: Progress) -> Built:
         return super().build(job, progress)
 
-    @_plain_errors()
+    @plain_errors()
     def sweep(self, job: Sweep) -> None:
         super().sweep(job)
 
-    @_plain_errors()
+    @plain_errors()
     def start(self, job: Start) -> None:
         client = self._engine.client
         with self._cache.lock(f"container-{job.name}"):
@@ -90,7 +90,7 @@ class DockerSandbox(BaseSandbox):
                 use_config_proxy=False,
                 mounts=engine_mounts(client, mounts),
                 tmpfs=tmpfs,
-                user=agent_user(),
+                user=self._engine.user,
                 init=True,
                 cap_drop=["ALL"],
                 security_opt=["no-new-privileges"],
@@ -104,12 +104,12 @@ class DockerSandbox(BaseSandbox):
                 log_config=LogConfig(type="json-file", config={"max-size": "1m", "max-file": "2"}),
             ).start()
 
-    @_plain_errors()
+    @plain_errors()
     def stop(self, name: str) -> None:
         with self._cache.lock(f"container-{name}"):
             self._remove(name)
 
-    @_plain_errors()
+    @plain_errors()
     def survey(self) -> list[Container]:
         ours = [f"{INSTALLATION_LABEL}={self._installation}", _NAME_LABEL]
         containers = []

@@ -28,17 +28,18 @@ _WORKSHOP_LABEL = "selfwright.workshop"
 _LONGEST_BUILD_SECONDS = 3600
 
 
-def agent_user() -> str:
-    return "{}:{}".format(*agent_owner())
-
-
 class DockerImages:
     def __init__(self, settings: WorkerSettings, cache: Cache) -> None:
         self.ca_bundle = settings.ca_bundle
+        self.owner = agent_owner()
         self._settings = settings
         self._cache = cache
         self._installation = settings.folders.installation
-        self._repository = f"selfwright-{self._installation}"
+        self.repository = f"selfwright-{self._installation}"
+
+    @property
+    def user(self) -> str:
+        return "{}:{}".format(*self.owner)
 
     @functools.cached_property
     def client(self) -> docker.DockerClient:
@@ -96,9 +97,9 @@ class DockerImages:
         )
         try:
             container.start()
-            shop = _DockerWorkshop(container, self._repository, inside.trust(mounts))
+            shop = _DockerWorkshop(container, self, inside.trust(mounts))
             if folder is None:
-                own = ("install", "-d", "-o", str(agent_owner()[0]), inside.PACKAGES)
+                own = ("install", "-d", "-o", str(self.owner[0]), inside.PACKAGES)
                 shop.run(*own, failure="Could not prepare the image.", apt=True)
             yield shop
         finally:
@@ -111,9 +112,9 @@ class DockerImages:
         for container in api.containers(all=True, filters={"label": ours}):
             with suppress(APIError):
                 api.remove_container(container["Id"], force=True, v=True)
-        for image in api.images(self._repository):
+        for image in api.images(self.repository):
             for tag in image["RepoTags"] or ():
-                if image["Id"] not in keep and tag.partition(":")[0].endswith(self._repository):
+                if image["Id"] not in keep and tag.partition(":")[0].endswith(self.repository):
                     with suppress(APIError):  # A container still uses it.
                         api.remove_image(tag)
 
@@ -163,16 +164,16 @@ class DockerImages:
 
 
 class _DockerWorkshop(Workshop):
-    def __init__(self, container: Container, repository: str, trust: dict[str, str]) -> None:
+    def __init__(self, container: Container, images: DockerImages, trust: dict[str, str]) -> None:
         self._container = container
-        self._repository = repository
+        self._images = images
         # Given to each step and not to the container, whose variables the image would keep.
         self._environment = STEP_ENVIRONMENT | network.proxies() | trust
         self._environment["PATH"] = inside.SYSTEM_PATH
 
     def execute(self, argv: Sequence[str], env: Mapping[str, str], apt: bool) -> tuple[int, str]:
         environment = {**self._environment, **env} | ({"HOME": "/root"} if apt else {})
-        user = "0:0" if apt else agent_user()
+        user = "0:0" if apt else self._images.user
         status, output = self._container.exec_run(list(argv), user=user, environment=environment)
         assert status is not None and isinstance(output, bytes)
         return status, output.decode(errors="replace")
@@ -183,7 +184,8 @@ class _DockerWorkshop(Workshop):
 
     def save(self) -> tuple[str, int]:
         changes = f"LABEL {_WORKSHOP_LABEL}=no"
-        image = self._container.commit(self._repository, uuid.uuid4().hex[:12], changes=changes)
+        tag = uuid.uuid4().hex[:12]
+        image = self._container.commit(self._images.repository, tag, changes=changes)
         return image.attrs["Id"], image.attrs["Size"]
 
 
