@@ -66,18 +66,18 @@ class Folder:
             self.write(path, text.encode())
 
     def make_folder(self, path: str) -> None:
-        with self._parent_of(f"{path}/_", create=True):
+        with self.parent_of(f"{path}/_", create=True):
             pass
 
     def exists(self, path: str) -> bool:
-        with suppress(FileRefused), self._parent_of(path) as (parent, name):
+        with suppress(FileRefused), self.parent_of(path) as (parent, name):
             os.lstat(name, dir_fd=parent)
             return True
         return False
 
     def read(self, path: str, limit: int, *, cut: bool = False) -> bytes:
         """A file over the limit is refused, or cut there."""
-        with self._parent_of(path) as (parent, name):
+        with self.parent_of(path) as (parent, name):
             descriptor = os.open(name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK, dir_fd=parent)
             try:
                 if not stat.S_ISREG(os.fstat(descriptor).st_mode):
@@ -91,7 +91,7 @@ class Folder:
         return data[:limit]
 
     def write(self, path: str, data: bytes) -> None:
-        with self._parent_of(path, create=True) as (parent, name):
+        with self.parent_of(path, create=True) as (parent, name):
             scratch = f".{secrets.token_hex(8)}"
             descriptor = os.open(
                 scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o644, dir_fd=parent
@@ -106,7 +106,7 @@ class Folder:
                 raise
 
     def delete(self, path: str) -> None:
-        with self._parent_of(path) as (parent, name):
+        with self.parent_of(path) as (parent, name):
             os.unlink(name, dir_fd=parent)
 
     def walk(self, path: str, limit: int) -> Listing:
@@ -137,14 +137,14 @@ class Folder:
                 os.close(folder)
 
         try:
-            with self._parent_of(path or "_") as (parent, name):
+            with self.parent_of(path or "_") as (parent, name):
                 visit(parent, name if path else ".", path)
         except FileRefused:
             found.complete = False
         return found
 
     @contextmanager
-    def _parent_of(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
+    def parent_of(self, path: str, *, create: bool = False) -> Iterator[tuple[int, str]]:
         parts = PurePosixPath(path).parts
         if not parts or path.startswith("/") or ".." in parts or "\0" in path:
             raise FileRefused(f"{path!r} is not a path inside the folder.")

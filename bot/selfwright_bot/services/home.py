@@ -37,12 +37,16 @@ def holding(folders: Folders) -> Iterator[None]:
         yield
 
 
-def _make(folders: Folders) -> None:
-    _own(folders.home)
+def make_private(folder: Path) -> None:
+    _own(folder)
     # A folder that holds other things, such as someone's home, is not ours to close.
-    if not any(folders.home.iterdir()):
-        folders.home.chmod(0o700)
-    elif folders.home.stat().st_mode & 0o077:
+    if not any(folder.iterdir()):
+        folder.chmod(0o700)
+
+
+def _make(folders: Folders) -> None:
+    make_private(folders.home)
+    if folders.home.stat().st_mode & 0o077:
         log.warning("Other users can look into the data folder. Run: chmod 700 %s", folders.home)
     for folder in (folders.runtime, folders.home / "logs"):
         _own(folder)

@@ -1,0 +1,1 @@
+"""Copies the data folder into one file, and back."""
