@@ -93,6 +93,7 @@ class Installation:
             **{name: os.environ[name] for name in _FOR_THE_ENGINE if name in os.environ},
             "SELFWRIGHT_HOME": str(self.home),
             "SELFWRIGHT_SANDBOX": sandbox,
+            "SELFWRIGHT_MONITOR_ADDRESS": "off",
             **settings,
         }
         self.environment.pop("PYTHONDONTWRITEBYTECODE", None)  # It would slow every start.
@@ -105,7 +106,7 @@ class Installation:
         for process in self._processes:
             process.stop()
             print(process.output)
-        for log in sorted(self.home.glob("logs/[cw]*.log")):
+        for log in sorted(self.home.glob("logs/[bw]*.log")):
             print(f"--- {log.name}\n{log.read_text()[-4000:]}")
         if self.home.exists():
             for container in self.sandbox.survey():

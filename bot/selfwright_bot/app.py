@@ -12,6 +12,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
+from selfwright_bot import control
 from selfwright_bot.agents.box import Site
 from selfwright_bot.agents.budget import Budget
 from selfwright_bot.agents.commands import agent_commands
@@ -27,7 +28,7 @@ from selfwright_bot.builders.assignments import Assignments
 from selfwright_bot.builders.review import Reviewer
 from selfwright_bot.changes.approvals import Approvals
 from selfwright_bot.changes.cleanup import Cleanup
-from selfwright_bot.changes.commands import change_commands
+from selfwright_bot.changes.commands import change_commands, undo_for_operator
 from selfwright_bot.changes.ledger import Ledger
 from selfwright_bot.changes.requests import Requests
 from selfwright_bot.changes.reversals import Reversals
@@ -42,11 +43,15 @@ from selfwright_bot.chat.inbox import Inbox
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.chat.role_commands import role_commands
 from selfwright_bot.chat.strangers import Strangers
-from selfwright_bot.control import answering_control
 from selfwright_bot.disk import Disk
 from selfwright_bot.errors import CannotStart, DiskFull
 from selfwright_bot.jobs import Jobs
 from selfwright_bot.model.protocol import Model
+from selfwright_bot.monitor.health import Health
+from selfwright_bot.schedules.clock import Clock
+from selfwright_bot.schedules.commands import schedule_commands
+from selfwright_bot.schedules.planner import Planner
+from selfwright_bot.schedules.tools import add_schedule_tools
 from selfwright_bot.services import running_services
 from selfwright_bot.settings import Settings
 from selfwright_bot.shipped import shipped_revision
@@ -90,6 +95,7 @@ class Bot:
         steps = Steps(store, model, budget, settings.context_tokens) if model else None
         turns = Turns(store, steps, budget, supervisor, toolbox, memory, outbox, adapters, tasks)
         self.turns = turns
+        self.health = Health(site, turns)
 
         ledger = Ledger(store, outbox, turns)
         self.cleanup = Cleanup(site, store, tasks)
@@ -110,6 +116,9 @@ class Bot:
         roster = Roster(turns, assignments, requests)
         turns.on_end, turns.on_stop = assignments.turn_ended, assignments.stopped
 
+        planner = Planner(store, access)
+
+        add_schedule_tools(toolbox, planner, outbox)
         add_team_tools(toolbox, roster, courier, assignments)
         add_agent_tools(toolbox, store, memory, outbox, site.folders.home / "sent")
         add_change_tools(toolbox, store, requests, supervisor, site.proxy)
@@ -118,7 +127,7 @@ class Bot:
         commands = Commands(access)
         commands.handlers |= agent_commands(turns, site.sandbox)
         commands.handlers |= change_commands(store, requests, reversals) | role_commands(access)
-        commands.handlers |= team_commands(store, roster, access)
+        commands.handlers |= team_commands(store, roster, access) | schedule_commands(planner)
 
         self.strangers = strangers = Strangers(store, access, outbox, card_seconds)
         self.inbox = inbox = Inbox(
@@ -135,6 +144,7 @@ class Bot:
             assignments,
             upgrades,
             quota,
+            Clock(store, turns, access),
         )
 
     def check(self) -> None:
@@ -185,7 +195,8 @@ async def running_bot(
 ) -> AsyncIterator[Bot]:
     folders = settings.folders
     async with AsyncExitStack() as stack:
-        jobs = Jobs(await stack.enter_async_context(running_services(settings)), folders)
+        redis_url = await stack.enter_async_context(running_services(settings))
+        jobs = Jobs(redis_url, folders, settings.registry)
         stack.push_async_callback(jobs.close)
         store = Store(folders.home)
         stack.callback(store.close)
@@ -218,7 +229,9 @@ async def running_bot(
             await bot.supervisor.open()
         except JobFailed as failure:
             raise CannotStart(str(failure)) from None
-        await stack.enter_async_context(answering_control(folders, bot.reversals, bot.road))
+        undo = functools.partial(undo_for_operator, bot.reversals, bot.road)
+        asked = control.answering(folders, {"status": bot.health.status, "undo": undo})
+        await stack.enter_async_context(asked)
         if store.fact("running"):
             bot.turns.after_crash()
         store.set_fact("running", "yes")

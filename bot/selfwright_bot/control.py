@@ -1,18 +1,17 @@
-"""How the command line asks the bot for an undo, since the bot alone writes the store."""
+"""How the command line talks to a running bot, which alone writes the store."""
 
 import asyncio
 import json
-from collections.abc import AsyncIterator
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from pathlib import Path
+from typing import Any
 
-from selfwright_bot.changes import cards
-from selfwright_bot.changes.change import OPERATOR, State
-from selfwright_bot.changes.reversals import Reversals
-from selfwright_bot.changes.road import Road
 from selfwright_bot.errors import Refused
-from selfwright_bot.store.agents import MAIN
 from selfwright_workers.folders import Folders
+
+Json = dict[str, Any]
 
 
 def _socket(folders: Folders) -> Path:
@@ -21,18 +20,19 @@ def _socket(folders: Folders) -> Path:
 
 
 @asynccontextmanager
-async def answering_control(
-    folders: Folders, reversals: Reversals, road: Road
+async def answering(
+    folders: Folders, handlers: Mapping[str, Callable[..., Awaitable[Json]]]
 ) -> AsyncIterator[None]:
+    """A request names its handler in "do", and its other fields are the arguments."""
+
     async def answer(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
-            asked = json.loads(await reader.readline())
-            change = await road.finished(reversals.undo(OPERATOR, MAIN, asked["undo"], None).id)
-            done, text = change.state is State.LIVE, f"{cards.name(change)}: {cards.status(change)}"
+            request = json.loads(await reader.readline())
+            writer.write(json.dumps(await handlers[request.pop("do")](**request)).encode())
         except Refused as refusal:
-            done, text = False, str(refusal).replace("/changes", "`selfwright changes`")
-        writer.write(json.dumps({"done": done, "text": text}).encode())
-        writer.close()
+            writer.write(json.dumps({"refused": str(refusal)}).encode())
+        finally:
+            writer.close()
 
     server = await asyncio.start_unix_server(answer, _socket(folders))
     try:
@@ -42,20 +42,26 @@ async def answering_control(
         _socket(folders).unlink(missing_ok=True)
 
 
-async def ask_for_undo(folders: Folders, change: int | None) -> str | None:
-    """The outcome, or None if no bot is running. Raises `Refused` if nothing was undone."""
-    try:
-        reader, writer = await asyncio.open_unix_connection(_socket(folders))
-    except (FileNotFoundError, ConnectionRefusedError):
-        return None
-    writer.write(json.dumps({"undo": change}).encode() + b"\n")
-    said = await reader.read()
-    writer.close()
+def ask(folders: Folders, request: Json, seconds: float | None = 15) -> Json | None:
+    """The answer, or None if no bot is running. Raises `Refused`."""
+    with socket.socket(socket.AF_UNIX) as bot:
+        bot.settimeout(seconds)
+        try:
+            bot.connect(str(_socket(folders)))
+            bot.sendall(json.dumps(request).encode() + b"\n")
+            with bot.makefile("rb") as stream:
+                said = stream.read()
+        except (FileNotFoundError, ConnectionRefusedError):
+            return None
+        except PermissionError:
+            raise Refused(f"{folders.home} is another user's. Run this as that user.") from None
+        except TimeoutError:
+            raise Refused("The bot runs, but does not answer. Restart it.") from None
+        except ConnectionError:
+            said = b""
     if not said:
-        raise Refused(
-            "The bot stopped. The undo goes on at its next start: see `selfwright changes`."
-        )
-    answer = json.loads(said)
-    if not answer["done"]:
-        raise Refused(answer["text"])
-    return str(answer["text"])
+        raise Refused("The bot stopped before it answered. What it had begun goes on at its start.")
+    answer: Json = json.loads(said)
+    if "refused" in answer:
+        raise Refused(answer["refused"])
+    return answer

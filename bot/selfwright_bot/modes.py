@@ -1,33 +1,35 @@
 """The ways to run the bot. Each imports only the libraries that it uses, since they are slow."""
 
+import asyncio
 import gc
 import logging
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
-from logging.handlers import RotatingFileHandler
+from functools import partial
 from typing import Any
 
 from selfwright_bot.app import Bot, running_bot
 from selfwright_bot.chat.adapter import Adapter
 from selfwright_bot.chat.commands import HELP
-from selfwright_bot.control import ask_for_undo
+from selfwright_bot.control import ask
 from selfwright_bot.errors import CannotStart
 from selfwright_bot.model.protocol import Model
+from selfwright_bot.monitor.endpoint import serving
+from selfwright_bot.monitor.logbook import bot_log
 from selfwright_bot.services import ensure_programs
 from selfwright_bot.settings import Settings
 from selfwright_bot.store.agents import MAIN
 from selfwright_workers.jobs import JobFailed
+from selfwright_workers.logs import Formatter, log_to, log_to_stderr
 
 log = logging.getLogger(__name__)
-
-LOG_FORMAT = "%(asctime)s %(levelname)s %(message)s"
 
 
 async def chat(settings: Settings) -> None:
     greeting = "Selfwright. Write a message, or /help. You are the admin here."
     if not settings.anthropic_api_key:
         greeting += "\nNo model key is set, so only commands work. `selfwright demo` gives a tour."
-    async with _model(settings) as model:
+    async with model_of(settings) as model:
         await in_terminal(settings, model, greeting)
 
 
@@ -40,25 +42,29 @@ async def in_terminal(
     here = f"{PLACE.platform}:{PLACE.chat}"
     alone = {"admins": (YOU.id,), "admin_channel": (here,), "approvals": 1, "self_approval": True}
     terminal = Terminal(settings.folders.home / "history", HELP, greeting, script)
-    async with _running(settings.model_copy(update=alone), model, [terminal]) as bot:
-        # A log line would break up the screen.
-        file = RotatingFileHandler(settings.folders.home / "logs" / "chat.log", "a", 5 * 2**20, 1)
-        logging.basicConfig(handlers=[file], format=LOG_FORMAT, force=True)
+    async with running(settings.model_copy(update=alone), model, [terminal]) as bot:
+        log_to(settings.log_format, bot_log(settings.folders.home))  # None may break up the screen.
         await bot.listen()
 
 
 async def serve(settings: Settings) -> None:
     gc.disable()  # Collecting among the imports takes a fifth of a start, and frees nothing.
-    adapters = _platforms(settings)
-    async with _model(settings) as model, _running(settings, model, adapters) as bot:
+    log_to_stderr(settings.log_format)
+    adapters = platforms(settings)
+    async with (
+        model_of(settings) as model,
+        running(settings, model, adapters) as bot,
+        serving(settings, bot.health),
+    ):
+        log_to(settings.log_format, logging.StreamHandler(), bot_log(settings.folders.home))
         gc.freeze()
         gc.enable()
         names = " and ".join(platform.title() for platform in bot.adapters)
         if not bot.access.admin_dms():
-            print(
+            _print_unlogged(
+                settings,
                 f"No admin is set for {names}. Whoever sends this code to the bot in a direct "
                 f"message becomes one.\nPairing code: {bot.strangers.start_pairing()}",
-                flush=True,
             )
         if not model:
             log.warning("ANTHROPIC_API_KEY is not set, so only commands will work.")
@@ -66,15 +72,23 @@ async def serve(settings: Settings) -> None:
             if id.partition(":")[0] not in bot.adapters:
                 log.warning("No card can go to %s: its platform has no token.", id)
         bot.tasks.ensure("first build", lambda: _build_ahead(bot))
-        print(f"Selfwright is listening on {names}.", flush=True)
+        log.info("Selfwright is listening on %s.", names)
         await bot.listen()
 
 
 async def undo(settings: Settings, change: int | None) -> str:
-    if outcome := await ask_for_undo(settings.folders, change):
-        return outcome
-    async with _running(settings, None, []):
-        return await ask_for_undo(settings.folders, change) or ""
+    request = partial(ask, settings.folders, {"do": "undo", "number": change}, None)
+    if not (answer := request()):
+        async with running(settings, None, []):
+            answer = await asyncio.to_thread(request)
+    assert answer
+    return str(answer["outcome"])
+
+
+def _print_unlogged(settings: Settings, text: str) -> None:
+    """In the log's form, which a collector expects, but kept out of its file."""
+    record = logging.makeLogRecord({"levelname": "INFO", "msg": text})
+    print(Formatter(settings.log_format).format(record), flush=True)
 
 
 async def _build_ahead(bot: Bot) -> None:
@@ -88,7 +102,7 @@ async def _build_ahead(bot: Bot) -> None:
     bot.cleanup.soon()  # Of what a crash left behind.
 
 
-def _platforms(settings: Settings) -> list[Adapter[Any]]:
+def platforms(settings: Settings) -> list[Adapter[Any]]:
     adapters: list[Adapter[Any]] = []
     if token := settings.telegram_bot_token:
         from selfwright_bot.chat.telegram.adapter import Telegram
@@ -113,14 +127,14 @@ def _platforms(settings: Settings) -> list[Adapter[Any]]:
 
 
 @asynccontextmanager
-async def _model(settings: Settings) -> AsyncIterator[Model | None]:
+async def model_of(settings: Settings) -> AsyncIterator[Model | None]:
     if not settings.anthropic_api_key:
         yield None
         return
     from selfwright_bot.model.claude import Claude
 
     key = settings.anthropic_api_key.get_secret_value()
-    model = Claude(key, settings.anthropic_base_url, settings.model)
+    model = Claude(key, settings.anthropic_base_url, settings.model, settings.context_tokens)
     try:
         yield model
     finally:
@@ -128,7 +142,7 @@ async def _model(settings: Settings) -> AsyncIterator[Model | None]:
 
 
 @asynccontextmanager
-async def _running(
+async def running(
     settings: Settings, model: Model | None, adapters: Sequence[Adapter[Any]]
 ) -> AsyncIterator[Bot]:
     ensure_programs(settings)

@@ -39,6 +39,8 @@ _UNPREFIXED = {
     "redis_url",
 }
 _WORD = r"[!-~]+"
+# Docker takes a first part with no dot and no port for a user's name on its public registry.
+_REGISTRY = r"(localhost|[\w-]+(\.[\w-]+)+|[\w.-]+:\d+)(/[a-z0-9]+([._-][a-z0-9]+)*)*"
 
 
 def _text(value: str | SecretStr) -> str:
@@ -107,9 +109,13 @@ class Settings(WorkerSettings):
     task_minutes: _Duration = 45
     base_image: _Word = WorkerSettings.model_fields["base_image"].default
     build_network: _Word | None = None
-    registry: Annotated[str, _like(r"[\w.-]+(:\d+)?(/[a-z0-9]+([._-][a-z0-9]+)*)*")] | None = None
+    registry: Annotated[str, _like(_REGISTRY)] | None = None
 
-    @field_validator("sandbox", "network", mode="before")
+    monitor_address: Annotated[str, _like(r"off|(\[[\da-f:]+\]|[\w.-]+):\d{1,5}")] = (
+        "127.0.0.1:9464"
+    )
+
+    @field_validator("sandbox", "network", "log_format", "monitor_address", mode="before")
     @classmethod
     def _any_case(cls, value: object) -> object:
         return value.lower() if isinstance(value, str) else value
@@ -134,7 +140,7 @@ class Settings(WorkerSettings):
 
 
 _PEOPLE_FIX = "a comma list of user ids, not names, such as telegram:1234,slack:U02AB"
-_FIXES = {
+FIXES = {
     "home": "the path of a folder for Selfwright's data",
     "base_image": "the name of a Debian image, such as debian:trixie-slim",
     "build_network": "the name of a Docker network, such as host",
@@ -159,6 +165,8 @@ _FIXES = {
     "redis_url": "a URL such as redis://:PASSWORD@HOST:6379/0, or unset it for a private Redis",
     "sandbox": "auto, docker or local",
     "network": "open or ask",
+    "log_format": "text or json",
+    "monitor_address": "an address and a port, such as 127.0.0.1:9464, or to off",
     "task_minutes": "a number of minutes above 0, such as 45",
     "idle_minutes": "a number of minutes above 0, such as 30 or 0.5",
 }
@@ -181,7 +189,7 @@ def load_settings() -> Settings:
         for field, *position in (wrong["loc"] for wrong in error.errors()):
             entry = f"Entry {int(position[0]) + 1} of " if position else ""
             source = "the environment" if field in from_environment else ".env"
-            name, fix = variable(str(field)), _FIXES[str(field)]
+            name, fix = variable(str(field)), FIXES[str(field)]
             problems.append(f"{entry}{name} in {source} is not valid. Set it to {fix}.")
         raise CannotStart("\n".join(problems)) from None
 

@@ -117,4 +117,4 @@ def new_workshop(folder, sandbox="local"):
     with ModelStandIn() as model, Installation(folder, sandbox, **model.settings) as installation:
         yield Workshop(installation, model)
         assert not model.refusals
-        assert "Traceback" not in (installation.home / "logs/chat.log").read_text()
+        assert "Traceback" not in (installation.home / "logs/bot.log").read_text()

@@ -170,7 +170,7 @@ class ModelStandIn(StandIn):
             self._paused.add(prompt.digest)
         response = await _open(http)
         with suppress(ConnectionError):
-            for event in _events(body["model"], content, stop_reason, usage, held):
+            for event in events(body["model"], content, stop_reason, usage, held):
                 await (event.wait() if isinstance(event, Held) else _send(response, event))
         return response
 
@@ -237,7 +237,7 @@ class ModelStandIn(StandIn):
             return web.json_response(_error(how, "Made to fail."), status=how, headers=headers)
         response = await _open(http)
         content = [{"type": "text", "text": "An answer that breaks"}]
-        for event in _events("any", content, None, {"input_tokens": 1}, None):
+        for event in events("any", content, None, {"input_tokens": 1}, None):
             if event["type"] == "content_block_stop":
                 break
             await _send(response, event)
@@ -278,7 +278,7 @@ def _pieces(text):
     return [text[start : start + size] for start in range(0, len(text), size)]
 
 
-def _events(model, content, stop_reason, usage, held):
+def events(model, content, stop_reason, usage, held):
     """The stream's events, with `held` at the place to wait."""
     message = {"id": f"msg_{uuid.uuid4().hex}", "type": "message", "role": "assistant"}
     message |= {"model": model, "content": [], "stop_reason": None, "usage": usage}

@@ -6,15 +6,14 @@ import json
 import math
 import time
 from collections import Counter, defaultdict
-from pathlib import Path
 
 from aiohttp import web
 
+from selfwright_bot.chat.slack.manifest import MANIFEST
 from tests.standins.server import StandIn
 from tests.standins.slack_blocks import ApiError, check_blocks, check_view
 from tests.standins.slack_sockets import Sockets
 
-MANIFEST = json.loads((Path(__file__).parents[2] / "deploy/slack-manifest.json").read_text())
 BOT_TOKEN, APP_TOKEN = "xoxb-stand-in", "xapp-stand-in"
 BOT_USER, BOT_ID, TEAM = "U0BOT", "B0BOT", "T0TEAM"
 KINDS = {"channel": "channels", "group": "groups", "im": "im", "mpim": "mpim"}
@@ -190,7 +189,7 @@ class SlackApi(StandIn):
         return message
 
     async def _auth_test(self, **_):
-        return {"user_id": BOT_USER, "bot_id": BOT_ID, "team_id": TEAM}
+        return {"user": "selfwright", "user_id": BOT_USER, "bot_id": BOT_ID, "team_id": TEAM}
 
     async def _apps_connections_open(self, **_):
         return {"url": f"{self.url.replace('http', 'ws')}/link?ticket={self.sockets.ticket()}"}
@@ -242,6 +241,11 @@ class SlackApi(StandIn):
             raise ApiError("user_not_found")
         return {"channel": {"id": self.dm_with(users)}}
 
+    async def _conversations_history(self, channel, limit=100, **_):
+        self._enter(channel)
+        self._need(f"{KINDS[self.kinds[channel]]}:history")
+        return {"messages": self.messages[channel][::-1][: int(limit)]}
+
     async def _conversations_replies(self, channel, ts, latest="9", limit=1000, cursor=0, **_):
         parent = self._find(channel, ts, "thread_not_found")
         self._need(f"{KINDS[self.kinds[channel]]}:history")
@@ -259,7 +263,8 @@ class SlackApi(StandIn):
         if user not in self.people:
             raise ApiError("user_not_found")
         profile = {"display_name": "", "real_name": self.people[user]}
-        return {"user": {"id": user, "name": self.people[user].lower(), "profile": profile}}
+        found = {"id": user, "name": self.people[user].lower(), "profile": profile}
+        return {"user": found | {"tz": "Europe/Lisbon"}}
 
     async def _views_open(self, trigger_id, view, **_):
         if trigger_id in self.views:

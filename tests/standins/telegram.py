@@ -111,6 +111,9 @@ class TelegramStandIn(BotApi, ChatStandIn):
 
     # What only Telegram has.
 
+    def make_bot_admin(self, room):
+        self._chat_of(room).bot_is_admin = True
+
     def general(self, topic):
         """The General topic of the same forum."""
         return Room(topic.id)

@@ -20,6 +20,11 @@ JSON_FIELDS = {
     *("entities", "caption_entities", "reply_markup", "reply_parameters", "media"),
     *("link_preview_options", "allowed_updates", "commands"),
 }
+ADMIN_RIGHTS = (
+    *("is_anonymous", "can_be_edited", "can_manage_chat", "can_delete_messages"),
+    *("can_manage_video_chats", "can_restrict_members", "can_promote_members", "can_change_info"),
+    *("can_invite_users", "can_post_stories", "can_edit_stories", "can_delete_stories"),
+)
 
 
 @dataclass
@@ -46,6 +51,7 @@ class Chat:
         self.posted = {}
         self.topics = set()
         self.removed = False
+        self.bot_is_admin = False
         self.moved_to = None
         self.flood = Bucket(burst=4, per_second=1 if kind == "private" else 20 / 60)
 
@@ -73,6 +79,8 @@ class BotApi(StandIn):
         self.commands = {}
         self.typing = []
         self.webhook = False
+        self.privacy_mode = False  # Only reported: it withholds nothing here.
+        self.calls = Counter()
         self.allowed_updates = []
         self._update_ids = itertools.count(500)
         self._flood = Bucket(burst=30, per_second=30)
@@ -93,6 +101,7 @@ class BotApi(StandIn):
 
     async def _call(self, request):
         name = request.match_info["method"]
+        self.calls[name] += 1
         try:
             if request.match_info["token"] != self.token:
                 raise ApiError(401, "Unauthorized")
@@ -159,7 +168,20 @@ class BotApi(StandIn):
         return self.updates[: int(given.get("limit", 100))]
 
     def api_getMe(self, given):
-        return BOT | {"can_read_all_group_messages": True, "has_topics_enabled": True}
+        reads_all = not self.privacy_mode
+        return BOT | {"can_read_all_group_messages": reads_all, "has_topics_enabled": True}
+
+    def api_getWebhookInfo(self, given):
+        url = "https://example.com/hook" if self.webhook else ""
+        waiting = len(self.updates)
+        return {"url": url, "has_custom_certificate": False, "pending_update_count": waiting}
+
+    def api_getChatMember(self, given):
+        if int(given["user_id"]) != BOT["id"]:
+            raise bad_request("this stand-in knows only the bot's own membership")
+        if not self._chat(given).bot_is_admin:
+            return {"status": "member", "user": BOT}
+        return {"status": "administrator", "user": BOT} | dict.fromkeys(ADMIN_RIGHTS, False)
 
     def api_deleteWebhook(self, given):
         self.webhook = False

@@ -1,9 +1,9 @@
 """`python -m selfwright_workers [QUEUE...]`: workers, with none of the bot's code or settings."""
 
-import logging
 import os
 import sys
 
+from selfwright_workers.logs import log_to_stderr
 from selfwright_workers.settings import WorkerSettings
 from selfwright_workers.wire import QUEUES
 from selfwright_workers.worker import run
@@ -14,9 +14,10 @@ def main() -> None:
     redis_url = os.environ.pop("REDIS_URL", None)
     if not redis_url:
         sys.exit("Set REDIS_URL to the Redis that the bot uses.")
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     try:
-        run(WorkerSettings(), redis_url, sys.argv[1:] or QUEUES)
+        settings = WorkerSettings()
+        log_to_stderr(settings.log_format)
+        run(settings, redis_url, sys.argv[1:] or QUEUES)
     except ValueError as error:
         sys.exit(str(error))
 

@@ -7,6 +7,7 @@ from pydantic import Field, field_validator
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from selfwright_workers.folders import Folders
+from selfwright_workers.logs import LogFormat
 
 
 def _default_home() -> Path:
@@ -24,6 +25,7 @@ class WorkerSettings(BaseSettings):
     build_network: str | None = None
     ca_bundle: Path | None = None
     registry: str | None = None
+    log_format: LogFormat = "text"
 
     @field_validator("home", "ca_bundle")
     @classmethod

@@ -42,8 +42,12 @@ class Budget:
         return float(raised) if day == _day() else self._daily_dollars
 
     @property
+    def spent(self) -> float:
+        return self._store.spending.since(_day())
+
+    @property
     def is_spent(self) -> bool:
-        return self._store.spending.since(_day()) >= self.cap
+        return self.spent >= self.cap
 
     def require_room(self) -> None:
         if self.is_spent:
@@ -54,7 +58,7 @@ class Budget:
 
     def charge(self, model: str, agent: str, person: Person, usage: Usage) -> None:
         with self._store.transaction():
-            before, cost = self._store.spending.since(_day()), dollars(model, usage)
+            before, cost = self.spent, dollars(model, usage)
             self._store.spending.add(_day(), agent, person, usage, cost)
             if before < self.cap <= before + cost:
                 news = f"Today's budget of {_money(self.cap)} is used up, so model calls stop."
@@ -79,7 +83,7 @@ class Budget:
     def _report(self) -> str:
         spending = self._store.spending
         lines = [
-            f"Today (UTC): about {_money(spending.since(_day()))} of {_money(self.cap)}",
+            f"Today (UTC): about {_money(self.spent)} of {_money(self.cap)}",
             f"Last 30 days: about {_money(spending.since(_day(29)))}",
         ]
         for by in ("agent", "person"):

@@ -21,17 +21,11 @@ def agent_commands(turns: Turns, sandbox: str) -> dict[str, Handler]:
     def status(call: Invocation) -> str:
         agent = store.agents.get(call.conversation.agent)
         running = turns.supervisor.agents[agent.id]
-        if running.box.link:
-            state = "working" if running.turns else "awake"
-        elif running.gate.locked() and (agent.boot or running.turns):
-            state = "starting"
-        else:
-            state = (
-                f"down. {running.failure}" if running.failure else "asleep, and wakes on a message"
-            )
+        state = turns.supervisor.state(agent.id)
+        more = {"down": f". {running.failure}", "asleep": ", and wakes on a message"}
         installed = describe_installed(store.agents.revision(agent.revision).content)
         lines = [
-            f"{agent.name} is {state}",
+            f"{agent.name} is {state}{more.get(state, '')}",
             f"Revision {agent.revision}, in the {sandbox} sandbox",
             f"Model: {turns.steps.model.name if turns.steps else 'none, since there is no key'}",
             f"Installed: {', '.join(installed) or 'nothing added yet'}",

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 Progress = Callable[[str], None]
 
+STATES = ("asleep", "starting", "awake", "working", "down")
 MOST_CRASHES = 3
 _MOST_KILLED_STARTS = 5
 _CRASH_WINDOW_SECONDS = 600
@@ -118,6 +119,15 @@ class Supervisor:
         async with self.agents[agent].gate:
             self.agents[agent].failure, self.agents[agent].retry_at = None, 0
             await self._stop(agent)
+
+    def state(self, agent: str) -> str:
+        """One of `STATES`."""
+        running = self.agents[agent]
+        if running.box.link:
+            return "working" if running.turns else "awake"
+        if running.gate.locked() and (self._store.agents.get(agent).boot or running.turns):
+            return "starting"
+        return "down" if running.failure else "asleep"
 
     def check(self) -> None:
         for agent in self._store.agents.all():

@@ -105,7 +105,7 @@ class Turn:
                     "The model declined to answer. Put it another way, or start over with /new."
                 )
             case Stop.DONE:
-                spoke = self._said or self.caller.answered.is_set()
+                spoke = self._said or self.caller.answered.is_set() or self.caller.cause.run
                 self._end("" if spoke else "The model finished without a word.")
             case _:
                 assert_never(step.stop)
@@ -133,6 +133,5 @@ class Turn:
     def _end(self, notice: str) -> None:
         with self.store.transaction():
             self.store.conversations.close_turn(self._id)
-            if notice:
-                self.voice.say(notice)
+            self.voice.end(self._said, notice)
             self.on_end(self.caller, self._said, notice)

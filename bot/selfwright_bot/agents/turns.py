@@ -15,7 +15,7 @@ from selfwright_bot.agents.steps import Steps
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Caller, Toolbox
 from selfwright_bot.agents.turn import MOST_SETBACKS, Turn, close_open_calls
-from selfwright_bot.agents.voice import ChildVoice, Voice
+from selfwright_bot.agents.voice import ChildVoice, ScheduledVoice, Voice
 from selfwright_bot.chat.adapter import Adapter
 from selfwright_bot.chat.events import Message, Place
 from selfwright_bot.chat.outbox import Outbox
@@ -174,10 +174,13 @@ class Turns:
 
     def _voice(self, conversation: Conversation) -> Voice:
         adapter = self.adapters[conversation.place.platform]
-        if not conversation.origin:
-            return Voice(self.outbox, adapter, conversation)
-        name = self.store.agents.get(conversation.agent).name
-        return ChildVoice(self.outbox, adapter, conversation, name)
+        if conversation.origin:
+            name = self.store.agents.get(conversation.agent).name
+            return ChildVoice(self.outbox, adapter, conversation, name)
+        waiting = self.store.conversations.mail(conversation.id)
+        if run := (conversation.cause or _first_waking(waiting)).run:
+            return ScheduledVoice(self.outbox, adapter, conversation, run)
+        return Voice(self.outbox, adapter, conversation)
 
     async def _open_turn(self, conversation: Conversation, voice: Voice) -> Message:
         id = conversation.id
@@ -204,7 +207,7 @@ class Turns:
         return cause
 
     async def _next_mail(self, id: int) -> list[Mail]:
-        """A turn serves one person, so that what it asks for and spends is theirs."""
+        """A turn serves one person or one schedule, so that all it asks for is theirs."""
         mail = self.store.conversations.mail(id)
         while (
             mail[-1].cause.more_coming
@@ -212,7 +215,14 @@ class Turns:
         ):
             await asyncio.sleep(wait)
             mail = self.store.conversations.mail(id)
-        person = next(each.cause.sender.id for each in mail if each.wakes)
-        return list(
-            itertools.takewhile(lambda each: not each.wakes or each.cause.sender.id == person, mail)
-        )
+        first = _first_waking(mail)
+
+        def belongs(each: Mail) -> bool:
+            cause = each.cause
+            return not each.wakes or (cause.sender.id, cause.run) == (first.sender.id, first.run)
+
+        return list(itertools.takewhile(belongs, mail))
+
+
+def _first_waking(mail: list[Mail]) -> Message:
+    return next(each.cause for each in mail if each.wakes)

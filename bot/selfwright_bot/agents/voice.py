@@ -9,12 +9,14 @@ from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from selfwright_bot.chat.adapter import Adapter, TryLater, Undeliverable
-from selfwright_bot.chat.events import Notice, Reply
+from selfwright_bot.chat.events import Notice, Reply, Run
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.chat.text import clip
 from selfwright_bot.model.protocol import Json
 from selfwright_bot.store.conversations import Conversation
 
+NOTHING = "NOTHING"  # With this answer, a schedule's run posts nothing.
+_LATE_SECONDS = 300
 _DRAFT_SECONDS = 0.08
 _TYPING_DELAY_SECONDS = 0.3  # A quicker answer needs no sign.
 _TYPING_SECONDS = 4
@@ -66,6 +68,11 @@ class Voice:
         else:
             self._outbox.remove(self._reply)
 
+    def end(self, said: str, trouble: str) -> None:
+        """The turn is over. `said` are its last words, which `finish` has been given before."""
+        if trouble:
+            self.say(trouble)
+
     async def calling(self, call: Json) -> None:
         given = next((value for value in call["input"].values() if isinstance(value, str)), "")
         self.doing(f"{call['name']}: {given}")
@@ -111,6 +118,36 @@ class Voice:
                 if beat and not self._shows_work:
                     self._show("Working…")
             await asyncio.sleep(_TYPING_SECONDS)
+
+
+class ScheduledVoice(Voice):
+    """Of a schedule's run, for which nobody waits: its last words alone, if it has any."""
+
+    def __init__(
+        self, outbox: Outbox, adapter: Adapter[Any], conversation: Conversation, run: Run
+    ) -> None:
+        super().__init__(outbox, adapter, conversation)
+        self._run = run
+        self._is_late = time.time() - run.due > _LATE_SECONDS
+
+    def stream(self, text: str) -> None:
+        pass
+
+    def finish(self, text: str) -> None:
+        pass
+
+    def end(self, said: str, trouble: str) -> None:
+        if said.strip("*_`. \n") not in ("", NOTHING):
+            late = f"*Late: this was due {self._run.due_in_words}.*\n\n" if self._is_late else ""
+            self._outbox.put(self._reply, self._place, Reply(late + said))
+        if trouble:
+            self.say(f"Schedule {self._run.schedule} did not finish. {trouble}")
+
+    def _show(self, activity: str) -> None:
+        pass
+
+    async def _keep_typing(self) -> None:
+        pass
 
 
 class ChildVoice(Voice):

@@ -148,6 +148,23 @@ def history(changes: list[Change]) -> str:
     return "\n".join(map(entry, changes)) or "No changes yet."
 
 
+def record(change: Change) -> dict[str, object]:
+    """For programs, and so a public form, which the stored one is not."""
+    return {
+        "id": change.id,
+        "agent": change.agent,
+        "state": change.state.value,
+        "time": datetime.fromtimestamp(change.at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "summary": summarize(change.edits),
+        "reason": change.reason,
+        "asked_by": [asker.cause.sender.id for asker in change.askers],
+        "approved_by": [person.id for person in change.approvers],
+        "takes_back": change.reverses.of if change.reverses else None,
+        "revision": change.revision,
+        "status": status(change),
+    }
+
+
 def _names(change: Change) -> str:
     return " and ".join(person.name for person in change.approvers)
 

@@ -1,11 +1,13 @@
 """/install, /changes and /undo."""
 
 from selfwright_bot.changes import cards
-from selfwright_bot.changes.change import Asker, State
+from selfwright_bot.changes.change import OPERATOR, Asker, State
 from selfwright_bot.changes.requests import Requests
 from selfwright_bot.changes.reversals import Reversals
+from selfwright_bot.changes.road import Road
 from selfwright_bot.chat.commands import Handler, Invocation, number
 from selfwright_bot.errors import Refused
+from selfwright_bot.store.agents import MAIN
 from selfwright_bot.store.store import Store
 from selfwright_workers.revision import Manager
 
@@ -44,3 +46,15 @@ def change_commands(store: Store, requests: Requests, reversals: Reversals) -> d
 
 def _asker(call: Invocation) -> Asker:
     return Asker(conversation=call.conversation.id, cause=call.message, resumes=False)
+
+
+async def undo_for_operator(reversals: Reversals, road: Road, number: int | None) -> dict[str, str]:
+    """`selfwright undo`, which waits for the outcome."""
+    try:
+        change = await road.finished(reversals.undo(OPERATOR, MAIN, number, None).id)
+    except Refused as refusal:
+        raise Refused(str(refusal).replace("/changes", "`selfwright changes`")) from None
+    outcome = f"{cards.name(change)}: {cards.status(change)}"
+    if change.state is not State.LIVE:
+        raise Refused(outcome)
+    return {"outcome": outcome}

@@ -1,5 +1,6 @@
 """The one place where a change is written. All who follow it are told in the same transaction."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -11,6 +12,8 @@ from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.store.audit import ITSELF
 from selfwright_bot.store.conversations import Conversation
 from selfwright_bot.store.store import Store
+
+log = logging.getLogger(__name__)
 
 _TAKEN_BACK = (State.UNDONE, State.ROLLED_BACK)  # The change that did it has told everyone.
 
@@ -64,6 +67,7 @@ class Ledger:
         if action == State.LIVE.value:
             subject += f", as revision {change.revision}"
         self._store.audit.add(str(by or ITSELF), action, subject, change.content)
+        log.info("%s: %s%s", subject, action, f" ({by.id})" if by else "")
 
     def _announce(self, change: Change, was: State) -> None:
         if change.state in MOVING:

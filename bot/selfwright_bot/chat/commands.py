@@ -18,6 +18,7 @@ HELP = {
     "changes": "Who asked for what, and who approved",
     "undo": "Take back the last change, or change N (admins)",
     "memory": "Recent edits to memory: /memory [N | restore N]",
+    "schedules": "What runs later: /schedules [pause|resume|cancel N]",
     "usage": "Tokens and cost. Admins raise the cap with /usage cap DOLLARS",
     "agents": "The agents: /agents [retire NAME]",
     "bind": "Have an agent answer a chat: /bind NAME [ID] (admins)",

@@ -30,6 +30,15 @@ class Attachment:
 
 
 @dataclass(frozen=True)
+class Run:
+    """One run of a schedule."""
+
+    schedule: int
+    due: float
+    due_in_words: str
+
+
+@dataclass(frozen=True)
 class Message:
     place: Place
     id: str  # Unique in its chat, and the same when the platform delivers it again.
@@ -43,6 +52,8 @@ class Message:
     reply_to: str = ""  # The id of the message that this one answers.
     quote: str = ""  # That message's author and text.
     link: str = ""  # Opens this message, where the platform has such links.
+    time_zone: str = ""  # The sender's, where the platform tells it.
+    run: Run | None = None  # Set if nobody wrote it: it stands in for a schedule's owner.
 
     @property
     def key(self) -> str:

@@ -22,6 +22,7 @@ _HOUR = 3600
 _DAY = 24 * _HOUR
 _CODE_LETTERS = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 _CODE_LENGTH = 12  # 60 bits.
+_WELCOME = "You are the first admin. Write to me, or try /help."
 _GUESS = re.compile(r"(?:[/!]\w+\s+)?`*(\w{4})[ -]?(\w{4})[ -]?(\w{4})`*\.?", re.ASCII)
 
 
@@ -34,12 +35,17 @@ class Strangers:
         self._outbox = outbox
         self._card_seconds = card_seconds
         self._code = ""
+        self._welcome = ""
         self._guesses: Counter[str] = Counter()
 
-    def start_pairing(self) -> str:
+    def start_pairing(self, welcome: str = _WELCOME) -> str:
         """It is kept in memory alone, so it works once, and only for this run."""
         self._code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(_CODE_LENGTH))
+        self._welcome = welcome
         return "-".join(re.findall("....", self._code))
+
+    def end_pairing(self) -> None:
+        self._code = ""
 
     def pairs(self, message: Message) -> bool:
         """Whether this was a try at the pairing code, and so is dealt with."""
@@ -50,9 +56,9 @@ class Strangers:
         self._guesses[sender] += 1
         allowed = self._guesses[sender] <= MOST_GUESSES
         if allowed and hmac.compare_digest("".join(guess.groups()).upper(), self._code):
-            self._code = ""
+            self.end_pairing()
             self._access.set_role(sender, "admin", message.sender)
-            self._outbox.say(place, "You are the first admin. Write to me, or try /help.")
+            self._outbox.say(place, self._welcome)
         elif self._access.may_talk(message):
             return False  # Any word of twelve letters looks like a guess.
         elif self._guesses[sender] < MOST_GUESSES:

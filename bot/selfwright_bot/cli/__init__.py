@@ -23,6 +23,21 @@ def main() -> None:
     logging.basicConfig(format="%(levelname)s: %(message)s")
 
 
+@main.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the script that completes commands in a shell.
+
+    \b
+    bash: eval "$(selfwright completion bash)"    in ~/.bashrc
+    zsh:  eval "$(selfwright completion zsh)"     in ~/.zshrc
+    fish: selfwright completion fish | source     in ~/.config/fish/config.fish
+    """
+    from click.shell_completion import shell_complete
+
+    shell_complete(main, {}, "selfwright", "_SELFWRIGHT_COMPLETE", f"{shell}_source")
+
+
 for module in (setup, running, worker, looking, audit, secret, backup):
     for command in module.COMMANDS:
         main.add_command(command)

@@ -1,7 +1,5 @@
 """The commands that run the bot."""
 
-import logging
-
 import click
 
 from selfwright_bot.cli.common import settings
@@ -24,8 +22,6 @@ def serve() -> None:
 
     from selfwright_bot import modes
 
-    logging.basicConfig(format=modes.LOG_FORMAT, force=True)
-    logging.getLogger("selfwright_bot").setLevel(logging.INFO)
     asyncio.run(modes.serve(settings()))
 
 

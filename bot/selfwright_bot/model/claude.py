@@ -45,8 +45,12 @@ class _Passing(Exception):
 
 
 class Claude:
-    def __init__(self, api_key: str, base_url: str | None, name: str) -> None:
+    def __init__(
+        self, api_key: str, base_url: str | None, name: str, context: int = 200_000
+    ) -> None:
         self.name = name
+        # Some servers refuse a request whose prompt and longest answer exceed their context.
+        self._max_tokens = min(MAX_TOKENS, context // 4)
         self._key = api_key
         self._client = anthropic.AsyncAnthropic(
             api_key=api_key,
@@ -67,7 +71,7 @@ class Claude:
     ) -> Step:
         if not re.fullmatch(r"[!-~]+", self._key):
             raise ModelError("ANTHROPIC_API_KEY is empty or has stray characters; copy it again.")
-        body = _body(self.name, system, tools, messages)
+        body = _body(self.name, self._max_tokens, system, tools, messages)
         pauses = iter(PAUSES)
         deadline = time.monotonic() + PATIENCE
         while True:
@@ -174,19 +178,29 @@ def _retry_after(response: httpx2.Response) -> float:
     return float(seconds) if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", seconds) else 0
 
 
-def _body(name: str, system: str, tools: list[Json], messages: list[Json]) -> bytes:
-    body: Json = {"model": name, "max_tokens": MAX_TOKENS, "stream": True}
+def _body(
+    name: str, max_tokens: int, system: str, tools: list[Json], messages: list[Json]
+) -> bytes:
+    body: Json = {"model": name, "max_tokens": max_tokens, "stream": True}
     if tools:
         body["tools"] = tools
     if system.strip():
-        body["system"] = _cached(system)  # The tools come before it, so this caches them too.
-    body["messages"] = sent = list(messages)
+        body["system"] = system
+    body["messages"] = list(messages)
+    if "claude" in name.lower():  # It is the one field that another model's server may refuse.
+        _mark_for_caching(body)
+    # Half a surrogate pair, as in an odd file name, would fail this request and every later one.
+    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+
+
+def _mark_for_caching(body: Json) -> None:
+    if "system" in body:
+        body["system"] = _cached(body["system"])  # The tools come before it, and so are cached too.
     # Mark the end, and where the last step ended: the cache looks back only 20 blocks from a mark.
+    sent = body["messages"]
     replies = [i for i, message in enumerate(sent) if i and message["role"] == "assistant"]
     for end in [*replies[-1:], len(sent)] if sent else []:
         sent[end - 1] = {**sent[end - 1], "content": _cached(sent[end - 1]["content"])}
-    # Half a surrogate pair, as in an odd file name, would fail this request and every later one.
-    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def _cached(content: str | list[Json]) -> list[Json]:

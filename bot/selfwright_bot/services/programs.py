@@ -30,8 +30,12 @@ _PROGRAMS = {"Redis": ("redis-server", "valkey-server"), "bubblewrap": ("bwrap",
 
 
 def ensure_programs(settings: Settings) -> None:
+    install_missing(needed_programs(settings), ask=True)
+
+
+def needed_programs(settings: Settings) -> list[str]:
     if settings.redis_url:
-        return  # Then the workers run elsewhere too.
+        return []  # Then the workers run elsewhere too.
     if sys.platform != "linux":
         raise CannotStart("Selfwright needs Linux. Run it in a Linux machine or container.")
     needed = ["Redis"]
@@ -39,13 +43,21 @@ def ensure_programs(settings: Settings) -> None:
         settings.sandbox == "local" or (settings.sandbox == "auto" and not _docker_answers())
     ):
         needed.append("bubblewrap")
-    install_missing(needed, ask=True)
+    return needed
 
 
 def redis_server() -> str:
     if path := _find("Redis"):
         return path
     raise CannotStart("Redis is missing. Install redis-server or valkey-server, or set REDIS_URL.")
+
+
+def how_to_install(program: str) -> str | None:
+    """None if it is there."""
+    if _find(program):
+        return None
+    line = _line(_commands([program]))
+    return f"Run: {line}" if line else "Install it from your distribution's packages."
 
 
 def install_missing(needed: Sequence[str], *, ask: bool) -> None:
@@ -56,7 +68,7 @@ def install_missing(needed: Sequence[str], *, ask: bool) -> None:
     commands = _commands(missing)
     if not commands:
         raise CannotStart(f"{need} Use your distribution's packages, then start again.")
-    line = " && ".join(" ".join(command) for command in commands)
+    line = _line(commands)
     advice = f"{need} Run this, then start again:\n  {line}"
     if not shutil.which(commands[0][0]):
         raise CannotStart(
@@ -88,6 +100,10 @@ def _commands(missing: Sequence[str]) -> list[list[str]]:
             refresh = [[*sudo, name, manager.refresh]] if manager.refresh else []
             return [*refresh, [*sudo, name, *manager.install.split(), *packages]]
     return []
+
+
+def _line(commands: list[list[str]]) -> str:
+    return " && ".join(" ".join(command) for command in commands)
 
 
 def _agrees(question: str) -> bool:

@@ -38,6 +38,11 @@ class Changes(Tables):
         )
         return [Change.model_validate_json(body) for body in bodies]
 
+    def counts(self) -> dict[str, int]:
+        """By state."""
+        rows = self._db.rows("SELECT state, count(*) AS count FROM changes GROUP BY state")
+        return {row["state"]: row["count"] for row in rows}
+
     def recent(self, limit: int, agent: str | None = None) -> list[Change]:
         """Oldest first."""
         sql = "SELECT body FROM changes WHERE agent = coalesce(?, agent) ORDER BY id DESC LIMIT ?"

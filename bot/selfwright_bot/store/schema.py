@@ -58,6 +58,13 @@ MIGRATIONS = [
     CREATE INDEX conversations_in_a_turn ON conversations (id) WHERE cause IS NOT NULL;
     CREATE INDEX conversations_by_origin ON conversations (origin) WHERE origin IS NOT NULL;
     CREATE TABLE chains (cause TEXT PRIMARY KEY, length INTEGER NOT NULL);
+    CREATE TABLE schedules (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        conversation INTEGER NOT NULL REFERENCES conversations,
+        due REAL,
+        body TEXT NOT NULL
+    );
+    CREATE INDEX schedules_by_time ON schedules (due);
     CREATE TABLE mail (
         id INTEGER PRIMARY KEY,
         conversation INTEGER NOT NULL REFERENCES conversations,

@@ -34,10 +34,10 @@ class Spending(Tables):
     def since(self, day: str) -> float:
         return float(self._db.value("SELECT total(dollars) FROM spending WHERE day >= ?", day))
 
-    def shares(self, day: str, by: Literal["agent", "person"]) -> list[Share]:
+    def shares(self, since: str, by: Literal["agent", "person"]) -> list[Share]:
         rows = self._db.rows(
             f"SELECT {'agent' if by == 'agent' else 'name'}, sum(tokens_in), sum(tokens_out),"
-            f" total(dollars) FROM spending WHERE day = ? GROUP BY {by} ORDER BY 4 DESC",
-            day,
+            f" total(dollars) FROM spending WHERE day >= ? GROUP BY {by} ORDER BY 4 DESC",
+            since,
         )
         return [Share(*row) for row in rows]

@@ -13,6 +13,7 @@ from selfwright_bot.store.database import Database
 from selfwright_bot.store.memories import Memories
 from selfwright_bot.store.people import People
 from selfwright_bot.store.posts import Posts
+from selfwright_bot.store.schedules import Schedules
 from selfwright_bot.store.schema import MIGRATIONS
 from selfwright_bot.store.spending import Spending
 from selfwright_bot.store.transcripts import Transcripts
@@ -34,6 +35,7 @@ class Store:
         self.memories = Memories(db)
         self.people = People(db)
         self.posts = Posts(db)
+        self.schedules = Schedules(db)
         self.spending = Spending(db)
         self.transcripts = Transcripts(db)
 

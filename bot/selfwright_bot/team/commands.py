@@ -3,8 +3,8 @@
 from selfwright_bot.chat.access import Access, is_channel, is_person
 from selfwright_bot.chat.commands import Handler, Invocation
 from selfwright_bot.errors import Refused
-from selfwright_bot.store.agents import MAIN, Agent
 from selfwright_bot.store.store import Store
+from selfwright_bot.team.listing import listing, tree
 from selfwright_bot.team.roster import Roster
 
 _AGENTS = "Write /agents to list them, or /agents retire NAME to delete one."
@@ -15,18 +15,9 @@ _BIND = (
 
 
 def team_commands(store: Store, roster: Roster, access: Access) -> dict[str, Handler]:
-    def tree(agent: Agent, depth: int) -> list[str]:
-        task = store.assignments.of(agent.id)
-        facts = [agent.role, "awake" if agent.boot else "asleep"]
-        facts += [f"last task: {task.stage.value}"] if task else []
-        facts += [f"answers {id}" for id in store.agents.bound_to(agent.id)]
-        line = f"{'  ' * depth}{agent.name} ({agent.id}): {', '.join(facts)}"
-        children = store.agents.children(agent.id)
-        return [line, *(each for child in children for each in tree(child, depth + 1))]
-
     def agents(call: Invocation) -> str:
         if not call.words:
-            return "\n".join(tree(store.agents.get(MAIN), 0))
+            return tree(listing(store))
         if call.words[0] != "retire" or len(call.words) < 2:
             raise Refused(_AGENTS)
         if not access.is_admin(call.message.sender.id):

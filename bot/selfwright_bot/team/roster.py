@@ -13,7 +13,7 @@ from selfwright_bot.errors import Refused
 from selfwright_bot.store.agents import MAIN, Agent, Role
 from selfwright_memory.workspace import INSTRUCTIONS
 
-MOST_AGENTS = 20
+MOST_AGENTS = 100
 DEEPEST = 2  # Of specialists below the main agent. Each may still have builders.
 
 
@@ -80,7 +80,7 @@ class Roster:
             raise Refused(f"An admin has given {agent.name} a chat, so only /agents can retire it.")
 
     def retire(self, agent: Agent, by: str) -> None:
-        """With all that it has: its children, task, requests, conversations, memory and files."""
+        """With its children, task, requests, schedules, conversations and files."""
         if agent.id == MAIN:
             raise Refused("The main agent can't be retired.")
         with self._store.transaction(durable=True):
@@ -105,6 +105,7 @@ class Roster:
             if agent.role != "builder":
                 self._turns.give_up(conversation, f"It was retired by {by}.")
             self._turns.start_over(conversation)
+            self._store.schedules.remove_in(conversation)
         self._store.memories.forget(agent.id)
         self._store.agents.retire(agent.id)
         self._store.audit.add(by, "agent retired", agent.id)

@@ -19,23 +19,12 @@ from selfwright_bot.chat.slack.api import Declined, call
 from selfwright_bot.chat.slack.connection import Connection
 from selfwright_bot.chat.slack.listeners import Listeners
 from selfwright_bot.chat.slack.lookups import Lookups
+from selfwright_bot.chat.slack.manifest import SCOPES
 from selfwright_bot.chat.slack.parts import NO_PINGS, Blocks, Part, Upload, literal
 from selfwright_bot.errors import CannotStart
 
 log = logging.getLogger(__name__)
 
-SCOPES = (
-    "app_mentions:read",
-    "channels:history",
-    "chat:write",
-    "files:read",
-    "files:write",
-    "groups:history",
-    "im:history",
-    "im:write",
-    "mpim:history",
-    "users:read",
-)
 EDIT_INTERVAL, EDIT_BURST = 1.5, 9  # Within the 50 a minute that the whole workspace has.
 STATUS_SECONDS = 8.0
 
@@ -60,6 +49,7 @@ class Slack:
         self._connection = Connection(self._client, self._app_token)
         self._lookups = Lookups(self._client)
         self._bot_user = ""
+        self.name = ""  # The bot's own, once its token is checked.
         self._next_edit = 0.0
         self._status_timers: dict[Place, asyncio.Task[None]] = {}
 
@@ -73,13 +63,25 @@ class Slack:
 
     async def check(self) -> list[str]:
         """Try both tokens, and return the scopes that the app lacks. Opens no socket."""
+        missing = await self.check_bot_token()
+        await self.check_app_token()
+        return missing
+
+    async def check_bot_token(self) -> list[str]:
         with _blaming("SLACK_BOT_TOKEN", self._client.token, "xoxb-"):
             identity = await call(self._client.auth_test())
-        with _blaming("SLACK_APP_TOKEN", self._app_token, "xapp-"):
-            await self._connection.address()
         self._bot_user = str(identity["user_id"])
+        self.name = f"@{identity.get('user', 'Selfwright')}"
         granted = identity.headers.get("x-oauth-scopes", ",".join(SCOPES))
         return [scope for scope in SCOPES if scope not in re.split(r"[,\s]+", granted)]
+
+    async def check_app_token(self) -> None:
+        with _blaming("SLACK_APP_TOKEN", self._app_token, "xapp-"):
+            await self._connection.address()
+
+    async def check_chat(self, place: Place) -> None:
+        """Raise if the app is not in it. Only members may read, and reading posts nothing."""
+        await call(self._client.conversations_history(channel=place.chat, limit=1))
 
     async def connect(self) -> None:
         for pause in _START_PAUSES:  # A start may well meet the outage that it follows.
@@ -169,12 +171,14 @@ class Slack:
         return await self._lookups.earlier(message)
 
     async def describe(self, message: Message) -> Message:
+        user = message.sender.id.removeprefix("slack:")
         name, text, link = await asyncio.gather(
-            self._lookups.name(message.sender.id.removeprefix("slack:")),
+            self._lookups.name(user),
             self._lookups.with_names(message.text),
             self._lookups.link(message),
         )
-        return replace(message, sender=replace(message.sender, name=name), text=text, link=link)
+        sender, zone = replace(message.sender, name=name), self._lookups.zones.get(user, "")
+        return replace(message, sender=sender, text=text, link=link, time_zone=zone)
 
     async def direct(self, person_id: str) -> Place:
         answer = await call(self._client.conversations_open(users=person_id.removeprefix("slack:")))

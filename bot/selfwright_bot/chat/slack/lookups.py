@@ -24,6 +24,7 @@ class Lookups:
     def __init__(self, client: AsyncWebClient) -> None:
         self._client = client
         self._names: dict[str, tuple[str, float]] = {}
+        self.zones: dict[str, str] = {}  # Of those whose names were looked up.
 
     async def name(self, user: str) -> str:
         """The id, if Slack won't tell."""
@@ -34,6 +35,7 @@ class Lookups:
                     found = (await call(self._client.users_info(user=user)))["user"]
                     profile = found.get("profile", {})
                     name = profile.get("display_name") or profile.get("real_name") or found["name"]
+                    self.zones[user] = found.get("tz") or ""
                 self._names[user] = name, time.monotonic() + NAME_LIFETIME
         return name
 

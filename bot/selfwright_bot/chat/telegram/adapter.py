@@ -43,6 +43,33 @@ class Telegram:
         self._receiver: Receiver | None = None
         self._next_call = 0.0
 
+    @property
+    def name(self) -> str:
+        """The bot's own, once its token is checked."""
+        return self._client.name
+
+    @property
+    def privacy_mode(self) -> bool:
+        return not self._client.bot.can_read_all_group_messages
+
+    async def check(self) -> None:
+        """Try the token. No check polls, which would take messages from a running bot."""
+        with self._client.errors():
+            await self._client.initialize()
+
+    async def check_chat(self, place: Place) -> None:
+        """Raise if the bot may not write there. The typing sign leaves nothing behind."""
+        await self.typing(place)
+
+    async def has_webhook(self) -> bool:
+        with self._client.errors():
+            return bool((await self._client.get_webhook_info()).url)
+
+    async def is_admin_of(self, place: Place) -> bool:
+        with self._client.errors():
+            member = await self._client.get_chat_member(place.chat, self._client.id)
+        return member.status == member.ADMINISTRATOR
+
     async def connect(self) -> None:
         client = self._client
         try:
@@ -66,7 +93,7 @@ class Telegram:
                 await client.set_my_commands(menu)
         except (TryLater, Undeliverable) as problem:
             log.warning("The Telegram command menu was not updated. %s", problem)
-        if not client.bot.can_read_all_group_messages:
+        if self.privacy_mode:
             log.info("To hear mentions in a Telegram group, the bot must be an admin there.")
 
     async def _greet(self) -> None:

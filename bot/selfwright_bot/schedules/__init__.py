@@ -1,0 +1,1 @@
+"""Tasks that an agent does later, once or again and again."""

@@ -1,0 +1,61 @@
+"""Starts the runs that are due. A run is a turn, as if the schedule's owner had written."""
+
+import time
+from dataclasses import dataclass, replace
+
+from selfwright_bot.agents.turns import Turns
+from selfwright_bot.agents.voice import NOTHING
+from selfwright_bot.chat.access import Access
+from selfwright_bot.chat.events import Run
+from selfwright_bot.schedules.times import in_words, next_run
+from selfwright_bot.store.schedules import Schedule
+from selfwright_bot.store.store import Store
+
+
+@dataclass
+class Clock:
+    store: Store
+    turns: Turns
+    access: Access
+
+    def check(self) -> None:
+        """What can't run now stays due. However many runs it misses, it then makes one."""
+        if not self.turns.steps or self.turns.budget.is_spent:
+            return
+        now = time.time()
+        for schedule in self.store.schedules.due_by(now):
+            if schedule.cause.place.platform in self.turns.adapters:
+                with self.store.transaction():
+                    self._start(schedule, now)
+
+    def _start(self, schedule: Schedule, now: float) -> None:
+        due = in_words(schedule.due, schedule.zone)
+        cause = replace(
+            schedule.cause,
+            place=self.store.current(schedule.cause.place),
+            id=f"schedule-{schedule.id}-{schedule.due}",
+            run=Run(schedule.id, schedule.due, due),
+        )
+        if not self.access.may_talk(cause):
+            self.store.schedules.save(schedule.model_copy(update={"paused": True}))
+            news = f"Schedule {schedule.id} is paused, since {cause.sender} no longer has access."
+            return self.turns.outbox.tell_admins(news)
+        if schedule.cron:
+            following = next_run(schedule.cron, schedule.zone, now)
+            self.store.schedules.save(schedule.model_copy(update={"due": following}))
+            if self._is_under_way(schedule):
+                return None
+        else:
+            self.store.schedules.remove(schedule.id)
+        note = (
+            f"Schedule {schedule.id}, which you set for {cause.sender}, was due {due}. It is now "
+            f"{in_words(now, schedule.zone)}. Only your last message is posted. If there is "
+            f"nothing to tell, make that {NOTHING} alone. The task:\n{schedule.task}"
+        )
+        return self.turns.post(schedule.conversation, cause, note)
+
+    def _is_under_way(self, schedule: Schedule) -> bool:
+        conversations = self.store.conversations
+        waiting = [mail.cause for mail in conversations.mail(schedule.conversation) if mail.wakes]
+        causes = [conversations.get(schedule.conversation).cause, *waiting]
+        return any(cause and cause.run and cause.run.schedule == schedule.id for cause in causes)

@@ -1,0 +1,142 @@
+"""Setting, changing and cancelling schedules, and who may see and do which."""
+
+import time
+from dataclasses import dataclass, replace
+
+from selfwright_bot.agents.toolbox import Arguments, Caller
+from selfwright_bot.chat.access import Access
+from selfwright_bot.chat.events import Message
+from selfwright_bot.chat.text import clip
+from selfwright_bot.errors import Refused
+from selfwright_bot.schedules.times import in_words, moment_of, next_run, zone_named
+from selfwright_bot.store.schedules import Schedule
+from selfwright_bot.store.store import Store
+
+MOST_EACH = 50
+LONGEST_TASK = 4000
+_MOST_MINUTES = 5_000_000
+_WHEN = "Give one of at, in_minutes and cron."
+
+
+class Plan(Arguments):
+    id: int | None = None
+    task: str = ""
+    at: str = ""
+    in_minutes: float | None = None
+    cron: str = ""
+    time_zone: str = ""
+    paused: bool | None = None
+
+
+def describe(schedule: Schedule) -> str:
+    repeats = f"cron {schedule.cron}" if schedule.cron else "once"
+    when = f"next {in_words(schedule.due, schedule.zone)}"
+    state = f"paused ({schedule.zone})" if schedule.paused else when
+    task = clip(" ".join(schedule.task.split()), 200)
+    return f"Schedule {schedule.id}, for {schedule.cause.sender.name}: {repeats}, {state}\n  {task}"
+
+
+@dataclass
+class Planner:
+    store: Store
+    access: Access
+
+    def visible(self, asker: Message) -> list[Schedule]:
+        """This chat's. In a direct message, also one's own elsewhere."""
+
+        def shows(schedule: Schedule) -> bool:
+            place = self.store.current(schedule.cause.place)
+            here = (place.platform, place.chat) == (asker.place.platform, asker.place.chat)
+            return here or (asker.private and schedule.cause.sender.id == asker.sender.id)
+
+        return list(filter(shows, self.store.schedules.all()))
+
+    def find(self, id: int, asker: Message, *, admins_too: bool) -> Schedule:
+        schedule = next((each for each in self.store.schedules.all() if each.id == id), None)
+        if not schedule:
+            raise Refused(f"There is no schedule {id}. One that runs once is gone when it has.")
+        as_admin = admins_too and self.access.is_admin(asker.sender.id)
+        if schedule.cause.sender.id != asker.sender.id and not as_admin:
+            raise Refused(
+                f"Schedule {id} is someone else's. Only they can change it, and an admin can "
+                "pause or cancel it with /schedules."
+            )
+        return schedule
+
+    def set(self, caller: Caller, plan: Plan) -> Schedule:
+        if len(plan.task) > LONGEST_TASK:
+            raise Refused(f"Keep the task to {LONGEST_TASK:,} characters. Put the rest in a file.")
+        if plan.id is None:
+            schedule = self._new(caller, plan)
+        else:
+            schedule = self.find(plan.id, caller.cause, admins_too=False)
+        changes = self._timing(schedule, plan, caller.cause) | {
+            "task": plan.task.strip() or schedule.task
+        }
+        with self.store.transaction(durable=True):
+            if plan.time_zone:
+                self.store.set_fact(f"zone of {caller.cause.sender.id}", str(changes["zone"]))
+            paused = schedule.paused if plan.paused is None else plan.paused
+            return self.save(schedule.model_copy(update=changes), paused=paused)
+
+    def save(self, schedule: Schedule, *, paused: bool) -> Schedule:
+        """What a pause skipped is not made up for."""
+        resumes = schedule.paused and not paused and schedule.cron
+        due = next_run(schedule.cron, schedule.zone, time.time()) if resumes else schedule.due
+        schedule = schedule.model_copy(update={"paused": paused, "due": due})
+        self.store.schedules.save(schedule)
+        return schedule
+
+    def _new(self, caller: Caller, plan: Plan) -> Schedule:
+        owner = caller.cause.sender
+        if caller.conversation.origin:
+            raise Refused("You were asked by another agent. Have that one set the schedule.")
+        if not plan.task.strip():
+            raise Refused("Give the task: what to do then, in words that stand on their own.")
+        if (
+            sum(each.cause.sender.id == owner.id for each in self.store.schedules.all())
+            >= MOST_EACH
+        ):
+            raise Refused(f"{owner.name} has {MOST_EACH} schedules already. Cancel one first.")
+        return Schedule(
+            id=self.store.schedules.next_id(),
+            conversation=caller.conversation.id,
+            cause=replace(caller.cause, text="", quote="", attachments=(), more_coming=False),
+            task=plan.task,
+            cron="",
+            zone="",
+            due=0,
+        )
+
+    def _timing(self, schedule: Schedule, plan: Plan, cause: Message) -> dict[str, object]:
+        given = bool(plan.at) + bool(plan.cron) + (plan.in_minutes is not None)
+        if given > 1 or not (given or schedule.due):
+            raise Refused(_WHEN)
+        if not given and not plan.time_zone:
+            return {}
+        now, zone = time.time(), self._zone(schedule, plan, cause)
+        cron = " ".join(plan.cron.split()) if given else schedule.cron
+        if cron:
+            due = next_run(cron, zone, now)
+        elif plan.at:
+            due = moment_of(plan.at, zone)
+        elif plan.in_minutes is not None and abs(plan.in_minutes) <= _MOST_MINUTES:
+            due = now + plan.in_minutes * 60
+        else:
+            raise Refused("Give `at` for that.")
+        if due <= now:
+            raise Refused(f"That is past: it is now {in_words(now, zone)}. Give a later time.")
+        if cause.run and not cron and due < now + 60:
+            raise Refused("A schedule's run can set another no sooner than a minute from now.")
+        return {"cron": cron, "zone": zone, "due": due}
+
+    def _zone(self, schedule: Schedule, plan: Plan, cause: Message) -> str:
+        """Never the host's, which says nothing of where a person is."""
+        # A schedule that was set in minutes may have UTC for want of a zone.
+        own = schedule.zone if schedule.cron or schedule.zone != "UTC" else ""
+        last_given = self.store.fact(f"zone of {cause.sender.id}")
+        if name := plan.time_zone or own or cause.time_zone or last_given:
+            return zone_named(name)
+        if plan.in_minutes is not None:
+            return "UTC"
+        raise Refused(f"Give time_zone. If you don't know {cause.sender.name}'s, ask them.")
