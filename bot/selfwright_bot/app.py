@@ -43,6 +43,7 @@ from selfwright_bot.chat.inbox import Inbox
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.chat.role_commands import role_commands
 from selfwright_bot.chat.strangers import Strangers
+from selfwright_bot.chat.testcard import TestCards
 from selfwright_bot.disk import Disk
 from selfwright_bot.errors import CannotStart, DiskFull
 from selfwright_bot.jobs import Jobs
@@ -80,6 +81,7 @@ class Bot:
         model: Model | None,
         adapters: dict[str, Adapter[Any]],
     ) -> None:
+        self.store = store
         self.adapters = adapters
         self.tasks = tasks = Tasks()
         self.access = access = Access(settings, store, adapters)
@@ -124,14 +126,15 @@ class Bot:
         add_change_tools(toolbox, store, requests, supervisor, site.proxy)
         quota = Quota(supervisor, memory, outbox, tasks)
         toolbox.warning = quota.warning
-        commands = Commands(access)
+        self.commands = commands = Commands(access)
         commands.handlers |= agent_commands(turns, site.sandbox)
         commands.handlers |= change_commands(store, requests, reversals) | role_commands(access)
         commands.handlers |= team_commands(store, roster, access) | schedule_commands(planner)
 
         self.strangers = strangers = Strangers(store, access, outbox, card_seconds)
+        self.test_cards = tests = TestCards(store, outbox)
         self.inbox = inbox = Inbox(
-            store, access, strangers, approvals, commands, turns, outbox, adapters, tasks
+            store, access, strangers, approvals, tests, commands, turns, outbox, adapters, tasks
         )
         self._checked = (
             outbox,
@@ -157,8 +160,8 @@ class Bot:
             except Exception as error:
                 self.tasks.report(f"The check of {type(part).__name__} failed", error)
 
-    async def listen(self) -> None:
-        """Until an adapter ends, or a signal comes."""
+    async def listen(self, until: asyncio.Task[None] | None = None) -> None:
+        """Until an adapter or that task ends, or a signal comes."""
         signalled = asyncio.Event()
         asyncio.get_running_loop().set_exception_handler(
             lambda _, context: self.tasks.report(context["message"], context.get("exception"))
@@ -167,6 +170,7 @@ class Bot:
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)
         listening = [adapter.listen(self.inbox) for adapter in self.adapters.values()]
         running = [asyncio.ensure_future(each) for each in (*listening, self._keep_checking())]
+        running += [until] if until else []
         waiting = asyncio.ensure_future(signalled.wait())
         try:
             ended, _ = await asyncio.wait([*running, waiting], return_when=asyncio.FIRST_COMPLETED)

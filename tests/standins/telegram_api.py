@@ -171,11 +171,6 @@ class BotApi(StandIn):
         reads_all = not self.privacy_mode
         return BOT | {"can_read_all_group_messages": reads_all, "has_topics_enabled": True}
 
-    def api_getWebhookInfo(self, given):
-        url = "https://example.com/hook" if self.webhook else ""
-        waiting = len(self.updates)
-        return {"url": url, "has_custom_certificate": False, "pending_update_count": waiting}
-
     def api_getChatMember(self, given):
         if int(given["user_id"]) != BOT["id"]:
             raise bad_request("this stand-in knows only the bot's own membership")

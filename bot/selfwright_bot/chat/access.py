@@ -23,6 +23,7 @@ def is_channel(id: str) -> bool:
 
 class Access:
     def __init__(self, settings: Settings, store: Store, platforms: Collection[str]) -> None:
+        self.admin_channel = settings.admin_channel
         self._settings = settings
         self._store = store
         self._platforms = platforms
@@ -55,7 +56,7 @@ class Access:
         self._store.audit.add(str(by), "role set", f"{id}: {role or 'none'}")
 
     def admin_places(self) -> list[Place]:
-        return self._chats(self._settings.admin_channel) or self.admin_dms()
+        return self._chats(self.admin_channel) or self.admin_dms()
 
     def admin_dms(self) -> list[Place]:
         return self._chats([f"{id.partition(':')[0]}:{DIRECT}{id}" for id in self.admins()])

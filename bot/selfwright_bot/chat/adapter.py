@@ -49,6 +49,10 @@ class Adapter(Protocol[Part]):
     platform: str
     outage: str | None  # Why no messages are coming in, while that is so.
 
+    @property
+    def name(self) -> str:
+        """How people address the bot there. Known once it is connected."""
+
     async def connect(self) -> None:
         """Check the credentials, and raise `CannotStart` naming the setting that is wrong."""
 

@@ -17,6 +17,7 @@ from selfwright_bot.chat.commands import Commands, Invocation
 from selfwright_bot.chat.events import Card, Message, Place, Tap
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.chat.strangers import Strangers
+from selfwright_bot.chat.testcard import TestCards
 from selfwright_bot.disk import is_disk_full
 from selfwright_bot.errors import DiskFull, Refused
 from selfwright_bot.store.store import Store
@@ -33,6 +34,7 @@ class Inbox:
     access: Access
     strangers: Strangers
     approvals: Approvals
+    test_cards: TestCards
     commands: Commands
     turns: Turns
     outbox: Outbox
@@ -88,7 +90,9 @@ class Inbox:
             self.tasks.on_disk_full()
             raise
 
-    def _desk(self, card: str) -> Strangers | Approvals:
+    def _desk(self, card: str) -> Strangers | Approvals | TestCards:
+        if card.startswith(TestCards.PREFIX):
+            return self.test_cards
         return self.strangers if card.startswith(Strangers.PREFIX) else self.approvals
 
     def _wake(self, chat: Place) -> None:

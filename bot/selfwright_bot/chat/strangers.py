@@ -35,17 +35,12 @@ class Strangers:
         self._outbox = outbox
         self._card_seconds = card_seconds
         self._code = ""
-        self._welcome = ""
         self._guesses: Counter[str] = Counter()
 
-    def start_pairing(self, welcome: str = _WELCOME) -> str:
+    def start_pairing(self) -> str:
         """It is kept in memory alone, so it works once, and only for this run."""
         self._code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(_CODE_LENGTH))
-        self._welcome = welcome
         return "-".join(re.findall("....", self._code))
-
-    def end_pairing(self) -> None:
-        self._code = ""
 
     def pairs(self, message: Message) -> bool:
         """Whether this was a try at the pairing code, and so is dealt with."""
@@ -56,9 +51,9 @@ class Strangers:
         self._guesses[sender] += 1
         allowed = self._guesses[sender] <= MOST_GUESSES
         if allowed and hmac.compare_digest("".join(guess.groups()).upper(), self._code):
-            self.end_pairing()
+            self._code = ""
             self._access.set_role(sender, "admin", message.sender)
-            self._outbox.say(place, self._welcome)
+            self._outbox.say(place, _WELCOME)
         elif self._access.may_talk(message):
             return False  # Any word of twelve letters looks like a guess.
         elif self._guesses[sender] < MOST_GUESSES:

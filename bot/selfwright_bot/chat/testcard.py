@@ -1,25 +1,43 @@
-"""The card that `selfwright init` ends with. It may be tapped long after, so the bot knows it."""
+"""The card that `selfwright init` ends with. It may be tapped long after, so every bot knows it."""
+
+import secrets
+from dataclasses import dataclass, replace
 
 from selfwright_bot.chat.events import Card, Tap
+from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.errors import Refused
+from selfwright_bot.store.store import Store
 
 
-class TestCard:
-    ID = "test"
+@dataclass
+class TestCards:
+    PREFIX = "test:"
 
-    @classmethod
-    def card(cls, tapped_by: str | None = None) -> Card:
-        waiting = "Tap a button. Selfwright must be running to hear it."
-        return Card(
-            id=cls.ID,
+    store: Store
+    outbox: Outbox
+
+    def show(self) -> str:
+        card = Card(
+            id=self.PREFIX + secrets.token_hex(4),
             title="A test card from Selfwright",
             facts=(("Why", "When the agent wants to change itself, it asks with such a card."),),
             details="This one changes nothing.",
-            status=waiting if tapped_by is None else f"Tapped by {tapped_by}. Cards work.",
-            open=tapped_by is None,
+            status="Tap either button.",
+            open=True,
         )
+        self.outbox.show_card(card)
+        return card.id
+
+    def is_answered(self, id: str) -> bool:
+        return not ((card := self.store.posts.card(id)) and card.open)
 
     def vet(self, tap: Tap) -> None:
-        """Any admin may tap it, at any time."""
+        if self.is_answered(tap.card):
+            raise Refused("This card is closed.")
 
     def decide(self, tap: Tap) -> str:
-        return "Cards work. This test changed nothing."
+        card = self.store.posts.card(tap.card)
+        assert card
+        status = f"Tapped by {tap.sender.name}. Cards work."
+        self.outbox.show_card(replace(card, status=status, open=False))
+        return "Cards work. This one changed nothing."

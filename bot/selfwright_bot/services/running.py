@@ -17,6 +17,7 @@ from selfwright_workers.folders import Folders
 from selfwright_workers.settings import WorkerSettings
 
 _START_SECONDS = 15
+_SOCKET = "redis.sock"
 
 
 @asynccontextmanager
@@ -25,7 +26,7 @@ async def running_services(settings: Settings) -> AsyncIterator[str]:
     with holding(settings.folders):
         if settings.redis_url:
             url = settings.redis_url.get_secret_value()
-            await _check_outside_redis(url)
+            await check_redis(url)
             yield url
         else:
             log_file = settings.folders.home / "logs" / "workers.log"
@@ -39,9 +40,9 @@ async def running_services(settings: Settings) -> AsyncIterator[str]:
 @asynccontextmanager
 async def private_redis(folders: Folders) -> AsyncIterator[str]:
     """It keeps nothing on disk: the store is the only truth."""
-    socket = folders.runtime / "redis.sock"
+    socket = folders.runtime / _SOCKET
     log_file = folders.home / "logs" / "redis.log"
-    url = f"unix://{quote(str(socket))}"
+    url = private_url(folders)
     command = [
         redis_server(),
         *("--port", "0", "--unixsocket", str(socket), "--unixsocketperm", "600"),
@@ -61,6 +62,10 @@ async def private_redis(folders: Folders) -> AsyncIterator[str]:
         yield url
 
 
+def private_url(folders: Folders) -> str:
+    return f"unix://{quote(str(folders.runtime / _SOCKET))}"
+
+
 def worker_process(settings: Settings, redis_url: str) -> tuple[list[str], dict[str, str]]:
     """The workers' command, and their whole environment."""
     values = settings.model_dump(include=set(WorkerSettings.model_fields), exclude_none=True)
@@ -69,7 +74,7 @@ def worker_process(settings: Settings, redis_url: str) -> tuple[list[str], dict[
     return [sys.executable, "-P", "-m", "selfwright_workers"], environment
 
 
-async def _check_outside_redis(url: str) -> None:
+async def check_redis(url: str) -> None:
     # The library's own message is left out, as it may quote a part of a mistyped password.
     trouble = await asyncio.to_thread(_trouble_with, url)
     if isinstance(trouble, AuthenticationError):

@@ -55,6 +55,14 @@ class Posts(Tables):
         sql = "SELECT platform, chat, thread FROM posts WHERE key = ?"
         return [Place(*row) for row in self._db.rows(sql, key)]
 
+    def is_delivered(self, key: str) -> bool:
+        """Or given up on."""
+        return not self._db.value("SELECT 1 FROM posts WHERE key = ? AND version > delivered", key)
+
+    def showing(self, key: str) -> list[Place]:
+        sql = "SELECT platform, chat, thread FROM posts WHERE key = ? AND shown != '[]'"
+        return [Place(*row) for row in self._db.rows(sql, key)]
+
     def next_due(self, chat: Place) -> Due | None:
         """Finished posts go first, in order. Drafts take turns."""
         rows = self._db.rows(

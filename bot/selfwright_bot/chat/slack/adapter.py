@@ -49,7 +49,7 @@ class Slack:
         self._connection = Connection(self._client, self._app_token)
         self._lookups = Lookups(self._client)
         self._bot_user = ""
-        self.name = ""  # The bot's own, once its token is checked.
+        self.name = ""
         self._next_edit = 0.0
         self._status_timers: dict[Place, asyncio.Task[None]] = {}
 

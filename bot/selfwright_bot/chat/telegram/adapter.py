@@ -45,7 +45,6 @@ class Telegram:
 
     @property
     def name(self) -> str:
-        """The bot's own, once its token is checked."""
         return self._client.name
 
     @property
@@ -60,10 +59,6 @@ class Telegram:
     async def check_chat(self, place: Place) -> None:
         """Raise if the bot may not write there. The typing sign leaves nothing behind."""
         await self.typing(place)
-
-    async def has_webhook(self) -> bool:
-        with self._client.errors():
-            return bool((await self._client.get_webhook_info()).url)
 
     async def is_admin_of(self, place: Place) -> bool:
         with self._client.errors():

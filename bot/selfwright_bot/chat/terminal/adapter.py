@@ -50,6 +50,7 @@ _OWN_COMMAND = re.compile(rf"[/!]({'|'.join(_OWN_COMMANDS)})(?:\s+(.*))?", re.I 
 
 class Terminal:
     platform = "terminal"
+    name = "agent"
     outage: str | None = None
 
     def __init__(

@@ -1,0 +1,1 @@
+"""`selfwright init` and `selfwright doctor`, and the checks that they share."""

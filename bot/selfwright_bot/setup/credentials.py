@@ -1,0 +1,56 @@
+"""Tries a key or a token on its service. Each check says what it found, or raises `CannotStart`."""
+
+from selfwright_bot.chat.adapter import TryLater, Undeliverable
+from selfwright_bot.chat.slack.adapter import Slack
+from selfwright_bot.chat.telegram.adapter import Telegram
+from selfwright_bot.errors import CannotStart
+from selfwright_bot.model.protocol import ModelError
+from selfwright_bot.modes import model_of
+from selfwright_bot.settings import Settings
+
+
+async def model_key(settings: Settings) -> str:
+    """With a real request, which costs a few tokens: nothing less shows that there is credit."""
+    async with model_of(settings) as model:
+        if not model:
+            raise CannotStart("ANTHROPIC_API_KEY is not set. Run `selfwright init`.")
+        try:
+            await model.step("", [], [{"role": "user", "content": "Say OK."}], lambda text: None)
+        except ModelError as error:
+            raise CannotStart(str(error)) from None
+    return f"{settings.model} answers."
+
+
+async def telegram_token(settings: Settings) -> str:
+    assert settings.telegram_bot_token
+    telegram = Telegram(
+        settings.telegram_bot_token.get_secret_value(), settings.telegram_api_url, {}
+    )
+    try:
+        await telegram.check()
+    except (TryLater, Undeliverable) as error:
+        raise CannotStart(str(error)) from None
+    finally:
+        await telegram.close()
+    return f"The bot is {telegram.name}."
+
+
+async def slack_bot_token(settings: Settings) -> str:
+    slack = _slack(settings)
+    if missing := await slack.check_bot_token():
+        raise CannotStart(
+            f"The app lacks {', '.join(missing)}. Add that under OAuth & Permissions, "
+            "and install the app again."
+        )
+    return f"The app is {slack.name}, with every scope."
+
+
+async def slack_app_token(settings: Settings) -> str:
+    await _slack(settings).check_app_token()
+    return "Socket Mode works."
+
+
+def _slack(settings: Settings) -> Slack:
+    tokens = (settings.slack_bot_token, settings.slack_app_token)
+    bot, app = (token.get_secret_value() if token else "" for token in tokens)
+    return Slack(bot, app, settings.slack_api_url)

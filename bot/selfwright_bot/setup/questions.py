@@ -1,0 +1,123 @@
+"""The first half of `selfwright init`: keys and tokens, each saved as soon as it is checked."""
+
+import asyncio
+import os
+import sys
+from collections.abc import Callable, Coroutine
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import click
+from pydantic import ValidationError
+
+from selfwright_bot.chat.slack.manifest import creation_link
+from selfwright_bot.envfile import write_env_file
+from selfwright_bot.errors import CannotStart
+from selfwright_bot.settings import FIXES, Settings, variable
+from selfwright_bot.setup import credentials
+
+# What else is carried from the environment into .env. The rest may hold for this shell only.
+_CARRIED = (
+    *("anthropic_base_url", "model", "telegram_api_url", "slack_api_url"),
+    *("admins", "users", "admin_channel"),
+)
+
+
+@dataclass(frozen=True)
+class _Question:
+    field: str
+    label: str
+    hint: str
+    check: Callable[[Settings], Coroutine[Any, Any, str]]
+
+
+_MODEL = _Question(
+    "anthropic_api_key",
+    "Model key",
+    "Make a key at https://platform.claude.com/settings/keys",
+    credentials.model_key,
+)
+_TELEGRAM = _Question(
+    "telegram_bot_token",
+    "Telegram token",
+    "For Telegram, send /newbot to https://t.me/BotFather",
+    credentials.telegram_token,
+)
+_SLACK_BOT = _Question(
+    "slack_bot_token",
+    "Slack bot token",
+    "Under Install App, install it, and copy the Bot User OAuth Token (xoxb-).",
+    credentials.slack_bot_token,
+)
+_SLACK_APP = _Question(
+    "slack_app_token",
+    "Slack app token",
+    "Under Basic Information, make an app-level token (xapp-) with connections:write.",
+    credentials.slack_app_token,
+)
+
+
+def save(values: dict[str, str]) -> None:
+    """By field."""
+    write_env_file(Path(".env").absolute(), {variable(f): value for f, value in values.items()})
+    for name in (variable(field) for field, value in values.items() if _overrides(field, value)):
+        click.echo(f"  {name} is also in your environment, which wins over .env. Unset it there.")
+
+
+def _overrides(field: str, value: str) -> bool:
+    return os.environ.get(variable(field), "").strip() not in ("", value)
+
+
+@dataclass
+class Questions:
+    settings: Settings
+    asks: bool
+
+    def go_through(self) -> None:
+        save({f: value for f in _CARRIED if (value := os.environ.get(variable(f), "").strip())})
+        self._settle(_MODEL)
+        self._settle(_TELEGRAM)
+        has_slack = self.settings.slack_bot_token or self.settings.slack_app_token
+        if not has_slack and self.agrees("\nSet up Slack?"):
+            click.echo(f"This link creates the app, with all that it needs:\n{creation_link()}")
+        elif not has_slack:
+            return
+        self._settle(_SLACK_BOT)
+        self._settle(_SLACK_APP)
+
+    def agrees(self, question: str) -> bool:
+        return self.asks and click.confirm(question)
+
+    def _settle(self, question: _Question) -> None:
+        known = getattr(self.settings, question.field)
+        current = known.get_secret_value() if known else ""
+        if self.asks:
+            click.echo(f"\n{question.hint}")
+        while value := self._answer(question, current):
+            try:
+                parsed = Settings.model_validate({question.field: value})
+                update = {question.field: getattr(parsed, question.field)}
+                found = asyncio.run(question.check(self.settings.model_copy(update=update)))
+            except ValidationError:
+                click.echo(f"  That is not it. Paste {FIXES[question.field]}.")
+                continue
+            except CannotStart as error:
+                if not self.asks:
+                    raise
+                click.echo(f"  {error}")
+                if not click.confirm("  Keep it all the same?"):
+                    continue
+                found = "Kept. `selfwright doctor` checks it again."
+            click.echo(f"  {found}" if self.asks else f"{question.label}: {found}")
+            self.settings = self.settings.model_copy(update=update)
+            return save({question.field: value})
+        return None
+
+    def _answer(self, question: _Question, current: str) -> str:
+        if not self.asks:
+            return current
+        text = f"{question.label} (Enter {'keeps the one you have' if current else 'skips it'})"
+        typed: str = click.prompt(text, "", show_default=False, hide_input=sys.stdin.isatty())
+        # People paste the whole line of another .env, or the quotes around a value.
+        return typed.strip().removeprefix(f"{variable(question.field)}=").strip("'\"") or current
