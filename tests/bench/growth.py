@@ -1,0 +1,108 @@
+"""The warm reply at the usual size and at ten times it, and while a build runs."""
+
+from statistics import quantiles
+
+from tests.bench import seeds
+from tests.bench.bots import ours
+from tests.bench.packages import install, open_card, undo
+from tests.bench.replies import middle, warm_turns, warm_up
+from tests.bench.report import GROWTH, Row, compared, duration, tell
+from tests.bench.standins import ASKED, Exchange
+
+# Tiny, with no dependencies and no scripts. There are more than an image may have layers.
+_LAYERS = """
+    isarguments isarray isarraylike isarraylikeobject isboolean isdate iselement isempty isequal
+    isequalwith iserror isfinite isfunction isinteger islength ismap ismatch ismatchwith isnan
+    isnative isnil isnull isnumber isobject isobjectlike isplainobject isregexp issafeinteger isset
+    isstring issymbol istypedarray isundefined toarray tofinite tointeger tolower tonumber topairs
+    topath toplainobject tosafeinteger tostring toupper
+"""
+_SEEDED = "written through the store's classes while the bot is stopped"
+
+
+def _count(options):
+    return 2 if options.quick else 15
+
+
+def _tenfold(options, name, usual, grow):
+    """Returns the row, and how many messages the model was last sent."""
+    usual = 2 if options.quick else usual
+    sizes, medians = (usual, usual * (2 if options.quick else 10)), []
+    with ours(options) as bot:
+        for have, want in zip((0, usual), sizes, strict=True):
+            grow(bot, have, want)
+            speaker = bot, bot.people[0]
+            warm_up(speaker)
+            with bot.profiled(f"{name.replace(' ', '-')}-{want}"):
+                medians += map(middle, warm_turns(_count(options), speaker))
+            tell(f"  {want:,} {name}: {duration(medians[-1])}")
+        history = bot.model.history
+    row = compared(f"{sizes[1]:,} {name}, against {usual:,}", *medians[::-1], 1.5, table=GROWTH)
+    return row, history
+
+
+def agents(options):
+    yield _tenfold(options, "running agents", 10, seeds.agents)[0]
+    yield f"Agents are {_SEEDED}. Each then runs a command in a real container, which stays up."
+
+
+def conversations(options):
+    yield _tenfold(options, "conversations", 1000, seeds.conversations)[0]
+    yield f"Conversations, of {seeds.TURNS_IN_EACH} turns each, are {_SEEDED}."
+
+
+def turns(options):
+    row, history = _tenfold(options, "turns in one conversation", 200, seeds.turns)
+    yield row
+    yield f"Earlier turns are {_SEEDED}. The last request to the model held {history:,} messages."
+
+
+def files(options):
+    yield _tenfold(options, "memory files", 100, seeds.files)[0]
+    yield "Memory files, of 1 kB each, are written into the workspace while the bot is stopped."
+
+
+def revisions(options):
+    names = [f"lodash.{name}" for name in _LAYERS.split()]
+    most_real = 2 if options.quick else 200 if options.all_real else len(names)
+    layers = []  # After each real change.
+
+    def grow(bot, have, want):
+        while len(layers) < min(want, most_real):
+            beyond = len(layers) - len(names)
+            if beyond >= 0 and beyond % 2 == 0:
+                undo(bot)
+            else:
+                install(bot, bot.people[1 + len(layers) % 50], "npm", names[min(beyond, -1)])
+            image = bot.engine.inspect_image(bot.installation.image())
+            layers.append(len(image["RootFS"]["Layers"]))
+            tell(f"  change {len(layers)}: {layers[-1]} layers")
+        seeds.revisions(bot, len(layers), want)
+
+    yield _tenfold(options, "revisions", 20, grow)[0]
+    yield (
+        f"{len(layers)} revisions are real changes: asked for, built, approved and used. The first "
+        f"{min(len(layers), len(names))} each add an npm package. The image had at most "
+        f"{max(layers)} layers, and {layers[-1]} at the end. Any further ones are {_SEEDED}."
+    )
+
+
+def build(options):
+    package = "tree" if options.quick else "ffmpeg"
+    with ours(options) as bot:
+        speaker = bot, bot.people[0]
+        warm_up(speaker)
+        [quiet] = warm_turns(_count(options), speaker)
+        bot.exchange(Exchange(bot.people[1], f"install apt {package}", ASKED))
+        with bot.profiled("build"):
+            [busy] = warm_turns(2 * _count(options), speaker, until=lambda: open_card(bot))
+        with bot.store() as store:
+            [change] = store.changes.recent(1)
+        assert busy and not change.outcome, f"No turn met the build. {change.outcome}"
+    most = quantiles((each.seconds for each in quiet), method="inclusive")[2]
+    name, met = "A build in the queue, against none", middle(busy) <= most
+    yield Row(name, middle(busy), middle(quiet), "no slower", met, table=GROWTH)
+    yield (
+        f"The build is a real one of {package}, on the same cores, and {len(busy)} turns fell "
+        f"within it. No slower means within the upper quartile of the quiet turns, {duration(most)}."
+    )
