@@ -6,7 +6,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 SEED ?= 1
 FAULTS ?= 200
 
-.PHONY: run test lint chaos
+.PHONY: run test lint chaos bench picture
 
 run: .venv/installed
 	@$(BIN)/selfwright chat
@@ -19,6 +19,13 @@ test: .venv/installed-dev
 chaos: .venv/installed-dev
 	@$(BIN)/python -m selfwright_bot.services
 	$(BIN)/python -m tests.chaos $(SEED) $(FAULTS)
+
+bench: .venv/installed-dev
+	@$(BIN)/python -m selfwright_bot.services
+	$(BIN)/python -m tests.bench $(PARTS)
+
+picture: .venv/installed-dev
+	$(BIN)/python -m tests.terminal.picture docs/run.svg
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

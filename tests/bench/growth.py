@@ -104,5 +104,5 @@ def build(options):
     yield Row(name, middle(busy), middle(quiet), "no slower", met, table=GROWTH)
     yield (
         f"The build is a real one of {package}, on the same cores, and {len(busy)} turns fell "
-        f"within it. No slower means within the upper quartile of the quiet turns, {duration(most)}."
+        f"within it. No slower means within the quiet turns' upper quartile, {duration(most)}."
     )

@@ -50,8 +50,7 @@ def warm(options):
     yield (
         f"Warm: {count} turns each, {APART} s apart, from Telegram having the message to its "
         f"having the whole answer. The slowest took {slowest[0]}, and the floor's {slowest[1]}. "
-        f"The stand-ins' own work is {costs[0]} of our median, and {costs[1]} of the floor's. "
-        f"The targets were set against a floor of 11 ms; this one is {middle(its) / 0.011:.1f}x that."
+        f"The stand-ins' own work is {costs[0]} of our median, and {costs[1]} of the floor's."
     )
 
 

@@ -138,6 +138,14 @@ async def test_only_fields_that_every_server_knows_are_sent(model, talk):
     assert [set(request.body) for request in model.requests] == [least | {"system", "tools"}, least]
 
 
+async def test_another_makers_model_gets_no_cache_marks(model, connect):
+    model.on("list", call("bash", command="ls"))
+    talk = connect(name="local-model")
+    await talk.say("list it")
+    assert (await talk.answer("a.txt")).text == "Result: a.txt"
+    assert not model.refusals
+
+
 async def test_the_callers_messages_are_left_alone(talk):
     await talk.say("one")
     talk.messages.append({"role": "user", "content": [{"type": "text", "text": "two"}]})

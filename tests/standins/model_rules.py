@@ -9,6 +9,7 @@ import uuid
 from itertools import groupby
 
 MODELS = {"claude-sonnet-5-5", "claude-opus-5-5", "claude-haiku-5-5", "claude-fable-5-2"}
+OTHER_MODEL = "local-model"  # As on another maker's server, which knows nothing of caching.
 MAX_REQUEST_BYTES = 32 * 2**20
 MAX_IMAGE_BYTES = 10 * 2**20
 MEDIA_CHARACTERS = 6_000  # What an image or a PDF takes of the context, whatever its bytes.
@@ -127,7 +128,7 @@ def check(body, context_limit, paused):
         ("cache_control", "metadata", "output_config", "thinking", "tool_choice"), dict
     )
     _shape("body", body, {"model": str, "max_tokens": int, "messages": list}, optional)
-    require(body["model"] in MODELS, f"model: {body['model']}", 404)
+    require(body["model"] in {*MODELS, OTHER_MODEL}, f"model: {body['model']}", 404)
     require(0 < body["max_tokens"] <= 128_000, "max_tokens: out of range")
     require(body.get("stream"), "stream: the stand-in only streams")
     thinking, choice = body.get("thinking", {}), body.get("tool_choice", {})
@@ -146,6 +147,7 @@ def check(body, context_limit, paused):
             prompt.append(message["role"], block)
     if "cache_control" in body:
         prompt.marks.append(len(prompt.prefixes) - 1)
+    require(body["model"] != OTHER_MODEL or not prompt.marks, "cache_control: unknown field")
     require(len(prompt.marks) <= 4, "A maximum of 4 blocks with cache_control may be provided")
     prefill = messages[-1]["role"] == "assistant" and prompt.digest not in paused
     require(not prefill, "This model does not support assistant message prefill")

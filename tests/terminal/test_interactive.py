@@ -1,53 +1,17 @@
 """The terminal chat on a real pty, read through a terminal emulator."""
 
 import os
-import pty
-import select
 import stat
 import subprocess
 import sys
 import termios
 
-import pyte
 import pytest
 
 from tests.terminal import echo
+from tests.terminal.window import Window
 
 CTRL_C, CTRL_D, UP = "\x03", "\x04", "\x1b[A"
-
-
-class Window:
-    def __init__(self, history, columns, stdin):
-        self.keyboard, self.tty = pty.openpty()
-        termios.tcsetwinsize(self.tty, (16, columns))
-        self.modes = termios.tcgetattr(self.tty)
-        self.screen = pyte.HistoryScreen(columns, 16, history=1000)
-        self.stream = pyte.ByteStream(self.screen)
-        self.process = subprocess.Popen(
-            [sys.executable, echo.__file__, history],
-            stdin=stdin or self.tty,
-            stdout=self.tty,
-            stderr=self.tty,
-            env={**os.environ, "TERM": "xterm", "PYTHONUTF8": "1"},
-        )
-
-    def type(self, keys):
-        os.write(self.keyboard, keys.encode())
-
-    def text(self):
-        """The scrollback, and then the window."""
-        columns = range(self.screen.columns)
-        above = ["".join(row[x].data for x in columns) for row in self.screen.history.top]
-        return "\n".join(line.rstrip() for line in [*above, *self.screen.display]).rstrip()
-
-    def until(self, holds):
-        while not holds(text := self.text()):
-            assert select.select([self.keyboard], [], [], 60)[0], text
-            self.stream.feed(os.read(self.keyboard, 65536))
-        return text
-
-    def sees(self, wanted, prompt="you>"):
-        return self.until(lambda text: wanted in text and text.endswith("\n" + prompt))
 
 
 @pytest.fixture
@@ -60,17 +24,15 @@ def window(history):
     windows = []
 
     def start(columns=80, stdin=None):
-        windows.append(Window(history, columns, stdin))
+        command = [sys.executable, echo.__file__, history]
+        windows.append(Window(command, os.environ, 16, columns, stdin))
         if not stdin:
             windows[-1].sees("Welcome.")
         return windows[-1]
 
     yield start
     for each in windows:
-        each.process.kill()
-        each.process.wait()
-        os.close(each.keyboard)
-        os.close(each.tty)
+        each.close()
 
 
 @pytest.mark.parametrize("columns", [40, 80])

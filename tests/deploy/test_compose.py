@@ -1,0 +1,96 @@
+"""deploy/compose.yaml, brought up for real."""
+
+import json
+import os
+import secrets
+import subprocess
+from contextlib import closing
+
+import docker
+import pytest
+from redis import AuthenticationError, Redis
+
+from selfwright_bot.envfile import write_env_file
+from selfwright_workers.registries import npm_sources, pip_sources
+from tests.chaos.machine import CHECKOUT
+from tests.chat.office import card, exchange
+from tests.standins.model import call
+from tests.standins.telegram import TelegramStandIn
+
+FILES = ["-f", CHECKOUT / "deploy/compose.yaml"]
+ON_THIS_HOST = ["-f", CHECKOUT / "tests/deploy/host-network.yaml"]
+
+
+class Project:
+    def __init__(self, folder):
+        self.name = f"test{secrets.token_hex(3)}"
+        self.address = "127.77.{}.{}".format(*(1 + secrets.randbelow(250) for _ in range(2)))
+        self.environment = os.environ | {
+            "COMPOSE_PROJECT_NAME": self.name,
+            "DOCKER_SOCKET": os.environ["DOCKER_HOST"].removeprefix("unix://"),
+            "LOOPBACK": self.address,
+            "SETTINGS": str(folder),
+            "PIP_INDEX_URL": pip_sources().index or "",
+            "NPM_CONFIG_REGISTRY": npm_sources().get("registry", ""),
+        }
+
+    def compose(self, *arguments, override=ON_THIS_HOST):
+        command = ["docker-compose", *FILES, *override, *arguments]
+        done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
+        return done.stdout
+
+
+@pytest.fixture
+def project(needs, tmp_path):
+    needs("docker-compose")
+    return Project(tmp_path)
+
+
+def test_only_workers_get_docker_and_only_the_bot_a_port_on_loopback(project):
+    services = json.loads(project.compose("config", "--format", "json", override=[]))["services"]
+
+    def mounting(target):
+        return [name for name, each in services.items() if target in str(each["volumes"])]
+
+    assert (mounting("docker.sock"), mounting("/settings")) == (["workers"], ["bot"])
+    ports = [(name, p["host_ip"]) for name, each in services.items() for p in each.get("ports", ())]
+    assert ports == [("bot", "127.0.0.1")]
+
+
+@pytest.mark.timeout(1200)
+def test_an_approved_install_a_backup_and_a_restore(project, model, tmp_path):
+    with TelegramStandIn() as chat, closing(docker.from_env()) as engine:
+        admin = chat.user("admin")
+        settings = model.settings | chat.settings | {"SELFWRIGHT_ADMINS": admin.id}
+        write_env_file(tmp_path / ".env", settings)
+        dm = chat.dm(admin)
+        try:
+            project.compose("up", "--detach", "--build", "--wait")
+            model.on("greet us", call("install_packages", apt=["hello"], pip=["cowsay"]), "Asked.")
+            model.on("Live.", call("bash", command="hello | tee greeting && cowsay --version"))
+            chat.say(admin, dm, "greet us")
+            chat.sees(dm, "wants apt hello", timeout=600)
+            chat.tap(admin, card(chat, "wants apt hello", dm), "Approve")
+            chat.sees(dm, "Hello, world!")
+
+            with pytest.raises(AuthenticationError), Redis(project.address, retry=None) as redis:
+                redis.ping()
+            workers = engine.containers.get(f"{project.name}-workers-1")
+            assert model.key not in str(workers.attrs)
+            assert workers.exec_run(["find", "/data", "-name", "*.db"]).output == b""
+            assert "FAILED" not in project.compose("exec", "-T", "bot", "selfwright", "doctor")
+
+            project.compose("exec", "-T", "bot", "selfwright", "backup", "backup.tar.gz")
+            project.compose("down", "--volumes")
+            project.compose("run", "--rm", "-T", "bot", "restore", "backup.tar.gz")
+            project.compose("up", "--detach", "--wait")
+            model.on("again", call("bash", command="cat greeting | tr a-z A-Z && hello -g back"))
+            chat.say(admin, dm, "again")
+            assert "back" in chat.sees(dm, "HELLO, WORLD!", timeout=600).text
+            exchange(chat, admin, dm, "/undo", "Undone")
+        finally:
+            print(project.compose("logs"))
+            project.compose("down", "--volumes", "--rmi", "all")
+        assert not engine.containers.list(all=True, filters={"name": project.name})
+    assert not model.refusals and not chat.refusals
