@@ -1,7 +1,14 @@
+import random
+from contextlib import closing
+
 import pytest
 
+from selfwright_bot.chat.events import Place
 from selfwright_bot.errors import CannotStart, DiskFull
+from selfwright_bot.shipped import shipped_revision
+from selfwright_bot.store.agents import MAIN
 from selfwright_bot.store.database import Database
+from selfwright_bot.store.store import Store
 
 FIRST = "CREATE TABLE notes (text); INSERT INTO notes VALUES ('kept')"
 SECOND = "ALTER TABLE notes ADD COLUMN author DEFAULT 'nobody'"
@@ -44,3 +51,23 @@ def test_an_inner_transaction_fails_alone_and_a_full_disk_spoils_nothing(tmp_pat
         with db.transaction():
             db.run("INSERT INTO notes VALUES (zeroblob(100000))")
     assert db.values("SELECT text FROM notes") == ["kept", "outer"]
+
+
+def test_a_transcript_that_is_kept_in_memory_always_equals_the_stored_one(tmp_path):
+    store, chance = Store(tmp_path), random.Random(1)
+    store.agents.add(MAIN, MAIN, store.agents.add_revision(shipped_revision(), None).id, MAIN, None)
+    id, kept = store.conversations.add(MAIN, Place("telegram", "1"), True).id, store.transcripts
+    blocks = [{"type": "text", "text": "x" * 9000}, {"type": "thinking"}, {"type": "image"}]
+    edits = [
+        kept.clear,
+        kept.forget_thinking,
+        kept.forget_media,
+        lambda id: kept.can_shorten(id) and kept.shorten(id, 30_000, blocks[:1]),
+    ]
+    for _ in range(300):
+        if chance.random() < 0.15:
+            chance.choice(edits)(id)
+        else:
+            kept.append(id, chance.choice(["user", "assistant"]), chance.sample(blocks, 2))
+        with closing(Store(tmp_path, read_only=True)) as fresh:
+            assert kept.messages(id) == fresh.transcripts.messages(id)

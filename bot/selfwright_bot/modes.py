@@ -48,7 +48,6 @@ async def in_terminal(
 
 
 async def serve(settings: Settings) -> None:
-    gc.disable()  # Collecting among the imports takes a fifth of a start, and frees nothing.
     log_to_stderr(settings.log_format)
     adapters = platforms(settings)
     async with (
@@ -57,8 +56,6 @@ async def serve(settings: Settings) -> None:
         serving(settings, bot.health),
     ):
         log_to(settings.log_format, logging.StreamHandler(), bot_log(settings.folders.home))
-        gc.freeze()
-        gc.enable()
         names = " and ".join(platform.title() for platform in bot.adapters)
         if not bot.access.admin_dms():
             _print_unlogged(
@@ -131,8 +128,11 @@ async def model_of(settings: Settings) -> AsyncIterator[Model | None]:
     if not settings.anthropic_api_key:
         yield None
         return
+    gc.disable()  # The SDK makes very many objects, all for good. Each collection would walk them.
     from selfwright_bot.model.claude import Claude
 
+    gc.freeze()
+    gc.enable()
     key = settings.anthropic_api_key.get_secret_value()
     model = Claude(key, settings.anthropic_base_url, settings.model, settings.context_tokens)
     try:

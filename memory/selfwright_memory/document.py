@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 
-from selfwright_memory.workspace import INSTRUCTIONS
+from selfwright_memory.notes import INSTRUCTIONS
 
 LONGEST_INSTRUCTIONS = 20_000
 _LONGEST_INDEX = 4_000
@@ -42,16 +42,22 @@ def _guide(name: str) -> str:
     return files("selfwright_memory").joinpath(name).read_text(encoding="utf-8").strip()
 
 
-def _index(notes: Mapping[str, str]) -> str:
-    paths = sorted(path for path in notes if path != INSTRUCTIONS)
-    lines: list[str] = []
+def indexed(notes: Mapping[str, str]) -> dict[str, str]:
+    """The notes that the index has room for, each with its line."""
+    lines = {}
     room = _LONGEST_INDEX
-    for path in paths:
-        first_line = notes[path].lstrip("# \n").partition("\n")[0]
-        line = f"- {path}: {first_line[:_LONGEST_SUMMARY]}"
+    for path in sorted(path for path in notes if path != INSTRUCTIONS):
+        first_line = notes[path].lstrip("# \n")[:_LONGEST_SUMMARY].partition("\n")[0]
+        line = f"- {path}: {first_line}"
         room -= len(line) + 1
         if room < 0:
-            lines.append(f"- and {len(paths) - len(lines)} more files.")
             break
-        lines.append(line)
+        lines[path] = line
+    return lines
+
+
+def _index(notes: Mapping[str, str]) -> str:
+    lines = list(indexed(notes).values())
+    if more := len(notes) - (INSTRUCTIONS in notes) - len(lines):
+        lines.append(f"- and {more} more files.")
     return "\n".join(lines) or "Empty so far."

@@ -22,7 +22,9 @@ class FileRefused(Exception):
 
 
 class Listing(dict[str, os.stat_result]):
-    complete = True
+    def __init__(self) -> None:
+        self.complete = True
+        self.folders: dict[str, os.stat_result] = {}  # Each as it was before it was listed.
 
 
 def remove_tree(path: Path) -> None:
@@ -122,6 +124,7 @@ class Folder:
                 if not stat.S_ISDIR(status.st_mode):
                     found[path] = status
                     return
+                found.folders[path] = status
                 folder = os.open(name, _DIRECTORY, dir_fd=parent)
             except OSError:
                 found.complete = False

@@ -18,6 +18,7 @@ from selfwright_workers.folders import Folders
 from tests.installation import Installation
 from tests.standins.model import Held, call
 
+VERSION = "python3 -c 'import cowsay; print(cowsay.__version__)'"
 SECRET = "tracker-secret-5f1c"
 
 
@@ -52,7 +53,7 @@ def test_a_running_bot_comes_back_elsewhere_with_its_approved_versions(
     with Installation(tmp_path_factory.mktemp("new"), sandboxed.kind, **model.settings) as new:
         assert "Restored the backup" in new.run("restore", str(file))
         assert new.image() is None
-        model.on("look around", call("bash", command="cowsay --version; cat memory/boat.md"))
+        model.on("look around", call("bash", command=f"{VERSION}; cat memory/boat.md"))
         chat = new.chat()
         chat.say("look around")
         assert model.requests[-1].results[0].split("\n")[:2] == ["6.0", "The boat is red."]

@@ -68,11 +68,11 @@ def test_an_approved_install_a_backup_and_a_restore(project, model, tmp_path):
         try:
             project.compose("up", "--detach", "--build", "--wait")
             model.on("greet us", call("install_packages", apt=["hello"], pip=["cowsay"]), "Asked.")
-            model.on("Live.", call("bash", command="hello | tee greeting && cowsay --version"))
+            model.on("Live.", call("bash", command="hello | tee greeting && cowsay -t moo"))
             chat.say(admin, dm, "greet us")
             chat.sees(dm, "wants apt hello", timeout=600)
             chat.tap(admin, card(chat, "wants apt hello", dm), "Approve")
-            chat.sees(dm, "Hello, world!")
+            assert "| moo |" in chat.sees(dm, "Hello, world!").text
 
             with pytest.raises(AuthenticationError), Redis(project.address, retry=None) as redis:
                 redis.ping()

@@ -1,12 +1,15 @@
 import os
+import random
+import time
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from selfwright_memory.document import compose
+from selfwright_memory.document import compose, indexed
 from selfwright_memory.folder import FileRefused, Folder
-from selfwright_memory.workspace import INSTRUCTIONS, LARGEST_NOTE, Workspace
+from selfwright_memory.notes import INSTRUCTIONS, LARGEST_NOTE
+from selfwright_memory.workspace import Workspace
 
 
 def workspace_in(folder):
@@ -20,7 +23,7 @@ def workspace_in(folder):
 def test_instructions_are_read_as_editors_save_them(tmp_path, encoding, newline):
     workspace = workspace_in(tmp_path)
     (workspace.folder.root / INSTRUCTIONS).write_bytes(f"Be brief.{newline}Café".encode(encoding))
-    assert compose(workspace.notes(), []).startswith("Be brief.\nCafé\n\n")
+    assert compose(workspace.notes.read(), []).startswith("Be brief.\nCafé\n\n")
 
 
 def test_links_pipes_and_huge_files_bring_in_nothing_and_hang_nothing(tmp_path):
@@ -40,7 +43,7 @@ def test_links_pipes_and_huge_files_bring_in_nothing_and_hang_nothing(tmp_path):
 
     workspace.prepare()
     workspace.publish("composed")
-    assert workspace.notes() == {"memory/huge.md": "x" * LARGEST_NOTE}
+    assert workspace.notes.read() == {"memory/huge.md": "x" * LARGEST_NOTE}
     with pytest.raises(FileRefused):
         workspace.add_upload("key.md", b"planted")
     assert [path.read_text() for path in (tmp_path / "host").iterdir()] == ["the host's own"]
@@ -66,5 +69,27 @@ def test_an_upload_gets_a_safe_name_of_its_own(tmp_path_factory, name):
 @pytest.mark.parametrize("data", [b"One\0\nTwo", "One\r\nTwo".encode("utf-16-le")])
 def test_a_nul_does_not_lose_the_instructions(tmp_path, data):
     (tmp_path / "instructions.prepend.md").write_bytes(data)
-    notes = Workspace(Folder(tmp_path, (os.geteuid(), os.getegid()))).notes()
+    notes = Workspace(Folder(tmp_path, (os.geteuid(), os.getegid()))).notes.read()
     assert notes == {"instructions.prepend.md": "One\nTwo"}
+
+
+def test_a_glance_gives_the_same_prompt_as_reading_everything(tmp_path, monkeypatch):
+    monkeypatch.setattr("selfwright_memory.notes._CLOCK_TICK_NS", 0)
+    folder, chance = Folder(tmp_path, (os.geteuid(), os.getegid())), random.Random(1)
+    paths = [INSTRUCTIONS, *(f"memory/{number % 3}/{number}.md" for number in range(90))]
+    for path in paths:
+        folder.write(path, b"x" * 60)
+    notes, unread = Workspace(folder).notes, 0
+    for number in range(300):
+        file = tmp_path / chance.choice(paths)
+        before = file.parent.stat().st_ctime_ns
+        while time.clock_gettime_ns(COARSE_CLOCK) <= before:
+            pass  # Until a change leaves a trace.
+        if chance.random() < 0.1:
+            file.unlink(missing_ok=True)
+        else:
+            file.write_text(f"Edit {number} " + "x" * (60 + number))
+        glanced, whole = notes.glance(indexed(notes.latest)), Workspace(folder).notes.read()
+        assert compose(glanced, []) == compose(whole, [])
+        unread += glanced != whole
+    assert unread > 50

@@ -11,6 +11,7 @@ from selfwright_bot.store.schema import MIGRATIONS
 from selfwright_workers.folders import agent_owner
 from tests.standins.model import call
 
+VERSION = "python3 -c 'import cowsay; print(cowsay.__version__)'"
 KEPT = sorted(Path(__file__).parent.glob("*.tar.gz"))
 
 
@@ -29,7 +30,7 @@ def test_it_opens_whole(selfwright, model, file, how):
         owner = "{}:{}".format(*agent_owner())
         subprocess.run(["chown", "-R", owner, selfwright.workspace], check=True)
 
-    model.on("what have you", [call("bash", command="cowsay --version"), call("mcp__clock__now")])
+    model.on("what have you", [call("bash", command=VERSION), call("mcp__clock__now")])
     chat = selfwright.chat()
     chat.say("what have you got?")
     request = model.requests[-1]

@@ -22,7 +22,7 @@ def office(tmp_path_factory):
         office.check()
 
 
-def tool(office, chat, user, room, name="set_schedule", **arguments):
+def tool(office, chat, user, room, name="set_schedule", /, **arguments):
     """Have the agent make one call for this person, and return what it was answered."""
     trigger = uuid.uuid4().hex
     office.model.on(trigger, call(name, **arguments), f"Done {trigger}")

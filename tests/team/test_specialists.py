@@ -167,7 +167,9 @@ def test_retiring_clears_everything_and_a_namesake_inherits_nothing(shop):
 def test_the_number_of_agents_is_capped_and_bad_commands_say_what_to_write(shop):
     done = shop.calls([call("create_agent", name=f"Extra {n}") for n in range(MOST_AGENTS)])
     assert f"There are {MOST_AGENTS} agents already" in done.requests[-1].errors[0]
-    assert len(re.findall(r"\): (main|specialist|builder)", shop.say("/agents").shown)) == 20
+    assert (
+        len(re.findall(r"\): (main|specialist|builder)", shop.say("/agents").shown)) == MOST_AGENTS
+    )
     assert "retired" in shop.result("retire_agent", agentGroupId="Extra 0")
     assert "Extra 0" not in shop.result("list_agents")
     assert "Give a name of up to 40" in shop.result("create_agent", name="../up")

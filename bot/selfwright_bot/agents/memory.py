@@ -1,7 +1,7 @@
 """Each agent's memory: its workspace on the host, the prompt made from it, and its history."""
 
 import difflib
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from selfwright_bot.changes.edits import describe_installed
 from selfwright_bot.errors import Refused
@@ -9,10 +9,12 @@ from selfwright_bot.store.store import Store
 from selfwright_bot.vault import Vault
 from selfwright_memory import document
 from selfwright_memory.folder import FileRefused, Folder
-from selfwright_memory.workspace import INSTRUCTIONS, LARGEST_NOTE, Workspace
+from selfwright_memory.notes import INSTRUCTIONS, LARGEST_NOTE
+from selfwright_memory.workspace import Workspace
 from selfwright_workers.folders import Folders, agent_owner
 from selfwright_workers.revision import Revision
 
+OUTSIDER = "someone outside the chat, or a background process"
 _LONGEST_DIFF = 3000
 _CUT = "\n[The file went on, but history keeps only its start.]"
 
@@ -23,7 +25,7 @@ class Memory:
         self._folders = folders
         self._store = store
         self._workspaces: dict[str, Workspace] = {}
-        self._recorded: dict[str, dict[str, str]] = {}
+        self._recorded: dict[str, Mapping[str, str]] = {}
 
     def workspace(self, agent: str) -> Workspace:
         if agent not in self._workspaces:
@@ -34,30 +36,39 @@ class Memory:
     def prepare(self, agent: str, revision: Revision) -> None:
         workspace = self.workspace(agent)
         workspace.prepare()
-        workspace.publish(self._compose(agent, workspace.notes(), revision, []))
+        workspace.publish(self._compose(agent, workspace.notes.read(), revision, []))
 
     def prompt(self, agent: str, failed_servers: Collection[str]) -> tuple[str, str]:
         """The system prompt as of now, and a sentence on any instructions that did not fit."""
-        notes = self.workspace(agent).notes()
+        notes = self._glance(agent)
         live = self._store.agents.live(agent).content
         down = [f"{name} is down, so you lack its tools" for name in sorted(failed_servers)]
         return self._compose(agent, notes, live, down), document.overflow(notes)
 
-    def _compose(self, id: str, notes: dict[str, str], revision: Revision, news: list[str]) -> str:
+    def _glance(self, agent: str) -> Mapping[str, str]:
+        """All that a prompt shows is up to date, at a cost that does not grow with memory."""
+        notes = self.workspace(agent).notes
+        return notes.glance(document.indexed(notes.latest))
+
+    def _compose(
+        self, id: str, notes: Mapping[str, str], revision: Revision, news: list[str]
+    ) -> str:
         agent = self._store.agents.get(id)
         installed = describe_installed(agent.share_of(revision)) + news
         composed = document.compose(notes, installed, builder=agent.role == "builder")
         return self._vault.hide(composed)
 
-    def record(self, agent: str, author: str) -> str:
+    def record(self, agent: str, author: str, *, at_a_glance: bool = False) -> str:
         """Add what has changed to the history. Returns the diff of the instructions, if any."""
         if agent not in self._recorded:
             latest = self._store.memories.latest(agent).items()
             self._recorded[agent] = {path: text.removesuffix(_CUT) for path, text in latest}
-        before, now = self._recorded[agent], self.workspace(agent).notes()
+        before = self._recorded[agent]
+        now = self._glance(agent) if at_a_glance else self.workspace(agent).notes.read()
         if INSTRUCTIONS not in before and now.get(INSTRUCTIONS) == "":
-            del now[INSTRUCTIONS]  # The empty starter file is nobody's edit.
-        if now == before:
+            before = {**before, INSTRUCTIONS: ""}  # The empty starter file is nobody's edit.
+        if now is before or now == before:
+            self._recorded[agent] = now
             return ""
         hide = self._vault.hider()  # The agent may have copied a server's secret into a note.
         with self._store.transaction():

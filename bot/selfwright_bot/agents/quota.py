@@ -1,9 +1,11 @@
 """Keeps agents from filling the host's disk. It measures, since a folder has no hard limit."""
 
 import asyncio
+import shutil
 import time
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 
 from selfwright_bot.agents.memory import Memory
 from selfwright_bot.agents.supervisor import Supervisor
@@ -12,25 +14,36 @@ from selfwright_bot.tasks import Tasks
 from selfwright_workers.jobs import JobFailed
 
 _SECONDS_BETWEEN = 4
+_SECONDS_AT_REST = 600
 _REST = 20  # Times as long as measuring took, so that a million files don't keep a core busy.
 _LEEWAY = 100_000_000  # For notes, and for what tidying up takes.
 
 
 class Quota:
     def __init__(
-        self, supervisor: Supervisor, memory: Memory, outbox: Outbox, tasks: Tasks
+        self, home: Path, supervisor: Supervisor, memory: Memory, outbox: Outbox, tasks: Tasks
     ) -> None:
+        self._home = home
         self._supervisor = supervisor
         self._memory = memory
         self._outbox = outbox
         self._tasks = tasks
         self._due: dict[str, float] = {}
+        self._measured: dict[str, tuple[float, int]] = {}  # When, and the disk's least use since.
         self._ceilings: dict[str, int] = {}  # Of those that are over. Beyond it they are stopped.
 
     def check(self) -> None:
+        """An agent at rest is left alone, unless the disk fills up: a hundred would add up."""
+        now, used = time.monotonic(), shutil.disk_usage(self._home).used
         for agent, running in self._supervisor.agents.items():
-            if running.box.link and self._due.get(agent, 0) <= time.monotonic():
-                self._due[agent] = float("inf")
+            if not running.box.link or self._due.get(agent, 0) > now:
+                continue
+            then, least = self._measured.get(agent, (0, used))
+            at_rest = not running.turns and running.last_used < then and agent not in self._ceilings
+            if at_rest and used < least + _LEEWAY and now < then + _SECONDS_AT_REST:
+                self._measured[agent] = then, min(least, used)
+            else:
+                self._due[agent], self._measured[agent] = float("inf"), (now, used)
                 self._tasks.ensure(("quota", agent), partial(self._enforce, agent))
 
     async def warning(self, agent: str) -> str:

@@ -93,9 +93,8 @@ class Steps:
         """This exchange is not stored, so it may touch nothing but files."""
         prompt.caller.progress("Summing up the conversation, to make room")
         messages = self._transcripts.messages(prompt.caller.conversation.id)
-        if messages[-1]["role"] != "user":
-            messages.append({"role": "user", "content": []})
-        messages[-1]["content"].append(note_block(_SUM_UP))
+        heard = messages.pop()["content"] if messages[-1]["role"] == "user" else []
+        messages.append({"role": "user", "content": [*heard, note_block(_SUM_UP)]})
         said = []  # The summary may come with a call, and be followed by a mere "Saved."
         for _ in range(_MOST_SAVING_STEPS):
             step = await self._ask(prompt, messages, lambda text: None)

@@ -11,7 +11,7 @@ from typing import assert_never
 from selfwright_bot.agents.frames import Result
 from selfwright_bot.agents.intake import note_block
 from selfwright_bot.agents.link import INTERRUPTED
-from selfwright_bot.agents.memory import Memory
+from selfwright_bot.agents.memory import OUTSIDER, Memory
 from selfwright_bot.agents.steps import Prompt, Steps
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Caller, Toolbox, result_block
@@ -44,6 +44,7 @@ class Turn:
     on_end: Callable[[Caller, str, str], None]  # Gets its last words, and what cut it short.
     _cuts: int = 0
     _said: str = ""
+    _has_called: bool = False
 
     def __post_init__(self) -> None:
         self._id = self.caller.conversation.id
@@ -114,12 +115,18 @@ class Turn:
     async def _call(self, call: Json) -> Result:
         await self.voice.calling(call)
         link = await self.supervisor.link(self._agent)
+        if not self._has_called and self.supervisor.agents[self._agent].turns == 1:
+            self._record_edits(OUTSIDER)  # A turn starts with a mere glance at memory.
+        self._has_called = True
         result = await self.toolbox.run(call, self.caller, link)
         if result.text == INTERRUPTED:
             self.store.conversations.count_setback(self._id)
-        if diff := self.memory.record(self._agent, str(self.caller.cause.sender)):
-            self.voice.say(f"The standing instructions changed:\n{diff}")
+        self._record_edits(str(self.caller.cause.sender))
         return result
+
+    def _record_edits(self, author: str) -> None:
+        if diff := self.memory.record(self._agent, author):
+            self.voice.say(f"The standing instructions changed:\n{diff}")
 
     def _set_aside(self) -> None:
         news = f"{self.caller.agent.name} crashed {MOST_SETBACKS} times on a message"

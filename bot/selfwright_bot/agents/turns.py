@@ -10,7 +10,7 @@ from typing import Any
 
 from selfwright_bot.agents.budget import Budget, OverBudget
 from selfwright_bot.agents.intake import Intake
-from selfwright_bot.agents.memory import Memory
+from selfwright_bot.agents.memory import OUTSIDER, Memory
 from selfwright_bot.agents.steps import Steps
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Caller, Toolbox
@@ -34,7 +34,6 @@ NO_KEY = (
 LONGEST_CHAIN = 30  # Turns. A build of four tasks takes twelve.
 _MY_FAULT = "Something went wrong on my side. It is in the log. Please try again."
 _ALBUM_SECONDS = 1.0
-_OUTSIDER = "someone outside the chat, or a background process"
 
 
 @dataclass
@@ -103,13 +102,11 @@ class Turns:
         self.store.conversations.drop_mail(conversation)
         self.store.transcripts.clear(conversation)
 
-    def note_outside_edits(self, agent: str, place: Place) -> None:
+    def note_outside_edits(self, agent: str, place: Place, *, at_a_glance: bool = False) -> None:
         if self.supervisor.agents[agent].turns:
             return  # They may be that turn's.
-        if diff := self.memory.record(agent, _OUTSIDER):
-            self.outbox.say(
-                place, f"The standing instructions were changed by {_OUTSIDER}:\n{diff}"
-            )
+        if diff := self.memory.record(agent, OUTSIDER, at_a_glance=at_a_glance):
+            self.outbox.say(place, f"The standing instructions were changed by {OUTSIDER}:\n{diff}")
 
     def after_crash(self) -> None:
         """Any turn that was open may be what killed the bot."""
@@ -155,7 +152,7 @@ class Turns:
 
     async def _take_turn(self, conversation: Conversation, steps: Steps, voice: Voice) -> None:
         agent = self.store.agents.get(conversation.agent)
-        self.note_outside_edits(agent.id, conversation.place)
+        self.note_outside_edits(agent.id, conversation.place, at_a_glance=True)
         with self.supervisor.needed(agent.id, voice.building):
             await self.supervisor.link(agent.id)
             cause = conversation.cause or await self._open_turn(conversation, voice)

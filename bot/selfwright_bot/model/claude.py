@@ -1,6 +1,7 @@
 """The model behind any server of the Messages API."""
 
 import asyncio
+import itertools
 import json
 import random
 import re
@@ -9,6 +10,7 @@ from collections.abc import Callable
 
 import anthropic
 import httpx2
+from pydantic_core import PydanticSerializationError, to_json
 
 from selfwright_bot.model.protocol import (
     ContextFull,
@@ -189,8 +191,11 @@ def _body(
     body["messages"] = list(messages)
     if "claude" in name.lower():  # It is the one field that another model's server may refuse.
         _mark_for_caching(body)
-    # Half a surrogate pair, as in an odd file name, would fail this request and every later one.
-    return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
+    try:
+        return to_json(body)  # Several times as quick as `json`, which a long history feels.
+    except (PydanticSerializationError, UnicodeEncodeError):
+        # Half a surrogate pair, as in an odd file name, must not fail this and every later step.
+        return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
 
 
 def _mark_for_caching(body: Json) -> None:
@@ -198,8 +203,8 @@ def _mark_for_caching(body: Json) -> None:
         body["system"] = _cached(body["system"])  # The tools come before it, and so are cached too.
     # Mark the end, and where the last step ended: the cache looks back only 20 blocks from a mark.
     sent = body["messages"]
-    replies = [i for i, message in enumerate(sent) if i and message["role"] == "assistant"]
-    for end in [*replies[-1:], len(sent)] if sent else []:
+    replies = (i for i in range(len(sent) - 1, 0, -1) if sent[i]["role"] == "assistant")
+    for end in [*itertools.islice(replies, 1), len(sent)] if sent else []:
         sent[end - 1] = {**sent[end - 1], "content": _cached(sent[end - 1]["content"])}
 
 

@@ -124,10 +124,7 @@ class Posts(Tables):
         )
 
     def chats_with_open_cards(self) -> list[Place]:
-        sql = (
-            "SELECT DISTINCT platform, chat FROM posts"
-            " WHERE json_extract(body, '$.kind') = 'card' AND json_extract(body, '$.open')"
-        )
+        sql = "SELECT DISTINCT platform, chat FROM posts WHERE json_extract(body, '$.open')"
         return [Place(*row) for row in self._db.rows(sql)]
 
     def card(self, key: str) -> Card | None:

@@ -100,6 +100,7 @@ MIGRATIONS = [
     );
     CREATE INDEX posts_due ON posts (platform, chat) WHERE version > delivered;
     CREATE INDEX posts_cards ON posts (platform, chat) WHERE json_extract(body, '$.kind') = 'card';
+    CREATE INDEX posts_open ON posts (platform, chat) WHERE json_extract(body, '$.open');
     CREATE TABLE moved_chats (
         platform TEXT NOT NULL,
         old TEXT NOT NULL,

@@ -2,14 +2,30 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import dataclass, field
 
 from selfwright_bot.model.protocol import Json
-from selfwright_bot.store.database import Tables
+from selfwright_bot.store.database import Database, Tables
 
 _MEDIA_GONE = {"type": "text", "text": "[An image or a PDF was here. Read the file to see it.]"}
+_SHORT_CHARACTERS = 20_000
+_KEPT_CHARACTERS = 2_000_000
+
+
+@dataclass
+class _Parsed:
+    """A conversation up to one of its entries."""
+
+    messages: list[Json] = field(default_factory=list)
+    last: int = 0
+    characters: int = 0
 
 
 class Transcripts(Tables):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db)
+        self._parsed: dict[int, _Parsed] = {}  # The latest last. Parsing a long one is slow.
+
     def append(self, conversation: int, role: str, content: list[Json]) -> None:
         if content:
             self._db.run(
@@ -21,15 +37,24 @@ class Transcripts(Tables):
             )
 
     def messages(self, conversation: int) -> list[Json]:
-        """In the API's form: neighbours of one role, such as a step's results, are one message."""
-        messages: list[Json] = []
-        for role, content in self._db.rows(
-            "SELECT role, content FROM transcript WHERE conversation = ? ORDER BY id", conversation
-        ):
-            if not messages or messages[-1]["role"] != role:
-                messages.append({"role": role, "content": []})
-            messages[-1]["content"] += json.loads(content)
-        return messages
+        """In the API's form: neighbours of one role, such as a step's results, are one message.
+
+        Later calls return the same messages, so change none. Call it outside a transaction.
+        """
+        parsed = self._parsed.pop(conversation, None) or _Parsed()
+        messages = parsed.messages
+        sql = (
+            "SELECT id, role, content FROM transcript WHERE conversation = ? AND id > ? ORDER BY id"
+        )
+        for id, role, content in self._db.rows(sql, conversation, parsed.last):
+            earlier = messages.pop()["content"] if messages and messages[-1]["role"] == role else []
+            messages.append({"role": role, "content": earlier + json.loads(content)})
+            parsed.last, parsed.characters = id, parsed.characters + len(content)
+        if parsed.characters > _SHORT_CHARACTERS:
+            self._parsed[conversation] = parsed
+        while sum(each.characters for each in self._parsed.values()) > _KEPT_CHARACTERS:
+            del self._parsed[next(iter(self._parsed))]
+        return list(messages)
 
     def position(self, conversation: int) -> int:
         """Rises with every entry. 0 while there is none."""
@@ -60,6 +85,7 @@ class Transcripts(Tables):
 
     def shorten(self, conversation: int, keep: int, instead: list[Json]) -> None:
         """Keep about the last `keep` characters, and at least the last message or step."""
+        self._parsed.pop(conversation, None)
         cuts = self._cuts(conversation)
         first_kept = next((id for id, size in cuts if size <= keep), cuts[-1][0])
         with self._db.transaction():
@@ -82,6 +108,7 @@ class Transcripts(Tables):
         return [(id, size) for id, kind, size in rows[2:] if kind != "tool_result"]
 
     def clear(self, conversation: int) -> None:
+        self._parsed.pop(conversation, None)
         self._db.run("DELETE FROM transcript WHERE conversation = ?", conversation)
 
     def forget_thinking(self, conversation: int) -> bool:
@@ -95,6 +122,7 @@ class Transcripts(Tables):
         return changed
 
     def _rewrite(self, conversation: int, edit: Callable[[list[Json]], list[Json]]) -> bool:
+        self._parsed.pop(conversation, None)
         changed = False
         with self._db.transaction():
             sql = "SELECT id, content FROM transcript WHERE conversation = ?"

@@ -11,7 +11,7 @@ from selfwright_bot.chat.access import is_channel
 from selfwright_bot.chat.events import Person
 from selfwright_bot.errors import Refused
 from selfwright_bot.store.agents import MAIN, Agent, Role
-from selfwright_memory.workspace import INSTRUCTIONS
+from selfwright_memory.notes import INSTRUCTIONS
 
 MOST_AGENTS = 100
 DEEPEST = 2  # Of specialists below the main agent. Each may still have builders.
