@@ -74,8 +74,7 @@ def burst(options):
     yield (
         f"At once: the median of {rounds} rounds. We are held to Telegram's {limit.per_second} "
         "messages a second, and none was refused. That alone puts the last reply "
-        f"{duration((crowd - limit.burst) / limit.per_second)} after the first, or "
-        f"{duration((crowd - 1) / limit.per_second)} if they are evenly spaced. The bare bot has "
+        f"{duration((crowd - 1) // limit.per_second)} after the first. The bare bot has "
         "no pacing, and waiting out refusals would raise the floor, so the limit is lifted for it: "
         f"{limit.excess} of its {crowd * rounds} replies would have been refused."
     )

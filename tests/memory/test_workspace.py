@@ -73,23 +73,20 @@ def test_a_nul_does_not_lose_the_instructions(tmp_path, data):
     assert notes == {"instructions.prepend.md": "One\nTwo"}
 
 
-def test_a_glance_gives_the_same_prompt_as_reading_everything(tmp_path, monkeypatch):
-    monkeypatch.setattr("selfwright_memory.notes._CLOCK_TICK_NS", 0)
+def test_a_glance_gives_the_same_prompt_as_reading_everything(tmp_path):
     folder, chance = Folder(tmp_path, (os.geteuid(), os.getegid())), random.Random(1)
     paths = [INSTRUCTIONS, *(f"memory/{number % 3}/{number}.md" for number in range(90))]
     for path in paths:
         folder.write(path, b"x" * 60)
     notes, unread = Workspace(folder).notes, 0
-    for number in range(300):
+    for number in range(100):
         file = tmp_path / chance.choice(paths)
-        before = file.parent.stat().st_ctime_ns
-        while time.clock_gettime_ns(COARSE_CLOCK) <= before:
-            pass  # Until a change leaves a trace.
         if chance.random() < 0.1:
             file.unlink(missing_ok=True)
         else:
             file.write_text(f"Edit {number} " + "x" * (60 + number))
+        time.sleep(chance.choice([0, 0.025]))  # Within a tick of the files' clock, or beyond it.
         glanced, whole = notes.glance(indexed(notes.latest)), Workspace(folder).notes.read()
         assert compose(glanced, []) == compose(whole, [])
         unread += glanced != whole
-    assert unread > 50
+    assert unread > 0

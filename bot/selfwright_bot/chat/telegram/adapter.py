@@ -4,6 +4,7 @@ import asyncio
 import logging
 import re
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -28,6 +29,8 @@ _FIRST_BACK_OFF = 0.5
 _LONGEST_BACK_OFF = 8
 _START_PAUSES = (0.25, 0.5, 1, 2)
 _CALLS_PER_SECOND = 30
+_WINDOW = 1.1  # A second, and some room for calls that arrive closer together than they left.
+_TYPING_CALLS = 8  # In a second with more calls than this, replies need the room.
 _MAX_DOWNLOAD = 20 * 2**20
 _TOO_BIG = "Telegram lets bots download files of up to 20 MB. Send a smaller file, or a link."
 
@@ -41,7 +44,7 @@ class Telegram:
         self._client = Client(token.strip() or "?", api_url)
         self._commands = commands
         self._receiver: Receiver | None = None
-        self._next_call = 0.0
+        self._calls = deque([0.0] * _CALLS_PER_SECOND, _CALLS_PER_SECOND)  # When each began.
 
     @property
     def name(self) -> str:
@@ -58,7 +61,9 @@ class Telegram:
 
     async def check_chat(self, place: Place) -> None:
         """Raise if the bot may not write there. The typing sign leaves nothing behind."""
-        await self.typing(place)
+        async with self._turn(place):
+            with self._client.errors():
+                await self._client.send_chat_action(place.chat, "typing", outgoing.topic(place))
 
     async def is_admin_of(self, place: Place) -> bool:
         with self._client.errors():
@@ -149,9 +154,8 @@ class Telegram:
                 await self._client.delete_message(place.chat, int(message_id))
 
     async def typing(self, place: Place) -> None:
-        async with self._turn(place):
-            with self._client.errors():
-                await self._client.send_chat_action(place.chat, "typing", outgoing.topic(place))
+        if self._calls[-_TYPING_CALLS] + _WINDOW < time.monotonic():
+            await self.check_chat(place)
 
     async def download(self, attachment: Attachment) -> bytes:
         try:
@@ -188,9 +192,9 @@ class Telegram:
     async def _turn(self, place: Place, harmless: str | None = None) -> AsyncIterator[None]:
         """Wait for a turn within the limit on all chats together, and notice a chat that moved."""
         now = time.monotonic()
-        start = max(now, self._next_call)
-        self._next_call = start + 1 / _CALLS_PER_SECOND
-        await asyncio.sleep(start - now)
+        self._calls.append(start := max(now, self._calls[0] + _WINDOW))
+        if start > now:
+            await asyncio.sleep(start - now)
         try:
             yield
         except Moved as moved:
