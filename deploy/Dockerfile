@@ -14,8 +14,7 @@ RUN apt-get update \
 ARG PIP_INDEX_URL PIP_EXTRA_INDEX_URL
 WORKDIR /usr/src/selfwright
 COPY . .
-RUN --mount=type=secret,id=ca-bundle \
-    if [ -s /run/secrets/ca-bundle ]; then export PIP_CERT=/run/secrets/ca-bundle; fi \
+RUN if [ -s deploy/ca-bundle.crt ]; then export PIP_CERT="$PWD/deploy/ca-bundle.crt"; fi \
     && python3 -m venv /opt/selfwright \
     && /opt/selfwright/bin/pip install --quiet --no-cache-dir -c constraints.txt . \
     && install deploy/image/* /usr/local/bin

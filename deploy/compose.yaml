@@ -47,7 +47,6 @@ services:
       - agents:/data/${COMPOSE_PROJECT_NAME}/agents
       - links:/data/${COMPOSE_PROJECT_NAME}/run/links
       - redis:/redis:ro
-    secrets: [ca-bundle]
     networks: [default, queue]
     ports: ["127.0.0.1:9464:9464"]
     healthcheck:
@@ -69,7 +68,6 @@ services:
       - agents:/data/${COMPOSE_PROJECT_NAME}/agents:ro
       - links:/data/${COMPOSE_PROJECT_NAME}/run/links:ro
       - redis:/redis:ro
-    secrets: [ca-bundle]
     networks: [queue]
     depends_on:
       redis: {condition: service_healthy}
@@ -81,7 +79,6 @@ services:
       context: ..
       dockerfile: deploy/Dockerfile
       network: ${SELFWRIGHT_BUILD_NETWORK:-default}
-      secrets: [ca-bundle]
       args:
         BASE_IMAGE: ${SELFWRIGHT_BASE_IMAGE:-debian:trixie-slim}
         PIP_INDEX_URL:
@@ -106,7 +103,3 @@ volumes:
 
 networks:
   queue: {internal: true}
-
-secrets:
-  ca-bundle:
-    file: ${SELFWRIGHT_CA_BUNDLE:-/dev/null}

@@ -1,7 +1,6 @@
 """The ways to run the bot. Each imports only the libraries that it uses, since they are slow."""
 
 import asyncio
-import gc
 import logging
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import asynccontextmanager
@@ -13,6 +12,7 @@ from selfwright_bot.chat.adapter import Adapter
 from selfwright_bot.chat.commands import HELP
 from selfwright_bot.control import ask
 from selfwright_bot.errors import CannotStart
+from selfwright_bot.imports import lean
 from selfwright_bot.model.protocol import Model
 from selfwright_bot.monitor.endpoint import serving
 from selfwright_bot.monitor.logbook import bot_log
@@ -102,7 +102,8 @@ async def _build_ahead(bot: Bot) -> None:
 def platforms(settings: Settings) -> list[Adapter[Any]]:
     adapters: list[Adapter[Any]] = []
     if token := settings.telegram_bot_token:
-        from selfwright_bot.chat.telegram.adapter import Telegram
+        with lean("rich", "pygments"):  # For httpx's own command line.
+            from selfwright_bot.chat.telegram.adapter import Telegram
 
         adapters.append(Telegram(token.get_secret_value(), settings.telegram_api_url, HELP))
     bot, app = settings.slack_bot_token, settings.slack_app_token
@@ -128,11 +129,9 @@ async def model_of(settings: Settings) -> AsyncIterator[Model | None]:
     if not settings.anthropic_api_key:
         yield None
         return
-    gc.disable()  # The SDK makes very many objects, all for good. Each collection would walk them.
-    from selfwright_bot.model.claude import Claude
+    with lean("aiohttp"):  # For another transport.
+        from selfwright_bot.model.claude import Claude
 
-    gc.freeze()
-    gc.enable()
     key = settings.anthropic_api_key.get_secret_value()
     model = Claude(key, settings.anthropic_base_url, settings.model, settings.context_tokens)
     try:

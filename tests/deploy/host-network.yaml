@@ -7,7 +7,6 @@ services:
     extra_hosts: ["redis:${LOOPBACK}"]
     environment:
       SELFWRIGHT_MONITOR_ADDRESS: ${LOOPBACK}:9464
-    volumes: ["${SETTINGS}:/settings"]
   workers:
     network_mode: host
     networks: !reset []

@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shutil
 import subprocess
 from contextlib import closing
 
@@ -17,25 +18,29 @@ from tests.chat.office import card, exchange
 from tests.standins.model import call
 from tests.standins.telegram import TelegramStandIn
 
-FILES = ["-f", CHECKOUT / "deploy/compose.yaml"]
 ON_THIS_HOST = ["-f", CHECKOUT / "tests/deploy/host-network.yaml"]
 
 
 class Project:
     def __init__(self, folder):
+        ignored = shutil.ignore_patterns(".venv", ".git", ".*_cache", ".env", "settings")
+        self.deploy = shutil.copytree(CHECKOUT, folder / "clone", ignore=ignored) / "deploy"
+        (self.deploy / "settings").mkdir()
+        if bundle := os.environ.get("SELFWRIGHT_CA_BUNDLE"):
+            shutil.copy(bundle, self.deploy / "ca-bundle.crt")
         self.name = f"test{secrets.token_hex(3)}"
         self.address = "127.77.{}.{}".format(*(1 + secrets.randbelow(250) for _ in range(2)))
         self.environment = os.environ | {
             "COMPOSE_PROJECT_NAME": self.name,
             "DOCKER_SOCKET": os.environ["DOCKER_HOST"].removeprefix("unix://"),
             "LOOPBACK": self.address,
-            "SETTINGS": str(folder),
+            "DOCKER_BUILDKIT": "0",  # The tests' engine has no buildx.
             "PIP_INDEX_URL": pip_sources().index or "",
             "NPM_CONFIG_REGISTRY": npm_sources().get("registry", ""),
         }
 
     def compose(self, *arguments, override=ON_THIS_HOST):
-        command = ["docker-compose", *FILES, *override, *arguments]
+        command = ["docker-compose", "-f", self.deploy / "compose.yaml", *override, *arguments]
         done = subprocess.run(command, env=self.environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-3000:] + done.stderr[-3000:]
         return done.stdout
@@ -59,11 +64,11 @@ def test_only_workers_get_docker_and_only_the_bot_a_port_on_loopback(project):
 
 
 @pytest.mark.timeout(1200)
-def test_an_approved_install_a_backup_and_a_restore(project, model, tmp_path):
+def test_an_approved_install_a_backup_and_a_restore(project, model):
     with TelegramStandIn() as chat, closing(docker.from_env()) as engine:
         admin = chat.user("admin")
         settings = model.settings | chat.settings | {"SELFWRIGHT_ADMINS": admin.id}
-        write_env_file(tmp_path / ".env", settings)
+        write_env_file(project.deploy / "settings/.env", settings)
         dm = chat.dm(admin)
         try:
             project.compose("up", "--detach", "--build", "--wait")
