@@ -69,8 +69,8 @@ def test_another_machine_builds_and_a_second_takes_over_when_it_is_killed(
         chat = host.chat()
         stack.callback(chat.stop)  # While it still has its workers.
 
+        assert "No build machine is running" in host.run("status", status=1)
         chat.type("/install apt hello")
-        chat.prints("No build machine is running")
         doomed = first.start("worker", "--queues", "build")
         doomed.prints("Fetching apt hello")
         doomed.kill()

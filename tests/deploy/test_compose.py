@@ -93,7 +93,7 @@ def test_an_approved_install_a_backup_and_a_restore(project, model):
             model.on("again", call("bash", command="cat greeting | tr a-z A-Z && hello -g back"))
             chat.say(admin, dm, "again")
             assert "back" in chat.sees(dm, "HELLO, WORLD!", timeout=600).text
-            exchange(chat, admin, dm, "/undo", "Undone")
+            exchange(chat, admin, dm, "/undo", "taking back change 1): Live.")
         finally:
             print(project.compose("logs"))
             project.compose("down", "--volumes", "--rmi", "all")

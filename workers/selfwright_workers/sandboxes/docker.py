@@ -6,7 +6,6 @@ from contextlib import contextmanager, suppress
 from docker.errors import APIError, DockerException, NotFound
 from docker.types import LogConfig
 
-from selfwright_workers.folders import agent_owner
 from selfwright_workers.jobs import Build, Built, Container, JobFailed, Start, Sweep
 from selfwright_workers.sandboxes import inside
 from selfwright_workers.sandboxes.base import BaseSandbox
@@ -67,12 +66,7 @@ class DockerSandbox(BaseSandbox):
             mounts = self._mounts(job, image)
             variables = client.images.get(image.id).attrs["Config"].get("Env") or ()
             paths = (text[5:] for text in variables if text.startswith("PATH="))
-            scratch = f"exec,size={inside.SCRATCH_BYTES}"
-            tmpfs = {"/tmp": f"{scratch},mode=1777"}
-            if not job.workspace:
-                tmpfs[inside.WORKSPACE] = "{},mode=755,uid={},gid={}".format(
-                    scratch, *agent_owner()
-                )
+            scratch = ["/tmp"] if job.workspace else ["/tmp", inside.WORKSPACE]
             self._remove(job.name)
             client.containers.create(
                 image.id,
@@ -89,7 +83,8 @@ class DockerSandbox(BaseSandbox):
                 environment=self._environment(job, mounts, next(paths, inside.SYSTEM_PATH)),
                 use_config_proxy=False,
                 mounts=engine_mounts(client, mounts),
-                tmpfs=tmpfs,
+                # Open to all, since Podman can't give one an owner.
+                tmpfs=dict.fromkeys(scratch, f"exec,size={inside.SCRATCH_BYTES},mode=1777"),
                 user=self._engine.user,
                 init=True,
                 cap_drop=["ALL"],
