@@ -7,6 +7,7 @@ import uuid
 from typing import NamedTuple
 
 from selfwright_bot.changes.change import MOVING, State
+from selfwright_workers.sandboxes.docker_images import APT_VOLUME
 from selfwright_workers.sandboxes.network import proxies
 from tests.bench.bots import ours
 from tests.bench.report import compared, duration
@@ -15,8 +16,8 @@ from tests.chaos.machine import eventually
 from tests.installation import PATIENCE
 
 # Each with a command that fails without it.
-_REAL = {"ffmpeg": "ffmpeg -version", "ripgrep": "rg --version"}
-_SMALL = {"tree": "tree --version", "ed": "ed --version"}
+_REAL = {"ffmpeg": "ffmpeg -version", "ripgrep": "rg --version", "fd-find": "fdfind --version"}
+_SMALL = {"tree": "tree --version", "ed": "ed --version", "hello": "hello"}
 
 
 class Moments(NamedTuple):
@@ -56,20 +57,25 @@ def undo(bot):
 
 def packages(options):
     chosen = _SMALL if options.quick else _REAL
-    first, second = chosen
+    first, second, third = chosen
     with ours(options) as bot:
         foundation, moments = bot.installation.image(), []
         for person, (name, proof) in zip(bot.people, chosen.items(), strict=False):
             time.sleep(3)  # For the clean-up after a change, and the admin's chat to rest.
+            if name != second:
+                for volume in bot.engine.volumes({"name": APT_VOLUME})["Volumes"] or ():
+                    bot.engine.remove_volume(volume["Name"])
             with bot.profiled(name):
                 moments.append(install(bot, person, "apt", name, proof))
     one, both = (_plain_build(foundation, names) for names in ([first], [first, second]))
-    big, small = moments
+    big, small, later = moments
     yield compared(f"Approve tap to the agent using {first}", big.used - big.tapped, one, 1 / 25)
     name = f"Request to live for {first}, with an instant tap"
     yield compared(name, big.used - big.asked, one, 1)
     name = f"Adding {second} once {first} is there, request to live"
     yield compared(name, small.used - small.asked, both, 1 / 6)
+    name = f"The same for {third}, when Debian's lists are over an hour old"
+    yield compared(name, later.used - later.asked, both, 1 / 6)
     yield (
         "Packages: one run each. Our clock stops when the model has the output of the new command. "
         f"Its reply showed {duration(big.shown - big.used)} later for {first}, and "

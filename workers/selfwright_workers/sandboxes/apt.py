@@ -9,6 +9,7 @@ from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.sandboxes.workshop import Workshop, lines_that_matter, reported
 
 ARCHIVES = "/tmp/apt/archives"
+KEPT = "/tmp/apt-kept"  # Where a sandbox may mount a folder that outlasts the build.
 _PINS = "/tmp/apt-pins"
 _APT_GET = (
     "apt-get",
@@ -20,10 +21,20 @@ _APT_GET = (
     "--option=Dir::State::Lists=/tmp/apt/lists",
     "--option=Dir::Cache=/tmp/apt",
     "--option=Dir::Cache::pkgcache=pkgcache.bin",
+    "--option=Dir::Cache::srcpkgcache=srcpkgcache.bin",
     f"--option=Dir::Cache::Archives={ARCHIVES}",
     f"--option=Dir::Etc::Preferences={_PINS}",
 )
-_PLANNED = re.compile(r"^Inst ([^\s:]+)\S* (?:\[\S+\] )?\((\S+) ", re.MULTILINE)
+_PLANNED = re.compile(r"^(?:Inst|Unpacking) ([^\s:]+)\S* (?:\[\S+\] )?\(([^\s)]+)", re.MULTILINE)
+# Fetching and indexing the lists takes longer than installing a small package.
+_RECALL_LISTS = f"""
+mkdir -p /tmp/apt/lists/partial {ARCHIVES}/partial && cd {KEPT} &&
+[ -n "$(find lists.tar -mmin -60)" ] && tar -xf lists.tar -C /tmp/apt
+"""
+_KEEP_LISTS = f"""
+cd {KEPT} && new=$(mktemp -p .) &&
+tar -cf "$new" -C /tmp/apt lists srcpkgcache.bin && mv "$new" lists.tar || rm -f "$new"
+"""
 
 
 def install(
@@ -42,33 +53,47 @@ def install(
             "This machine has no apt, so the local sandbox can't fetch Debian's packages. "
             "Ask for a pip or npm package instead, or use Docker with SELFWRIGHT_SANDBOX=docker."
         )
-    progress("Reading Debian's package lists")
     stanzas = (f"Package: {p.name}\nPin: version {p.version}\nPin-Priority: 1001\n" for p in pins)
     shop.write(_PINS, "\n".join(stanzas))
-    folders = ("/tmp/apt/lists/partial", f"{ARCHIVES}/partial")
-    shop.run("mkdir", "-p", *folders, failure="Could not prepare apt.", apt=True)
-    # One source that is down must not stop the others, so this is judged by what follows.
-    _, updating = shop.execute([*_APT_GET, "update"], {}, True)
-
     command = [*_APT_GET, "install", "--yes", "--no-install-recommends", "--no-remove"]
     command += ["--allow-downgrades", *(p.name if p in pins else p.spec for p in wanted)]
-    status, plan = shop.execute([*command, "--simulate"], {}, True)
-    if status != 0:
-        unreachable = re.findall(r"^[WE]: Failed to fetch.*", updating, re.MULTILINE)[:2]
-        raise JobFailed(
-            f"apt can't install {', '.join(p.spec for p in wanted if p not in present)}.",
-            "\n".join([lines_that_matter(plan), lines_that_matter("\n".join(unreachable))]).strip(),
-        )
-    planned = {name: reported("apt", name, version) for name, version in _PLANNED.findall(plan)}
-    found = {package.name: package for package in present} | planned
-    for package in wanted:
-        if package.name not in planned:
-            found[package.name] = _already_installed(shop, package.name, plan)
 
-    if new := [package for package in planned.values() if package not in present]:
-        progress(f"Installing {len(new)} Debian package{'s' * (len(new) > 1)}")
-        shop.install_debs(command, new)
+    def attempt() -> tuple[int, str]:
+        progress("Installing from Debian")
+        return shop.install_debs(command, present)
+
+    recalled = shop.execute(["sh", "-c", _RECALL_LISTS], {}, True)[0] == 0
+    status, output = attempt() if recalled else (1, "")
+    done = planned(output)  # A try that fails may have got halfway.
+    if status != 0:
+        updating = _update(shop, progress)
+        status, output = attempt()
+        if status != 0:
+            unreachable = "\n".join(re.findall(r"^[WE]: Failed to fetch.*", updating, re.M)[:2])
+            raise JobFailed(
+                f"apt can't install {', '.join(p.spec for p in wanted if p not in present)}.",
+                "\n".join(map(lines_that_matter, (output, unreachable))).strip(),
+            )
+    installed = {package.name: package for package in (*done, *planned(output))}
+    found = {package.name: package for package in present} | installed
+    for package in wanted:
+        if package.name not in installed:
+            found[package.name] = _already_installed(shop, package.name, output)
     return list(found.values())
+
+
+def planned(output: str) -> list[Package]:
+    """What an `apt-get install` says that it has unpacked, or would."""
+    return [reported("apt", name, version) for name, version in _PLANNED.findall(output)]
+
+
+def _update(shop: Workshop, progress: Progress) -> str:
+    """One source that is down must not stop the others, so this is judged by what follows."""
+    progress("Reading Debian's package lists")
+    status, output = shop.execute([*_APT_GET, "update"], {}, True)
+    if status == 0 and "Failed to fetch" not in output:
+        shop.execute(["sh", "-c", _KEEP_LISTS], {}, True)
+    return output
 
 
 def _already_installed(shop: Workshop, name: str, plan: str) -> Package:

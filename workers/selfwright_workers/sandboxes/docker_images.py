@@ -4,7 +4,7 @@ import functools
 import io
 import tarfile
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 
 import docker
@@ -15,7 +15,7 @@ from docker.types import Mount as EngineMount
 from selfwright_workers.folders import agent_owner
 from selfwright_workers.jobs import ImageMissing, JobFailed
 from selfwright_workers.revision import Package
-from selfwright_workers.sandboxes import inside, network
+from selfwright_workers.sandboxes import apt, inside, network
 from selfwright_workers.sandboxes.cache import Cache, Image, digest
 from selfwright_workers.sandboxes.docker_mounts import engine_mounts
 from selfwright_workers.sandboxes.inside import Mount
@@ -24,6 +24,7 @@ from selfwright_workers.sandboxes.workshop import STEP_ENVIRONMENT, Workshop, li
 from selfwright_workers.settings import WorkerSettings
 
 INSTALLATION_LABEL = "selfwright.installation"
+APT_VOLUME = "selfwright-apt"
 _WORKSHOP_LABEL = "selfwright.workshop"
 _LONGEST_BUILD_SECONDS = 3600
 
@@ -77,6 +78,8 @@ class DockerImages:
     @contextmanager
     def workshop(self, base: Image, folder: Mount | None = None) -> Iterator[Workshop]:
         mounts = network.bundle_mounts(self._cache, self.ca_bundle) + ([folder] if folder else [])
+        volumes = [EngineMount("/tmp", None)]  # So that downloads stay out of the layer.
+        volumes += [] if folder else [EngineMount(apt.KEPT, f"{APT_VOLUME}-{base.runtime}")]
         container = self.client.containers.create(
             base.id,
             # It ends and goes by itself, should this job be killed.
@@ -91,8 +94,7 @@ class DockerImages:
             security_opt=["no-new-privileges"],
             mem_limit=2 * inside.MEMORY_BYTES,
             pids_limit=2 * inside.PROCESSES,
-            # Downloads go to a volume, and so stay out of the layer.
-            mounts=[*engine_mounts(self.client, mounts), EngineMount("/tmp", None)],
+            mounts=[*engine_mounts(self.client, mounts), *volumes],
             use_config_proxy=False,
         )
         try:
@@ -178,9 +180,9 @@ class _DockerWorkshop(Workshop):
         assert status is not None and isinstance(output, bytes)
         return status, output.decode(errors="replace")
 
-    def install_debs(self, command: Sequence[str], new: Sequence[Package]) -> None:
+    def install_debs(self, command: Sequence[str], present: Collection[Package]) -> tuple[int, str]:
         quickly = ("--option=Dpkg::Options::=--force-unsafe-io", "--option=Dpkg::Use-Pty=false")
-        self.run(*command, *quickly, failure="apt could not install its packages.", apt=True)
+        return self.execute([*command, *quickly], {}, True)
 
     def save(self) -> tuple[str, int]:
         changes = f"LABEL {_WORKSHOP_LABEL}=no"

@@ -6,7 +6,7 @@ import ssl
 import subprocess
 import sys
 import uuid
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -141,7 +141,13 @@ class _LocalWorkshop(Workshop):
         )
         return done.returncode, done.stdout.decode(errors="replace")
 
-    def install_debs(self, command: Sequence[str], new: Sequence[Package]) -> None:
+    def install_debs(self, command: Sequence[str], present: Collection[Package]) -> tuple[int, str]:
+        status, plan = self.execute([*command, "--simulate"], {}, True)
+        if status == 0 and (new := [each for each in apt.planned(plan) if each not in present]):
+            self._unpack(command, new)
+        return status, plan
+
+    def _unpack(self, command: Sequence[str], new: Sequence[Package]) -> None:
         download = [*command[: command.index("install")], "download", *(p.spec for p in new)]
         in_archives = ("env", f"--chdir={apt.ARCHIVES}")
         self.run(*in_archives, *download, failure="apt could not download its packages.", apt=True)

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Protocol
@@ -67,8 +67,8 @@ class Workshop(ABC):
         """Return the exit status and the output. An `apt` step may change the system's files."""
 
     @abstractmethod
-    def install_debs(self, command: Sequence[str], new: Sequence[Package]) -> None:
-        """Carry out this `apt-get install`, of whose packages the image lacks the `new` ones."""
+    def install_debs(self, command: Sequence[str], present: Collection[Package]) -> tuple[int, str]:
+        """Carry out this `apt-get install`. Return its status, and what apt said it would do."""
 
     @abstractmethod
     def save(self) -> tuple[str, int]:
