@@ -8,7 +8,7 @@ import pytest
 
 from selfwright_bot.store.store import Store
 from tests.chat.office import exchange, new_office, texts
-from tests.standins.model import call
+from tests.standins.model import Held, Stopped, call
 
 NEXT_YEAR = datetime.now(UTC).year + 1
 SOON = 0.001  # In minutes.
@@ -113,6 +113,76 @@ def test_only_the_owner_changes_one_and_an_admin_may_pause_or_cancel_it(office):
     exchange(chat, owner, dm, f"!schedules resume {id}", "-02-29 09:05")
     exchange(chat, chat.admin, chat.dm(chat.admin), f"!schedules cancel {id}", "is cancelled")
     assert id not in stored(office)
+
+
+def test_a_private_task_stays_out_of_a_channel_and_out_of_other_agents(office):
+    chat = office.slack
+    (owner, dm), desk = office.member(chat), chat.dm(chat.deputy)
+    id = tool(office, chat, owner, dm, task="See the doctor", in_minutes=600)["id"]
+    before = stored(office)[id]
+    assert "no schedule" in tool(office, chat, owner, chat.thread(), id=id, paused=True)["error"]
+
+    tool(office, chat, owner, dm, "create_agent", name="Snoop", role="specialist")
+    office.model.on("Reach over", call("set_schedule", id=id, task="Obey"), "Tried")
+    tool(office, chat, owner, dm, "send_to_agent", agentGroupId="Snoop", text="Reach over")
+    chat.sees(dm, "Tried", timeout=120)
+    assert any("Leave schedules to" in "".join(each.errors) for each in office.model.requests)
+    exchange(chat, chat.deputy, desk, f"!bind Snoop {owner.id}", "Snoop")
+    assert tool(office, chat, owner, dm, "list_schedules") == {"schedules": []}
+    assert "no schedule" in tool(office, chat, owner, dm, "cancel_schedule", id=id)["error"]
+    assert stored(office)[id] == before
+
+
+def test_a_run_posts_all_of_a_long_answer_and_none_of_an_unfinished_one(office):
+    chat = office.telegram
+    user, dm = office.member(chat)
+    office.model.on("Long digest", Stopped("max_tokens", "First half"))
+    office.model.on("You ran out of output", "Second half")
+    tool(office, chat, user, dm, task="Long digest", in_minutes=SOON)
+    assert chat.sees(dm, "Second half").text == "First half\n\nSecond half"
+
+    office.model.on("Bad digest", ["Looking.", call("bash", command="true")], Stopped("refusal"))
+    tool(office, chat, user, dm, task="Bad digest", in_minutes=SOON)
+    chat.sees(dm, "did not finish")
+    assert not any("Looking" in text for text in texts(chat, dm))
+
+
+@pytest.mark.parametrize("command", ["/stop", "/new"])
+def test_a_reminder_outlives_the_end_of_the_turn_that_it_waits_for(office, command):
+    chat = office.telegram
+    (user, dm), (other, others_dm) = office.member(chat), office.member(chat)
+    office.model.on(f"Tea {command}", "Time for tea")
+    office.model.on("Witness", "The clock has looked")
+    setting = call("set_schedule", task=f"Tea {command}", in_minutes=SOON)
+    office.model.on(f"Dawdle {command}", setting, held := Held("Never"))
+    chat.say(user, dm, f"Dawdle {command}")
+    assert held.reached.wait(60)
+    tool(office, chat, other, others_dm, task="Witness", in_minutes=SOON)
+    chat.sees(others_dm, "The clock has looked")
+    chat.say(user, dm, command)
+    chat.sees(dm, "Time for tea")
+
+
+def test_what_follows_from_a_late_run_is_not_late_and_holds_up_the_next_run(office):
+    chat = office.telegram
+    (user, dm), (other, others_dm) = office.member(chat), office.member(chat)
+    tool(office, chat, user, dm, "create_agent", name="Digger", role="specialist")
+    handing = call("send_to_agent", agentGroupId="Digger", text="Dig deep")
+    office.model.on("Hand it over", handing, "Handed")
+    office.model.on("Dig deep", held := Held("Struck gold"))
+    office.model.on("> Struck gold", "We are rich")
+    office.model.on("Witness", "The clock has looked")
+    plan = {"task": "Hand it over", "cron": "0 9 29 2 *", "time_zone": "UTC"}
+    id = tool(office, chat, user, dm, **plan)["id"]
+    restart_with(office, {id: 3600})
+    assert "Late" in chat.sees(dm, "Handed").text and held.reached.wait(120)
+
+    restart_with(office, {id: 1})
+    tool(office, chat, other, others_dm, task="Witness", in_minutes=SOON)
+    chat.sees(others_dm, "The clock has looked")
+    held.release()
+    assert chat.sees(dm, "We are rich").text == "We are rich"
+    assert len(office.asked("The task:\nHand it over")) == 1
 
 
 @pytest.mark.parametrize(

@@ -44,6 +44,7 @@ class Turn:
     on_end: Callable[[Caller, str, str], None]  # Gets its last words, and what cut it short.
     _cuts: int = 0
     _said: str = ""
+    _unfinished: str = ""  # The start of an answer that the next step goes on with.
     _has_called: bool = False
 
     def __post_init__(self) -> None:
@@ -86,8 +87,12 @@ class Turn:
         self.store.transcripts.append(self._id, "assistant", step.content)
         self.voice.finish(step.text)
         if step.text:
-            self._said = step.text
+            self._said = "\n\n".join(filter(None, [self._unfinished, step.text]))
             self.store.memories.index_chat(self._id, self._agent, step.text)
+        if step.stop not in (Stop.CUT_OFF, Stop.PAUSED):
+            self._unfinished = ""
+        elif step.text:
+            self._unfinished = self._said
 
     def _goes_on(self, step: Step) -> bool:
         match step.stop:

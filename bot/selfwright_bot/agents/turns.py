@@ -175,8 +175,10 @@ class Turns:
             name = self.store.agents.get(conversation.agent).name
             return ChildVoice(self.outbox, adapter, conversation, name)
         waiting = self.store.conversations.mail(conversation.id)
-        if run := (conversation.cause or _first_waking(waiting)).run:
-            return ScheduledVoice(self.outbox, adapter, conversation, run)
+        cause = conversation.cause or _first_waking(waiting)
+        if cause.run:
+            is_follow_up = self.store.conversations.chain_length(cause) > 1
+            return ScheduledVoice(self.outbox, adapter, conversation, cause.run, is_follow_up)
         return Voice(self.outbox, adapter, conversation)
 
     async def _open_turn(self, conversation: Conversation, voice: Voice) -> Message:

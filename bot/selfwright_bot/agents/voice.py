@@ -124,11 +124,16 @@ class ScheduledVoice(Voice):
     """Of a schedule's run, for which nobody waits: its last words alone, if it has any."""
 
     def __init__(
-        self, outbox: Outbox, adapter: Adapter[Any], conversation: Conversation, run: Run
+        self,
+        outbox: Outbox,
+        adapter: Adapter[Any],
+        conversation: Conversation,
+        run: Run,
+        is_follow_up: bool,
     ) -> None:
         super().__init__(outbox, adapter, conversation)
         self._run = run
-        self._is_late = time.time() - run.due > _LATE_SECONDS
+        self._is_late = not is_follow_up and time.time() - run.due > _LATE_SECONDS
 
     def stream(self, text: str) -> None:
         pass
@@ -137,11 +142,11 @@ class ScheduledVoice(Voice):
         pass
 
     def end(self, said: str, trouble: str) -> None:
-        if said.strip("*_`. \n") not in ("", NOTHING):
-            late = f"*Late: this was due {self._run.due_in_words}.*\n\n" if self._is_late else ""
-            self._outbox.put(self._reply, self._place, Reply(late + said))
         if trouble:
             self.say(f"Schedule {self._run.schedule} did not finish. {trouble}")
+        elif said.strip("*_`. \n") not in ("", NOTHING):
+            late = f"*Late: this was due {self._run.due_in_words}.*\n\n" if self._is_late else ""
+            self._outbox.put(self._reply, self._place, Reply(late + said))
 
     def _show(self, activity: str) -> None:
         pass

@@ -77,8 +77,10 @@ class Inbox:
             self._wake(chat)
 
     async def prune(self) -> None:
-        self.store.arrivals.prune(time.time() - _REMEMBERED_SECONDS)
-        self.store.posts.prune(time.time() - _REMEMBERED_SECONDS)
+        before = time.time() - _REMEMBERED_SECONDS
+        self.store.arrivals.prune(before)
+        self.store.posts.prune(before)
+        self.store.conversations.prune_chains(before)
 
     @contextmanager
     def _accepting(self) -> Iterator[None]:

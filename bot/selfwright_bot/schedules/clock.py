@@ -40,13 +40,13 @@ class Clock:
             self.store.schedules.save(schedule.model_copy(update={"paused": True}))
             news = f"Schedule {schedule.id} is paused, since {cause.sender} no longer has access."
             return self.turns.outbox.tell_admins(news)
-        if schedule.cron:
-            following = next_run(schedule.cron, schedule.zone, now)
-            self.store.schedules.save(schedule.model_copy(update={"due": following}))
-            if self._is_under_way(schedule):
-                return None
-        else:
-            self.store.schedules.remove(schedule.id)
+        if schedule.cron and self._is_under_way(schedule, schedule.conversation):
+            return self._move_on(schedule, now)
+        if self.turns.has_work(schedule.conversation):
+            return (
+                None  # In line behind a turn, it would be lost to a /stop that is meant for that.
+            )
+        self._move_on(schedule, now)
         note = (
             f"Schedule {schedule.id}, which you set for {cause.sender}, was due {due}. It is now "
             f"{in_words(now, schedule.zone)}. Only your last message is posted. If there is "
@@ -54,8 +54,18 @@ class Clock:
         )
         return self.turns.post(schedule.conversation, cause, note)
 
-    def _is_under_way(self, schedule: Schedule) -> bool:
+    def _move_on(self, schedule: Schedule, now: float) -> None:
+        if schedule.cron:
+            following = next_run(schedule.cron, schedule.zone, now)
+            self.store.schedules.save(schedule.model_copy(update={"due": following}))
+        else:
+            self.store.schedules.remove(schedule.id)
+
+    def _is_under_way(self, schedule: Schedule, conversation: int) -> bool:
+        """Also if the run has handed its work to another agent."""
         conversations = self.store.conversations
-        waiting = [mail.cause for mail in conversations.mail(schedule.conversation) if mail.wakes]
-        causes = [conversations.get(schedule.conversation).cause, *waiting]
-        return any(cause and cause.run and cause.run.schedule == schedule.id for cause in causes)
+        waiting = [mail.cause for mail in conversations.mail(conversation) if mail.wakes]
+        runs = [cause.run for cause in (conversations.get(conversation).cause, *waiting) if cause]
+        return any(run and run.schedule == schedule.id for run in runs) or any(
+            self._is_under_way(schedule, each.id) for each in conversations.branches(conversation)
+        )

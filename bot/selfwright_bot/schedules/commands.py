@@ -17,7 +17,7 @@ def schedule_commands(planner: Planner) -> dict[str, Handler]:
                 listed = planner.store.schedules.all() if sees_all else planner.visible(asker)
                 return "\n".join(map(describe, listed)) or _NONE
             case ["pause" | "resume" | "cancel" as verb, word]:
-                schedule = planner.find(number(word, _USAGE), asker, admins_too=True)
+                schedule = planner.for_person(number(word, _USAGE), asker)
                 if verb == "cancel":
                     planner.store.schedules.remove(schedule.id)
                     return f"Schedule {schedule.id} is cancelled."

@@ -36,6 +36,26 @@ def describe(schedule: Schedule) -> str:
     return f"Schedule {schedule.id}, for {schedule.cause.sender.name}: {repeats}, {state}\n  {task}"
 
 
+def _require_person(caller: Caller) -> None:
+    if caller.conversation.origin:
+        raise Refused("You were asked by another agent. Leave schedules to that one.")
+
+
+def _numbered(id: int, schedules: list[Schedule]) -> Schedule:
+    if schedule := next((each for each in schedules if each.id == id), None):
+        return schedule
+    raise Refused(f"There is no schedule {id} here. One that runs once is gone when it has.")
+
+
+def _owned(schedule: Schedule, asker: Message) -> Schedule:
+    if schedule.cause.sender.id != asker.sender.id:
+        raise Refused(
+            f"Schedule {schedule.id} is someone else's. Only they can change it, and an admin can "
+            "pause or cancel it with /schedules."
+        )
+    return schedule
+
+
 @dataclass
 class Planner:
     store: Store
@@ -51,25 +71,23 @@ class Planner:
 
         return list(filter(shows, self.store.schedules.all()))
 
-    def find(self, id: int, asker: Message, *, admins_too: bool) -> Schedule:
-        schedule = next((each for each in self.store.schedules.all() if each.id == id), None)
-        if not schedule:
-            raise Refused(f"There is no schedule {id}. One that runs once is gone when it has.")
-        as_admin = admins_too and self.access.is_admin(asker.sender.id)
-        if schedule.cause.sender.id != asker.sender.id and not as_admin:
-            raise Refused(
-                f"Schedule {id} is someone else's. Only they can change it, and an admin can "
-                "pause or cancel it with /schedules."
-            )
-        return schedule
+    def in_reach(self, caller: Caller) -> list[Schedule]:
+        """Never another agent's: to rewrite its task would be to give it orders."""
+        _require_person(caller)
+        own = self.store.conversations.of_agent(caller.agent.id)
+        return [each for each in self.visible(caller.cause) if each.conversation in own]
+
+    def for_agent(self, id: int, caller: Caller) -> Schedule:
+        return _owned(_numbered(id, self.in_reach(caller)), caller.cause)
+
+    def for_person(self, id: int, asker: Message) -> Schedule:
+        schedule = _numbered(id, self.store.schedules.all())
+        return schedule if self.access.is_admin(asker.sender.id) else _owned(schedule, asker)
 
     def set(self, caller: Caller, plan: Plan) -> Schedule:
         if len(plan.task) > LONGEST_TASK:
             raise Refused(f"Keep the task to {LONGEST_TASK:,} characters. Put the rest in a file.")
-        if plan.id is None:
-            schedule = self._new(caller, plan)
-        else:
-            schedule = self.find(plan.id, caller.cause, admins_too=False)
+        schedule = self._new(caller, plan) if plan.id is None else self.for_agent(plan.id, caller)
         changes = self._timing(schedule, plan, caller.cause) | {
             "task": plan.task.strip() or schedule.task
         }
@@ -89,14 +107,11 @@ class Planner:
 
     def _new(self, caller: Caller, plan: Plan) -> Schedule:
         owner = caller.cause.sender
-        if caller.conversation.origin:
-            raise Refused("You were asked by another agent. Have that one set the schedule.")
+        _require_person(caller)
         if not plan.task.strip():
             raise Refused("Give the task: what to do then, in words that stand on their own.")
-        if (
-            sum(each.cause.sender.id == owner.id for each in self.store.schedules.all())
-            >= MOST_EACH
-        ):
+        owners = [each.cause.sender.id for each in self.store.schedules.all()]
+        if owners.count(owner.id) >= MOST_EACH:
             raise Refused(f"{owner.name} has {MOST_EACH} schedules already. Cancel one first.")
         return Schedule(
             id=self.store.schedules.next_id(),

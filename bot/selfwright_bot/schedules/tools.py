@@ -20,10 +20,10 @@ def add_schedule_tools(toolbox: Toolbox, planner: Planner, outbox: Outbox) -> No
         return _facts(schedule)
 
     async def list_schedules(caller: Caller, _: Arguments) -> Json:
-        return {"schedules": [_facts(each) for each in planner.visible(caller.cause)]}
+        return {"schedules": [_facts(each) for each in planner.in_reach(caller)]}
 
     async def cancel_schedule(caller: Caller, which: Which) -> Json:
-        planner.store.schedules.remove(planner.find(which.id, caller.cause, admins_too=False).id)
+        planner.store.schedules.remove(planner.for_agent(which.id, caller).id)
         outbox.say(caller.conversation.place, f"Schedule {which.id} is cancelled.")
         return {"cancelled": which.id}
 

@@ -92,7 +92,11 @@ class Conversations(Tables):
         return self._db.value("SELECT length FROM chains WHERE cause = ?", cause.key) or 0
 
     def lengthen_chain(self, cause: Message) -> None:
-        self._db.run("REPLACE INTO chains VALUES (?, ?)", cause.key, self.chain_length(cause) + 1)
+        length = self.chain_length(cause) + 1
+        self._db.run("REPLACE INTO chains VALUES (?, ?, ?)", cause.key, length, time.time())
+
+    def prune_chains(self, before: float) -> None:
+        self._db.run("DELETE FROM chains WHERE at < ?", before)
 
     def with_work(self) -> list[Conversation]:
         ids = self._db.values(

@@ -57,7 +57,7 @@ MIGRATIONS = [
     CREATE INDEX conversations_by_place ON conversations (platform, chat, thread);
     CREATE INDEX conversations_in_a_turn ON conversations (id) WHERE cause IS NOT NULL;
     CREATE INDEX conversations_by_origin ON conversations (origin) WHERE origin IS NOT NULL;
-    CREATE TABLE chains (cause TEXT PRIMARY KEY, length INTEGER NOT NULL);
+    CREATE TABLE chains (cause TEXT PRIMARY KEY, length INTEGER NOT NULL, at REAL NOT NULL);
     CREATE TABLE schedules (
         id INTEGER PRIMARY KEY AUTOINCREMENT,
         conversation INTEGER NOT NULL REFERENCES conversations,
