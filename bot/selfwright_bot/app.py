@@ -17,7 +17,6 @@ from selfwright_bot.agents.box import Site
 from selfwright_bot.agents.budget import Budget
 from selfwright_bot.agents.commands import agent_commands
 from selfwright_bot.agents.memory import Memory
-from selfwright_bot.agents.proxy import Proxy
 from selfwright_bot.agents.quota import Quota
 from selfwright_bot.agents.steps import Steps
 from selfwright_bot.agents.supervisor import Supervisor
@@ -49,6 +48,7 @@ from selfwright_bot.errors import CannotStart, DiskFull
 from selfwright_bot.jobs import Jobs
 from selfwright_bot.model.protocol import Model
 from selfwright_bot.monitor.health import Health
+from selfwright_bot.proxy.server import Proxy
 from selfwright_bot.schedules.clock import Clock
 from selfwright_bot.schedules.commands import schedule_commands
 from selfwright_bot.schedules.planner import Planner

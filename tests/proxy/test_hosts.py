@@ -4,17 +4,17 @@ from types import SimpleNamespace
 import pytest
 
 from selfwright_bot.agents.box import Box
-from selfwright_bot.agents.hosts import Host
-from selfwright_bot.agents.proxy import Access, Remote
 from selfwright_bot.changes.edits import Edit, describe
 from selfwright_bot.errors import Refused
+from selfwright_bot.proxy.hosts import Host
+from selfwright_bot.proxy.server import Reach, Remote
 from selfwright_workers.revision import Server
 
 
-def access(*hosts, servers=(), approved=True):
+def reach(*hosts, servers=(), approved=True):
     box = Box(SimpleNamespace(vault=SimpleNamespace(fill=str)), "main")
     box.expect("1.1", servers, [host.stored for host in hosts], approved=approved)
-    return box._access
+    return box._reach
 
 
 @pytest.mark.parametrize(
@@ -59,7 +59,7 @@ async def test_a_private_host_is_told_by_its_addresses_with_no_connection(world)
 
 async def test_ask_refuses_a_public_host_without_even_a_look_up(world):
     world.proxy.asks, port = True, await world.web()
-    world.access = Access(remotes={"far": Remote(f"http://site.test:{port}/", {})})
+    world.reach = Reach(remotes={"far": Remote(f"http://site.test:{port}/", {})})
     for answer in (
         await world.get(f"http://site.test:{port}/"),
         await world.get(f"site.test:{port}", method="CONNECT"),
@@ -74,10 +74,10 @@ async def test_ask_opens_registries_directories_and_what_was_approved(world, mon
     world.proxy.asks, port = True, await world.web()
     for name in ("registry", "directory", "remote"):
         world.names[f"{name}.test"] = [world.public]
-    monkeypatch.setattr("selfwright_bot.agents.proxy.DIRECTORIES", (f"directory.test:{port}",))
+    monkeypatch.setattr("selfwright_bot.proxy.server.DIRECTORIES", (f"directory.test:{port}",))
     world.registries = frozenset({("registry.test", port)})
     remote = Remote(f"http://remote.test:{port}/", {}, approved=True)
-    world.access = Access(remotes={"far": remote}, public_hosts=frozenset({"site.test"}))
+    world.reach = Reach(remotes={"far": remote}, public_hosts=frozenset({"site.test"}))
     hosts = [f"{name}.test:{port}" for name in ("registry", "directory", "site", "remote")]
     answers = await asyncio.gather(
         *(world.get(f"http://{h}/") for h in ["far.mcp.internal", *hosts])
@@ -87,11 +87,11 @@ async def test_ask_opens_registries_directories_and_what_was_approved(world, mon
 
 async def test_a_host_approved_as_public_cannot_be_pointed_inwards(world):
     world.proxy.asks, url = True, f"http://site.test:{await world.web()}/"
-    world.access = access(Host(name="site.test"))
+    world.reach = reach(Host(name="site.test"))
     assert (await world.get(url)).status == 200
     world.names["site.test"] = ["127.0.0.1"]
     assert (await world.get(url)).status == 403
-    world.access = access(Host(name="site.test", private=True))
+    world.reach = reach(Host(name="site.test", private=True))
     assert (await world.get(url)).status == 200
 
 
@@ -100,10 +100,10 @@ async def test_a_host_approved_as_public_cannot_be_pointed_inwards(world):
 )
 async def test_a_server_is_private_only_if_approved_as_such(world, private, approved, status):
     server = Server(name="far", url=f"http://intranet.test:{await world.web()}/", private=private)
-    world.access = access(servers=[server], approved=approved)
+    world.reach = reach(servers=[server], approved=approved)
     assert (await world.get("http://far.mcp.internal/")).status == status
 
 
 async def test_a_trial_before_approval_gets_no_host(world):
-    world.access = access(Host(name="intranet.test", private=True), approved=False)
+    world.reach = reach(Host(name="intranet.test", private=True), approved=False)
     assert (await world.get(f"http://intranet.test:{await world.web()}/")).status == 403

@@ -6,8 +6,8 @@ import sys
 import pytest
 from aiohttp import web
 
-from selfwright_bot.agents import proxy, relay
-from selfwright_bot.agents.proxy import Access, Remote
+from selfwright_bot.proxy import relay
+from selfwright_bot.proxy.server import Reach, Remote
 
 FETCH = "import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read().decode())"
 
@@ -163,7 +163,7 @@ async def test_cancelling_closes_both_ends(world):
 
 
 async def test_connections_are_limited_for_each_agent(world, monkeypatch):
-    monkeypatch.setattr(proxy, "MAX_CONNECTIONS", 1)
+    monkeypatch.setattr("selfwright_bot.proxy.server.MAX_CONNECTIONS", 1)
     url = f"http://site.test:{await world.web()}/"
     _, writer = await tunnel(world, lambda reader, _: reader.read())
     reader, _ = await world.open()
@@ -239,7 +239,7 @@ async def test_mangled_requests_and_answers_end_in_an_answer(world):
 
     port = await world.tcp(serve)
     remote = Remote(f"http://site.test:{port}/", {"X-Key": "s3cret"}, True)
-    world.access = Access(frozenset(), {"a": remote})
+    world.reach = Reach(frozenset(), {"a": remote})
     requests = [
         b"CONNECT site.test:%d HTTP/1.1\r\nHost: x\r\n\r\nhi" % port,
         b"GET http://me:pw@[::1]:%d/a?b HTTP/1.0\r\n\r\n" % port,

@@ -5,7 +5,7 @@ from contextlib import ExitStack
 import pytest
 
 from container.src.tests.harness import Runner, copy_of_source, with_constant
-from selfwright_bot.agents.proxy import Proxy
+from selfwright_bot.proxy.server import Proxy
 
 
 @pytest.fixture
@@ -32,13 +32,13 @@ def serve_proxy(monkeypatch):
     async def registries():
         return frozenset()
 
-    async def listen(path, access):
+    async def listen(path, reach):
         proxy = Proxy(registries)
-        server = await asyncio.start_unix_server(lambda r, w: proxy.handle(r, w, access), path)
+        server = await asyncio.start_unix_server(lambda r, w: proxy.handle(r, w, reach), path)
         servers.append(server)
 
-    def serve(runner, access):
-        listening = listen(runner.folder / "proxy.sock", access)
+    def serve(runner, reach):
+        listening = listen(runner.folder / "proxy.sock", reach)
         asyncio.run_coroutine_threadsafe(listening, loop).result()
 
     servers = []

@@ -9,12 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from selfwright_bot.agents.frames import LARGEST_HELLO, VERSION, Hello
-from selfwright_bot.agents.hosts import Host
 from selfwright_bot.agents.link import Link, Meter, OverLimit
-from selfwright_bot.agents.proxy import REMOTES, Access, Proxy, Remote
 from selfwright_bot.errors import Refused
 from selfwright_bot.jobs import Jobs
 from selfwright_bot.model.protocol import Json
+from selfwright_bot.proxy.hosts import Host
+from selfwright_bot.proxy.server import REMOTES, Proxy, Reach, Remote
 from selfwright_bot.store.agents import Numbered
 from selfwright_bot.store.audit import Audit
 from selfwright_bot.vault import Vault, secrets_of
@@ -56,7 +56,7 @@ class Box:
         self._on_lost = on_lost
         self._boot: str | None = None
         self._servers: list[Json] = []
-        self._access = Access()
+        self._reach = Reach()
         self._meter = Meter()
         self._newest: Link | None = None
         self._up = asyncio.Event()
@@ -107,7 +107,7 @@ class Box:
         # A trial gets none, not even the old ones: its code may be a builder's.
         opened = [Host.read(host) for host in hosts if approved]
         private = frozenset(host.name for host in opened if host.private)
-        self._access = Access(private, remotes, frozenset(host.name for host in opened))
+        self._reach = Reach(private, remotes, frozenset(host.name for host in opened))
 
     async def start(self, revision: Numbered, *, workspace: bool, draft: bool) -> Link:
         assert self._boot and revision.image
@@ -192,7 +192,7 @@ class Box:
 
     async def _relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if self._boot:
-            await self._site.proxy.handle(reader, writer, self._access)
+            await self._site.proxy.handle(reader, writer, self._reach)
 
     async def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:

@@ -10,9 +10,9 @@ from typing import assert_never
 
 from pydantic import ValidationError
 
-from selfwright_bot.agents.hosts import Host
 from selfwright_bot.changes import diffs
 from selfwright_bot.errors import Refused
+from selfwright_bot.proxy.hosts import Host
 from selfwright_bot.vault import secrets_of
 from selfwright_workers.revision import Frozen, Package, Revision, Server
 

@@ -6,8 +6,6 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from selfwright_bot.agents.hosts import Host
-from selfwright_bot.agents.proxy import REMOTES, Proxy
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Arguments, Caller, HostTool, Toolbox
 from selfwright_bot.changes.change import OPEN, Asker, Change
@@ -15,6 +13,8 @@ from selfwright_bot.changes.edits import Edit, additions, describe, summarize
 from selfwright_bot.changes.requests import Requests
 from selfwright_bot.errors import Refused
 from selfwright_bot.model.protocol import Json
+from selfwright_bot.proxy.hosts import Host
+from selfwright_bot.proxy.server import REMOTES, Proxy
 from selfwright_bot.store.store import Store
 from selfwright_workers.revision import Manager, Package, Server
 
@@ -69,15 +69,15 @@ def add_change_tools(
 
     async def add_server(caller: Caller, given: NewServer) -> Json:
         agent, server = caller.agent.owner, _server(given)
-        if server.url and await proxy.leads_inside(Host.parse(server.url).place.host):
+        if server.url and await proxy.leads_inside(Host.parse(server.url).endpoint.host):
             server = server.model_copy(update={"private": True})
         return receipt(requests.ask(agent, asker_of(caller), {server.key: server}, given.reason))
 
     async def allow_host(caller: Caller, given: NewHost) -> Json:
         agent, host = caller.agent.owner, Host.parse(given.host)
-        if host.place.host.endswith(REMOTES):
+        if host.endpoint.host.endswith(REMOTES):
             raise Refused("That name stands for an MCP server. Use add_mcp_server.")
-        host = Host(name=host.name, private=await proxy.leads_inside(host.place.host))
+        host = Host(name=host.name, private=await proxy.leads_inside(host.endpoint.host))
         if not (host.private or proxy.asks):
             raise Refused(
                 f"{host.name} has no private address, so it needs no approval. "
@@ -86,7 +86,7 @@ def add_change_tools(
         if host.stored in store.agents.live(agent).content.hosts:
             raise Refused(f"{host.name} is open to you already.")
         answer = receipt(requests.ask(agent, asker_of(caller), {host.key: host}, given.reason))
-        if host.place.host in ("localhost", "127.0.0.1", "::1"):
+        if host.endpoint.host in ("localhost", "127.0.0.1", "::1"):
             answer["note"] = "Unset no_proxy and NO_PROXY to use it, or it means your container."
         return answer
 

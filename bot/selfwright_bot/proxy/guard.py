@@ -37,12 +37,12 @@ class Denied(Exception):
 
 
 @dataclass(frozen=True)
-class Place:
+class Endpoint:
     host: str  # In its one canonical spelling.
     port: int
 
     @classmethod
-    def parse(cls, authority: str, default_port: int | None = None) -> "Place":
+    def parse(cls, authority: str, default_port: int | None = None) -> "Endpoint":
         """Read `host` or `host:port`. Raises ValueError."""
         found = re.fullmatch(r"(\[[^\]]*\]|[^:\[\]]*)(?::([0-9]{1,5}))?", authority)
         if found is None:
@@ -53,7 +53,7 @@ class Place:
         return cls(_canonical(found[1]), port)
 
     @classmethod
-    def of(cls, url: SplitResult) -> "Place":
+    def of(cls, url: SplitResult) -> "Endpoint":
         if url.scheme not in PORTS:
             raise ValueError("not an http or https URL")
         return cls.parse(url.netloc.rpartition("@")[2], PORTS[url.scheme])
@@ -63,7 +63,7 @@ class Place:
         if entry.count(":") > 1 and "[" not in entry:
             entry = f"[{entry}]"
         try:
-            return Place.parse(entry, self.port) == self
+            return Endpoint.parse(entry, self.port) == self
         except ValueError:
             return False
 
@@ -124,38 +124,38 @@ class Guard:
         # An agent's slow look-ups must not fill the pool that the rest of the bot uses.
         self._lookups = ThreadPoolExecutor(8, "lookup")
 
-    async def connect(self, place: Place, scheme: str | None, trusted: bool) -> Line:
-        """With no scheme, open a bare tunnel. Only a trusted place may be private."""
+    async def connect(self, endpoint: Endpoint, scheme: str | None, trusted: bool) -> Line:
+        """With no scheme, open a bare tunnel. Only a trusted endpoint may be private."""
         line = None
         try:
             async with asyncio.timeout(SECONDS_TO_CONNECT):
-                addresses = await self._resolve(place.host)
-                company = self._company_proxy(place, scheme or "https", addresses)
+                addresses = await self._resolve(endpoint.host)
+                company = self._company_proxy(endpoint, scheme or "https", addresses)
                 if not trusted and not all(map(is_public, addresses)):
-                    raise _closed(place)
+                    raise _closed(endpoint)
                 if company is None:
-                    line = await _dial(place, addresses)
+                    line = await _dial(endpoint, addresses)
                     if not trusted and _is_this_machine(line):
-                        raise _closed(place)
+                        raise _closed(endpoint)
                 else:
                     # Behind a company's proxy, public names often resolve only there.
-                    if not trusted and not addresses and _is_internal(place.host):
-                        raise _closed(place)
+                    if not trusted and not addresses and _is_internal(endpoint.host):
+                        raise _closed(endpoint)
                     line = await self._dial_company(company)
                     if scheme != "http":
-                        line = await _tunnel(line, place)
+                        line = await _tunnel(line, endpoint)
                 if scheme == "https":
-                    await line.writer.start_tls(self._tls, server_hostname=place.host)
+                    await line.writer.start_tls(self._tls, server_hostname=endpoint.host)
                 return line
         except BaseException as error:
             if line is not None:
                 line.writer.transport.abort()
             if isinstance(error, ssl.SSLCertVerificationError):
-                raise Denied(502, f"The TLS certificate of {place} is not trusted") from None
+                raise Denied(502, f"The TLS certificate of {endpoint} is not trusted") from None
             if isinstance(error, TimeoutError):
-                raise Denied(504, f"{place} did not answer in time") from None
+                raise Denied(504, f"{endpoint} did not answer in time") from None
             if isinstance(error, OSError):
-                raise Denied(502, f"The connection to {place} failed") from None
+                raise Denied(502, f"The connection to {endpoint} failed") from None
             raise
 
     async def is_private(self, host: str) -> bool:
@@ -189,15 +189,17 @@ class Guard:
         except OSError:
             return []
 
-    def _company_proxy(self, place: Place, scheme: str, addresses: list[Address]) -> str | None:
+    def _company_proxy(
+        self, endpoint: Endpoint, scheme: str, addresses: list[Address]
+    ) -> str | None:
         if any(address.is_loopback for address in addresses):
             return None
         for entry in self._company.get("no", "").replace(",", " ").split():
             with suppress(ValueError):
                 if any(address in ip_network(entry, strict=False) for address in addresses):
                     return None
-            labels = place.host.split(".")
-            domains = (Place(".".join(labels[i:]), place.port) for i in range(len(labels)))
+            labels = endpoint.host.split(".")
+            domains = (Endpoint(".".join(labels[i:]), endpoint.port) for i in range(len(labels)))
             if entry == "*" or any(domain.is_named_by(entry.lstrip("*.")) for domain in domains):
                 return None
         return self._company.get(scheme)
@@ -205,10 +207,10 @@ class Guard:
     async def _dial_company(self, setting: str) -> Line:
         try:
             url = urlsplit(setting if "://" in setting else f"http://{setting}")
-            place = Place.of(url)
-            line = await _dial(place, await self._resolve(place.host))
+            endpoint = Endpoint.of(url)
+            line = await _dial(endpoint, await self._resolve(endpoint.host))
             if url.scheme == "https":
-                await line.writer.start_tls(self._tls, server_hostname=place.host)
+                await line.writer.start_tls(self._tls, server_hostname=endpoint.host)
         except (ValueError, OSError, Denied):
             raise company_trouble("cannot be reached") from None
         credentials = basic_credentials(url)
@@ -220,8 +222,8 @@ def company_trouble(what: str) -> Denied:
     return Denied(502, f"The company proxy {what}; an admin can check HTTPS_PROXY and HTTP_PROXY")
 
 
-def _closed(place: Place) -> Denied:
-    return Denied(403, f"{place} is a private or local address; ask for it with allow_host")
+def _closed(endpoint: Endpoint) -> Denied:
+    return Denied(403, f"{endpoint} is a private or local address; ask for it with allow_host")
 
 
 def _is_internal(name: str) -> bool:
@@ -242,21 +244,21 @@ def _is_ours(address: Address) -> bool:
     return False
 
 
-async def _dial(place: Place, addresses: list[Address]) -> Line:
+async def _dial(endpoint: Endpoint, addresses: list[Address]) -> Line:
     """Connect by address, so that no second look-up can give another answer."""
     if not addresses:
-        raise Denied(502, f"There is no host named {place.host}; check the spelling")
+        raise Denied(502, f"There is no host named {endpoint.host}; check the spelling")
     for address in addresses:
         with suppress(OSError):
             async with asyncio.timeout(SECONDS_PER_ADDRESS):
-                return Line(*await asyncio.open_connection(str(address), place.port))
-    raise Denied(502, f"Cannot connect to {place}")
+                return Line(*await asyncio.open_connection(str(address), endpoint.port))
+    raise Denied(502, f"Cannot connect to {endpoint}")
 
 
-async def _tunnel(company: Line, place: Place) -> Line:
-    headers = {"Host": str(place), **(company.proxy_headers or {})}
+async def _tunnel(company: Line, endpoint: Endpoint) -> Line:
+    headers = {"Host": str(endpoint), **(company.proxy_headers or {})}
     lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
-    company.writer.write(f"CONNECT {place} HTTP/1.1\r\n{lines}\r\n".encode())
+    company.writer.write(f"CONNECT {endpoint} HTTP/1.1\r\n{lines}\r\n".encode())
     try:
         head = await company.reader.readuntil(b"\r\n\r\n")
     except (asyncio.IncompleteReadError, asyncio.LimitOverrunError):
@@ -265,5 +267,5 @@ async def _tunnel(company: Line, place: Place) -> Line:
     if found is None:
         raise company_trouble("gave no answer")
     if not found[1].startswith(b"2"):
-        raise company_trouble(f"answered {found[1].decode()} for {place}")
+        raise company_trouble(f"answered {found[1].decode()} for {endpoint}")
     return Line(company.reader, company.writer)

@@ -3,8 +3,8 @@
 from typing import Self
 from urllib.parse import urlsplit
 
-from selfwright_bot.agents.guard import PORTS, Place
 from selfwright_bot.errors import Refused
+from selfwright_bot.proxy.guard import PORTS, Endpoint
 from selfwright_workers.revision import Frozen
 
 _PRIVATE = " (private)"
@@ -21,11 +21,11 @@ class Host(Frozen):
         text = text.strip()
         try:
             if "://" in text:
-                return cls(name=str(Place.of(urlsplit(text))))
+                return cls(name=str(Endpoint.of(urlsplit(text))))
             text = text.removesuffix("/")
             if text.count(":") > 1 and "[" not in text:
                 text = f"[{text}]"
-            name = str(Place.parse(text, PORTS["https"]))
+            name = str(Endpoint.parse(text, PORTS["https"]))
         except ValueError:
             raise Refused(
                 f"{text[:80]!r} is not a host. Give one name or address, with no wildcard or "
@@ -47,8 +47,8 @@ class Host(Frozen):
         return f"host {self.name}"
 
     @property
-    def place(self) -> Place:
-        return Place.parse(self.name, PORTS["https"])
+    def endpoint(self) -> Endpoint:
+        return Endpoint.parse(self.name, PORTS["https"])
 
     @property
     def has_port(self) -> bool:

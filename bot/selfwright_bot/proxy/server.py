@@ -10,15 +10,15 @@ from urllib.parse import SplitResult, quote, urlsplit
 
 import h11
 
-from selfwright_bot.agents.guard import (
+from selfwright_bot.proxy.guard import (
     Denied,
+    Endpoint,
     Guard,
     Line,
-    Place,
     Resolver,
     basic_credentials,
 )
-from selfwright_bot.agents.relay import FRAMING, PER_HOP, Client, end_to_end
+from selfwright_bot.proxy.relay import FRAMING, PER_HOP, Client, end_to_end
 
 REMOTES = ".mcp.internal"
 DIRECTORIES = ("registry.modelcontextprotocol.io:443", "mcp.so:443", "www.mcp.so:443")
@@ -41,7 +41,7 @@ class Remote:
 
 
 @dataclass(frozen=True)
-class Access:
+class Reach:
     hosts: frozenset[str] = frozenset()  # "host" or "host:port". Open even if private.
     remotes: Mapping[str, Remote] = field(default_factory=dict)
     public_hosts: frozenset[str] = frozenset()  # Open only for as long as they are public.
@@ -62,7 +62,7 @@ class Proxy:
         self._open: Counter[str] = Counter()
 
     async def handle(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, access: Access
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, reach: Reach
     ) -> None:
         """Serve one connection to its end, and close it."""
         agent = str(writer.get_extra_info("sockname"))
@@ -73,7 +73,7 @@ class Proxy:
                 client.refuse(Denied(503, f"Over {MAX_CONNECTIONS} connections; close some first"))
                 return
             try:
-                await self._serve(client, access)
+                await self._serve(client, reach)
             except Denied as denial:
                 client.refuse(denial)
             await client.part()
@@ -92,7 +92,7 @@ class Proxy:
             return True  # Or asking for a server would carry its URL out, with no admin's word.
         try:
             parts = urlsplit(url)
-            line = await self._guard.connect(Place.of(parts), parts.scheme, trusted=False)
+            line = await self._guard.connect(Endpoint.of(parts), parts.scheme, trusted=False)
         except ValueError:
             return False
         except Denied as denial:
@@ -100,27 +100,27 @@ class Proxy:
         line.writer.transport.abort()
         return False
 
-    async def _serve(self, client: Client, access: Access) -> None:
+    async def _serve(self, client: Client, reach: Reach) -> None:
         request = await client.request()
         target = request.target.decode()
         try:
             url = None if request.method == b"CONNECT" else urlsplit(target)
-            place = Place.of(url) if url else Place.parse(target)
+            endpoint = Endpoint.of(url) if url else Endpoint.parse(target)
         except ValueError:
             raise Denied(400, "Send a whole http:// URL, or CONNECT host:port") from None
 
-        asked, remote = place, None
-        if place.host.endswith(REMOTES):
-            remote, url, place = _remote(place.host.removesuffix(REMOTES), request, access)
-        trusted = (remote is not None and remote.trusted) or await self._trusts(place, access)
-        listed = any(map(place.is_named_by, (*DIRECTORIES, *access.public_hosts)))
+        asked, remote = endpoint, None
+        if endpoint.host.endswith(REMOTES):
+            remote, url, endpoint = _remote(endpoint.host.removesuffix(REMOTES), request, reach)
+        trusted = (remote is not None and remote.trusted) or await self._trusts(endpoint, reach)
+        listed = any(map(endpoint.is_named_by, (*DIRECTORIES, *reach.public_hosts)))
         listed |= remote is not None and remote.approved
         if self.asks and not (trusted or listed):  # Before the look-up, which would carry the name.
             raise Denied(403, f"{asked} is not an approved host; ask for it with allow_host")
         try:
-            line = await self._guard.connect(place, url.scheme if url else None, trusted)
+            line = await self._guard.connect(endpoint, url.scheme if url else None, trusted)
         except Denied as denial:  # Even the host in a remote's URL may come from a secret.
-            raise Denied(denial.status, str(denial).replace(place.host, asked.host)) from None
+            raise Denied(denial.status, str(denial).replace(endpoint.host, asked.host)) from None
         try:
             if url is None:
                 await client.tunnel(line)
@@ -129,23 +129,25 @@ class Proxy:
         finally:
             line.writer.transport.abort()
 
-    async def _trusts(self, place: Place, access: Access) -> bool:
-        if any(map(place.is_named_by, access.hosts)):
+    async def _trusts(self, endpoint: Endpoint, reach: Reach) -> bool:
+        if any(map(endpoint.is_named_by, reach.hosts)):
             return True
         registries = await self._registries()
-        return any(port == place.port and place.is_named_by(host) for host, port in registries)
+        return any(
+            port == endpoint.port and endpoint.is_named_by(host) for host, port in registries
+        )
 
 
-def _remote(name: str, request: h11.Request, access: Access) -> tuple[Remote, SplitResult, Place]:
+def _remote(name: str, request: h11.Request, reach: Reach) -> tuple[Remote, SplitResult, Endpoint]:
     # An exact match comes first, but clients put host names in lower case.
-    found = access.remotes.get(name) or {k.lower(): v for k, v in access.remotes.items()}.get(name)
+    found = reach.remotes.get(name) or {k.lower(): v for k, v in reach.remotes.items()}.get(name)
     if found is None:
         raise Denied(403, f"This agent has no remote MCP server named {name}")
     if request.method not in (b"GET", b"POST", b"DELETE"):  # TRACE would echo the secret.
         raise Denied(403, f"Use GET, POST or DELETE on http://{name}{REMOTES}/")
     try:
         url = urlsplit(found.url)
-        return found, url, Place.of(url)
+        return found, url, Endpoint.of(url)
     except ValueError:
         raise Denied(502, f"The URL of {name} is not a valid http or https URL") from None
 
@@ -153,7 +155,7 @@ def _remote(name: str, request: h11.Request, access: Access) -> tuple[Remote, Sp
 def _onward(
     request: h11.Request, url: SplitResult, line: Line, remote: Remote | None
 ) -> h11.Request:
-    host = Place.of(url).authority(url.scheme)
+    host = Endpoint.of(url).authority(url.scheme)
     target = (url.path or "/") + (f"?{url.query}" if url.query else "")
     headers = end_to_end(request)
     added = {"authorization": login} if (login := basic_credentials(url)) else {}

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import h11
 
-from selfwright_bot.agents.guard import Denied, Line, company_trouble
+from selfwright_bot.proxy.guard import Denied, Line, company_trouble
 
 MAX_HEAD_BYTES = 64 * 1024
 SECONDS_FOR_HEAD = 10.0

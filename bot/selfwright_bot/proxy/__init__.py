@@ -1,0 +1,1 @@
+"""An agent's only way out to the network, and where that may lead."""
