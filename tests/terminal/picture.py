@@ -28,7 +28,7 @@ def run(folder, model):
     asking = call("install_packages", apt=["ffmpeg"], reason="to convert audio")
     model.on("convert clip.wav", asking, "I need ffmpeg, and have asked an admin.")
     converting = call("bash", command="ffmpeg -v error -i clip.wav clip.mp3")
-    model.on("Live.", converting, call("send_file", path="clip.mp3"), "Done: clip.mp3")
+    model.on("Live.", converting, "Done: clip.mp3 is in my workspace.")
     with Installation(folder, "docker", **model.settings) as selfwright:
         selfwright.run("chat", input="hello\n/new\n")  # So that the first image is there.
         with wave.open(str(selfwright.workspace / "clip.wav"), "wb") as clip:

@@ -97,6 +97,15 @@ def test_no_part_of_a_card_is_cut_off(width):
     assert len(re.findall("│ D", page)) == 1  # Later pieces are marked as the same line.
 
 
+@pytest.mark.parametrize("width", [24, 40, 80])
+def test_details_wrap_between_words_and_keep_every_space(width):
+    line = "New commands:  " + ", ".join(f"tool-{number}" for number in range(30))
+    page = drawn(look(Card("id", "T", (), line, "", open=False)), width)
+    rows = [row[2:-1].rstrip() for row in page.splitlines()[3:-2]]
+    assert "".join(row.removeprefix("↪ ") for row in rows) == line
+    assert all(re.match("↪  +tool-", row) for row in rows[1:])
+
+
 def test_a_card_spells_out_what_cannot_be_seen():
     sly = card("a\u202e\u200b\r\x1b[8m")
     for page in plain(sly), drawn(look(sly)):

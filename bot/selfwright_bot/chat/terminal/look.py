@@ -96,7 +96,17 @@ class _Details:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
         for line in self.text.expandtabs(4).splitlines():
             style = {"+": "green", "-": "red"}.get(line[:1], "")
-            first, *rest = chop_cells(line, max(options.max_width, 2)) or [""]
-            yield Text(first, style)
-            for piece in chop_cells("".join(rest), max(options.max_width - 2, 2)) if rest else ():
+            piece, rest = _first_row(line, options.max_width)
+            yield Text(piece, style)
+            while rest:
+                piece, rest = _first_row(rest, options.max_width - 2)
                 yield Text.assemble(("↪ ", "dim"), (piece, style))
+
+
+def _first_row(line: str, width: int) -> tuple[str, str]:
+    """It breaks before a space if it can, since one at a row's end can't be seen."""
+    row = next(filter(None, chop_cells(line, max(width, 2))), "")
+    words = line[: len(row) + 1].rpartition(" ")[0].rstrip(" ")
+    if row != line and len(words) > len(row) // 2:
+        row = words
+    return row, line[len(row) :]
