@@ -1,9 +1,17 @@
 """The warm reply at the usual size and at ten times it, and while a build runs."""
 
+import os
+import signal
+from contextlib import contextmanager
 from statistics import quantiles
 
+import rq
+from redis import Redis
+
+from selfwright_workers.folders import Folders
+from selfwright_workers.wire import BUILD, Keys
 from tests.bench import seeds
-from tests.bench.bots import ours
+from tests.bench.bots import bare, ours
 from tests.bench.packages import install, open_card, undo
 from tests.bench.replies import middle, warm_turns, warm_up
 from tests.bench.report import GROWTH, Row, compared, duration, tell
@@ -89,20 +97,38 @@ def revisions(options):
 
 def build(options):
     package = "tree" if options.quick else "ffmpeg"
-    with ours(options) as bot:
-        speaker = bot, bot.people[0]
-        warm_up(speaker)
-        [quiet] = warm_turns(_count(options), speaker)
-        bot.exchange(Exchange(bot.people[1], f"install apt {package}", ASKED))
+    with ours(options) as bot, bare() as floor:
+        speakers = [(each, each.people[0]) for each in (bot, floor)]
+        warm_up(*speakers)
+        quiet = warm_turns(_count(options), *speakers)
+        with _build_worker_held(bot):
+            bot.exchange(Exchange(bot.people[1], f"install apt {package}", ASKED))
+            waiting = warm_turns(_count(options), *speakers)
         with bot.profiled("build"):
-            [busy] = warm_turns(2 * _count(options), speaker, until=lambda: open_card(bot))
+            busy = warm_turns(2 * _count(options), *speakers, until=lambda: open_card(bot))
         with bot.store() as store:
             [change] = store.changes.recent(1)
-        assert busy and not change.outcome, f"No turn met the build. {change.outcome}"
-    most = quantiles((each.seconds for each in quiet), method="inclusive")[2]
-    name, met = "A build in the queue, against none", middle(busy) <= most
-    yield Row(name, middle(busy), middle(quiet), "no slower", met, table=GROWTH)
+        assert all(busy) and not change.outcome, f"No turn met the build. {change.outcome}"
+    most = quantiles((each.seconds for each in quiet[0]), method="inclusive")[2]
+    for how, (our, _) in {"in the queue": waiting, "running on the same cores": busy}.items():
+        name, met = f"A build {how}, against none", middle(our) <= most
+        yield Row(name, middle(our), middle(quiet[0]), "no slower", met, table=GROWTH)
     yield (
-        f"The build is a real one of {package}, on the same cores, and {len(busy)} turns fell "
-        f"within it. No slower means within the quiet turns' upper quartile, {duration(most)}."
+        f"The build is a real one of {package}. Its worker is held at first, so that the job "
+        f"has to wait. Then {len(busy[0])} turns fell within its run, which "
+        f"took the bare bot from {duration(middle(quiet[1]))} to {duration(middle(busy[1]))}. "
+        f"No slower means within the quiet turns' upper quartile, {duration(most)}."
     )
+
+
+@contextmanager
+def _build_worker_held(bot):
+    folders = Folders(bot.installation.home.resolve())
+    queue = Keys(folders, None).queue(BUILD)
+    with Redis(unix_socket_path=str(folders.runtime / "redis.sock")) as redis:
+        [pid] = [each.pid for each in rq.Worker.all(redis) if queue in each.queue_names()]
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)

@@ -1,6 +1,7 @@
 """Agents, and the revisions that they run."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from selfwright_bot.store.database import Tables
@@ -43,6 +44,12 @@ class Numbered:
     id: int
     content: Revision
     image: str | None
+
+
+@lru_cache(maxsize=4)
+def _parsed(content: str) -> Revision:
+    """Each turn needs its revision, and one with many packages takes milliseconds to check."""
+    return Revision.model_validate_json(content)
 
 
 class Agents(Tables):
@@ -104,7 +111,7 @@ class Agents(Tables):
 
     def revision(self, id: int) -> Numbered:
         content, image = self._db.rows("SELECT content, image FROM revisions WHERE id = ?", id)[0]
-        return Numbered(id, Revision.model_validate_json(content), image)
+        return Numbered(id, _parsed(content), image)
 
     def live(self, agent: str) -> Numbered:
         return self.revision(self.get(agent).revision)
