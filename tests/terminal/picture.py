@@ -29,7 +29,7 @@ def run(folder, model):
     model.on("convert clip.wav", asking, "I need ffmpeg, and have asked an admin.")
     converting = call("bash", command="ffmpeg -v error -i clip.wav clip.mp3")
     model.on("Live.", converting, "Done: clip.mp3 is in my workspace.")
-    with Installation(folder, "docker", **model.settings) as selfwright:
+    with Installation(folder, "docker", **model.settings, LOGNAME="you") as selfwright:
         selfwright.run("chat", input="hello\n/new\n")  # So that the first image is there.
         with wave.open(str(selfwright.workspace / "clip.wav"), "wb") as clip:
             clip.setparams((1, 2, 8000, 0, "NONE", ""))
