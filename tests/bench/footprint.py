@@ -92,9 +92,9 @@ def soak(options):
     minutes = options.minutes or (0.5 if options.quick else 20)
     count = 4 if options.quick else 20
     samples = []
-    with ours(options) as bot, bot.profiled("soak"):
-        people, began = itertools.cycle(bot.people[:50]), time.monotonic()
-        kinds = itertools.cycle([bot.errand, bot.question, bot.question])
+    with ours(options) as bot:
+        seeds.agents(bot, 1, 2)  # Changes restart the main agent, which would hide a leak in it.
+        people, began = itertools.cycle(bot.people[2:50]), time.monotonic()
         for number in range(count):
             if number % 2:
                 undo(bot)
@@ -103,22 +103,24 @@ def soak(options):
             bot.exchange(*(bot.question(next(people)) for _ in range(20)))
             while time.monotonic() < began + (number + 1) * minutes * 60 / count - _REST_SECONDS:
                 time.sleep(APART)
-                bot.exchange(next(kinds)(next(people)))
+                bot.exchange(bot.errand(bot.people[1]), bot.question(next(people)))
                 bot.check()
             time.sleep(_REST_SECONDS)
-            samples.append(total(bot))
-            tell(f"  {(time.monotonic() - began) / 60:4.1f} min: {samples[-1]}")
+            sizes = {kind: held(each).pss for kind, each in processes(bot)[0].items()}
+            samples.append((*sizes.values(), *total(bot)[1:]))
+            tell(f"  {(time.monotonic() - began) / 60:4.1f} min: {total(bot)}")
         messages = next(bot.numbers) - 1
 
     quarter = count // 4
-    measures = [("Memory (PSS)", megabytes), ("Threads", str), ("File descriptors", str)]
+    measures = [(f"Memory (PSS): {kind}", megabytes) for kind in sizes]
+    measures += [("Threads", str), ("File descriptors", str)]
     for (name, unit), values in zip(measures, zip(*samples, strict=True), strict=True):
         early, late = median(values[quarter : 2 * quarter]), median(values[-quarter:])
         yield compared(name, late, early, 1.05, unit=unit, table=SOAK)
         yield f"{name} over time: {', '.join(map(unit, values))}."
     yield (
-        f"Soak: {messages:,} messages in {minutes:g} minutes, of all our processes and containers. "
-        f"Each of {count} periods has a change or its undo, 20 people at once, and turns {APART} s "
-        f"apart, a third of them with a command. It ends with {_REST_SECONDS} s of rest and a "
-        "sample. The table has medians, and takes 5% for flat."
+        f"Soak: {messages:,} messages in {minutes:g} minutes. Each of {count} periods has a change "
+        f"or its undo, 20 people at once, and pairs of turns {APART} s apart: one for the main "
+        "agent, and one with a command for a specialist that is never restarted. It ends with "
+        f"{_REST_SECONDS} s of rest and a sample. The table has medians, and takes 5% for flat."
     )

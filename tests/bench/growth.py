@@ -11,10 +11,11 @@ from redis import Redis
 from selfwright_workers.folders import Folders
 from selfwright_workers.wire import BUILD, Keys
 from tests.bench import seeds
-from tests.bench.bots import bare, ours
+from tests.bench.bots import Bot, bare, ours
+from tests.bench.footprint import total
 from tests.bench.packages import install, open_card, undo
 from tests.bench.replies import middle, warm_turns, warm_up
-from tests.bench.report import GROWTH, Row, compared, duration, tell
+from tests.bench.report import GROWTH, Row, compared, duration, megabytes, tell
 from tests.bench.standins import ASKED, Exchange
 
 # Tiny, with no dependencies and no scripts. There are more than an image may have layers.
@@ -32,7 +33,7 @@ def _count(options):
     return 2 if options.quick else 15
 
 
-def _tenfold(options, name, usual, grow):
+def _tenfold(options, name, usual, grow, kind=Bot.question):
     """Returns the row, and how many messages the model was last sent."""
     usual = 2 if options.quick else usual
     sizes, medians = (usual, usual * (2 if options.quick else 10)), []
@@ -42,7 +43,7 @@ def _tenfold(options, name, usual, grow):
             speaker = bot, bot.people[0]
             warm_up(speaker)
             with bot.profiled(f"{name.replace(' ', '-')}-{want}"):
-                medians += map(middle, warm_turns(_count(options), speaker))
+                medians += map(middle, warm_turns(_count(options), speaker, kind=kind))
             tell(f"  {want:,} {name}: {duration(medians[-1])}")
         history = bot.model.history
     row = compared(f"{sizes[1]:,} {name}, against {usual:,}", *medians[::-1], 1.5, table=GROWTH)
@@ -50,8 +51,17 @@ def _tenfold(options, name, usual, grow):
 
 
 def agents(options):
-    yield _tenfold(options, "running agents", 10, seeds.agents)[0]
-    yield f"Agents are {_SEEDED}. Each then runs a command in a real container, which stays up."
+    held = []
+
+    def grow(bot, have, want):
+        seeds.agents(bot, have, want)
+        held.append(f"{megabytes(total(bot).pss)} with {want}")
+
+    yield _tenfold(options, "running agents", 10, grow)[0]
+    yield (
+        f"Agents are {_SEEDED}. Each then runs a command in a real container, which stays up. "
+        f"All processes hold {' and '.join(held)}."
+    )
 
 
 def conversations(options):
@@ -67,6 +77,7 @@ def turns(options):
 
 def files(options):
     yield _tenfold(options, "memory files", 100, seeds.files)[0]
+    yield _tenfold(options, "memory files and a tool call", 100, seeds.files, Bot.errand)[0]
     yield "Memory files, of 1 kB each, are written into the workspace while the bot is stopped."
 
 

@@ -60,10 +60,12 @@ def packages(options):
     first, second, third = chosen
     with ours(options) as bot:
         foundation, moments = bot.installation.image(), []
+        [tag] = [t for t in bot.engine.inspect_image(foundation)["RepoTags"] if "-foundation:" in t]
+        lists = f"{APT_VOLUME}-{tag.partition(':')[2]}"
         for person, (name, proof) in zip(bot.people, chosen.items(), strict=False):
             time.sleep(3)  # For the clean-up after a change, and the admin's chat to rest.
             if name != second:
-                for volume in bot.engine.volumes({"name": APT_VOLUME})["Volumes"] or ():
+                for volume in bot.engine.volumes({"name": lists})["Volumes"] or ():
                     bot.engine.remove_volume(volume["Name"])
             with bot.profiled(name):
                 moments.append(install(bot, person, "apt", name, proof))

@@ -4,7 +4,7 @@ import subprocess
 import time
 from statistics import median
 
-from tests.bench.bots import bare, ours
+from tests.bench.bots import Bot, bare, ours
 from tests.bench.report import Row, compared, duration
 from tests.chaos.machine import eventually
 
@@ -13,13 +13,13 @@ _WARM_UPS = 2
 _IDLE_SECONDS = 1.2
 
 
-def warm_turns(count, *speakers, until=lambda: False):
+def warm_turns(count, *speakers, until=lambda: False, kind=Bot.question):
     """The exchanges of each bot and person. They alternate, so that noise falls on all alike."""
     taken = [[] for _ in speakers]
     share = APART / len(speakers)
     for _ in range(count):
         for exchanges, (bot, person) in zip(taken, speakers, strict=True):
-            bot.exchange(question := bot.question(person))
+            bot.exchange(question := kind(bot, person))
             time.sleep(share / 2)
             bot.check()
             if until():
@@ -73,8 +73,8 @@ def burst(options):
     yield compared(f"{crowd} people write at once; last reply", our, its, 4)
     yield (
         f"At once: the median of {rounds} rounds. We are held to Telegram's {limit.per_second} "
-        "messages a second, and none was refused. That alone puts the last reply "
-        f"{duration((crowd - 1) // limit.per_second)} after the first. The bare bot has "
+        "messages a second, and none was refused. Kept within every second, that puts the last "
+        f"reply {duration((crowd - 1) // limit.per_second)} after the first. The bare bot has "
         "no pacing, and waiting out refusals would raise the floor, so the limit is lifted for it: "
         f"{limit.excess} of its {crowd * rounds} replies would have been refused."
     )
