@@ -15,6 +15,7 @@ def test_packages_run_and_only_new_ones_are_installed(rig):
     # In a rebuild, a version that Debian no longer has gives way.
     first = rig.build("apt figlet=0.1", "pip cowsay==6.1", on=bare, approved=True)
     assert "no longer serves figlet 0.1" in first.notes[-1]
+    assert "Reading Debian's package lists" in rig.progress  # Not by the lists of the try before.
     assert {"figlet", "cowsay"} <= set(first.commands) and first.added_bytes > 0
     second = rig.build("npm semver@7", on=first)
     assert rig.progress == ["Fetching npm semver@7", "Saving the image"]

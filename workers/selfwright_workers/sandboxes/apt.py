@@ -28,8 +28,7 @@ _APT_GET = (
 _PLANNED = re.compile(r"^(?:Inst|Unpacking) ([^\s:]+)\S* (?:\[\S+\] )?\(([^\s)]+)", re.MULTILINE)
 # Fetching and indexing the lists takes longer than installing a small package.
 _RECALL_LISTS = f"""
-mkdir -p /tmp/apt/lists/partial {ARCHIVES}/partial && cd {KEPT} &&
-[ -n "$(find lists.tar -mmin -60)" ] && tar -xf lists.tar -C /tmp/apt
+cd {KEPT} && [ -n "$(find lists.tar -mmin -60)" ] && tar -xf lists.tar -C /tmp/apt
 """
 _KEEP_LISTS = f"""
 cd {KEPT} && new=$(mktemp -p .) &&
@@ -55,6 +54,7 @@ def install(
         )
     stanzas = (f"Package: {p.name}\nPin: version {p.version}\nPin-Priority: 1001\n" for p in pins)
     shop.write(_PINS, "\n".join(stanzas))
+    shop.execute(["mkdir", "-p", "/tmp/apt/lists/partial", f"{ARCHIVES}/partial"], {}, True)
     command = [*_APT_GET, "install", "--yes", "--no-install-recommends", "--no-remove"]
     command += ["--allow-downgrades", *(p.name if p in pins else p.spec for p in wanted)]
 
@@ -62,7 +62,9 @@ def install(
         progress("Installing from Debian")
         return shop.install_debs(command, present)
 
-    recalled = shop.execute(["sh", "-c", _RECALL_LISTS], {}, True)[0] == 0
+    # Lists that are older than a pin would quietly give another version.
+    may_recall = all(pin in present for pin in pins)
+    recalled = may_recall and shop.execute(["sh", "-c", _RECALL_LISTS], {}, True)[0] == 0
     status, output = attempt() if recalled else (1, "")
     done = planned(output)  # A try that fails may have got halfway.
     if status != 0:
