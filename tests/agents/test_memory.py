@@ -2,7 +2,8 @@ import json
 import re
 
 from selfwright_memory.document import LONGEST_INSTRUCTIONS
-from tests.standins.model import call
+from tests.chat.office import exchange
+from tests.standins.model import Held, call
 from tests.standins.telegram import TelegramStandIn
 
 
@@ -96,6 +97,27 @@ def test_the_composed_files_are_written_anew_and_never_read_back(selfwright, mod
     assert "PLANTED" not in model.requests[-1].system
     for name in ("CLAUDE.md", "AGENTS.md"):
         assert (selfwright.workspace / name).read_text() == model.requests[-1].system
+
+
+def test_a_hand_edit_deep_in_a_large_memory_is_kept_while_another_turn_is_open(selfwright, model):
+    model.on("dawdle", held := Held("At last"))
+    model.on("wipe it", call("bash", command="rm memory/note-299.md"), "Wiped.")
+    with TelegramStandIn() as telegram:
+        one, other = telegram.user("one"), telegram.user("other")
+        selfwright.serve(telegram, SELFWRIGHT_ADMINS=f"{one.id},{other.id}")
+        dm = telegram.dm(one)
+        exchange(telegram, one, dm, "hi", "You said")
+        for number in range(300):
+            (selfwright.workspace / f"memory/note-{number:03}.md").write_text("# A long title " * 4)
+        exchange(telegram, one, dm, "/memory", "note-299.md created")
+        telegram.say(other, telegram.dm(other), "dawdle")
+        assert held.reached.wait(60) and "note-299" not in model.requests[-1].system
+        (selfwright.workspace / "memory/note-299.md").write_text("By hand")
+        exchange(telegram, one, dm, "wipe it", "Wiped.")
+        listed = exchange(telegram, one, dm, "/memory", "note-299.md deleted").text
+        assert re.search(r"note-299.md changed, .* prompted by someone outside the chat", listed)
+        held.release()
+        telegram.sees(telegram.dm(other), "At last")
 
 
 def test_search_finds_memory_and_chat_but_not_other_peoples_direct_messages(selfwright, model):

@@ -141,9 +141,14 @@ def test_a_run_posts_all_of_a_long_answer_and_none_of_an_unfinished_one(office):
     tool(office, chat, user, dm, task="Long digest", in_minutes=SOON)
     assert chat.sees(dm, "Second half").text == "First half\n\nSecond half"
 
+    office.model.on("You ran out of output", Stopped("max_tokens", "And on"))
+    tool(office, chat, user, dm, task="Long digest", in_minutes=SOON)
+    chat.sees(dm, "is cut off")
+    assert "First half\n\nAnd on\n\nAnd on" in texts(chat, dm)
+
     office.model.on("Bad digest", ["Looking.", call("bash", command="true")], Stopped("refusal"))
     tool(office, chat, user, dm, task="Bad digest", in_minutes=SOON)
-    chat.sees(dm, "did not finish")
+    chat.sees(dm, "did not finish. The model declined")
     assert not any("Looking" in text for text in texts(chat, dm))
 
 

@@ -50,7 +50,8 @@ def agent_commands(turns: Turns, sandbox: str) -> dict[str, Handler]:
 
     def edits(call: Invocation) -> str:
         agent = call.conversation.agent
-        turns.note_outside_edits(agent, call.message.place)
+        if news := memory.record_outside_edits(agent):
+            turns.outbox.say(call.message.place, news)
         if not call.words:
             recent = reversed(store.memories.recent(agent, _LISTED_EDITS))
             lines = [headline(edit) for edit in recent]

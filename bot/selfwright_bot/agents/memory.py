@@ -1,7 +1,9 @@
 """Each agent's memory: its workspace on the host, the prompt made from it, and its history."""
 
 import difflib
-from collections.abc import Collection, Mapping
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 
 from selfwright_bot.changes.edits import describe_installed
 from selfwright_bot.errors import Refused
@@ -14,7 +16,7 @@ from selfwright_memory.workspace import Workspace
 from selfwright_workers.folders import Folders, agent_owner
 from selfwright_workers.revision import Revision
 
-OUTSIDER = "someone outside the chat, or a background process"
+_OUTSIDER = "someone outside the chat, or a background process"
 _LONGEST_DIFF = 3000
 _CUT = "\n[The file went on, but history keeps only its start.]"
 
@@ -26,6 +28,7 @@ class Memory:
         self._store = store
         self._workspaces: dict[str, Workspace] = {}
         self._recorded: dict[str, Mapping[str, str]] = {}
+        self._calls: Counter[str] = Counter()
 
     def workspace(self, agent: str) -> Workspace:
         if agent not in self._workspaces:
@@ -57,6 +60,20 @@ class Memory:
         installed = describe_installed(agent.share_of(revision)) + news
         composed = document.compose(notes, installed, builder=agent.role == "builder")
         return self._vault.hide(composed)
+
+    @contextmanager
+    def in_a_call(self, agent: str) -> Iterator[None]:
+        """Meanwhile no edit counts as an outsider's, since it may be that call's."""
+        self._calls[agent] += 1
+        try:
+            yield
+        finally:
+            self._calls[agent] -= 1
+
+    def record_outside_edits(self, agent: str, *, at_a_glance: bool = False) -> str:
+        """Returns what to tell the chat, if they touch the instructions."""
+        edit = "" if self._calls[agent] else self.record(agent, _OUTSIDER, at_a_glance=at_a_glance)
+        return edit and f"The standing instructions were changed by {_OUTSIDER}:\n{edit}"
 
     def record(self, agent: str, author: str, *, at_a_glance: bool = False) -> str:
         """Add what has changed to the history. Returns the diff of the instructions, if any."""

@@ -11,7 +11,7 @@ from typing import assert_never
 from selfwright_bot.agents.frames import Result
 from selfwright_bot.agents.intake import note_block
 from selfwright_bot.agents.link import INTERRUPTED
-from selfwright_bot.agents.memory import OUTSIDER, Memory
+from selfwright_bot.agents.memory import Memory
 from selfwright_bot.agents.steps import Prompt, Steps
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Caller, Toolbox, result_block
@@ -120,18 +120,17 @@ class Turn:
     async def _call(self, call: Json) -> Result:
         await self.voice.calling(call)
         link = await self.supervisor.link(self._agent)
-        if not self._has_called and self.supervisor.agents[self._agent].turns == 1:
-            self._record_edits(OUTSIDER)  # A turn starts with a mere glance at memory.
+        # A turn starts with a mere glance at memory.
+        if not self._has_called and (news := self.memory.record_outside_edits(self._agent)):
+            self.voice.say(news)
         self._has_called = True
-        result = await self.toolbox.run(call, self.caller, link)
+        with self.memory.in_a_call(self._agent):
+            result = await self.toolbox.run(call, self.caller, link)
         if result.text == INTERRUPTED:
             self.store.conversations.count_setback(self._id)
-        self._record_edits(str(self.caller.cause.sender))
-        return result
-
-    def _record_edits(self, author: str) -> None:
-        if diff := self.memory.record(self._agent, author):
+        if diff := self.memory.record(self._agent, str(self.caller.cause.sender)):
             self.voice.say(f"The standing instructions changed:\n{diff}")
+        return result
 
     def _set_aside(self) -> None:
         news = f"{self.caller.agent.name} crashed {MOST_SETBACKS} times on a message"
@@ -145,5 +144,5 @@ class Turn:
     def _end(self, notice: str) -> None:
         with self.store.transaction():
             self.store.conversations.close_turn(self._id)
-            self.voice.end(self._said, notice)
+            self.voice.end(self._unfinished if notice else self._said, notice)
             self.on_end(self.caller, self._said, notice)

@@ -10,14 +10,14 @@ from typing import Any
 
 from selfwright_bot.agents.budget import Budget, OverBudget
 from selfwright_bot.agents.intake import Intake
-from selfwright_bot.agents.memory import OUTSIDER, Memory
+from selfwright_bot.agents.memory import Memory
 from selfwright_bot.agents.steps import Steps
 from selfwright_bot.agents.supervisor import Supervisor
 from selfwright_bot.agents.toolbox import Caller, Toolbox
 from selfwright_bot.agents.turn import MOST_SETBACKS, Turn, close_open_calls
 from selfwright_bot.agents.voice import ChildVoice, ScheduledVoice, Voice
 from selfwright_bot.chat.adapter import Adapter
-from selfwright_bot.chat.events import Message, Place
+from selfwright_bot.chat.events import Message
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.disk import is_disk_full
 from selfwright_bot.store.conversations import Conversation, Mail
@@ -102,12 +102,6 @@ class Turns:
         self.store.conversations.drop_mail(conversation)
         self.store.transcripts.clear(conversation)
 
-    def note_outside_edits(self, agent: str, place: Place, *, at_a_glance: bool = False) -> None:
-        if self.supervisor.agents[agent].turns:
-            return  # They may be that turn's.
-        if diff := self.memory.record(agent, OUTSIDER, at_a_glance=at_a_glance):
-            self.outbox.say(place, f"The standing instructions were changed by {OUTSIDER}:\n{diff}")
-
     def after_crash(self) -> None:
         """Any turn that was open may be what killed the bot."""
         for conversation in self.store.conversations.with_work():
@@ -152,7 +146,8 @@ class Turns:
 
     async def _take_turn(self, conversation: Conversation, steps: Steps, voice: Voice) -> None:
         agent = self.store.agents.get(conversation.agent)
-        self.note_outside_edits(agent.id, conversation.place, at_a_glance=True)
+        if news := self.memory.record_outside_edits(agent.id, at_a_glance=True):
+            self.outbox.say(conversation.place, news)
         with self.supervisor.needed(agent.id, voice.building):
             await self.supervisor.link(agent.id)
             cause = conversation.cause or await self._open_turn(conversation, voice)

@@ -69,7 +69,7 @@ class Voice:
             self._outbox.remove(self._reply)
 
     def end(self, said: str, trouble: str) -> None:
-        """The turn is over. `said` are its last words, which `finish` has been given before."""
+        """The turn is over. `said` is its answer, as far as it got, which `finish` has had."""
         if trouble:
             self.say(trouble)
 
@@ -142,11 +142,11 @@ class ScheduledVoice(Voice):
         pass
 
     def end(self, said: str, trouble: str) -> None:
-        if trouble:
-            self.say(f"Schedule {self._run.schedule} did not finish. {trouble}")
-        elif said.strip("*_`. \n") not in ("", NOTHING):
+        if said.strip("*_`. \n") not in ("", NOTHING):
             late = f"*Late: this was due {self._run.due_in_words}.*\n\n" if self._is_late else ""
             self._outbox.put(self._reply, self._place, Reply(late + said))
+        if trouble:
+            self.say(f"Schedule {self._run.schedule} did not finish. {trouble}")
 
     def _show(self, activity: str) -> None:
         pass
