@@ -41,7 +41,8 @@ def test_every_deed_is_chained_and_tampering_shows(selfwright, model):
         *[("admin", "approved"), ("bot", "live")],
         *[("operator", "requested"), ("operator", "undone"), ("bot", "live")],
         *[("member", "requested"), ("bot", "awaiting approval"), ("admin", "approved")],
-        *[("bot", "secret used"), ("bot", "failed")],
+        *[("bot", "secret used")] * 3,  # An approved change gets three tries.
+        ("bot", "failed"),
     ]
     assert entries[2]["content"] == entries[4]["content"] == entries[5]["content"]
     assert "hunter2" not in exported

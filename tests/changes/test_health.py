@@ -38,7 +38,7 @@ def test_what_is_unhealthy_never_takes_over_or_is_rolled_back(sandboxed, model):
     sandboxed.home.mkdir(mode=0o700)
     with store_of(sandboxed) as store:
         revision = shipped_revision().model_copy(update={"files": files})
-        store.agents.add(MAIN, MAIN, store.agents.add_revision(revision, None).id)
+        store.agents.add(MAIN, MAIN, store.agents.add_revision(revision, None).id, "main", None)
     model.on("get ms", call("install_packages", npm=["ms@2.1.3"]), "Asked.")
     model.on("drop ms", call("remove_from_environment", npm=["ms"]), "Asked.")
     chat = sandboxed.chat()

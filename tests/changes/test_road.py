@@ -54,7 +54,7 @@ def test_a_pin_outlasts_kills_other_packages_and_a_prune_and_then_moves(sandboxe
     model.on("say hello", call("install_packages", apt=["hello"]), "Asked.")
     chat.type("say hello")
     with store_of(sandboxed) as store:
-        wait_until(lambda: "Reading Debian" in progress(store, 2))
+        wait_until(lambda: "Debian" in progress(store, 2))
     chat.kill()
     chat = sandboxed.chat()
     assert chat.output.count("[card] main wants apt hello") == 1

@@ -66,7 +66,6 @@ class DockerSandbox(BaseSandbox):
             mounts = self._mounts(job, image)
             variables = client.images.get(image.id).attrs["Config"].get("Env") or ()
             paths = (text[5:] for text in variables if text.startswith("PATH="))
-            scratch = ["/tmp"] if job.workspace else ["/tmp", inside.WORKSPACE]
             self._remove(job.name)
             client.containers.create(
                 image.id,
@@ -83,8 +82,7 @@ class DockerSandbox(BaseSandbox):
                 environment=self._environment(job, mounts, next(paths, inside.SYSTEM_PATH)),
                 use_config_proxy=False,
                 mounts=engine_mounts(client, mounts),
-                # Open to all, since Podman can't give one an owner.
-                tmpfs=dict.fromkeys(scratch, f"exec,size={inside.SCRATCH_BYTES},mode=1777"),
+                tmpfs=self._scratch(job),
                 user=self._engine.user,
                 init=True,
                 cap_drop=["ALL"],
@@ -100,6 +98,15 @@ class DockerSandbox(BaseSandbox):
             ).start()
 
     @plain_errors()
+    def _scratch(self, job: Start) -> dict[str, str]:
+        options = f"exec,size={inside.SCRATCH_BYTES},mode=1777"
+        if job.workspace:
+            return {"/tmp": options}
+        # Docker drops the mode of a working folder, so that needs an owner. Podman refuses one.
+        is_podman = "Podman" in str(self._engine.client.version().get("Components"))
+        owner = "" if is_podman else ",uid={},gid={}".format(*self._engine.owner)
+        return {"/tmp": options, inside.WORKSPACE: options + owner}
+
     def stop(self, name: str) -> None:
         with self._cache.lock(f"container-{name}"):
             self._remove(name)

@@ -145,11 +145,13 @@ def _kill(pids: list[int], mark: str) -> None:
         for pid in pids:
             with suppress(ProcessLookupError):
                 handles[pid] = os.pidfd_open(pid)
-        ours = [handle for pid, handle in handles.items() if _mark_of(pid) == mark]
-        for handle in ours:
+        ours = {pid: handle for pid, handle in handles.items() if _mark_of(pid) == mark}
+        for pid, handle in ours.items():
+            with suppress(ProcessLookupError):
+                os.killpg(pid, signal.SIGKILL)  # The supervisor's `tail` bears no mark.
             with suppress(ProcessLookupError):
                 signal.pidfd_send_signal(handle, signal.SIGKILL)
-        for handle in ours:
+        for handle in ours.values():
             ended = select.poll()
             ended.register(handle, select.POLLIN)
             if not ended.poll(_STOP_SECONDS * 1000):
