@@ -27,7 +27,7 @@ def tool(office, chat, user, room, name="set_schedule", /, **arguments):
     trigger = uuid.uuid4().hex
     office.model.on(trigger, call(name, **arguments), f"Done {trigger}")
     exchange(chat, user, room, trigger, f"Done {trigger}")
-    [result] = [r for r in office.model.requests if trigger in r.history and r.results][-1].results
+    [result] = next(r for r in office.model.requests if trigger in r.history and r.results).results
     return json.loads(result)
 
 
