@@ -27,7 +27,8 @@ def test_container_is_unprivileged_and_sees_only_its_own(rig):
     assert not (rig.folders.workspace("main") / "new").exists()
 
 
-def test_repeated_start_keeps_the_container_and_stop_ends_its_whole_tree(rig):
+def test_repeated_start_keeps_the_container_and_stop_ends_its_whole_tree(rig, monkeypatch):
+    monkeypatch.delattr("os.pidfd_open", raising=False)  # As in conda's Python.
     built, workspace = rig.build(), rig.folders.workspace("main")
     script = "setsid flock held sh -c 'touch $SELFWRIGHT_BOOT; sleep 600' & sleep 600"
     rig.start(built, script)

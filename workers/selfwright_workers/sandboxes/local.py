@@ -2,9 +2,9 @@
 
 import os
 import re
-import select
 import signal
 import subprocess
+import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
@@ -140,22 +140,22 @@ def _marked() -> dict[int, str]:
 
 def _kill(pids: list[int], mark: str) -> None:
     """Kill those that still bear the mark, and wait until they have ended."""
-    handles = {}
+    ours = [pid for pid in pids if _mark_of(pid) == mark]
+    for pid in ours:
+        for kill in (os.killpg, os.kill):  # The supervisor's `tail` bears no mark.
+            with suppress(ProcessLookupError):
+                kill(pid, signal.SIGKILL)
+    # Polled, because some builds of Python, such as conda's, lack os.pidfd_open.
+    deadline = time.monotonic() + _STOP_SECONDS
+    while not all(map(_has_ended, ours)):
+        if time.monotonic() > deadline:
+            raise JobFailed("A container's processes won't end. Check for a hung disk.")
+        time.sleep(0.005)
+
+
+def _has_ended(pid: int) -> bool:
+    """A lost mark is not enough: the first process loses it before the rest have gone."""
     try:
-        for pid in pids:
-            with suppress(ProcessLookupError):
-                handles[pid] = os.pidfd_open(pid)
-        ours = {pid: handle for pid, handle in handles.items() if _mark_of(pid) == mark}
-        for pid, handle in ours.items():
-            with suppress(ProcessLookupError):
-                os.killpg(pid, signal.SIGKILL)  # The supervisor's `tail` bears no mark.
-            with suppress(ProcessLookupError):
-                signal.pidfd_send_signal(handle, signal.SIGKILL)
-        for handle in ours.values():
-            ended = select.poll()
-            ended.register(handle, select.POLLIN)
-            if not ended.poll(_STOP_SECONDS * 1000):
-                raise JobFailed("A container's processes won't end. Check for a hung disk.")
-    finally:
-        for handle in handles.values():
-            os.close(handle)
+        return b"\nState:\tZ" in Path(f"/proc/{pid}/status").read_bytes()
+    except (FileNotFoundError, ProcessLookupError):
+        return True
