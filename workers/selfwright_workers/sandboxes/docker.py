@@ -97,7 +97,6 @@ class DockerSandbox(BaseSandbox):
                 log_config=LogConfig(type="json-file", config={"max-size": "1m", "max-file": "2"}),
             ).start()
 
-    @plain_errors()
     def _scratch(self, job: Start) -> dict[str, str]:
         options = f"exec,size={inside.SCRATCH_BYTES},mode=1777"
         if job.workspace:
@@ -107,6 +106,7 @@ class DockerSandbox(BaseSandbox):
         owner = "" if is_podman else ",uid={},gid={}".format(*self._engine.owner)
         return {"/tmp": options, inside.WORKSPACE: options + owner}
 
+    @plain_errors()
     def stop(self, name: str) -> None:
         with self._cache.lock(f"container-{name}"):
             self._remove(name)
