@@ -124,7 +124,7 @@ class Bot:
         add_team_tools(toolbox, roster, courier, assignments)
         add_agent_tools(toolbox, store, memory, outbox, site.folders.home / "sent")
         add_change_tools(toolbox, store, requests, supervisor, site.proxy)
-        quota = Quota(site.folders.agent(""), supervisor, memory, outbox, tasks)
+        quota = Quota(site.folders.agents, supervisor, memory, outbox, tasks)
         toolbox.warning = quota.warning
         self.commands = commands = Commands(access)
         commands.handlers |= agent_commands(turns, site.sandbox)

@@ -38,8 +38,13 @@ class Folders:
         """What workers make, and can make again."""
         return self.home / "cache"
 
+    @property
+    def agents(self) -> Path:
+        """May be a disk of its own."""
+        return self.home / "agents"
+
     def agent(self, name: str) -> Path:
-        return self.home / "agents" / name
+        return self.agents / name
 
     def workspace(self, name: str) -> Path:
         return self.agent(name) / "workspace"

@@ -21,9 +21,14 @@ _LEEWAY = 100_000_000  # For notes, and for what tidying up takes.
 
 class Quota:
     def __init__(
-        self, agents: Path, supervisor: Supervisor, memory: Memory, outbox: Outbox, tasks: Tasks
+        self,
+        agents_folder: Path,
+        supervisor: Supervisor,
+        memory: Memory,
+        outbox: Outbox,
+        tasks: Tasks,
     ) -> None:
-        self._agents = agents  # Their folder, which may be a disk of its own.
+        self._agents_folder = agents_folder
         self._supervisor = supervisor
         self._memory = memory
         self._outbox = outbox
@@ -34,9 +39,9 @@ class Quota:
 
     def check(self) -> None:
         """An agent at rest is left alone, unless the disk fills up: a hundred would add up."""
-        if not self._agents.exists():
+        if not self._agents_folder.exists():
             return
-        now, used = time.monotonic(), shutil.disk_usage(self._agents).used
+        now, used = time.monotonic(), shutil.disk_usage(self._agents_folder).used
         for agent, running in self._supervisor.agents.items():
             if not running.box.link or self._due.get(agent, 0) > now:
                 continue

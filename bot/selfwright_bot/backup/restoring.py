@@ -38,18 +38,18 @@ def restore(folders: Folders, file: Path, *, replace: bool) -> Restored:
         with (
             archive.reading(file) as (manifest, tar),
             _staging(home) as ours,
-            _staging(home / "agents") as agents,
+            _staging(folders.agents) as agents,
         ):
             _in_the_way(home, ours, replace)  # Before the slow part, and again under the lock.
             unpack(tar, ours, agents)
             ended = settle(ours / FILE_NAME, manifest, home)
             with holding(folders):
-                replaced = _set_aside(home, _in_the_way(home, ours, replace))
+                replaced = _set_aside(folders, _in_the_way(home, ours, replace))
                 for path in [*agents.glob("agents/*"), *ours.glob("*/*")]:
                     _move(path, home / path.parent.name / path.name)
                 os.sync()  # After a power cut, a store in place must mean that all else is there.
                 _move(ours / FILE_NAME, home / FILE_NAME)
-                for folder in (home, home / "agents"):
+                for folder in (home, folders.agents):
                     for leftover in list(folder.glob(f"{_STAGING}*")):  # Also of a killed restore.
                         remove_tree(leftover)
     except OSError as error:
@@ -89,9 +89,10 @@ def _in_the_way(home: Path, staged: Path, replace: bool) -> list[Path]:
     return found
 
 
-def _set_aside(home: Path, paths: list[Path]) -> list[Path]:
+def _set_aside(folders: Folders, paths: list[Path]) -> list[Path]:
+    home = folders.home
     name = f"replaced-{datetime.now(UTC):%Y-%m-%d-%H%M%S}-{secrets.token_hex(2)}"
-    places = [home / name, home / "agents" / f".{name}"]
+    places = [home / name, folders.agents / f".{name}"]
     for path in paths:
         try:
             _move(path, places[0] / path.relative_to(home))

@@ -61,7 +61,7 @@ def _require_place(folders: Folders, file: Path) -> None:
         raise Refused(f"{file} is a folder. Name a file, such as {file / 'selfwright.tar.gz'}.")
     if file.is_symlink() or file.exists():
         raise Refused(f"{file} exists already. Give another name, or remove it first.")
-    if file.parent.resolve().is_relative_to(folders.agent("")):
+    if file.parent.resolve().is_relative_to(folders.agents):
         raise Refused(f"An agent could read {file}. Put the backup outside the data folder.")
 
 
