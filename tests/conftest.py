@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from selfwright_bot.shipped import shipped_revision
+from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_workers.jobs import Build
 from selfwright_workers.sandboxes.docker import DockerSandbox
 from selfwright_workers.settings import WorkerSettings

@@ -3,10 +3,10 @@ from contextlib import closing
 
 import pytest
 
-from selfwright_bot.chat.events import Place
-from selfwright_bot.errors import CannotStart, DiskFull
-from selfwright_bot.shipped import shipped_revision
-from selfwright_bot.store.agents import MAIN
+from selfwright_bot.base.errors import CannotStart, DiskFull
+from selfwright_bot.containers.shipped import shipped_revision
+from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.chat import Place
 from selfwright_bot.store.database import Database
 from selfwright_bot.store.store import Store
 

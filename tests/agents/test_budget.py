@@ -2,8 +2,8 @@ import re
 
 import pytest
 
+from selfwright_bot.domain.usage import Usage
 from selfwright_bot.model.prices import dollars
-from selfwright_bot.model.protocol import Usage
 from tests.standins.model import call
 from tests.standins.telegram import TelegramStandIn
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from selfwright_bot.agents.turn import MOST_SETBACKS
+from selfwright_bot.turns.turn import MOST_INTERRUPTIONS
 from tests.standins.model import Held, Stopped, call
 
 CONTEXT_TOKENS = 16_000
@@ -79,14 +79,14 @@ def test_a_message_that_crashes_the_container_each_time_is_set_aside(selfwright,
     model.on("poison", *[call("bash", command="kill -9 $PPID; sleep 60")] * 20)
     model.on("fresh", "Still here.")
     output = selfwright.run("chat", input="poison\nfresh\n")
-    assert output.count("⚙ bash") <= MOST_SETBACKS
-    assert f"crashed {MOST_SETBACKS} times on a message here, so it is set aside" in output
+    assert output.count("⚙ bash") <= MOST_INTERRUPTIONS
+    assert f"crashed {MOST_INTERRUPTIONS} times on a message here, so it is set aside" in output
     assert "(terminal:you), which is set aside" in output
     assert "agent> Still here." in output
 
 
 def test_a_message_on_which_the_bot_dies_each_time_is_set_aside(selfwright, model):
-    for attempt in range(MOST_SETBACKS):
+    for attempt in range(MOST_INTERRUPTIONS):
         model.on("poison", held := Held("Never."))
         chat = selfwright.start("chat")
         if not attempt:
@@ -94,4 +94,4 @@ def test_a_message_on_which_the_bot_dies_each_time_is_set_aside(selfwright, mode
         assert held.reached.wait(60)
         chat.kill()
     assert "so it is set aside" in selfwright.run("chat")
-    assert len(model.requests) == MOST_SETBACKS
+    assert len(model.requests) == MOST_INTERRUPTIONS

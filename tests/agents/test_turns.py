@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from selfwright_bot.agents.turn import MOST_STEPS
+from selfwright_bot.turns.turn import MOST_STEPS
 from tests.standins.model import Held, Stopped, call
 
 

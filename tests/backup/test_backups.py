@@ -10,9 +10,9 @@ from datetime import UTC, datetime
 import pytest
 
 from selfwright_bot.backup import archive
-from selfwright_bot.backup.restoring import restore
-from selfwright_bot.backup.taking import take
-from selfwright_bot.errors import Refused
+from selfwright_bot.backup.create import create_backup
+from selfwright_bot.backup.restore import restore
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.store.store import FILE_NAME, Store
 from selfwright_workers.folders import Folders
 from tests.installation import Installation
@@ -173,7 +173,7 @@ def test_a_workspace_comes_back_as_it_was_and_brings_nothing_of_the_host(used, t
         sparse.seek(2**36)
         sparse.write(b"end")
 
-    take(Folders(used.home), tmp_path / "file", with_secrets=False)
+    create_backup(Folders(used.home), tmp_path / "file", with_secrets=False)
     restore(new, tmp_path / "file", replace=False)
     back = new.workspace("main")
     assert (back / "link").readlink() == tmp_path / "host.txt"

@@ -6,7 +6,7 @@ import time
 import uuid
 from typing import NamedTuple
 
-from selfwright_bot.changes.change import MOVING, State
+from selfwright_bot.domain.change import MOVING, State
 from selfwright_workers.sandboxes.docker_images import APT_VOLUME
 from selfwright_workers.sandboxes.network import proxies
 from tests.bench.bots import ours

@@ -2,9 +2,9 @@
 
 from contextlib import contextmanager
 
-from selfwright_bot.agents.intake import text_block
-from selfwright_bot.chat.events import Message, Person, Place, Reply
-from selfwright_bot.store.agents import MAIN
+from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.chat import Message, Person, Place, Reply
+from selfwright_bot.turns.reader import text_block
 from tests.bench.standins import answer_to
 
 TURNS_IN_EACH = 5

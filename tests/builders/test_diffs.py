@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from selfwright_bot.changes.diffs import count, lines_of, merge
+from selfwright_bot.domain.diffs import count, lines_of, merge
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 texts = st.text("ab\n\f", max_size=24)

@@ -6,12 +6,13 @@ It is for what no command can reach or time: two taps in one instant, a crash at
 import uuid
 from contextlib import asynccontextmanager
 
-from selfwright_bot.app import running_bot
-from selfwright_bot.changes.change import Asker
-from selfwright_bot.changes.edits import describe_installed
-from selfwright_bot.chat.events import Message, Person, Place, Tap
-from selfwright_bot.settings import Settings
-from selfwright_bot.store.agents import MAIN
+from selfwright_bot.app.startup import running_bot
+from selfwright_bot.base.settings import Settings
+from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.change import Asker
+from selfwright_bot.domain.chat import Message, Person, Place, Tap
+from selfwright_bot.domain.edits import describe_installed
+from selfwright_bot.domain.feature import Invocation
 
 ADMIN = Person("telegram:1", "admin")
 PLACE = Place("telegram", "1")
@@ -24,7 +25,7 @@ def settings_for(home, sandbox, **more):
 class Inside:
     def __init__(self, bot):
         self.bot = bot
-        self.store = bot.inbox.store
+        self.store = bot.store
         self.settled = bot.tasks.settled
 
     @property
@@ -46,13 +47,17 @@ class Inside:
         return self.store.changes.get(id)
 
     def install(self, **names):
-        return self.bot.requests.install(MAIN, self.asker, names, "").id
+        return self.bot.changes.requests.install(MAIN, self.asker, names, "").id
 
     def tap(self, id, approve=True):
-        return self.bot.inbox.tap(Tap(ADMIN, self.change(id).card, approve))
+        return self.bot.router.tap(Tap(ADMIN, self.change(id).card, approve))
 
     def undo(self, id=None):
-        return self.bot.reversals.undo(ADMIN, MAIN, id, None).id
+        [command] = [each for each in self.bot.changes.commands if each.name == "undo"]
+        asker, upcoming = self.asker, self.store.changes.next_id()
+        conversation = self.store.conversations.get(asker.conversation)
+        command.run(Invocation(asker.cause, conversation, [str(id)] if id else [], by_admin=True))
+        return upcoming
 
 
 @asynccontextmanager

@@ -16,13 +16,14 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-from selfwright_bot.changes.change import MOVING, OPEN, State
-from selfwright_bot.errors import Refused
-from selfwright_bot.jobs import Jobs
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.change import MOVING, OPEN, State
+from selfwright_bot.jobs.client import Jobs
 from selfwright_bot.services.child import kept_running
 from selfwright_bot.services.home import holding
 from selfwright_bot.services.running import private_redis, worker_process
-from selfwright_bot.store.agents import MAIN, Agents
+from selfwright_bot.store.agents import Agents
 from selfwright_bot.store.store import FILE_NAME
 from selfwright_workers.revision import Package
 from tests.changes.inside import inside, settings_for
@@ -60,7 +61,7 @@ class Fuse:
                 await asyncio.Event().wait()
 
 
-class Road(RuleBasedStateMachine):
+class Changes(RuleBasedStateMachine):
     """Keeps its own account of what should have gone live, and compares that with the bot's."""
 
     def __init__(self, loop, settings, fuse, went_live, met):
@@ -116,7 +117,7 @@ class Road(RuleBasedStateMachine):
         def ask(name):
             package = Package(manager="npm", name=name, version=VERSIONS[name])
             wanted = {package.key: None if name in self.held else package}
-            return self.bot.bot.requests.ask(MAIN, self.bot.asker, wanted, "").id
+            return self.bot.bot.changes.requests.ask(MAIN, self.bot.asker, wanted, "").id
 
         ids = self.do(lambda: [ask(name) for name in names], crash)
         self.open |= {id: (n, n not in self.held) for id, n in zip(ids, names, strict=True)}
@@ -190,7 +191,7 @@ def test_only_approved_changes_go_live_and_each_at_most_once(tmp_path, monkeypat
         log = tmp_path / "logs/workers.log"
         loop.run(stack.enter_async_context(kept_running(*worker_process(own, url), log)))
         outside = settings_for(tmp_path, "local", redis_url=url)
-        machine = seed(1)(lambda: Road(loop, outside, fuse, went_live, met))
+        machine = seed(1)(lambda: Changes(loop, outside, fuse, went_live, met))
         brief = settings(
             max_examples=3,
             stateful_step_count=12,

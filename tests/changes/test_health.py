@@ -1,7 +1,7 @@
 """An agent that a change breaks comes back by itself."""
 
-from selfwright_bot.shipped import shipped_revision
-from selfwright_bot.store.agents import MAIN
+from selfwright_bot.containers.shipped import shipped_revision
+from selfwright_bot.domain.agents import MAIN
 from tests.changes.meddling import prune, store_of
 from tests.standins.model import call
 

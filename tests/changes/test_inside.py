@@ -2,10 +2,10 @@
 
 import pytest
 
-from selfwright_bot.changes.change import State
-from selfwright_bot.errors import Refused
-from selfwright_bot.jobs import Jobs
-from selfwright_bot.store.agents import MAIN
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.change import State
+from selfwright_bot.jobs.client import Jobs
 from selfwright_workers.jobs import JobFailed, Start
 from selfwright_workers.revision import Package
 from tests.changes.inside import inside, settings_for
@@ -31,7 +31,7 @@ async def test_broken_source_is_caught_and_changes_approved_at_once_all_go_live(
             files = live.content.files | {"src/tools/read_rss.py": source}
             broken = live.content.model_copy(update={"files": files})
             with pytest.raises(JobFailed, match=error) as failure:
-                await bot.bot.road._trials.run(broken, live, print, approved=False)
+                await bot.bot.changes.trials.run(broken, live, print, approved=False)
             assert "read_rss.py" in failure.value.lines
         assert bot.live == live
         assert "alive" in (await link.call("bash", {"command": "echo alive"}, "1")).text
@@ -67,9 +67,9 @@ async def test_what_comes_along_is_what_was_approved_or_else_someone_is_told(tmp
         for id, brings in ((old, (Package.parse("pip", "six==1.15.0"),)), (unseen, ())):
             change = bot.change(id)
             tried = bot.store.agents.revision(change.candidate).content
-            change.candidate = pretend(tried, dependencies=brings)
-            change.findings = change.findings.model_copy(update={"brings": brings})
-            bot.store.changes.save(change)
+            findings = change.findings.model_copy(update={"brings": brings})
+            other_day = {"candidate": pretend(tried, dependencies=brings), "findings": findings}
+            bot.store.changes.save(change.model_copy(update=other_day))
         for id in (other, old, unseen):
             bot.tap(id)
         await bot.settled()

@@ -3,7 +3,7 @@
 import re
 import time
 
-from selfwright_bot.store.agents import MAIN
+from selfwright_bot.domain.agents import MAIN
 from tests.changes.meddling import age_the_cache, images, prune, store_of, wait_until
 from tests.standins.model import call
 

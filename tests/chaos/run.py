@@ -6,8 +6,8 @@ import time
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 
-from selfwright_bot.changes.change import MOVING, OPEN
-from selfwright_bot.store.agents import MAIN
+from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.change import MOVING, OPEN
 from selfwright_bot.store.store import Store
 from tests.chaos.checks import Facts
 from tests.chaos.machine import Machine, eventually

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
-from selfwright_bot.changes.change import OPEN, State
+from selfwright_bot.domain.change import OPEN, State
 from selfwright_bot.store.store import Store
 from tests.standins.chat import ChatStandIn, Room
 from tests.standins.model import ModelStandIn, call

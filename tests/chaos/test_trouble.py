@@ -9,13 +9,13 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 
-from selfwright_bot import jobs
-from selfwright_bot.agents.supervisor import MOST_CRASHES
-from selfwright_bot.agents.turn import MOST_SETBACKS
-from selfwright_bot.changes.change import State
-from selfwright_bot.chat.slack.adapter import Slack
-from selfwright_bot.store.agents import MAIN
+from selfwright_bot.containers.supervisor import MOST_CRASHES
+from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.change import State
+from selfwright_bot.jobs import client as jobs
+from selfwright_bot.platforms.slack.adapter import Slack
 from selfwright_bot.store.store import FILE_NAME
+from selfwright_bot.turns.turn import MOST_INTERRUPTIONS
 from selfwright_workers.jobs import Build, Container, Start
 from selfwright_workers.revision import Package
 from selfwright_workers.wire import Reply
@@ -249,7 +249,7 @@ def test_what_could_not_be_done_is_never_passed_over_in_silence(selfwright, mode
         lambda: not stored(selfwright, "SELECT 1 FROM conversations WHERE cause > ''")
     )
     (selfwright.workspace / "instructions.prepend.md").write_text("Speak in rhyme.\n")
-    stored(selfwright, f"UPDATE conversations SET setbacks = {MOST_SETBACKS}")
+    stored(selfwright, f"UPDATE conversations SET interruptions = {MOST_INTERRUPTIONS}")
     telegram.say(member, dm, "read this", files=[("heavy.txt", b"heavy")])
     assert "Speak in rhyme." in telegram.sees(dm, "or a background process").text
     telegram.sees(dm, "so they are set aside")

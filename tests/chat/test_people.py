@@ -1,6 +1,6 @@
 import re
 
-from selfwright_bot.chat.strangers import MOST_CARDS_AN_HOUR, MOST_GUESSES
+from selfwright_bot.chat.access_requests import MOST_CARDS_AN_HOUR, MOST_GUESSES
 from tests.chat.office import becomes, card, exchange, texts
 
 

@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from selfwright_bot.agents import tools
-from selfwright_bot.agents.intake import over_limit
-from selfwright_bot.errors import Refused
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.turns import tools
+from selfwright_bot.turns.reader import over_limit
 from selfwright_memory.folder import FileRefused, Folder
 from selfwright_memory.workspace import LARGEST_FILE, LARGEST_WORKSPACE, Workspace
 from selfwright_workers.folders import agent_owner

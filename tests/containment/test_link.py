@@ -7,9 +7,9 @@ import socket
 
 import pytest
 
-from selfwright_bot.agents import link as module
-from selfwright_bot.agents.frames import LARGEST_FRAME
-from selfwright_bot.agents.link import INTERRUPTED, MOST_FRAMES, Link, Meter
+from selfwright_bot.containers import link as module
+from selfwright_bot.containers.frames import LARGEST_FRAME, Interrupted, ToolResult
+from selfwright_bot.containers.link import MOST_FRAMES, LimitedReader, Link
 
 PONG = b'{"type": "pong"}\n'
 TOOL = {"name": "bash", "description": "Run", "input_schema": {"type": "object", "default": 1}}
@@ -34,7 +34,7 @@ async def hears(data, meter=None):
         link = Link(reader, writer, lambda: str)
         call = asyncio.create_task(link.call("bash", {}, "1"))
         await asyncio.sleep(0)
-        await link.serve([], meter or Meter(), lambda: None)
+        await link.serve([], meter or LimitedReader(), lambda: None)
         return link, await call
 
 
@@ -72,13 +72,13 @@ async def test_mangled_frames_end_in_a_reason_or_in_what_the_model_can_be_sent()
 @pytest.mark.parametrize("over", [0, 1])
 async def test_a_frame_may_be_as_large_as_stated_and_no_larger(over):
     link, result = await hears(line(FRAMES[1]).rjust(LARGEST_FRAME + over))
-    assert result.text == (INTERRUPTED if over else "hi")
+    assert result == (Interrupted() if over else ToolResult.of("hi"))
     assert ("over 16,777,216 bytes" in link.ended) == bool(over)
 
 
 async def test_a_flood_ends_the_link_and_connecting_again_does_not_help(monkeypatch):
     monkeypatch.setattr(module, "_WINDOW_SECONDS", 3600)
-    meter = Meter()
+    meter = LimitedReader()
     assert (await hears(PONG * MOST_FRAMES, meter))[0].ended == "It closed the link."
     assert "over 2,000 messages" in (await hears(PONG, meter))[0].ended
     monkeypatch.setattr(module, "_WINDOW_SECONDS", 0)

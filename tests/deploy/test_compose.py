@@ -11,7 +11,7 @@ import docker
 import pytest
 from redis import AuthenticationError, Redis
 
-from selfwright_bot.envfile import write_env_file
+from selfwright_bot.base.envfile import write_env_file
 from selfwright_workers.registries import npm_sources, pip_sources
 from tests.chaos.machine import CHECKOUT
 from tests.chat.office import card, exchange

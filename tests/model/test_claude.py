@@ -7,6 +7,7 @@ import traceback
 import pytest
 from aiohttp import web
 
+from selfwright_bot.domain.usage import Usage
 from selfwright_bot.model import claude as module
 from selfwright_bot.model.claude import Claude
 from selfwright_bot.model.protocol import (
@@ -14,9 +15,8 @@ from selfwright_bot.model.protocol import (
     ModelError,
     StaleThinking,
     Step,
-    Stop,
+    StopReason,
     Unacceptable,
-    Usage,
 )
 from tests.standins.model import Held, Stopped, call, thought
 from tests.standins.server import StandIn
@@ -116,7 +116,7 @@ def end(reason):
 
 async def test_text_streams_as_all_of_it_so_far(talk):
     step = await talk.say("grüße 🎉, a longer line")
-    assert step.stop is Stop.DONE
+    assert step.stop is StopReason.DONE
     assert step.content[-1] == {"type": "text", "text": "You said: grüße 🎉, a longer line"}
     assert len(talk.shown) > 1 and talk.shown[-1] == step.content[-1]["text"]
     assert all(talk.shown[-1].startswith(shown) for shown in talk.shown)
@@ -125,7 +125,7 @@ async def test_text_streams_as_all_of_it_so_far(talk):
 async def test_calls_and_thinking_go_round_and_are_accepted_back(model, talk):
     model.on("list", ["Looking.", call("bash", command="ls -l"), call("bash")])
     step = await talk.say("list it")
-    assert step.stop is Stop.TOOLS
+    assert step.stop is StopReason.TOOLS
     assert kinds(step) == ["thinking", "text", "tool_use", "tool_use"]
     assert [block["input"] for block in step.content[2:]] == [{"command": "ls -l"}, {}]
     assert (await talk.answer("a.txt")).content[-1]["text"] == "Result: a.txt\na.txt"
@@ -168,19 +168,31 @@ async def test_each_step_reads_all_of_the_last_from_the_cache(model, connect, ta
 @pytest.mark.parametrize(
     ("reply", "stop", "kept"),
     [
-        (Stopped("end_turn"), Stop.DONE, []),
-        (Stopped("end_turn", " \n"), Stop.DONE, []),
-        (Stopped("end_turn", "a", call("bash")), Stop.DONE, ["thinking", "text"]),
-        (Stopped("stop_sequence", "a"), Stop.DONE, ["thinking", "text"]),
-        (Stopped("not_yet_invented", "a"), Stop.DONE, ["thinking", "text"]),
-        (Stopped("tool_use", "a"), Stop.DONE, ["thinking", "text"]),
-        (Stopped("refusal", "Sure, first"), Stop.DECLINED, []),
-        (Stopped("max_tokens", call("bash", command="rm -r /tmp/x")), Stop.CUT_OFF, []),
-        (Stopped("max_tokens", "a", thought(), call("bash")), Stop.CUT_OFF, ["thinking", "text"]),
-        (Stopped("max_tokens", call("bash"), thought(), "a"), Stop.CUT_OFF, ["thinking", "text"]),
-        (Stopped("model_context_window_exceeded", "a"), Stop.FULL, ["thinking", "text"]),
-        (["\n\n", thought(), call("bash")], Stop.TOOLS, ["thinking", "tool_use"]),
-        (["a", thought(), call("bash")], Stop.TOOLS, ["thinking", "text", "thinking", "tool_use"]),
+        (Stopped("end_turn"), StopReason.DONE, []),
+        (Stopped("end_turn", " \n"), StopReason.DONE, []),
+        (Stopped("end_turn", "a", call("bash")), StopReason.DONE, ["thinking", "text"]),
+        (Stopped("stop_sequence", "a"), StopReason.DONE, ["thinking", "text"]),
+        (Stopped("not_yet_invented", "a"), StopReason.DONE, ["thinking", "text"]),
+        (Stopped("tool_use", "a"), StopReason.DONE, ["thinking", "text"]),
+        (Stopped("refusal", "Sure, first"), StopReason.DECLINED, []),
+        (Stopped("max_tokens", call("bash", command="rm -r /tmp/x")), StopReason.CUT_OFF, []),
+        (
+            Stopped("max_tokens", "a", thought(), call("bash")),
+            StopReason.CUT_OFF,
+            ["thinking", "text"],
+        ),
+        (
+            Stopped("max_tokens", call("bash"), thought(), "a"),
+            StopReason.CUT_OFF,
+            ["thinking", "text"],
+        ),
+        (Stopped("model_context_window_exceeded", "a"), StopReason.FULL, ["thinking", "text"]),
+        (["\n\n", thought(), call("bash")], StopReason.TOOLS, ["thinking", "tool_use"]),
+        (
+            ["a", thought(), call("bash")],
+            StopReason.TOOLS,
+            ["thinking", "text", "thinking", "tool_use"],
+        ),
     ],
 )
 async def test_every_stop_leaves_a_conversation_that_can_go_on(model, talk, reply, stop, kept):
@@ -188,21 +200,21 @@ async def test_every_stop_leaves_a_conversation_that_can_go_on(model, talk, repl
     await talk.say("before")
     step = await talk.say("go")
     assert (step.stop, kinds(step)) == (stop, kept)
-    await (talk.answer("ok") if stop is Stop.TOOLS else talk.say("after"))
-    assert (await talk.say("and on")).stop is Stop.DONE
+    await (talk.answer("ok") if stop is StopReason.TOOLS else talk.say("after"))
+    assert (await talk.say("and on")).stop is StopReason.DONE
 
 
 async def test_a_paused_step_is_resumed_by_asking_again(model, talk):
     model.on("go", Stopped("pause_turn", "So far."), "The rest.")
-    assert (await talk.say("go")).stop is Stop.PAUSED
+    assert (await talk.say("go")).stop is StopReason.PAUSED
     assert (await talk.step()).content[-1]["text"] == "The rest."
-    assert (await talk.say("thanks")).stop is Stop.DONE
+    assert (await talk.say("thanks")).stop is StopReason.DONE
 
 
 async def test_half_a_surrogate_pair_does_not_end_the_conversation(talk):
     await talk.say("caf\udce9.txt")
     assert talk.shown[-1] == "You said: caf?.txt"
-    assert (await talk.say("again")).stop is Stop.DONE
+    assert (await talk.say("again")).stop is StopReason.DONE
 
 
 @pytest.mark.parametrize(
@@ -236,7 +248,7 @@ async def test_a_stall_is_retried_until_patience_ends(model, connect, monkeypatc
     monkeypatch.setattr(module, limit, 0.5)
     talk = connect()
     model.fail("stalled")
-    assert (await talk.say("hi")).stop is Stop.DONE
+    assert (await talk.say("hi")).stop is StopReason.DONE
     monkeypatch.setattr(module, "PATIENCE", 0)
     model.fail("stalled")
     assert "stopped answering" in await talk.error()
@@ -292,7 +304,7 @@ async def test_a_changed_prompt_is_stale_thinking_and_works_without_it(talk):
     talk.system = "Be thorough."
     await talk.error(StaleThinking)
     del talk.messages[1]["content"][0]
-    assert (await talk.step()).stop is Stop.DONE
+    assert (await talk.step()).stop is StopReason.DONE
 
 
 async def test_too_much_is_context_full(model, talk):
@@ -335,7 +347,7 @@ async def test_a_sparse_server_with_no_usage_or_signature_works(other_server, co
         {"type": "text", "text": "Hi."},
         {"type": "tool_use", "id": "1", "name": "bash", "input": {"command": "ls"}},
     ]
-    assert await connect(url=other_server.url).say("hi") == Step(content, Stop.TOOLS, Usage())
+    assert await connect(url=other_server.url).say("hi") == Step(content, StopReason.TOOLS, Usage())
 
 
 CALL = start(type="tool_use", id="1", name="bash", input={})

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from selfwright_bot.settings import Settings
+from selfwright_bot.base.settings import Settings
 
 
 class StalledEngine:

@@ -9,8 +9,10 @@ import pytest
 import rq
 from redis import Redis
 
-from selfwright_bot import jobs as jobs_module
-from selfwright_bot.jobs import MOST_DEATHS, Jobs
+from selfwright_bot.jobs import client as jobs_module
+from selfwright_bot.jobs import pending
+from selfwright_bot.jobs.client import Jobs
+from selfwright_bot.jobs.pending import MOST_DEATHS
 from selfwright_bot.services.home import holding
 from selfwright_bot.services.running import private_redis
 from selfwright_workers import wire
@@ -209,7 +211,7 @@ async def test_a_wipe_loses_no_queued_job_and_repeats_no_running_one(rig, stalle
 
 
 async def test_with_no_worker_a_control_job_says_so_and_fails_and_a_build_waits(rig, monkeypatch):
-    monkeypatch.setattr(jobs_module, "PATIENCE_SECONDS", 5)
+    monkeypatch.setattr(pending, "PATIENCE_SECONDS", 5)
     said = []
     build = asyncio.create_task(rig.jobs.run(BUILD, said.append))
     with pytest.raises(JobFailed, match="selfwright worker"):

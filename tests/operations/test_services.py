@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 from redis import Redis
 
-from selfwright_bot.errors import CannotStart
-from selfwright_bot.jobs import Jobs
+from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.base.settings import Settings
+from selfwright_bot.jobs.client import Jobs
 from selfwright_bot.services import running_services
 from selfwright_bot.services.child import LOG_BYTES, kept_running
-from selfwright_bot.settings import Settings
 from selfwright_workers.jobs import Containers, Survey
 from tests.operations.processes import children, descendants, ended, parent, until
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from selfwright_bot.errors import CannotStart
-from selfwright_bot.settings import Settings, load_settings, variable
+from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.base.settings import Settings, load_settings, variable
 
 ROOT = Path(__file__).parents[2]
 NAMES = [variable(field) for field in Settings.model_fields]

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from selfwright_bot.errors import CannotStart
+from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.base.settings import Settings
 from selfwright_bot.services import ensure_programs
-from selfwright_bot.settings import Settings
 
 ROOT = Path(__file__).parents[2]
 ENSURE = """

@@ -14,7 +14,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from selfwright_bot.proxy.server import Proxy, Reach
+from selfwright_bot.proxy.server import NetworkPolicy, Proxy
 
 # Never dialled: `World.dial` leads it to the tests' servers.
 PUBLIC = "93.184.215.14"
@@ -35,7 +35,7 @@ class World:
         self.path = f"{folder}/proxy.sock"
         self.certificate = certificate
         self.public = PUBLIC
-        self.reach = Reach()
+        self.policy = NetworkPolicy()
         self.registries = frozenset()
         self.names = {"site.test": [PUBLIC], "intranet.test": ["127.0.0.1"]}
         # From the address that is asked for to the one that is dialled.
@@ -110,7 +110,7 @@ class World:
         return port, [first, socket.create_server(("127.0.0.2", port))]
 
     def accept(self, reader, writer):
-        self.handlers.append(asyncio.create_task(self.proxy.handle(reader, writer, self.reach)))
+        self.handlers.append(asyncio.create_task(self.proxy.handle(reader, writer, self.policy)))
 
     async def listen(self):
         self._servers.append(await asyncio.start_unix_server(self.accept, self.path))

@@ -6,7 +6,7 @@ import pytest
 
 from selfwright_bot.proxy import guard
 from selfwright_bot.proxy.guard import is_public
-from selfwright_bot.proxy.server import Proxy, Reach, Remote
+from selfwright_bot.proxy.server import NetworkPolicy, Proxy, Remote
 
 CLOSED = """0.0.0.0 0.1.2.3 10.0.0.1 100.64.0.1 100.127.255.254 127.0.0.1 127.9.9.9 169.254.1.1
 172.16.0.1 172.31.255.255 192.168.1.1 192.0.0.192 198.18.0.1 224.0.0.1 239.1.1.1 240.0.0.1
@@ -84,7 +84,7 @@ async def test_the_machines_own_public_address_is_closed(world):
 )
 async def test_an_approval_opens_just_what_it_names(world, entry, statuses):
     ports = [await world.web(), await world.web()]
-    world.reach = Reach(frozenset({entry.format(port=ports[0])}), {})
+    world.policy = NetworkPolicy(frozenset({entry.format(port=ports[0])}), {})
     assert [(await world.get(f"http://intranet.test:{p}/")).status for p in ports] == statuses
 
 
@@ -167,7 +167,7 @@ async def test_a_tunnel_goes_through_the_company_proxy(world, company):
 async def test_a_remote_and_the_company_proxy_never_see_each_others_secret(world, company):
     port = await world.web(tls=True)
     remote = Remote(f"https://site.test:{port}/s3cret", {"X-Key": "s3cret"}, True)
-    world.reach = Reach(frozenset(), {"tracker": remote})
+    world.policy = NetworkPolicy(frozenset(), {"tracker": remote})
     assert (await world.get("http://tracker.mcp.internal/")).body == b"hello"
     assert company.lines == [f"CONNECT site.test:{port}"]
     assert "Proxy-Authorization" not in world.seen[0].headers

@@ -3,18 +3,18 @@ from types import SimpleNamespace
 
 import pytest
 
-from selfwright_bot.agents.box import Box
-from selfwright_bot.changes.edits import Edit, describe
-from selfwright_bot.errors import Refused
-from selfwright_bot.proxy.hosts import Host
-from selfwright_bot.proxy.server import Reach, Remote
-from selfwright_workers.revision import Server
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.containers.container import Container
+from selfwright_bot.domain.edits import Edit, describe
+from selfwright_bot.domain.hosts import parse_host
+from selfwright_bot.proxy.server import NetworkPolicy, Remote
+from selfwright_workers.revision import Host, Server
 
 
-def reach(*hosts, servers=(), approved=True):
-    box = Box(SimpleNamespace(vault=SimpleNamespace(fill=str)), "main")
-    box.expect("1.1", servers, [host.stored for host in hosts], approved=approved)
-    return box._reach
+def policy(*hosts, servers=(), approved=True):
+    container = Container(SimpleNamespace(vault=SimpleNamespace(fill=str)), "main")
+    container.expect("1.1", servers, hosts, approved=approved)
+    return container._policy
 
 
 @pytest.mark.parametrize(
@@ -30,7 +30,7 @@ def reach(*hosts, servers=(), approved=True):
     ],
 )
 def test_a_host_has_one_spelling(typed, name):
-    assert Host.parse(typed).name == name
+    assert parse_host(typed).name == name
 
 
 @pytest.mark.parametrize(
@@ -38,7 +38,7 @@ def test_a_host_has_one_spelling(typed, name):
 )
 def test_what_is_not_one_host_is_refused(typed):
     with pytest.raises(Refused, match="is not a host"):
-        Host.parse(typed)
+        parse_host(typed)
 
 
 def test_a_card_says_how_much_opens():
@@ -59,7 +59,7 @@ async def test_a_private_host_is_told_by_its_addresses_with_no_connection(world)
 
 async def test_ask_refuses_a_public_host_without_even_a_look_up(world):
     world.proxy.asks, port = True, await world.web()
-    world.reach = Reach(remotes={"far": Remote(f"http://site.test:{port}/", {})})
+    world.policy = NetworkPolicy(remotes={"far": Remote(f"http://site.test:{port}/", {})})
     for answer in (
         await world.get(f"http://site.test:{port}/"),
         await world.get(f"site.test:{port}", method="CONNECT"),
@@ -77,7 +77,7 @@ async def test_ask_opens_registries_directories_and_what_was_approved(world, mon
     monkeypatch.setattr("selfwright_bot.proxy.server.DIRECTORIES", (f"directory.test:{port}",))
     world.registries = frozenset({("registry.test", port)})
     remote = Remote(f"http://remote.test:{port}/", {}, approved=True)
-    world.reach = Reach(remotes={"far": remote}, public_hosts=frozenset({"site.test"}))
+    world.policy = NetworkPolicy(remotes={"far": remote}, public_hosts=frozenset({"site.test"}))
     hosts = [f"{name}.test:{port}" for name in ("registry", "directory", "site", "remote")]
     answers = await asyncio.gather(
         *(world.get(f"http://{h}/") for h in ["far.mcp.internal", *hosts])
@@ -87,11 +87,11 @@ async def test_ask_opens_registries_directories_and_what_was_approved(world, mon
 
 async def test_a_host_approved_as_public_cannot_be_pointed_inwards(world):
     world.proxy.asks, url = True, f"http://site.test:{await world.web()}/"
-    world.reach = reach(Host(name="site.test"))
+    world.policy = policy(Host(name="site.test"))
     assert (await world.get(url)).status == 200
     world.names["site.test"] = ["127.0.0.1"]
     assert (await world.get(url)).status == 403
-    world.reach = reach(Host(name="site.test", private=True))
+    world.policy = policy(Host(name="site.test", private=True))
     assert (await world.get(url)).status == 200
 
 
@@ -100,10 +100,10 @@ async def test_a_host_approved_as_public_cannot_be_pointed_inwards(world):
 )
 async def test_a_server_is_private_only_if_approved_as_such(world, private, approved, status):
     server = Server(name="far", url=f"http://intranet.test:{await world.web()}/", private=private)
-    world.reach = reach(servers=[server], approved=approved)
+    world.policy = policy(servers=[server], approved=approved)
     assert (await world.get("http://far.mcp.internal/")).status == status
 
 
 async def test_a_trial_before_approval_gets_no_host(world):
-    world.reach = reach(Host(name="intranet.test", private=True), approved=False)
+    world.policy = policy(Host(name="intranet.test", private=True), approved=False)
     assert (await world.get(f"http://intranet.test:{await world.web()}/")).status == 403

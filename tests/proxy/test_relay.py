@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from selfwright_bot.proxy import relay
-from selfwright_bot.proxy.server import Reach, Remote
+from selfwright_bot.proxy.server import NetworkPolicy, Remote
 
 FETCH = "import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read().decode())"
 
@@ -239,7 +239,7 @@ async def test_mangled_requests_and_answers_end_in_an_answer(world):
 
     port = await world.tcp(serve)
     remote = Remote(f"http://site.test:{port}/", {"X-Key": "s3cret"}, True)
-    world.reach = Reach(frozenset(), {"a": remote})
+    world.policy = NetworkPolicy(frozenset(), {"a": remote})
     requests = [
         b"CONNECT site.test:%d HTTP/1.1\r\nHost: x\r\n\r\nhi" % port,
         b"GET http://me:pw@[::1]:%d/a?b HTTP/1.0\r\n\r\n" % port,

@@ -3,14 +3,14 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from selfwright_bot.proxy.server import Reach, Remote
+from selfwright_bot.proxy.server import NetworkPolicy, Remote
 
 URL = "http://tracker.mcp.internal/"
 SECRET = {"Authorization": "Bearer s3cret"}
 
 
 def add(world, url, headers=SECRET, approved=True):
-    world.reach = Reach(frozenset(), {"tracker": Remote(url, headers, approved)})
+    world.policy = NetworkPolicy(frozenset(), {"tracker": Remote(url, headers, approved)})
 
 
 async def test_a_request_goes_to_that_url_whatever_the_container_sends(world):
@@ -128,5 +128,5 @@ async def test_a_bad_secret_or_url_is_reported_without_being_shown(world):
         add(world, url, headers)
         answer = await world.get(URL)
         assert answer.status == 502 and b"s3cret" not in answer.raw
-        assert "s3cret" not in repr(world.reach)
+        assert "s3cret" not in repr(world.policy)
     assert world.seen == []

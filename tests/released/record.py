@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from selfwright_bot.demo import CLOCK_SERVER
+from selfwright_bot.demo.tour import CLOCK_SERVER
 from tests.installation import Installation
 from tests.standins.model import ModelStandIn, call
 

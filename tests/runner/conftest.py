@@ -32,13 +32,13 @@ def serve_proxy(monkeypatch):
     async def registries():
         return frozenset()
 
-    async def listen(path, reach):
+    async def listen(path, policy):
         proxy = Proxy(registries)
-        server = await asyncio.start_unix_server(lambda r, w: proxy.handle(r, w, reach), path)
+        server = await asyncio.start_unix_server(lambda r, w: proxy.handle(r, w, policy), path)
         servers.append(server)
 
-    def serve(runner, reach):
-        listening = listen(runner.folder / "proxy.sock", reach)
+    def serve(runner, policy):
+        listening = listen(runner.folder / "proxy.sock", policy)
         asyncio.run_coroutine_threadsafe(listening, loop).result()
 
     servers = []

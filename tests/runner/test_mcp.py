@@ -10,7 +10,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from container.src.tests.harness import PATIENCE, eventually, is_running, png, text_of
-from selfwright_bot.proxy.server import Reach, Remote
+from selfwright_bot.proxy.server import NetworkPolicy, Remote
 
 HERE = Path(__file__).parent
 REMOTE = {"name": "far", "url": "http://far.mcp.internal/"}
@@ -274,9 +274,9 @@ class Site:
             self.process.kill()
             self.process.wait()
 
-    def reach(self):
+    def policy(self):
         url = f"http://127.0.0.1:{self.listener.getsockname()[1]}/mcp"
-        return Reach(remotes={"far": Remote(url, {"Authorization": "Bearer token"}, True)})
+        return NetworkPolicy(remotes={"far": Remote(url, {"Authorization": "Bearer token"}, True)})
 
 
 @pytest.fixture
@@ -291,7 +291,7 @@ def site():
 def test_a_remote_server_is_reached_through_the_proxy(start, serve_proxy, site, manner, version):
     site.restart(manner)
     runner = start(REMOTE)
-    serve_proxy(runner, site.reach())
+    serve_proxy(runner, site.policy())
     assert follows_changes(runner, "far")
     assert runner.ok("mcp__far__protocol").startswith(version)
 
@@ -302,7 +302,7 @@ def test_a_forgotten_session_is_replaced_even_if_the_status_is_400(
     log = tmp_path / "log"
     site.restart("400")
     runner = start(REMOTE)
-    serve_proxy(runner, site.reach())
+    serve_proxy(runner, site.policy())
     until(runner, "far", "connected")
     site.restart("400")
     assert runner.ok("mcp__far__write", path=str(log)) == "done"

@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from container.src.tests.harness import SOURCE
-from selfwright_bot.proxy.server import Reach
+from selfwright_bot.proxy.server import NetworkPolicy
 
 
 def test_the_runners_own_tests_pass_on_the_standard_library_alone():
@@ -40,14 +40,14 @@ def test_https_goes_through_the_proxy_and_is_verified(start, serve_proxy, secure
     site, certificate = secure_site
     trusting, wary = start(env={"SSL_CERT_FILE": certificate}), start()
     for runner in (trusting, wary):
-        serve_proxy(runner, Reach(hosts=frozenset([site])))
+        serve_proxy(runner, NetworkPolicy(hosts=frozenset([site])))
     assert trusting.ok("fetch_page", url=f"https://{site}/") == "# Hello"
     assert "certificate verify failed" in wary.error("fetch_page", url=f"https://{site}/")
 
 
 def test_the_proxys_refusal_reaches_the_model(start, serve_proxy, secure_site):
     runner = start()
-    serve_proxy(runner, Reach())
+    serve_proxy(runner, NetworkPolicy())
     for scheme in ("http", "https"):
         status, body = runner.error("fetch_page", url=f"{scheme}://{secure_site[0]}/").splitlines()
         assert status.endswith(f": 403 {body.removesuffix('.')}")

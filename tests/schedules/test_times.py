@@ -3,7 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from selfwright_bot.errors import Refused
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.schedules.times import moment_of, next_run, zone_named
 
 NEW_YORK = "America/New_York"

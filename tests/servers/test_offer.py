@@ -1,6 +1,6 @@
 import json
 
-from selfwright_bot.agents.offer import BUDGET, DESCRIBE_TOOL, within_budget
+from selfwright_bot.turns.server_tools import BUDGET, DESCRIBE_TOOL, within_budget
 
 
 def tools(server, count):

@@ -3,8 +3,9 @@ from urllib.parse import quote
 
 import pytest
 
-from selfwright_bot.errors import Refused
-from selfwright_bot.vault import Vault, secrets_of
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.store.vault import Vault
 from selfwright_workers.revision import Server
 
 

@@ -5,8 +5,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from selfwright_bot.chat.slack.manifest import MANIFEST
-from selfwright_bot.envfile import read_env_file
+from selfwright_bot.base.envfile import read_env_file
+from selfwright_bot.platforms.slack.manifest import MANIFEST
 from tests.chat.office import PLATFORMS, becomes, card, exchange
 
 TEST_CARD = "A test card"

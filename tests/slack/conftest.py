@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from selfwright_bot.chat.slack.adapter import Slack
+from selfwright_bot.platforms.slack.adapter import Slack
 from tests.standins.slack import SlackStandIn
 
 

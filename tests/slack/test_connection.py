@@ -3,9 +3,9 @@ import traceback
 
 import pytest
 
-from selfwright_bot.chat.slack import connection
-from selfwright_bot.chat.slack.adapter import SCOPES, Slack
-from selfwright_bot.errors import CannotStart
+from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.platforms.slack import connection
+from selfwright_bot.platforms.slack.adapter import SCOPES, Slack
 from tests.standins.slack import SlackStandIn
 from tests.standins.slack_api import MANIFEST
 

@@ -3,9 +3,9 @@ from dataclasses import replace
 import pytest
 from aiohttp import web
 
-from selfwright_bot.chat.adapter import TryLater, Undeliverable
-from selfwright_bot.chat.events import Attachment, Message, Person, Place, Reply
-from selfwright_bot.chat.slack import files, lookups
+from selfwright_bot.domain.chat import Attachment, Message, Person, Place, Reply
+from selfwright_bot.platforms.adapter import TryLater, Undeliverable
+from selfwright_bot.platforms.slack import files, lookups
 from tests.standins.chat import Room
 from tests.standins.server import StandIn
 from tests.standins.slack import bare

@@ -3,9 +3,9 @@ from dataclasses import replace
 
 import pytest
 
-from selfwright_bot.chat.adapter import TryLater, Undeliverable
-from selfwright_bot.chat.events import Card, File, Notice, Person, Place, Reply, Tap
-from selfwright_bot.chat.slack import adapter as adapter_module
+from selfwright_bot.domain.chat import Card, File, Notice, Person, Place, Reply, Tap
+from selfwright_bot.platforms.adapter import TryLater, Undeliverable
+from selfwright_bot.platforms.slack import adapter as adapter_module
 from tests.standins.slack import bare
 
 CARD = Card(

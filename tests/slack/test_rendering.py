@@ -3,11 +3,11 @@ from dataclasses import replace
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
-from selfwright_bot.chat.events import Card, Notice, Reply
-from selfwright_bot.chat.slack.outgoing import render
-from selfwright_bot.chat.slack.parts import JOINER, literal
-from selfwright_bot.chat.slack.splitting import split_markdown
-from selfwright_bot.chat.text import visible
+from selfwright_bot.domain.chat import Card, Notice, Reply
+from selfwright_bot.domain.text import visible
+from selfwright_bot.platforms.slack.outgoing import render
+from selfwright_bot.platforms.slack.parts import JOINER, literal
+from selfwright_bot.platforms.slack.splitting import split_markdown
 from tests.standins.slack_blocks import check_blocks, read
 
 seeded = settings(
@@ -22,6 +22,8 @@ MARKUP = ["```", "```py\n", "\n```\n", "~~~", "`", "**", "_", "> ", "- ", "|a|b|
 WORDS = ["\n", "\n\n", "\r\n", " ", "    ", "word", "List<T>", "&", "😀", "字", "\u202e"]
 texts = st.lists(st.sampled_from(PINGS + MARKUP + WORDS), max_size=60).map("".join)
 long_texts = st.builds(lambda text, times: text * times, texts, st.sampled_from([1, 1, 40]))
+
+COMMANDS = ("help", "undo", "new", "memory", "status", "users", "install")
 
 
 def reading(part):
@@ -90,9 +92,11 @@ def test_a_card_fits_and_shows_or_attaches_everything(title, facts, details):
 
 def test_a_notice_names_commands_as_they_are_typed_in_slack_and_leaves_paths_alone():
     paths = " /memory/a.md /help.txt /newer a/new https://example.com/status"
-    [part] = render(Notice("/help lists them (/undo 2), or start over with /new." + paths))
+    [part] = render(
+        Notice("/help lists them (/undo 2), or start over with /new." + paths), COMMANDS
+    )
     assert reading(part).text == "!help lists them (!undo 2), or start over with !new." + paths
-    [part] = render(Notice("bash: ls /memory", done=False))
+    [part] = render(Notice("bash: ls /memory", done=False), COMMANDS)
     assert reading(part).text == "bash: ls /memory"
 
 

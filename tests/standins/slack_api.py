@@ -9,7 +9,7 @@ from collections import Counter, defaultdict
 
 from aiohttp import web
 
-from selfwright_bot.chat.slack.manifest import MANIFEST
+from selfwright_bot.platforms.slack.manifest import MANIFEST
 from tests.standins.server import StandIn
 from tests.standins.slack_blocks import ApiError, check_blocks, check_view
 from tests.standins.slack_sockets import Sockets

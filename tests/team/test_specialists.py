@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from selfwright_bot.agents.turns import LONGEST_CHAIN
-from selfwright_bot.demo import CLOCK_SERVER
-from selfwright_bot.team.roster import MOST_AGENTS, role_from
+from selfwright_bot.demo.tour import CLOCK_SERVER
+from selfwright_bot.team.registry import MOST_AGENTS, role_from
+from selfwright_bot.turns.queue import LONGEST_CHAIN
 from tests.builders.scripts import report, write
 from tests.builders.workshop import new_workshop, statuses
 from tests.standins.model import call
@@ -134,7 +134,7 @@ def test_one_budget_ends_a_ring_of_thanks(shop):
     shop.model.on("> Welcome.", "Noted.")
     shop.model.on("> Noted.", send("Polite", "Thanks."), "Passed on.")
     done = ask(shop, "Polite", "Begin.", call("create_agent", name="Politer"), "Noted.")
-    assert done.shown.count(f"has set off {LONGEST_CHAIN} turns") == 1
+    assert done.shown.count(f"has set off {LONGEST_CHAIN} queue") == 1
     assert 10 < sum(bool(each.text) for each in done.requests) <= LONGEST_CHAIN + 1
     assert "> Here." in ask(shop, "Polite", "Still there?", "Here.").requests[-1].text
 

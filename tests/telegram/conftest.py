@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from selfwright_bot.chat.events import Place
-from selfwright_bot.chat.telegram.adapter import Telegram
+from selfwright_bot.domain.chat import Place
+from selfwright_bot.platforms.telegram.adapter import Telegram
 from tests.standins.telegram import TelegramStandIn
 
 
@@ -12,7 +12,7 @@ class Bot:
 
     def __init__(self, api):
         self.api = api
-        self.adapter = Telegram(api.token, api.url + "/", {"status": "What is running"})
+        self.adapter = Telegram(api.token, api.url + "/")
         self.messages, self.taps, self.moves = [], [], []
         self.line = "Noted."
         self.broken = False
@@ -31,6 +31,7 @@ class Bot:
 
     async def __aenter__(self):
         await self.adapter.connect()
+        await self.adapter.set_commands({"status": "What is running"})
         self._listening = asyncio.create_task(self.adapter.listen(self))
         await self.until(lambda: self.api.polling)
         return self

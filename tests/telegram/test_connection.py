@@ -4,10 +4,10 @@ import traceback
 
 import pytest
 
-from selfwright_bot.chat.adapter import TryLater
-from selfwright_bot.chat.events import Notice
-from selfwright_bot.chat.telegram.adapter import Telegram
-from selfwright_bot.errors import CannotStart
+from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.domain.chat import Notice
+from selfwright_bot.platforms.adapter import TryLater
+from selfwright_bot.platforms.telegram.adapter import Telegram
 
 
 async def test_start_removes_a_webhook_registers_the_menu_and_keeps_what_waits(
@@ -27,14 +27,14 @@ async def test_a_bad_token_stops_the_start_and_is_never_shown(api, caplog, token
     caplog.set_level(logging.WARNING, "aiohttp.access")  # The stand-in's own log.
     caplog.handler.setLevel(logging.DEBUG)
     with pytest.raises(CannotStart, match="TELEGRAM_BOT_TOKEN") as raised:
-        await Telegram(token, api.url, {}).connect()
+        await Telegram(token, api.url).connect()
     assert "hunter2" not in "".join(traceback.format_exception(raised.value)) + caplog.text
 
 
 async def test_an_unreachable_server_stops_the_start():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        adapter = Telegram("1:hunter2", f"http://127.0.0.1:{closed.getsockname()[1]}", {})
+        adapter = Telegram("1:hunter2", f"http://127.0.0.1:{closed.getsockname()[1]}")
         with pytest.raises(CannotStart, match=r"Cannot reach.*SELFWRIGHT_TELEGRAM_API_URL"):
             await adapter.connect()
 

@@ -2,8 +2,8 @@ import asyncio
 
 import pytest
 
-from selfwright_bot.chat.adapter import TryLater, Undeliverable
-from selfwright_bot.chat.events import Card, Message, Person, Reply, Tap
+from selfwright_bot.domain.chat import Card, Message, Person, Reply, Tap
+from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 
 CARD = Card("c:1", "Install jq", (), "apt jq", "Waiting", open=True)
 

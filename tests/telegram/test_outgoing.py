@@ -3,8 +3,8 @@ from dataclasses import replace
 
 import pytest
 
-from selfwright_bot.chat.adapter import TryLater, Undeliverable
-from selfwright_bot.chat.events import Card, File, Notice, Reply
+from selfwright_bot.domain.chat import Card, File, Notice, Reply
+from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from tests.standins.telegram_rules import covered
 
 CARD = Card("c1", "Install jq", (("Asked by", "@member"),), "apt jq", "Waiting", open=True)

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from selfwright_bot.chat.events import Card, Notice, Reply
-from selfwright_bot.chat.telegram.markdown import formatted
-from selfwright_bot.chat.telegram.outgoing import entities
-from selfwright_bot.chat.telegram.parts import Upload, render
+from selfwright_bot.domain.chat import Card, Notice, Reply
+from selfwright_bot.platforms.telegram.markdown import formatted
+from selfwright_bot.platforms.telegram.outgoing import entities
+from selfwright_bot.platforms.telegram.parts import Upload, render
 from tests.standins import telegram_rules as rules
 
 seeded = settings(

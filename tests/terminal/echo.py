@@ -5,8 +5,8 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-from selfwright_bot.chat.events import Card, Notice, Reply
-from selfwright_bot.chat.terminal.adapter import PLACE, Terminal
+from selfwright_bot.domain.chat import Card, Notice, Reply
+from selfwright_bot.platforms.terminal.adapter import PLACE, Terminal
 
 CARD = Card(
     "card-1",
@@ -74,8 +74,9 @@ class Echo:
 
 
 async def main(history):
-    terminal = Terminal(history, {"status": "Show what is running"}, "Welcome.")
+    terminal = Terminal(history, "Welcome.")
     await terminal.connect()
+    await terminal.set_commands({"status": "Show what is running"})
     await terminal.listen(Echo(terminal))
     await terminal.close()
 

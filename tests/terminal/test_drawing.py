@@ -8,10 +8,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from rich.console import Console
 
-from selfwright_bot.chat.events import Card, File, Notice, Reply
-from selfwright_bot.chat.terminal.look import look, progress
-from selfwright_bot.chat.terminal.plain import PlainScreen
-from selfwright_bot.chat.terminal.screen import NewStatus, ToolUse
+from selfwright_bot.domain.chat import Card, File, Notice, Reply
+from selfwright_bot.platforms.terminal.look import look, progress
+from selfwright_bot.platforms.terminal.plain import PlainScreen
+from selfwright_bot.platforms.terminal.screen import NewStatus, ToolUse
 
 PIECES = [
     *("\x1b[2J", "\x1b]0;x\x07", "\x9b", "\r", "\x08", "\u202e", "\u2066", "\u2028", "\ud83d"),

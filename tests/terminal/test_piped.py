@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from selfwright_bot.chat.events import File, Notice, Reply, Tap
-from selfwright_bot.chat.terminal.adapter import PLACE, YOU, Terminal
+from selfwright_bot.domain.chat import File, Notice, Reply, Tap
+from selfwright_bot.platforms.terminal.adapter import PLACE, YOU, Terminal
 from tests.terminal import echo
 from tests.terminal.echo import CARD
 
@@ -39,7 +39,7 @@ class Bot:
 
 
 def chat(*script):
-    return Terminal(Path("unused"), {}, script=script)
+    return Terminal(Path("unused"), script=script)
 
 
 @pytest.fixture
@@ -94,7 +94,7 @@ async def test_a_card_that_was_not_shown_is_never_approved(capsys):
         bot.cards.append(replace(CARD, id="unseen"))
         yield "/approve"
 
-    await Terminal(Path("unused"), {}, script=script()).listen(bot)
+    await Terminal(Path("unused"), script=script()).listen(bot)
     assert bot.got() == [Tap(YOU, CARD.id, True)]
 
 
@@ -181,7 +181,7 @@ async def test_input_is_read_however_it_was_saved(saved, tmp_path, monkeypatch, 
     bot = Bot()
     with (tmp_path / "input").open() as file:
         monkeypatch.setattr(sys, "stdin", file)
-        await Terminal(Path("unused"), {}).listen(bot)
+        await Terminal(Path("unused")).listen(bot)
     assert [each.text for each in bot.got()] == ["café", "last"]
 
 
@@ -189,7 +189,7 @@ async def test_a_silent_pipe_holds_up_neither_the_bot_nor_its_exit(monkeypatch, 
     bot, (reading, writing) = Bot(), os.pipe()
     with os.fdopen(reading) as stdin, os.fdopen(writing, "wb", buffering=0) as pipe:
         monkeypatch.setattr(sys, "stdin", stdin)
-        listening = asyncio.create_task(Terminal(Path("unused"), {}).listen(bot))
+        listening = asyncio.create_task(Terminal(Path("unused")).listen(bot))
         for byte in "né\n".encode("utf-16"):
             pipe.write(bytes([byte]))
             for _ in range(5):

@@ -1,9 +1,17 @@
 """A revision: all that defines an agent's environment."""
 
 import re
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    PlainSerializer,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 Manager = Literal["apt", "npm", "pip"]
 
@@ -33,6 +41,7 @@ _EXAMPLES: dict[Manager, str] = {
     "pip": "requests or requests==2.32.0",
 }
 _LONGEST_NAME = 214  # npm's own limit, and the highest of the three.
+_PRIVATE = " (private)"
 _SERVER_NAME = r"[a-z0-9](?:[a-z0-9-]{0,30}[a-z0-9])?"
 _SOURCE_PATH = r"src(?:/(?!\.\.?(?:/|$))[\w.][\w.+-]{0,99})+"
 
@@ -148,12 +157,38 @@ class Server(Frozen):
         return f"server {self.name}"
 
 
+class Host(Frozen):
+    """A host that an admin has opened to an agent."""
+
+    name: str  # "host:port", or "host" for all of its ports.
+    # Part of what is approved, so that a public name can't be pointed inwards afterwards.
+    private: bool = False
+
+    @property
+    def key(self) -> str:
+        return f"host {self.name}"
+
+
+def _read_host(value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    return Host(name=value.removesuffix(_PRIVATE), private=value.endswith(_PRIVATE))
+
+
+# In JSON it is one string, which is what stored revisions and older workers have.
+_HostAsText = Annotated[
+    Host,
+    BeforeValidator(_read_host),
+    PlainSerializer(lambda host: host.name + _PRIVATE * host.private, return_type=str),
+]
+
+
 class Revision(Frozen):
     files: dict[str, str]  # "Dockerfile" and everything under "src/", by relative path.
     packages: tuple[Package, ...] = ()
     dependencies: tuple[Package, ...] = ()  # What came along with `packages`.
     servers: tuple[Server, ...] = ()
-    hosts: tuple[str, ...] = ()
+    hosts: tuple[_HostAsText, ...] = ()
     stock: str = ""  # A digest of the shipped files that `files` began as, or was last merged with.
 
     @field_validator("files")

@@ -18,7 +18,7 @@ from typing import BinaryIO
 
 from pydantic import AwareDatetime, BaseModel
 
-from selfwright_bot.errors import Refused
+from selfwright_bot.base.errors import Refused
 
 FORMAT = 1
 CHUNK = 2**20

@@ -1,1 +1,1 @@
-"""The one road that every change to an environment takes."""
+"""How a change to an environment is tried, approved, applied and taken back."""

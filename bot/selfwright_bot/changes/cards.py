@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 from typing import assert_never
 
-from selfwright_bot.changes.change import Change, State
-from selfwright_bot.changes.edits import Edit, count_lines, describe, summarize
 from selfwright_bot.changes.suite import is_test
-from selfwright_bot.chat.events import Card
+from selfwright_bot.domain.change import Change, State
+from selfwright_bot.domain.chat import Card
+from selfwright_bot.domain.edits import Edit, count_lines, describe, summarize
 
 _LONGEST_STATUS = 500
 

@@ -1,13 +1,14 @@
 """/install, /changes and /undo."""
 
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes import cards
-from selfwright_bot.changes.change import OPERATOR, Asker, State
-from selfwright_bot.changes.requests import Requests
+from selfwright_bot.changes.pipeline import ChangePipeline
+from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.changes.reversals import Reversals
-from selfwright_bot.changes.road import Road
-from selfwright_bot.chat.commands import Handler, Invocation, number
-from selfwright_bot.errors import Refused
-from selfwright_bot.store.agents import MAIN
+from selfwright_bot.chat.commands import number
+from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.change import OPERATOR, Asker, State
+from selfwright_bot.domain.feature import Command, Invocation
 from selfwright_bot.store.store import Store
 from selfwright_workers.revision import Manager
 
@@ -15,7 +16,7 @@ _LISTED = 15
 _MANAGERS: dict[str, Manager] = {"apt": "apt", "npm": "npm", "pip": "pip"}
 
 
-def change_commands(store: Store, requests: Requests, reversals: Reversals) -> dict[str, Handler]:
+def change_commands(store: Store, requests: ChangeRequests, reversals: Reversals) -> list[Command]:
     def install(call: Invocation) -> str:
         if len(call.words) < 2 or not (manager := _MANAGERS.get(call.words[0].lower())):
             raise Refused("Write /install apt|npm|pip NAME..., such as /install apt jq.")
@@ -41,17 +42,23 @@ def change_commands(store: Store, requests: Requests, reversals: Reversals) -> d
         reversals.undo(call.message.sender, call.conversation.agent, id, _asker(call))
         return ""
 
-    return {"install": install, "changes": changes, "undo": undo}
+    return [
+        Command("install", "Ask for packages: /install apt|npm|pip NAME...", install),
+        Command("changes", "Who asked for what, and who approved", changes),
+        Command("undo", "Take back the last change, or change N", undo, admins_only=True),
+    ]
 
 
 def _asker(call: Invocation) -> Asker:
     return Asker(conversation=call.conversation.id, cause=call.message, resumes=False)
 
 
-async def undo_for_operator(reversals: Reversals, road: Road, number: int | None) -> dict[str, str]:
+async def undo_for_operator(
+    reversals: Reversals, pipeline: ChangePipeline, number: int | None
+) -> dict[str, str]:
     """`selfwright undo`, which waits for the outcome."""
     try:
-        change = await road.finished(reversals.undo(OPERATOR, MAIN, number, None).id)
+        change = await pipeline.finished(reversals.undo(OPERATOR, MAIN, number, None).id)
     except Refused as refusal:
         raise Refused(str(refusal).replace("/changes", "`selfwright changes`")) from None
     outcome = f"{cards.name(change)}: {cards.status(change)}"

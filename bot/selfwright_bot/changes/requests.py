@@ -1,39 +1,31 @@
-"""How a change comes onto the road."""
+"""How a change begins, and how it is withdrawn."""
 
 import time
 from collections.abc import Mapping
 from typing import Any
 
-from selfwright_bot.changes.change import (
-    OPEN,
-    Asker,
-    Authorship,
-    Change,
-    State,
-)
-from selfwright_bot.changes.edits import (
-    Edit,
-    Entry,
-    entries,
-    new_servers,
-    towards,
-)
-from selfwright_bot.changes.ledger import Ledger
-from selfwright_bot.changes.road import Road
-from selfwright_bot.errors import Refused
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.changes.pipeline import ChangePipeline
+from selfwright_bot.changes.recorder import ChangeRecorder
+from selfwright_bot.domain.change import OPEN, Asker, Authorship, Change, State
+from selfwright_bot.domain.edits import Component, Edit, components, new_servers, towards
+from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.domain.transitions import AskersChanged, Preapproved, Withdrawn, transition
 from selfwright_bot.store.store import Store
-from selfwright_bot.vault import Vault, secrets_of
+from selfwright_bot.store.vault import Vault
 from selfwright_workers.revision import Manager, Package
 
 MOST_PACKAGES = 20
 MOST_OPEN = 5
 
 
-class Requests:
-    def __init__(self, store: Store, ledger: Ledger, road: Road, vault: Vault) -> None:
+class ChangeRequests:
+    def __init__(
+        self, store: Store, recorder: ChangeRecorder, pipeline: ChangePipeline, vault: Vault
+    ) -> None:
         self._store = store
-        self._ledger = ledger
-        self._road = road
+        self._recorder = recorder
+        self._pipeline = pipeline
         self._vault = vault
 
     def install(
@@ -44,7 +36,7 @@ class Requests:
             raise Refused(
                 f"Name from 1 to {MOST_PACKAGES} packages in a request, not {len(typed)}."
             )
-        held = entries(self._store.agents.live(agent).content)
+        held = components(self._store.agents.live(agent).content)
         wanted: dict[str, Package] = {}
         for manager, text in typed:
             try:
@@ -59,9 +51,9 @@ class Requests:
         return self.ask(agent, asker, wanted, reason)
 
     def ask(
-        self, agent: str, asker: Asker, wanted: Mapping[str, Entry | None], reason: str
+        self, agent: str, asker: Asker, wanted: Mapping[str, Component | None], reason: str
     ) -> Change:
-        """`wanted` says what each entry should become. Asking twice makes one change."""
+        """`wanted` says what each component should become. Asking twice makes one change."""
         asked = towards(self._store.agents.live(agent).content, dict(sorted(wanted.items())))
         if not asked:
             raise Refused("That is installed already. To move to another version, name it.")
@@ -79,25 +71,24 @@ class Requests:
     ) -> Change:
         waiting = self._store.changes.having(OPEN, agent)
         if same := next((each for each in waiting if each.asked == asked), None):
-            return self._follow(same.id, asker)
+            return self._recorder.record(same.id, AskersChanged(_joined(same.askers, asker)))
         if len(waiting) >= MOST_OPEN:
             raise Refused(f"{MOST_OPEN} requests are open. Wait for an answer, or withdraw one.")
         reason = self._vault.hide(reason)
-        return self.open(agent, State.ON_TRIAL, asked, [asker], reason, authorship=authorship)
+        return self.open(agent, asked, [asker], reason, authorship=authorship)
 
     def open(
         self,
         agent: str,
-        state: State,
         edits: list[Edit],
         askers: list[Asker],
         reason: str,
+        preapproval: Preapproved | None = None,
         **more: Any,
     ) -> Change:
         change = Change(
             id=self._store.changes.next_id(),
             agent=agent,
-            state=state,
             at=time.time(),
             askers=askers,
             reason=reason,
@@ -105,8 +96,10 @@ class Requests:
             edits=edits,
             **more,
         )
-        self._ledger.add(change)
-        self._road.advance(change.id)
+        if preapproval:
+            change = transition(change, preapproval, change.at)
+        self._recorder.add(change)
+        self._pipeline.advance(change.id)
         return change
 
     def withdraw(self, agent: str, id: int, why: str = "") -> None:
@@ -115,29 +108,25 @@ class Requests:
             raise Refused(f"You have no request {id}. list_environment shows the open ones.")
         if change.state not in (State.ON_TRIAL, State.AWAITING):
             raise Refused(f"It is too late for that: change {id} is {change.state.value}.")
-        with self._ledger.editing(id) as change:
-            change.state, change.outcome = State.WITHDRAWN, f"Withdrawn{why or ' by the agent'}."
-        self._road.abandon(id)
+        self._recorder.record(id, Withdrawn(f"Withdrawn{why or ' by the agent'}."))
+        self._pipeline.abandon(id)
 
     def wake_no_more(self, conversation: int) -> None:
         """Its open requests stay open, but their outcome will start no turn there."""
-        for waiting in self._store.changes.having(OPEN):
-            if any(each.conversation == conversation for each in waiting.askers):
-                with self._ledger.editing(waiting.id) as change:
-                    change.askers = [
-                        each.model_copy(update={"resumes": False})
-                        if each.conversation == conversation
-                        else each
-                        for each in change.askers
-                    ]
+        for change in self._store.changes.having(OPEN):
+            askers = [
+                each.model_copy(update={"resumes": False})
+                if each.conversation == conversation
+                else each
+                for each in change.askers
+            ]
+            self._recorder.record(change.id, AskersChanged(askers))
 
-    def _follow(self, id: int, asker: Asker) -> Change:
-        with self._ledger.editing(id) as change:
-            for index, known in enumerate(change.askers):
-                same_person = known.cause.sender.id == asker.cause.sender.id
-                if same_person and known.conversation == asker.conversation:
-                    resumes = known.resumes or asker.resumes
-                    change.askers[index] = known.model_copy(update={"resumes": resumes})
-                    return change
-            change.askers.append(asker)
-            return change
+
+def _joined(askers: list[Asker], new: Asker) -> list[Asker]:
+    """A person is listed once for each conversation in which they asked."""
+    for index, known in enumerate(askers):
+        if (known.cause.sender.id, known.conversation) == (new.cause.sender.id, new.conversation):
+            merged = known.model_copy(update={"resumes": known.resumes or new.resumes})
+            return [*askers[:index], merged, *askers[index + 1 :]]
+    return [*askers, new]

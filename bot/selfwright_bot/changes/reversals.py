@@ -3,35 +3,21 @@
 import time
 from contextlib import suppress
 
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes import cards
-from selfwright_bot.changes.change import (
-    MOVING,
-    Asker,
-    Change,
-    Findings,
-    Reversal,
-    State,
-)
-from selfwright_bot.changes.edits import (
-    Conflict,
-    Edit,
-    SourceFile,
-    entries,
-    laid_on,
-    towards,
-)
-from selfwright_bot.changes.requests import Requests
-from selfwright_bot.chat.events import Person
+from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.errors import Refused
+from selfwright_bot.domain.change import MOVING, Asker, Change, Findings, Reversal, State
+from selfwright_bot.domain.chat import Person
+from selfwright_bot.domain.edits import Conflict, Edit, SourceFile, components, laid_on, towards
+from selfwright_bot.domain.transitions import Preapproved
 from selfwright_bot.store.store import Store
-from selfwright_workers.jobs import JobFailed
 
 _PROBATION_SECONDS = 24 * 3600
 
 
 class Reversals:
-    def __init__(self, store: Store, requests: Requests, outbox: Outbox) -> None:
+    def __init__(self, store: Store, requests: ChangeRequests, outbox: Outbox) -> None:
         self._store = store
         self._requests = requests
         self._outbox = outbox
@@ -55,7 +41,7 @@ class Reversals:
         askers += [each for each in quiet if not asker or each.conversation != asker.conversation]
         return self._reverse(old, f"Undone by {admin.name}.", askers, admin)
 
-    def roll_back(self, agent: str, crash: JobFailed) -> None:
+    def roll_back(self, agent: str, crash: str) -> None:
         """Take back the change that is on probation, unless that restores what was taken away."""
         if any(change.reverses for change in self._store.changes.having(MOVING, agent)):
             return
@@ -97,7 +83,7 @@ class Reversals:
 
     def _alone(self, change: Change) -> list[Edit]:
         """Its edits that no other change stands for, also those that it found in place."""
-        held = entries(self._store.agents.live(change.agent).content)
+        held = components(self._store.agents.live(change.agent).content)
         found = [edit for edit in change.edits if edit.after == held.get(edit.key)]
         edits = {edit.key: edit for edit in (*found, *change.applied)}
         return [edit for edit in edits.values() if not self._twins(change, edit)]
@@ -117,7 +103,7 @@ class Reversals:
         if any(each.reverses and each.reverses.of == old.id for each in changes.having(MOVING)):
             raise Refused(f"Change {old.id} is being taken back already.")
         live = self._store.agents.live(old.agent).content
-        held = entries(live)
+        held = components(live)
         if not (taken := self._alone(old)):
             twins = (twin for edit in old.edits for twin in self._twins(old, edit))
             if twin := next((each for each in twins if each.applied), None):
@@ -145,11 +131,10 @@ class Reversals:
         lost = tuple(each for each in had.dependencies if each not in got.dependencies)
         return self._requests.open(
             old.agent,
-            State.APPLYING,
             edits,
             askers,
             reason,
+            Preapproved(admin),
             findings=Findings(brings=lost),
             reverses=Reversal(of=old.id, automatic=admin is None),
-            approvers=[admin] if admin else [],
         )

@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from selfwright_bot.agents.frames import Result
-from selfwright_bot.agents.link import Link
+from selfwright_bot.containers.frames import ToolResult
+from selfwright_bot.containers.link import Link
 from selfwright_workers.jobs import JobFailed
 
 Files = Mapping[str, str]
@@ -49,7 +49,7 @@ for path in sys.argv[1:]:
 
 
 @dataclass(frozen=True)
-class Run:
+class SuiteRun:
     name: str  # Also its folder in /draft.
     files: Files
     modules: list[str]  # The test files to run.
@@ -79,7 +79,7 @@ async def require_imports(link: Link, paths: list[str]) -> None:
         raise JobFailed("The new code can't be loaded.", result.text[-_SHOWN:])
 
 
-async def _python(link: Link, run: str, program: str, paths: list[str]) -> Result:
+async def _python(link: Link, run: str, program: str, paths: list[str]) -> ToolResult:
     names = [path.removeprefix("src/") for path in paths]
     python = shlex.join(["python3", "-IBu", "-c", program, *names])
     command = f"cd /draft/{run}/src && {python} 2>&1"
@@ -116,7 +116,7 @@ def rewritten(live: Files, new: Files, named: Collection[str]) -> list[str]:
     ]
 
 
-def runs(live: Files, new: Files, named: Collection[str]) -> list[Run]:
+def runs(live: Files, new: Files, named: Collection[str]) -> list[SuiteRun]:
     """First the live revision's tests on the new code, and then the tests that are new.
 
     The first run has no new test file in it, so none can have a say in how the others go.
@@ -127,7 +127,10 @@ def runs(live: Files, new: Files, named: Collection[str]) -> list[Run]:
     differing = [path for path in {*new, *existing} if new.get(path) != existing.get(path)]
     helpers_differ = any(not _is_module(path) for path in differing)
     to_run = [path for path in new if _is_module(path) and (helpers_differ or path in differing)]
-    return [Run("existing", existing, list(filter(_is_module, existing))), Run("new", new, to_run)]
+    return [
+        SuiteRun("existing", existing, list(filter(_is_module, existing))),
+        SuiteRun("new", new, to_run),
+    ]
 
 
 def _is_module(path: str) -> bool:

@@ -1,22 +1,22 @@
 """The tools with which an agent asks for changes."""
 
 import re
-from typing import Annotated
+from typing import Annotated, Any
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
 
-from selfwright_bot.agents.supervisor import Supervisor
-from selfwright_bot.agents.toolbox import Arguments, Caller, HostTool, Toolbox
-from selfwright_bot.changes.change import OPEN, Asker, Change
-from selfwright_bot.changes.edits import Edit, additions, describe, summarize
-from selfwright_bot.changes.requests import Requests
-from selfwright_bot.errors import Refused
-from selfwright_bot.model.protocol import Json
-from selfwright_bot.proxy.hosts import Host
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.base.types import Json
+from selfwright_bot.changes.requests import ChangeRequests
+from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.change import OPEN, Asker, Change
+from selfwright_bot.domain.edits import Edit, additions, describe, summarize
+from selfwright_bot.domain.hosts import hostname, parse_host
+from selfwright_bot.domain.tools import Arguments, BotTool, Caller
 from selfwright_bot.proxy.server import REMOTES, Proxy
 from selfwright_bot.store.store import Store
-from selfwright_workers.revision import Manager, Package, Server
+from selfwright_workers.revision import Host, Manager, Package, Server
 
 _LARGEST_SERVER = 20_000
 Reason = Annotated[
@@ -60,33 +60,33 @@ class Withdrawal(Arguments):
     change: int = Field(ge=1, lt=10**15)
 
 
-def add_change_tools(
-    toolbox: Toolbox, store: Store, requests: Requests, supervisor: Supervisor, proxy: Proxy
-) -> None:
+def change_tools(
+    store: Store, requests: ChangeRequests, supervisor: Supervisor, proxy: Proxy
+) -> list[BotTool[Any]]:
     async def install(caller: Caller, given: Packages) -> Json:
         agent = caller.agent.owner
         return receipt(requests.install(agent, asker_of(caller), given.names(), given.reason))
 
     async def add_server(caller: Caller, given: NewServer) -> Json:
         agent, server = caller.agent.owner, _server(given)
-        if server.url and await proxy.leads_inside(Host.parse(server.url).endpoint.host):
+        if server.url and await proxy.leads_inside(hostname(parse_host(server.url))):
             server = server.model_copy(update={"private": True})
         return receipt(requests.ask(agent, asker_of(caller), {server.key: server}, given.reason))
 
     async def allow_host(caller: Caller, given: NewHost) -> Json:
-        agent, host = caller.agent.owner, Host.parse(given.host)
-        if host.endpoint.host.endswith(REMOTES):
+        agent, host = caller.agent.owner, parse_host(given.host)
+        if hostname(host).endswith(REMOTES):
             raise Refused("That name stands for an MCP server. Use add_mcp_server.")
-        host = Host(name=host.name, private=await proxy.leads_inside(host.endpoint.host))
+        host = Host(name=host.name, private=await proxy.leads_inside(hostname(host)))
         if not (host.private or proxy.asks):
             raise Refused(
                 f"{host.name} has no private address, so it needs no approval. "
                 "If you can't reach it, check its spelling."
             )
-        if host.stored in store.agents.live(agent).content.hosts:
+        if host in store.agents.live(agent).content.hosts:
             raise Refused(f"{host.name} is open to you already.")
         answer = receipt(requests.ask(agent, asker_of(caller), {host.key: host}, given.reason))
-        if host.endpoint.host in ("localhost", "127.0.0.1", "::1"):
+        if hostname(host) in ("localhost", "127.0.0.1", "::1"):
             answer["note"] = "Unset no_proxy and NO_PROXY to use it, or it means your container."
         return answer
 
@@ -100,7 +100,7 @@ def add_change_tools(
         except ValueError as error:
             raise Refused(str(error)) from None
         keys += [f"server {name.lower().replace('_', '-')}" for name in given.servers]
-        keys += [Host.parse(text).key for text in given.hosts]
+        keys += [parse_host(text).key for text in given.hosts]
         if not keys or not held.keys() >= set(keys):
             raise Refused(f"Name what to remove, out of: {', '.join(held) or 'nothing so far'}.")
         return receipt(requests.ask(agent, asker_of(caller), dict.fromkeys(keys), given.reason))
@@ -108,10 +108,10 @@ def add_change_tools(
     async def list_all(caller: Caller, given: Arguments) -> Json:
         agent = caller.agent.owner
         held = additions(store.agents.live(agent).content)
-        added = [Edit(key=key, before=None, after=entry) for key, entry in held.items()]
+        added = [Edit(key=key, before=None, after=component) for key, component in held.items()]
         return {
             "installed": ["\n".join(describe(edit)).removeprefix("+ ") for edit in added],
-            "servers": supervisor.agents[agent].box.server_health(),
+            "servers": {name: str(how) for name, how in supervisor.server_health(agent).items()},
             "open_requests": [
                 {"change": each.id, "for": summarize(each.edits), "state": each.state.value}
                 for each in store.changes.having(OPEN, agent)
@@ -122,8 +122,8 @@ def add_change_tools(
         requests.withdraw(caller.agent.owner, given.change)
         return {"change": given.change, "state": "withdrawn"}
 
-    toolbox.add(
-        HostTool(
+    return [
+        BotTool(
             "install_packages",
             "Ask an admin for up to 20 apt, global npm or pip packages. Give registry names, with "
             "an optional exact version: jq=1.6-2, prettier@3.3.3, requests==2.32.0.",
@@ -131,7 +131,7 @@ def add_change_tools(
             install,
             roles=("main", "specialist", "builder"),
         ),
-        HostTool(
+        BotTool(
             "add_mcp_server",
             "Ask an admin to connect an MCP server, or to replace the one of that name. Give "
             "command, args and env (npx and uvx packages get pinned), or url and headers. Write a "
@@ -140,26 +140,26 @@ def add_change_tools(
             NewServer,
             add_server,
         ),
-        HostTool(
+        BotTool(
             "allow_host",
             "Ask an admin to open a host or host:port that the proxy refused.",
             NewHost,
             allow_host,
         ),
-        HostTool(
+        BotTool(
             "remove_from_environment",
             "Ask an admin to remove added packages, MCP servers or hosts.",
             Removal,
             remove,
         ),
-        HostTool(
+        BotTool(
             "list_environment",
             "Your added packages and hosts, MCP servers and their health, and open requests.",
             Arguments,
             list_all,
         ),
-        HostTool("withdraw_request", "Take back an open request.", Withdrawal, withdraw),
-    )
+        BotTool("withdraw_request", "Take back an open request.", Withdrawal, withdraw),
+    ]
 
 
 def asker_of(caller: Caller) -> Asker:

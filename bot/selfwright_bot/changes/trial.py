@@ -4,18 +4,19 @@ import asyncio
 import hashlib
 import json
 import secrets
-from collections.abc import AsyncIterator, Callable, Collection
+from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 
-from selfwright_bot.agents.box import TRIAL, Box, Site, Unhealthy
-from selfwright_bot.agents.link import Link
+from selfwright_bot.base.types import Progress
 from selfwright_bot.changes import suite
-from selfwright_bot.changes.change import Findings
-from selfwright_bot.changes.edits import between, new_servers
-from selfwright_bot.store.agents import Numbered
+from selfwright_bot.containers.container import TRIAL, Container, Runtime, Unhealthy
+from selfwright_bot.containers.link import Link
+from selfwright_bot.domain.change import Findings
+from selfwright_bot.domain.edits import between, new_servers
+from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
-from selfwright_bot.vault import secrets_of
 from selfwright_memory.folder import Folder, remove_tree
 from selfwright_workers.folders import agent_owner
 from selfwright_workers.jobs import Build, JobFailed
@@ -25,35 +26,35 @@ _CALL_SECONDS = 60
 
 
 @dataclass(frozen=True)
-class Tried:
-    candidate: Numbered
+class TrialResult:
+    candidate: StoredRevision
     findings: Findings
 
 
 class Trials:
-    def __init__(self, site: Site, store: Store) -> None:
-        self._site = site
+    def __init__(self, runtime: Runtime, store: Store) -> None:
+        self._runtime = runtime
         self._store = store
         self._passed: dict[bytes, str] = {}
 
     async def run(
         self,
         wanted: Revision,
-        live: Numbered,
-        progress: Callable[[str], None],
+        live: StoredRevision,
+        progress: Progress,
         *,
         approved: bool,
         on_image: str | None = None,
         named_tests: Collection[str] | None = None,
-    ) -> Tried:
+    ) -> TrialResult:
         """Raises `JobFailed` with the cause. Secrets and install scripts wait until `approved`."""
         job = Build(
-            sandbox=self._site.sandbox,
+            sandbox=self._runtime.sandbox,
             revision=wanted,
             parent_image=on_image or live.image,
             approved=approved,
         )
-        built = await self._site.jobs.run(job, progress)
+        built = await self._runtime.jobs.run(job, progress)
         candidate = self._store.agents.add_revision(built.revision, built.image)
 
         servers = new_servers(between(live.content, built.revision))
@@ -86,15 +87,15 @@ class Trials:
             skipped=(*built.skipped, *skipped),
             notes=built.notes,
         )
-        return Tried(candidate, findings)
+        return TrialResult(candidate, findings)
 
     async def _waiting(self, servers: list[Server]) -> dict[str, str]:
         """The servers that may not be started before approval, and why."""
         waiting = {}
         for server in servers:
             reasons = ["needs a secret"] if secrets_of(server) else []
-            if server.url and await self._site.proxy.is_private(server.url):
-                asks = self._site.proxy.asks
+            if server.url and await self._runtime.proxy.is_private(server.url):
+                asks = self._runtime.proxy.asks
                 reasons.append(
                     "is at a host that needs approval" if asks else "is at a private address"
                 )
@@ -103,9 +104,9 @@ class Trials:
         return waiting
 
     async def _boot(
-        self, candidate: Numbered, servers: list[Server], approved: bool
+        self, candidate: StoredRevision, servers: list[Server], approved: bool
     ) -> dict[str, list[str]]:
-        async with self._throwaway(candidate, servers, approved) as (box, link):
+        async with self._throwaway(candidate, servers, approved) as (container, link):
             try:
                 async with asyncio.timeout(_CALL_SECONDS):
                     result = await link.call("bash", {"command": "echo ready"}, "trial")
@@ -113,9 +114,11 @@ class Trials:
                 raise Unhealthy("It started, but a command never came back.") from None
             if result.is_error or "ready" not in result.text:
                 raise Unhealthy("It started, but can't run a command.", result.text[-2000:])
-            return await box.require(link, [server.name for server in servers])
+            return await container.require(link, [server.name for server in servers])
 
-    async def _test(self, candidate: Numbered, live: suite.Files, named: Collection[str]) -> str:
+    async def _test(
+        self, candidate: StoredRevision, live: suite.Files, named: Collection[str]
+    ) -> str:
         """Under the live runner, since the new one could say what it likes about its own tests."""
         runs = suite.runs(live, candidate.content.files, named)
         draft = {f"{run.name}/{path}": text for run in runs for path, text in run.files.items()}
@@ -136,22 +139,22 @@ class Trials:
     @asynccontextmanager
     async def _throwaway(
         self,
-        revision: Numbered,
+        revision: StoredRevision,
         servers: list[Server],
         approved: bool,
         draft: suite.Files | None = None,
-    ) -> AsyncIterator[tuple[Box, Link]]:
-        name, folders = f"{TRIAL}{secrets.token_hex(3)}", self._site.folders
-        box = Box(self._site, name)
-        box.expect(f"{revision.id}.0", servers, revision.content.hosts, approved=approved)
+    ) -> AsyncIterator[tuple[Container, Link]]:
+        name, folders = f"{TRIAL}{secrets.token_hex(3)}", self._runtime.folders
+        container = Container(self._runtime, name)
+        container.expect(f"{revision.id}.0", servers, revision.content.hosts, approved=approved)
         try:
             if draft:
                 Folder(folders.draft(name), agent_owner()).lay_out(draft)
-            yield box, await box.start(revision, workspace=False, draft=bool(draft))
+            yield container, await container.start(revision, workspace=False, draft=bool(draft))
         finally:
             with suppress(JobFailed):  # The next start of the bot removes it.
-                await box.stop()
-            await box.close()
+                await container.stop()
+            await container.close()
             await asyncio.to_thread(remove_tree, folders.agent(name))
 
 

@@ -3,12 +3,13 @@
 Whoever installed the newer version approved it, so there is no card. It is still tried first.
 """
 
-from selfwright_bot.changes.change import MOVING, OPERATOR, State
-from selfwright_bot.changes.edits import Conflict, Edit, apply, between, describe
-from selfwright_bot.changes.requests import Requests
+from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.changes.reversals import Reversals
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.store.agents import Agent
+from selfwright_bot.domain.agents import Agent
+from selfwright_bot.domain.change import MOVING, OPERATOR, State
+from selfwright_bot.domain.edits import Conflict, Edit, apply, between, describe
+from selfwright_bot.domain.transitions import Preapproved
 from selfwright_bot.store.store import Store
 from selfwright_workers.revision import Revision
 
@@ -17,7 +18,7 @@ class Upgrades:
     def __init__(
         self,
         store: Store,
-        requests: Requests,
+        requests: ChangeRequests,
         reversals: Reversals,
         outbox: Outbox,
         shipped: Revision,
@@ -30,7 +31,7 @@ class Upgrades:
         self._looked_at: dict[str, int] = {}
         store.agents.keep_stock(shipped)
 
-    def check(self) -> None:
+    def reconcile(self) -> None:
         """Once a run for each live revision, so that undoing what is in the way is enough."""
         for agent in self._store.agents.all():
             if agent.role == "builder" or self._looked_at.get(agent.id) == agent.revision:
@@ -50,7 +51,7 @@ class Upgrades:
             return
         if not (colliding := {edit.key for edit in self._colliding(agent.id)}):
             reason = "This version of Selfwright ships another runner."
-            self._requests.open(agent.id, State.APPLYING, edits, [], reason, approvers=[OPERATOR])
+            self._requests.open(agent.id, edits, [], reason, Preapproved(OPERATOR))
             return
         files = ", ".join(sorted(colliding))
         in_the_way = [

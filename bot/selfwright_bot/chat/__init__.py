@@ -1,1 +1,1 @@
-"""Messages and taps in, posts out, on any platform."""
+"""What the bot says, who may talk to it, and its commands and cards."""

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Collection
 
-from selfwright_bot.chat.events import Message, Person, Place
-from selfwright_bot.errors import Refused
-from selfwright_bot.settings import PERSON_ID, Settings
-from selfwright_bot.store.people import Role
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.base.settings import PERSON_ID, Settings
+from selfwright_bot.domain.chat import Message, Person, Place
+from selfwright_bot.store.people import PersonRole
 from selfwright_bot.store.store import Store
 
 DIRECT = "@"  # Starts the name of a chat that stands for someone's DM, until the outbox opens it.
@@ -45,7 +45,7 @@ class Access:
         here = Place(message.place.platform, message.place.chat)
         return not message.private and here in self._chats(users)
 
-    def set_role(self, id: str, role: Role | None, by: Person) -> None:
+    def set_role(self, id: str, role: PersonRole | None, by: Person) -> None:
         if role != "admin" and id in self._settings.admins:
             raise Refused(f"{id} is in SELFWRIGHT_ADMINS. Take them out there, and restart.")
         if role is None and id in self._settings.users:

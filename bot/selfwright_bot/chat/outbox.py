@@ -1,4 +1,4 @@
-"""Everything that the bot says. A post is stored under a key, and its chat is brought in line.
+"""Everything that the bot says. A post is stored under a key, and then sent to its chat.
 
 Putting a post again under its key edits it in place. That one mechanism streams replies, shows
 progress and moves cards on, and makes it harmless to redo a step after a crash.
@@ -14,14 +14,14 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from selfwright_bot.base.errors import DiskFull
+from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.access import DIRECT, Access
-from selfwright_bot.chat.adapter import Adapter, TryLater, Undeliverable
-from selfwright_bot.chat.events import Card, Notice, Place, Post
 from selfwright_bot.chat.pacer import Pacer
-from selfwright_bot.errors import DiskFull
-from selfwright_bot.store.posts import Due
+from selfwright_bot.domain.chat import Card, Notice, Place, Post
+from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
+from selfwright_bot.store.posts import DuePost
 from selfwright_bot.store.store import Store
-from selfwright_bot.tasks import Tasks
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +77,7 @@ class Outbox:
                 self._store.posts.retry_open_cards(each)
                 self._wake(each)
 
-    def check(self) -> None:
+    def reconcile(self) -> None:
         for chat in self._store.posts.chats_behind():
             self._wake(chat)
 
@@ -104,8 +104,8 @@ class Outbox:
         adapter = self._adapters[chat.platform]
         backoff = 0.5
         while due := self._store.posts.next_due(chat):
-            if due.draft and (
-                wait := self._pacer.draft_wait(chat, adapter.pace(chat), due.touched)
+            if due.unfinished and (
+                wait := self._pacer.wait_for_unfinished(chat, adapter.pace(chat), due.touched)
             ):
                 await self._wait_for_news(chat, wait)
                 continue
@@ -115,7 +115,7 @@ class Outbox:
                     self._store.move_chat(chat, dm)
                     self._wake(dm)
                     return
-                await self._bring_in_line(adapter, chat, due)
+                await self._send_changes(adapter, chat, due)
                 backoff = 0.5
             except TryLater as delay:
                 log.info("Delivery to %s:%s waits: %s", chat.platform, chat.chat, delay)
@@ -132,7 +132,7 @@ class Outbox:
                 self._report(due, "Something went wrong on my side. It is in the log.")
             self._store.posts.mark_delivered(due)
 
-    async def _bring_in_line(self, adapter: Adapter[Any], chat: Place, due: Due) -> None:
+    async def _send_changes(self, adapter: Adapter[Any], chat: Place, due: DuePost) -> None:
         parts = adapter.render(due.post) if due.post else []
         for index, part in enumerate(parts):
             digest = hashlib.sha256(repr(part).encode()).hexdigest()[:16]
@@ -150,13 +150,13 @@ class Outbox:
             await adapter.delete(due.place, due.shown.pop()[0])
             await self._save_shown(due)
 
-    async def _save_shown(self, due: Due) -> None:
+    async def _save_shown(self, due: DuePost) -> None:
         """Held until there is room for it, since a send that is forgotten is made again."""
         while True:
             try:
                 return self._store.posts.save_shown(due)
-            except DiskFull:
-                self._tasks.on_disk_full()
+            except DiskFull as full:
+                self._tasks.report("A send could not be noted", full)
                 await asyncio.sleep(1)
 
     async def _wait_for_news(self, chat: Place, seconds: float) -> None:
@@ -167,13 +167,13 @@ class Outbox:
         finally:
             del self._news[chat]
 
-    def _report(self, due: Due, cause: str) -> None:
+    def _report(self, due: DuePost, cause: str) -> None:
         place = due.place
         where = f"{place.platform}:{place.chat}" + (
             f", thread {place.thread}" if place.thread else ""
         )
         log.warning("Could not post in %s: %s", where, cause)
-        if due.draft or due.post is None or due.key.startswith(_FAILURE):
+        if due.unfinished or due.post is None or due.key.startswith(_FAILURE):
             return
         elsewhere = [each for each in self._access.admin_places() if each != place]
         # Keyed by the hour, so that a dead chat makes one notice and not one for each post.

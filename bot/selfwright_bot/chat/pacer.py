@@ -3,7 +3,7 @@
 import asyncio
 import time
 
-from selfwright_bot.chat.events import Place
+from selfwright_bot.domain.chat import Place
 
 _BURST = 3
 
@@ -19,7 +19,7 @@ class Pacer:
         if (wait := rested_at - now - _BURST * pace) > 0:
             await asyncio.sleep(wait)
 
-    def draft_wait(self, chat: Place, pace: float, touched: float) -> float:
-        """A draft goes only to a rested chat, and not at once: a quick answer then comes whole."""
+    def wait_for_unfinished(self, chat: Place, pace: float, touched: float) -> float:
+        """Until the chat is rested, and a moment anyway, so that a quick answer comes whole."""
         until_rested = self._rested_at.get(chat, 0) - time.monotonic()
         return max(0, until_rested, min(touched - time.time(), 0) + min(pace, 1))

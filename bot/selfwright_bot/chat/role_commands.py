@@ -1,8 +1,8 @@
 """/users and /admins."""
 
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.chat.access import Access, is_channel, is_person
-from selfwright_bot.chat.commands import Handler, Invocation
-from selfwright_bot.errors import Refused
+from selfwright_bot.domain.feature import Command, Invocation
 
 _USERS = (
     "Write /users add ID or /users remove ID, with an id such as telegram:1234 or slack:U02AB. "
@@ -13,7 +13,7 @@ _ADMINS = (
 )
 
 
-def role_commands(access: Access) -> dict[str, Handler]:
+def role_commands(access: Access) -> list[Command]:
     def users(call: Invocation) -> str:
         if not call.words:
             return f"Users: {', '.join(access.users()) or 'none besides the admins'}\n{_USERS}"
@@ -41,7 +41,10 @@ def role_commands(access: Access) -> dict[str, Handler]:
             f"{id} is an admin now." if adding else f"{id} is no longer an admin, but still a user."
         )
 
-    return {"users": users, "admins": admins}
+    return [
+        Command("users", "Who may talk: /users [add|remove ID|here]", users, admins_only=True),
+        Command("admins", "Who may approve: /admins [add|remove ID]", admins, admins_only=True),
+    ]
 
 
 def _read(call: Invocation, usage: str) -> tuple[bool, str]:

@@ -4,8 +4,8 @@ import logging
 
 import click
 
-from selfwright_bot.cli import audit, backup, looking, running, secret, setup, worker
-from selfwright_bot.errors import CannotStart, Refused
+from selfwright_bot.base.errors import CannotStart, Refused
+from selfwright_bot.cli import audit, backup, reports, run, secret, setup, worker
 
 
 class _Group(click.Group):
@@ -38,6 +38,6 @@ def completion(shell: str) -> None:
     shell_complete(main, {}, "selfwright", "_SELFWRIGHT_COMPLETE", f"{shell}_source")
 
 
-for module in (setup, running, worker, looking, audit, secret, backup):
+for module in (setup, run, worker, reports, audit, secret, backup):
     for command in module.COMMANDS:
         main.add_command(command)

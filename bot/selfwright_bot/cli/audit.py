@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.cli.common import show, stored
-from selfwright_bot.errors import Refused
 
 if TYPE_CHECKING:
     from selfwright_bot.store.audit import Audit

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import click
 
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.cli.common import settings, show
-from selfwright_bot.errors import Refused
 
 _MOST_WARNINGS = 20
 
@@ -16,12 +16,12 @@ _MOST_WARNINGS = 20
 @click.option("--with-secrets", is_flag=True, help="Include the values of `selfwright secret`.")
 def backup(file: Path, with_secrets: bool) -> None:
     """Copy the data into FILE, a new .tar.gz. The bot may be running."""
-    from selfwright_bot.backup.taking import take
+    from selfwright_bot.backup.create import create_backup
 
     if file == Path("-"):
         raise Refused("A backup is not written to standard output. Name a file.")
     _tidy_up_when_stopped()
-    taken = take(settings().folders, file, with_secrets=with_secrets)
+    taken = create_backup(settings().folders, file, with_secrets=with_secrets)
     warnings = [f"Left out {path[:200]!r}: {why}." for path, why in taken.left_out]
     warnings += [
         f"{path[:200]!r} kept changing, so its copy may be torn." for path in taken.changing
@@ -47,7 +47,7 @@ def backup(file: Path, with_secrets: bool) -> None:
 @click.option("--replace", is_flag=True, help="Move aside the data that is there already.")
 def restore(file: Path, replace: bool) -> None:
     """Fill an empty data folder from the backup FILE."""
-    from selfwright_bot.backup import restoring
+    from selfwright_bot.backup import restore as restoring
 
     if not file.is_file():
         raise Refused(f"{file} is a pipe or a device. Save the backup as a file first.")

@@ -5,12 +5,12 @@ from typing import TYPE_CHECKING
 import click
 
 if TYPE_CHECKING:
-    from selfwright_bot.settings import Settings
+    from selfwright_bot.base.settings import Settings
     from selfwright_bot.store.store import Store
 
 
 def settings() -> "Settings":
-    from selfwright_bot.settings import load_settings
+    from selfwright_bot.base.settings import load_settings
 
     return load_settings()
 

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.cli.common import settings
-from selfwright_bot.errors import Refused
 
 if TYPE_CHECKING:
-    from selfwright_bot.vault import Vault
+    from selfwright_bot.store.vault import Vault
 
 
 @click.group()
@@ -18,7 +18,7 @@ def secret() -> None:
 
 
 def _vault() -> "Vault":
-    from selfwright_bot.vault import Vault
+    from selfwright_bot.store.vault import Vault
 
     return Vault(settings().folders.home)
 
@@ -27,7 +27,7 @@ def _vault() -> "Vault":
 @click.argument("name")
 def set_secret(name: str) -> None:
     """Store a secret. Its value is asked for, or read from standard input."""
-    from selfwright_bot.vault import check_name
+    from selfwright_bot.store.vault import check_name
 
     check_name(name)
     if sys.stdin.isatty():

@@ -4,8 +4,8 @@ import sys
 
 import click
 
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.cli.common import settings, show
-from selfwright_bot.errors import Refused
 
 
 @click.command()
@@ -14,8 +14,8 @@ def init(no_input: bool) -> None:
     """Set up the model and the chats, step by step. You can run it again."""
     import asyncio
 
-    from selfwright_bot.control import ask
-    from selfwright_bot.setup.meeting import meet
+    from selfwright_bot.app.control import ask
+    from selfwright_bot.setup.pairing import pair_and_test
     from selfwright_bot.setup.questions import Questions
 
     questions = Questions(settings(), asks=not no_input)
@@ -28,7 +28,7 @@ def init(no_input: bool) -> None:
         elif chosen.telegram_bot_token or chosen.slack_bot_token or chosen.slack_app_token:
             now = ", ".join(chosen.admin_channel) or "the admins' direct messages"
             picks = questions.agrees(f"Cards go to {now}. Pick a channel for them instead?")
-            asyncio.run(meet(chosen, waits=not no_input, picks_channel=picks))
+            asyncio.run(pair_and_test(chosen, waits=not no_input, picks_channel=picks))
             click.echo("\nAll set. Start it with `selfwright serve`.")
         else:
             click.echo("No chat is set up, so talk to it here with `selfwright chat`.")

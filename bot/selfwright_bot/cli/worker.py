@@ -4,8 +4,8 @@ import os
 
 import click
 
+from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.cli import common
-from selfwright_bot.errors import CannotStart
 
 
 @click.command()

@@ -12,15 +12,9 @@ import anthropic
 import httpx2
 from pydantic_core import PydanticSerializationError, to_json
 
-from selfwright_bot.model.protocol import (
-    ContextFull,
-    Json,
-    ModelError,
-    StaleThinking,
-    Step,
-    Unacceptable,
-)
-from selfwright_bot.model.reply import Garbled, Reply
+from selfwright_bot.base.types import Json
+from selfwright_bot.model.protocol import ContextFull, ModelError, StaleThinking, Step, Unacceptable
+from selfwright_bot.model.stream import Garbled, StreamedStep
 
 DEFAULT_URL = "https://api.anthropic.com"
 MAX_TOKENS = 32_000
@@ -38,7 +32,7 @@ _BROKE_OFF = "The model's answer kept breaking off; try again in a minute."
 _GARBLED = "The model's server sent an answer that makes no sense; try again in a minute."
 
 
-class _Passing(Exception):
+class _Transient(Exception):
     """A failure that another attempt may not meet."""
 
     def __init__(self, sentence: str, retry_after: float = 0) -> None:
@@ -79,7 +73,7 @@ class Claude:
         while True:
             try:
                 return await self._attempt(body, on_text)
-            except _Passing as failure:
+            except _Transient as failure:
                 pause = next(pauses, None)
                 hopeless = failure.retry_after > LONGEST_PAUSE or time.monotonic() > deadline
                 if pause is None or hopeless:
@@ -87,7 +81,7 @@ class Claude:
                 await asyncio.sleep(max(failure.retry_after, pause * random.uniform(0.75, 1)))
 
     async def _attempt(self, body: bytes, on_text: Callable[[str], None]) -> Step:
-        reply = Reply()
+        reply = StreamedStep()
         try:
             # Ready-made bytes in and plain dicts out: with a long history, `messages.stream`
             # holds the event loop about twice as long.
@@ -110,11 +104,11 @@ class Claude:
         except anthropic.APIStatusError as error:
             raise self._failure(error) from None  # The server's own words may quote the key.
         except (anthropic.APIConnectionError, httpx2.RequestError, TimeoutError) as error:
-            raise _Passing(self._lost(error)) from None
+            raise _Transient(self._lost(error)) from None
         except (json.JSONDecodeError, UnicodeDecodeError, Garbled):
-            raise _Passing(_GARBLED) from None
+            raise _Transient(_GARBLED) from None
         if step is None:
-            raise _Passing(_BROKE_OFF)
+            raise _Transient(_BROKE_OFF)
         return step
 
     def _lost(self, error: Exception) -> str:
@@ -145,10 +139,10 @@ class Claude:
         if status == 429:
             minutes = round(wait / 60)
             when = f"{minutes} minutes" if minutes > 1 else "a minute"
-            return _Passing(f"The model's rate limit is used up; try again in {when}.", wait)
+            return _Transient(f"The model's rate limit is used up; try again in {when}.", wait)
         if status in (408, 409) or status >= 500:
             state = "overloaded" if status in (503, 529) else f"failing (HTTP {status})"
-            return _Passing(f"The model is {state}; try again in a few minutes.", wait)
+            return _Transient(f"The model is {state}; try again in a few minutes.", wait)
         if mentions(r"bound to a different conv|signature.*thinking|thinking.*cannot be modified"):
             return StaleThinking("The model refused its earlier thinking; start over with /new.")
         if status == 413 or mentions(r"prompt is too long|context (limit|length|size|window)"):

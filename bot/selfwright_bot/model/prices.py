@@ -1,6 +1,6 @@
 """What tokens cost, from Anthropic's list prices. An estimate, and on the high side."""
 
-from selfwright_bot.model.protocol import Usage
+from selfwright_bot.domain.usage import Usage
 
 # Dollars for a million tokens, in and out. The first whose name is in the model's applies.
 _PRICES = {

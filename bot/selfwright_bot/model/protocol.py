@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import Any, Protocol
+from typing import Protocol
 
-Json = dict[str, Any]
+from selfwright_bot.base.types import Json
+from selfwright_bot.domain.usage import Usage
 
 
 class ModelError(Exception):
@@ -24,7 +25,7 @@ class ContextFull(Unacceptable):
     """The conversation no longer fits."""
 
 
-class Stop(Enum):
+class StopReason(Enum):
     DONE = auto()
     TOOLS = auto()  # Run the calls in the content.
     PAUSED = auto()  # Ask again, adding nothing.
@@ -34,18 +35,10 @@ class Stop(Enum):
 
 
 @dataclass(frozen=True)
-class Usage:
-    input: int = 0  # Not counting the cached tokens.
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-
-
-@dataclass(frozen=True)
 class Step:
     # Safe to store and send back: no blank text, and no call unless `stop` is TOOLS. May be empty.
     content: list[Json]
-    stop: Stop
+    stop: StopReason
     usage: Usage = field(default_factory=Usage)
 
     @property

@@ -15,10 +15,11 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from selfwright_bot.domain.hosts import Endpoint
+
 Address = IPv4Address | IPv6Address
 Resolver = Callable[[str], Awaitable[list[str]]]
 
-PORTS = {"http": 80, "https": 443}
 SECONDS_PER_ADDRESS = 10.0
 SECONDS_TO_CONNECT = 30.0
 
@@ -34,58 +35,6 @@ class Denied(Exception):
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(reason)
         self.status = status
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    host: str  # In its one canonical spelling.
-    port: int
-
-    @classmethod
-    def parse(cls, authority: str, default_port: int | None = None) -> "Endpoint":
-        """Read `host` or `host:port`. Raises ValueError."""
-        found = re.fullmatch(r"(\[[^\]]*\]|[^:\[\]]*)(?::([0-9]{1,5}))?", authority)
-        if found is None:
-            raise ValueError("not a host and port")
-        port = int(found[2]) if found[2] else default_port
-        if port is None or not 0 < port < 2**16:
-            raise ValueError("no valid port")
-        return cls(_canonical(found[1]), port)
-
-    @classmethod
-    def of(cls, url: SplitResult) -> "Endpoint":
-        if url.scheme not in PORTS:
-            raise ValueError("not an http or https URL")
-        return cls.parse(url.netloc.rpartition("@")[2], PORTS[url.scheme])
-
-    def is_named_by(self, entry: str) -> bool:
-        """A bare host names all of its ports."""
-        if entry.count(":") > 1 and "[" not in entry:
-            entry = f"[{entry}]"
-        try:
-            return Endpoint.parse(entry, self.port) == self
-        except ValueError:
-            return False
-
-    def authority(self, scheme: str) -> str:
-        return str(self).removesuffix(f":{PORTS[scheme]}")
-
-    def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
-
-
-def _canonical(host: str) -> str:
-    if re.fullmatch(r"\[[0-9a-fA-F:.]+\]", host):
-        return str(IPv6Address(host[1:-1]))
-    host = host.encode("idna").decode().lower().removesuffix(".")
-    if not re.fullmatch(r"([a-z0-9_-]+\.)*[a-z0-9_-]+", host) or len(host) > 253:
-        raise ValueError("not a host name")
-    if re.fullmatch(r"[0-9]+|0x[0-9a-f]*", host.rpartition(".")[2]):
-        try:
-            return socket.inet_ntoa(socket.inet_aton(host))  # Reads 127.1, 0x7f.1 and 2130706433.
-        except OSError:
-            raise ValueError("not an address") from None
-    return host
 
 
 def is_public(address: Address) -> bool:
@@ -107,7 +56,7 @@ def basic_credentials(url: SplitResult) -> str | None:
 
 
 @dataclass(frozen=True)
-class Line:
+class Connection:
     """An open connection."""
 
     reader: asyncio.StreamReader
@@ -124,7 +73,7 @@ class Guard:
         # An agent's slow look-ups must not fill the pool that the rest of the bot uses.
         self._lookups = ThreadPoolExecutor(8, "lookup")
 
-    async def connect(self, endpoint: Endpoint, scheme: str | None, trusted: bool) -> Line:
+    async def connect(self, endpoint: Endpoint, scheme: str | None, trusted: bool) -> Connection:
         """With no scheme, open a bare tunnel. Only a trusted endpoint may be private."""
         line = None
         try:
@@ -204,7 +153,7 @@ class Guard:
                 return None
         return self._company.get(scheme)
 
-    async def _dial_company(self, setting: str) -> Line:
+    async def _dial_company(self, setting: str) -> Connection:
         try:
             url = urlsplit(setting if "://" in setting else f"http://{setting}")
             endpoint = Endpoint.of(url)
@@ -215,7 +164,7 @@ class Guard:
             raise company_trouble("cannot be reached") from None
         credentials = basic_credentials(url)
         headers = {"Proxy-Authorization": credentials} if credentials else {}
-        return Line(line.reader, line.writer, headers)
+        return Connection(line.reader, line.writer, headers)
 
 
 def company_trouble(what: str) -> Denied:
@@ -230,7 +179,7 @@ def _is_internal(name: str) -> bool:
     return "." not in name or name.endswith((".localhost", ".local", ".internal", ".home.arpa"))
 
 
-def _is_this_machine(line: Line) -> bool:
+def _is_this_machine(line: Connection) -> bool:
     """Its own public address would lead to services behind its firewall."""
     ours, theirs = (line.writer.get_extra_info(end) for end in ("sockname", "peername"))
     return not ours or not theirs or ours[0] == theirs[0]
@@ -244,18 +193,18 @@ def _is_ours(address: Address) -> bool:
     return False
 
 
-async def _dial(endpoint: Endpoint, addresses: list[Address]) -> Line:
+async def _dial(endpoint: Endpoint, addresses: list[Address]) -> Connection:
     """Connect by address, so that no second look-up can give another answer."""
     if not addresses:
         raise Denied(502, f"There is no host named {endpoint.host}; check the spelling")
     for address in addresses:
         with suppress(OSError):
             async with asyncio.timeout(SECONDS_PER_ADDRESS):
-                return Line(*await asyncio.open_connection(str(address), endpoint.port))
+                return Connection(*await asyncio.open_connection(str(address), endpoint.port))
     raise Denied(502, f"Cannot connect to {endpoint}")
 
 
-async def _tunnel(company: Line, endpoint: Endpoint) -> Line:
+async def _tunnel(company: Connection, endpoint: Endpoint) -> Connection:
     headers = {"Host": str(endpoint), **(company.proxy_headers or {})}
     lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
     company.writer.write(f"CONNECT {endpoint} HTTP/1.1\r\n{lines}\r\n".encode())
@@ -268,4 +217,4 @@ async def _tunnel(company: Line, endpoint: Endpoint) -> Line:
         raise company_trouble("gave no answer")
     if not found[1].startswith(b"2"):
         raise company_trouble(f"answered {found[1].decode()} for {endpoint}")
-    return Line(company.reader, company.writer)
+    return Connection(company.reader, company.writer)

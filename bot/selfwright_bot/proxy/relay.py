@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import h11
 
-from selfwright_bot.proxy.guard import Denied, Line, company_trouble
+from selfwright_bot.proxy.guard import Connection, Denied, company_trouble
 
 MAX_HEAD_BYTES = 64 * 1024
 SECONDS_FOR_HEAD = 10.0
@@ -83,14 +83,14 @@ class Client:
             while await self._reader.read(_CHUNK):
                 pass
 
-    async def tunnel(self, line: Line) -> None:
+    async def tunnel(self, line: Connection) -> None:
         self._answered = True
         self._writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
         line.writer.write(self._http.trailing_data[0])
         up, down = self._copy(self._reader, line.writer), self._copy(line.reader, self._writer)
         await self._relay(up, down, await_up=True)
 
-    async def forward(self, request: h11.Request, line: Line, to_remote: bool) -> None:
+    async def forward(self, request: h11.Request, line: Connection, to_remote: bool) -> None:
         server = h11.Connection(h11.CLIENT, MAX_HEAD_BYTES)
         line.writer.write(server.send(request) or b"")
         up, down = self._upload(server, line), self._download(server, line, to_remote)
@@ -130,7 +130,7 @@ class Client:
                 await _write(writer, data)
         await _finish(writer)
 
-    async def _upload(self, server: h11.Connection, line: Line) -> None:
+    async def _upload(self, server: h11.Connection, line: Connection) -> None:
         try:
             with suppress(OSError):  # A server may answer, and hang up, before the body's end.
                 while isinstance(event := await self._next(self._http, self._reader), h11.Data):
@@ -145,7 +145,7 @@ class Client:
             self._patience = SECONDS_TO_PART
         await _finish(line.writer)
 
-    async def _download(self, server: h11.Connection, line: Line, to_remote: bool) -> None:
+    async def _download(self, server: h11.Connection, line: Connection, to_remote: bool) -> None:
         try:
             while not isinstance(head := await self._next(server, line.reader), h11.Response):
                 if not isinstance(head, h11.InformationalResponse):

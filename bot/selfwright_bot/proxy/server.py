@@ -10,14 +10,8 @@ from urllib.parse import SplitResult, quote, urlsplit
 
 import h11
 
-from selfwright_bot.proxy.guard import (
-    Denied,
-    Endpoint,
-    Guard,
-    Line,
-    Resolver,
-    basic_credentials,
-)
+from selfwright_bot.domain.hosts import Endpoint
+from selfwright_bot.proxy.guard import Connection, Denied, Guard, Resolver, basic_credentials
 from selfwright_bot.proxy.relay import FRAMING, PER_HOP, Client, end_to_end
 
 REMOTES = ".mcp.internal"
@@ -41,7 +35,7 @@ class Remote:
 
 
 @dataclass(frozen=True)
-class Reach:
+class NetworkPolicy:
     hosts: frozenset[str] = frozenset()  # "host" or "host:port". Open even if private.
     remotes: Mapping[str, Remote] = field(default_factory=dict)
     public_hosts: frozenset[str] = frozenset()  # Open only for as long as they are public.
@@ -62,7 +56,7 @@ class Proxy:
         self._open: Counter[str] = Counter()
 
     async def handle(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, reach: Reach
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, policy: NetworkPolicy
     ) -> None:
         """Serve one connection to its end, and close it."""
         agent = str(writer.get_extra_info("sockname"))
@@ -73,7 +67,7 @@ class Proxy:
                 client.refuse(Denied(503, f"Over {MAX_CONNECTIONS} connections; close some first"))
                 return
             try:
-                await self._serve(client, reach)
+                await self._serve(client, policy)
             except Denied as denial:
                 client.refuse(denial)
             await client.part()
@@ -100,7 +94,7 @@ class Proxy:
         line.writer.transport.abort()
         return False
 
-    async def _serve(self, client: Client, reach: Reach) -> None:
+    async def _serve(self, client: Client, policy: NetworkPolicy) -> None:
         request = await client.request()
         target = request.target.decode()
         try:
@@ -111,9 +105,9 @@ class Proxy:
 
         asked, remote = endpoint, None
         if endpoint.host.endswith(REMOTES):
-            remote, url, endpoint = _remote(endpoint.host.removesuffix(REMOTES), request, reach)
-        trusted = (remote is not None and remote.trusted) or await self._trusts(endpoint, reach)
-        listed = any(map(endpoint.is_named_by, (*DIRECTORIES, *reach.public_hosts)))
+            remote, url, endpoint = _remote(endpoint.host.removesuffix(REMOTES), request, policy)
+        trusted = (remote is not None and remote.trusted) or await self._trusts(endpoint, policy)
+        listed = any(map(endpoint.is_named_by, (*DIRECTORIES, *policy.public_hosts)))
         listed |= remote is not None and remote.approved
         if self.asks and not (trusted or listed):  # Before the look-up, which would carry the name.
             raise Denied(403, f"{asked} is not an approved host; ask for it with allow_host")
@@ -129,8 +123,8 @@ class Proxy:
         finally:
             line.writer.transport.abort()
 
-    async def _trusts(self, endpoint: Endpoint, reach: Reach) -> bool:
-        if any(map(endpoint.is_named_by, reach.hosts)):
+    async def _trusts(self, endpoint: Endpoint, policy: NetworkPolicy) -> bool:
+        if any(map(endpoint.is_named_by, policy.hosts)):
             return True
         registries = await self._registries()
         return any(
@@ -138,9 +132,11 @@ class Proxy:
         )
 
 
-def _remote(name: str, request: h11.Request, reach: Reach) -> tuple[Remote, SplitResult, Endpoint]:
+def _remote(
+    name: str, request: h11.Request, policy: NetworkPolicy
+) -> tuple[Remote, SplitResult, Endpoint]:
     # An exact match comes first, but clients put host names in lower case.
-    found = reach.remotes.get(name) or {k.lower(): v for k, v in reach.remotes.items()}.get(name)
+    found = policy.remotes.get(name) or {k.lower(): v for k, v in policy.remotes.items()}.get(name)
     if found is None:
         raise Denied(403, f"This agent has no remote MCP server named {name}")
     if request.method not in (b"GET", b"POST", b"DELETE"):  # TRACE would echo the secret.
@@ -153,7 +149,7 @@ def _remote(name: str, request: h11.Request, reach: Reach) -> tuple[Remote, Spli
 
 
 def _onward(
-    request: h11.Request, url: SplitResult, line: Line, remote: Remote | None
+    request: h11.Request, url: SplitResult, line: Connection, remote: Remote | None
 ) -> h11.Request:
     host = Endpoint.of(url).authority(url.scheme)
     target = (url.path or "/") + (f"?{url.query}" if url.query else "")

@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from croniter import croniter
 
-from selfwright_bot.errors import Refused
+from selfwright_bot.base.errors import Refused
 
 _CRON = "Give cron as five fields: minute hour day month weekday, such as 0 9 * * MON-FRI."
 

@@ -2,7 +2,7 @@
 
 import sys
 
-from selfwright_bot.errors import CannotStart
+from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.services.programs import install_missing
 
 if __name__ == "__main__":

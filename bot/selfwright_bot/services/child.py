@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
-from selfwright_bot.errors import CannotStart
+from selfwright_bot.base.errors import CannotStart
 from selfwright_workers.lifetime import tie_to_this_process
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from selfwright_bot.errors import CannotStart
+from selfwright_bot.base.errors import CannotStart
 from selfwright_workers.folders import Folders
 
 log = logging.getLogger(__name__)

@@ -7,9 +7,9 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from selfwright_bot.errors import CannotStart
+from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.base.settings import Settings
 from selfwright_bot.services.child import inherited_environment
-from selfwright_bot.settings import Settings
 
 
 @dataclass(frozen=True)

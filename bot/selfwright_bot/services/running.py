@@ -8,11 +8,11 @@ from urllib.parse import quote
 
 from redis import AuthenticationError, Redis, RedisError
 
-from selfwright_bot.errors import CannotStart
+from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.base.settings import Settings, variable
 from selfwright_bot.services.child import inherited_environment, kept_running
 from selfwright_bot.services.home import holding
 from selfwright_bot.services.programs import redis_server
-from selfwright_bot.settings import Settings, variable
 from selfwright_workers.folders import Folders
 from selfwright_workers.settings import WorkerSettings
 

@@ -1,12 +1,12 @@
 """Tries a key or a token on its service. Each check says what it found, or raises `CannotStart`."""
 
-from selfwright_bot.chat.adapter import TryLater, Undeliverable
-from selfwright_bot.chat.slack.adapter import Slack
-from selfwright_bot.chat.telegram.adapter import Telegram
-from selfwright_bot.errors import CannotStart
+from selfwright_bot.app.modes import model_of
+from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.base.settings import Settings
 from selfwright_bot.model.protocol import ModelError
-from selfwright_bot.modes import model_of
-from selfwright_bot.settings import Settings
+from selfwright_bot.platforms.adapter import TryLater, Undeliverable
+from selfwright_bot.platforms.slack.adapter import Slack
+from selfwright_bot.platforms.telegram.adapter import Telegram
 
 
 async def model_key(settings: Settings) -> str:
@@ -23,9 +23,7 @@ async def model_key(settings: Settings) -> str:
 
 async def telegram_token(settings: Settings) -> str:
     assert settings.telegram_bot_token
-    telegram = Telegram(
-        settings.telegram_bot_token.get_secret_value(), settings.telegram_api_url, {}
-    )
+    telegram = Telegram(settings.telegram_bot_token.get_secret_value(), settings.telegram_api_url)
     try:
         await telegram.check()
     except (TryLater, Undeliverable) as error:

@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from selfwright_bot.app.control import ask
+from selfwright_bot.app.modes import platforms
+from selfwright_bot.base.disk import has_room
+from selfwright_bot.base.errors import CannotStart, Refused
+from selfwright_bot.base.settings import Settings, load_settings
 from selfwright_bot.chat.access import DIRECT, Access, is_channel
-from selfwright_bot.chat.adapter import TryLater, Undeliverable
-from selfwright_bot.chat.events import Place
-from selfwright_bot.chat.slack.adapter import Slack
-from selfwright_bot.chat.telegram.adapter import Telegram
-from selfwright_bot.control import ask
-from selfwright_bot.disk import has_room
-from selfwright_bot.errors import CannotStart, Refused
-from selfwright_bot.jobs import Jobs
-from selfwright_bot.modes import platforms
+from selfwright_bot.domain.chat import Place
+from selfwright_bot.jobs.client import Jobs
+from selfwright_bot.platforms.adapter import TryLater, Undeliverable
+from selfwright_bot.platforms.slack.adapter import Slack
+from selfwright_bot.platforms.telegram.adapter import Telegram
 from selfwright_bot.services.programs import how_to_install, needed_programs
 from selfwright_bot.services.running import check_redis, private_url, running_services
-from selfwright_bot.settings import Settings, load_settings
 from selfwright_bot.setup import credentials
 from selfwright_bot.store.store import FILE_NAME, Store
 from selfwright_workers.jobs import JobFailed, Probe
@@ -163,7 +163,7 @@ async def _services(settings: Settings, store: Store, scratch: Path) -> AsyncIte
 
 
 async def _probe(jobs: Jobs, settings: Settings, store: Store) -> str:
-    wanted = (settings.sandbox == "auto" and store.fact("sandbox")) or settings.sandbox
+    wanted = (settings.sandbox == "auto" and store.installation.sandbox()) or settings.sandbox
     chosen = await jobs.run(Probe.model_validate({"wanted": wanted}))
     return f"A worker answers, and finds that the {chosen.sandbox} sandbox works."
 

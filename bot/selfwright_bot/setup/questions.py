@@ -11,10 +11,10 @@ from typing import Any
 import click
 from pydantic import ValidationError
 
-from selfwright_bot.chat.slack.manifest import creation_link
-from selfwright_bot.envfile import write_env_file
-from selfwright_bot.errors import CannotStart
-from selfwright_bot.settings import FIXES, Settings, variable
+from selfwright_bot.base.envfile import write_env_file
+from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.base.settings import FIXES, Settings, variable
+from selfwright_bot.platforms.slack.manifest import creation_link
 from selfwright_bot.setup import credentials
 
 # What else is carried from the environment into .env. The rest may hold for this shell only.

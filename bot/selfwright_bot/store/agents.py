@@ -1,44 +1,17 @@
 """Agents, and the revisions that they run."""
 
+import json
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal
 
+from selfwright_bot.base.types import Json
+from selfwright_bot.domain.agents import MAIN, Agent, AgentRole
 from selfwright_bot.store.database import Tables
 from selfwright_workers.revision import Revision
 
-MAIN = "main"
-Role = Literal["main", "specialist", "builder"]
-
 
 @dataclass(frozen=True)
-class Agent:
-    id: str
-    name: str
-    role: Role
-    parent: str | None
-    retired: bool
-    revision: int  # The live one.
-    generation: int
-    boot: str | None  # What its container should have been started as. None while it is stopped.
-
-    @property
-    def owner(self) -> str:
-        """Whose environment it runs in. A builder has none of its own."""
-        return self.parent if self.parent and self.role == "builder" else self.id
-
-    @property
-    def runs_live(self) -> bool:
-        return bool(self.boot and self.boot.startswith(f"{self.revision}."))
-
-    def share_of(self, revision: Revision) -> Revision:
-        """A builder gets its parent's source and packages, and never its servers or hosts."""
-        bare = revision.model_copy(update={"servers": (), "hosts": ()})
-        return bare if self.role == "builder" else revision
-
-
-@dataclass(frozen=True)
-class Numbered:
+class StoredRevision:
     """A revision in the store. Its content never changes; its image can be built again."""
 
     id: int
@@ -53,7 +26,7 @@ def _parsed(content: str) -> Revision:
 
 
 class Agents(Tables):
-    def add(self, id: str, name: str, revision: int, role: Role, parent: str | None) -> None:
+    def add(self, id: str, name: str, revision: int, role: AgentRole, parent: str | None) -> None:
         sql = "INSERT INTO agents (id, name, revision, role, parent) VALUES (?, ?, ?, ?, ?)"
         self._db.run(sql, id, name, revision, role, parent)
 
@@ -101,19 +74,19 @@ class Agents(Tables):
         sql = "UPDATE agents SET revision = ? WHERE id = ? OR parent = ? AND role = 'builder'"
         self._db.run(sql, revision, id, id)
 
-    def add_revision(self, content: Revision, image: str | None) -> Numbered:
+    def add_revision(self, content: Revision, image: str | None) -> StoredRevision:
         id = self._db.value(
             "INSERT INTO revisions (content, image) VALUES (?, ?) RETURNING id",
             content.model_dump_json(),
             image,
         )
-        return Numbered(id, content, image)
+        return StoredRevision(id, content, image)
 
-    def revision(self, id: int) -> Numbered:
+    def revision(self, id: int) -> StoredRevision:
         content, image = self._db.rows("SELECT content, image FROM revisions WHERE id = ?", id)[0]
-        return Numbered(id, _parsed(content), image)
+        return StoredRevision(id, _parsed(content), image)
 
-    def live(self, agent: str) -> Numbered:
+    def live(self, agent: str) -> StoredRevision:
         return self.revision(self.get(agent).revision)
 
     def set_image(self, revision: int, image: str) -> None:
@@ -121,6 +94,14 @@ class Agents(Tables):
 
     def forget_images(self) -> None:
         self._db.run("UPDATE revisions SET image = NULL")
+
+    def server_tools(self, agent: str, server: str) -> list[Json]:
+        """As that server last listed them."""
+        sql = "SELECT tools FROM server_tools WHERE agent = ? AND server = ?"
+        return list(json.loads(self._db.value(sql, agent, server) or "[]"))
+
+    def set_server_tools(self, agent: str, server: str, tools: list[Json]) -> None:
+        self._db.run("REPLACE INTO server_tools VALUES (?, ?, ?)", agent, server, json.dumps(tools))
 
     def keep_stock(self, shipped: Revision) -> None:
         """What a version shipped is the base against which the next one is merged."""

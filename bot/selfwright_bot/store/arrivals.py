@@ -4,7 +4,7 @@ import time
 
 from pydantic import TypeAdapter
 
-from selfwright_bot.chat.events import Message, Place
+from selfwright_bot.domain.chat import Message, Place
 from selfwright_bot.store.database import Tables
 
 MESSAGE = TypeAdapter(Message)

@@ -1,6 +1,6 @@
 """Each builder's latest task."""
 
-from selfwright_bot.builders.assignment import Assignment, Stage
+from selfwright_bot.domain.assignment import Assignment, Stage
 from selfwright_bot.store.database import Tables
 
 

@@ -12,7 +12,7 @@ ITSELF = "selfwright"
 
 
 @dataclass(frozen=True)
-class Entry:
+class AuditEntry:
     number: int
     at: str
     who: str
@@ -22,7 +22,7 @@ class Entry:
     previous: str
     hash: str = ""
 
-    def sealed(self) -> "Entry":
+    def sealed(self) -> "AuditEntry":
         fields = {name: value for name, value in asdict(self).items() if name != "hash"}
         return replace(
             self, hash=_sha256(json.dumps(fields, sort_keys=True, separators=(",", ":")))
@@ -39,13 +39,15 @@ class Audit(Tables):
         last = self._db.rows("SELECT number, hash FROM audit ORDER BY number DESC LIMIT 1")
         number, previous = last[0] if last else (0, "")
         at = datetime.now(UTC).isoformat(timespec="seconds")
-        entry = Entry(number + 1, at, who, action, subject, _sha256(content or subject), previous)
+        entry = AuditEntry(
+            number + 1, at, who, action, subject, _sha256(content or subject), previous
+        )
         self._db.run(
             "INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *asdict(entry.sealed()).values()
         )
 
-    def entries(self) -> Iterator[Entry]:
-        return (Entry(**row) for row in self._db.run("SELECT * FROM audit ORDER BY number"))
+    def entries(self) -> Iterator[AuditEntry]:
+        return (AuditEntry(**row) for row in self._db.run("SELECT * FROM audit ORDER BY number"))
 
     def first_broken(self) -> int | None:
         """The number of the first entry that was changed, or is missing."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from selfwright_bot.changes.change import Change, State
+from selfwright_bot.domain.change import Change, State
 from selfwright_bot.store.database import Tables
 
 

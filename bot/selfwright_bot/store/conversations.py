@@ -1,32 +1,20 @@
-"""Conversations, and the mail that waits for their next turn."""
+"""Conversations, and the messages that wait for their next turn."""
 
 import sqlite3
 import time
 from dataclasses import dataclass
 
-from selfwright_bot.chat.events import Message, Place
+from selfwright_bot.domain.agents import Conversation
+from selfwright_bot.domain.chat import Message, Place
 from selfwright_bot.store.arrivals import MESSAGE
 from selfwright_bot.store.database import Tables
 
 
 @dataclass(frozen=True)
-class Conversation:
-    id: int
-    agent: str
-    place: Place
-    private: bool
-    origin: int | None  # The other agent's conversation that opened it, if no person did.
-    root: str  # With an origin: the key of the post under which it reports.
-    setbacks: int  # How often a crash has cut the open turn short.
-    fresh: bool  # The model has not been asked in it yet.
-    cause: Message | None  # While a turn is open: the person's message that led to it.
-
-
-@dataclass(frozen=True)
-class Mail:
+class PendingMessage:
     id: int
     cause: Message
-    note: str  # What the bot has to tell the agent. Without one, the mail is the message itself.
+    note: str  # What the bot has to tell the agent. Without one, it is `cause` itself that waits.
     wakes: bool  # If not, it starts no turn, and goes along with the next one.
     at: float
 
@@ -39,7 +27,7 @@ def _conversation(row: sqlite3.Row) -> Conversation:
         bool(row["private"]),
         row["origin"],
         row["root"],
-        row["setbacks"],
+        row["interruptions"],
         not row["prompt"],
         MESSAGE.validate_json(row["cause"]) if row["cause"] else None,
     )
@@ -101,33 +89,35 @@ class Conversations(Tables):
     def with_work(self) -> list[Conversation]:
         ids = self._db.values(
             "SELECT id FROM conversations WHERE cause IS NOT NULL"
-            " UNION SELECT conversation FROM mail WHERE wakes"
+            " UNION SELECT conversation FROM pending_messages WHERE wakes"
         )
         return [self.get(id) for id in ids]
 
-    def open_turn(self, id: int, cause: Message, taken: list[Mail]) -> None:
+    def open_turn(self, id: int, cause: Message, taken: list[PendingMessage]) -> None:
         self._db.run(
-            "UPDATE conversations SET cause = ?, setbacks = 0 WHERE id = ?",
+            "UPDATE conversations SET cause = ?, interruptions = 0 WHERE id = ?",
             MESSAGE.dump_json(cause).decode(),
             id,
         )
-        for mail in taken:
-            self._db.run("DELETE FROM mail WHERE id = ?", mail.id)
+        for each in taken:
+            self._db.run("DELETE FROM pending_messages WHERE id = ?", each.id)
 
-    def count_setback(self, id: int) -> None:
-        self._db.run("UPDATE conversations SET setbacks = setbacks + 1 WHERE id = ?", id)
+    def count_interruption(self, id: int) -> None:
+        sql = "UPDATE conversations SET interruptions = interruptions + 1 WHERE id = ?"
+        self._db.run(sql, id)
 
     def close_turn(self, id: int) -> None:
-        self._db.run("UPDATE conversations SET cause = NULL, setbacks = 0 WHERE id = ?", id)
+        self._db.run("UPDATE conversations SET cause = NULL, interruptions = 0 WHERE id = ?", id)
 
     def set_prompt(self, id: int, digest: str) -> bool:
         """Note the prompt that the next step runs under, and tell whether it is a new one."""
         sql = "UPDATE conversations SET prompt = ? WHERE id = ? AND prompt != ?"
         return self._db.run(sql, digest, id, digest).rowcount > 0
 
-    def add_mail(self, id: int, cause: Message, note: str, wakes: bool) -> None:
+    def add_pending(self, id: int, cause: Message, note: str, wakes: bool) -> None:
         self._db.run(
-            "INSERT INTO mail (conversation, cause, note, wakes, at) VALUES (?, ?, ?, ?, ?)",
+            "INSERT INTO pending_messages (conversation, cause, note, wakes, at)"
+            " VALUES (?, ?, ?, ?, ?)",
             id,
             MESSAGE.dump_json(cause).decode(),
             note,
@@ -135,17 +125,19 @@ class Conversations(Tables):
             time.time(),
         )
 
-    def mail(self, id: int) -> list[Mail]:
+    def pending(self, id: int) -> list[PendingMessage]:
         rows = self._db.rows(
-            "SELECT id, cause, note, wakes, at FROM mail WHERE conversation = ? ORDER BY id", id
+            "SELECT id, cause, note, wakes, at FROM pending_messages"
+            " WHERE conversation = ? ORDER BY id",
+            id,
         )
         return [
-            Mail(id, MESSAGE.validate_json(cause), note, bool(wakes), at)
+            PendingMessage(id, MESSAGE.validate_json(cause), note, bool(wakes), at)
             for id, cause, note, wakes, at in rows
         ]
 
-    def hush_mail(self, id: int) -> None:
-        self._db.run("UPDATE mail SET wakes = 0 WHERE conversation = ?", id)
+    def mute_pending(self, id: int) -> None:
+        self._db.run("UPDATE pending_messages SET wakes = 0 WHERE conversation = ?", id)
 
-    def drop_mail(self, id: int) -> None:
-        self._db.run("DELETE FROM mail WHERE conversation = ?", id)
+    def drop_pending(self, id: int) -> None:
+        self._db.run("DELETE FROM pending_messages WHERE conversation = ?", id)

@@ -2,11 +2,11 @@
 
 import sqlite3
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from selfwright_bot.errors import CannotStart, DiskFull
+from selfwright_bot.base.errors import CannotStart, DiskFull
 
 
 class Database:
@@ -18,22 +18,24 @@ class Database:
             self._connection.executescript(
                 "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON"
             )
+            self._migrate(migrations, read_only)
             self.run(f"PRAGMA query_only = {read_only}")
-            self._migrate(path, migrations, read_only)
         except sqlite3.DatabaseError as error:
             raise CannotStart(
                 f"Cannot open {path}: {error}. Check its permissions and the free space, "
                 "or put back a copy of it."
             ) from error
 
-    def _migrate(self, path: Path, migrations: Sequence[str], read_only: bool) -> None:
+    def _migrate(self, migrations: Sequence[str], read_only: bool) -> None:
         version = self.value("PRAGMA user_version")
         if version > len(migrations):
-            raise CannotStart(f"{path} was written by a newer Selfwright. Upgrade this one.")
+            raise CannotStart(f"{self._path} was written by a newer Selfwright. Upgrade this one.")
         if version < len(migrations) and read_only:
-            raise CannotStart(
-                f"{path} is from an older Selfwright. Start the bot once to update it."
-            )
+            # An older bot may still be running on the file, so a temporary copy is migrated.
+            with closing(self._connection) as original:
+                self._connection = sqlite3.connect("", isolation_level=None)
+                self._connection.row_factory = sqlite3.Row
+                original.backup(self._connection)
         for number, script in enumerate(migrations[version:], start=version + 1):
             with self._connection:
                 self._connection.executescript(

@@ -4,7 +4,7 @@ import re
 import time
 from dataclasses import dataclass
 
-from selfwright_bot.store.conversations import Conversation
+from selfwright_bot.domain.agents import Conversation
 from selfwright_bot.store.database import Tables
 
 _MOST_HITS = 10

@@ -5,58 +5,74 @@ import time
 from dataclasses import dataclass
 from typing import Literal
 
-from selfwright_bot.chat.events import Message
+from selfwright_bot.domain.chat import Message
 from selfwright_bot.store.arrivals import MESSAGE
 from selfwright_bot.store.database import Tables
 
-Role = Literal["user", "admin"]
+PersonRole = Literal["user", "admin"]
 
 
 @dataclass(frozen=True)
-class Knock:
+class AccessRequest:
     id: int
     message: Message
     at: float
     outcome: str  # Empty while its card is open.
 
 
-def _knock(row: sqlite3.Row) -> Knock:
-    return Knock(row["id"], MESSAGE.validate_json(row["message"]), row["at"], row["outcome"])
+def _request(row: sqlite3.Row) -> AccessRequest:
+    return AccessRequest(
+        row["id"], MESSAGE.validate_json(row["message"]), row["at"], row["outcome"]
+    )
 
 
 class People(Tables):
-    def having(self, role: Role) -> list[str]:
+    def having(self, role: PersonRole) -> list[str]:
         return self._db.values("SELECT id FROM roles WHERE role = ? ORDER BY rowid", role)
 
-    def set_role(self, id: str, role: Role | None) -> None:
+    def set_role(self, id: str, role: PersonRole | None) -> None:
         if role:
             self._db.run("REPLACE INTO roles VALUES (?, ?)", id, role)
         else:
             self._db.run("DELETE FROM roles WHERE id = ?", id)
 
-    def add_knock(self, message: Message) -> Knock:
+    def time_zone(self, person: str) -> str:
+        """The one last given for a schedule of theirs, if any."""
+        return self._db.value("SELECT zone FROM time_zones WHERE person = ?", person) or ""
+
+    def set_time_zone(self, person: str, zone: str) -> None:
+        self._db.run("REPLACE INTO time_zones VALUES (?, ?)", person, zone)
+
+    def add_request(self, message: Message) -> AccessRequest:
         rows = self._db.rows(
-            "INSERT INTO knocks (person, message, at) VALUES (?, ?, ?) RETURNING *",
+            "INSERT INTO access_requests (person, message, at) VALUES (?, ?, ?) RETURNING *",
             message.sender.id,
             MESSAGE.dump_json(message).decode(),
             time.time(),
         )
-        return _knock(rows[0])
+        return _request(rows[0])
 
-    def knock(self, id: int) -> Knock | None:
-        return next(map(_knock, self._db.rows("SELECT * FROM knocks WHERE id = ?", id)), None)
-
-    def open_knocks(self) -> list[Knock]:
-        return [_knock(row) for row in self._db.rows("SELECT * FROM knocks WHERE outcome = ''")]
-
-    def knocked(self, person: str, since: float) -> bool:
-        return bool(
-            self._db.value("SELECT 1 FROM knocks WHERE person = ? AND at > ?", person, since)
+    def request(self, id: int) -> AccessRequest | None:
+        return next(
+            map(_request, self._db.rows("SELECT * FROM access_requests WHERE id = ?", id)), None
         )
 
-    def count_knocks(self, since: float) -> int:
-        return int(self._db.value("SELECT count(*) FROM knocks WHERE at > ?", since))
+    def open_requests(self) -> list[AccessRequest]:
+        return [
+            _request(row)
+            for row in self._db.rows("SELECT * FROM access_requests WHERE outcome = ''")
+        ]
 
-    def close_knock(self, id: int, outcome: str) -> Knock:
-        sql = "UPDATE knocks SET outcome = ? WHERE id = ? RETURNING *"
-        return _knock(self._db.rows(sql, outcome, id)[0])
+    def has_asked(self, person: str, since: float) -> bool:
+        return bool(
+            self._db.value(
+                "SELECT 1 FROM access_requests WHERE person = ? AND at > ?", person, since
+            )
+        )
+
+    def count_requests(self, since: float) -> int:
+        return int(self._db.value("SELECT count(*) FROM access_requests WHERE at > ?", since))
+
+    def close_request(self, id: int, outcome: str) -> AccessRequest:
+        sql = "UPDATE access_requests SET outcome = ? WHERE id = ? RETURNING *"
+        return _request(self._db.rows(sql, outcome, id)[0])

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import Field, TypeAdapter
 
-from selfwright_bot.chat.events import Card, Notice, Place, Post, Reply
+from selfwright_bot.domain.chat import Card, Notice, Place, Post, Reply
 from selfwright_bot.store.database import Tables
 
 _POST: TypeAdapter[Post] = TypeAdapter(Annotated[Post, Field(discriminator="kind")])
@@ -16,14 +16,14 @@ _CARDS_IN_CHAT = "platform = ? AND chat = ? AND json_extract(body, '$.kind') = '
 
 
 @dataclass(frozen=True)
-class Due:
-    """A post whose chat is behind."""
+class DuePost:
+    """A post that has yet to be sent, edited or deleted."""
 
     id: int
     key: str
     place: Place
     post: Post | None  # None if it is to go.
-    draft: bool
+    unfinished: bool
     version: int
     shown: list[tuple[str, str]]  # Each of its messages: the id, and a digest of the content.
     touched: float  # When it was made, or last delivered.
@@ -32,9 +32,10 @@ class Due:
 class Posts(Tables):
     def put(self, key: str, place: Place, post: Post, under: str) -> None:
         self._db.run(
-            "INSERT INTO posts (key, platform, chat, thread, under, body, draft, touched)"
+            "INSERT INTO posts (key, platform, chat, thread, under, body, unfinished, touched)"
             " VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key, platform, chat, thread) DO UPDATE"
-            " SET body = excluded.body, draft = excluded.draft, version = version + 1"
+            " SET body = excluded.body, unfinished = excluded.unfinished,"
+            " version = version + 1"
             " WHERE body IS NOT excluded.body",
             key,
             place.platform,
@@ -48,7 +49,7 @@ class Posts(Tables):
 
     def remove(self, key: str) -> None:
         self._db.run(
-            "UPDATE posts SET body = NULL, draft = 0, version = version + 1 WHERE key = ?", key
+            "UPDATE posts SET body = NULL, unfinished = 0, version = version + 1 WHERE key = ?", key
         )
 
     def places(self, key: str) -> list[Place]:
@@ -63,23 +64,23 @@ class Posts(Tables):
         sql = "SELECT platform, chat, thread FROM posts WHERE key = ? AND shown != '[]'"
         return [Place(*row) for row in self._db.rows(sql, key)]
 
-    def next_due(self, chat: Place) -> Due | None:
-        """Finished posts go first, in order. Drafts take turns."""
+    def next_due(self, chat: Place) -> DuePost | None:
+        """Finished posts go first, in order. Unfinished ones take turns."""
         rows = self._db.rows(
             "SELECT * FROM posts WHERE platform = ? AND chat = ? AND version > delivered"
-            " ORDER BY draft, draft * touched, id LIMIT 1",
+            " ORDER BY unfinished, unfinished * touched, id LIMIT 1",
             chat.platform,
             chat.chat,
         )
         if not rows:
             return None
         row = rows[0]
-        return Due(
+        return DuePost(
             row["id"],
             row["key"],
             Place(row["platform"], row["chat"], row["thread"], self._top_of(row["under"])),
             _POST.validate_json(row["body"]) if row["body"] else None,
-            bool(row["draft"]),
+            bool(row["unfinished"]),
             row["version"],
             [(id, digest) for id, digest in json.loads(row["shown"])],
             row["touched"],
@@ -96,10 +97,10 @@ class Posts(Tables):
         sql = "SELECT DISTINCT platform, chat FROM posts WHERE version > delivered"
         return [Place(*row) for row in self._db.rows(sql)]
 
-    def save_shown(self, due: Due) -> None:
+    def save_shown(self, due: DuePost) -> None:
         self._db.run("UPDATE posts SET shown = ? WHERE id = ?", json.dumps(due.shown), due.id)
 
-    def mark_delivered(self, due: Due) -> None:
+    def mark_delivered(self, due: DuePost) -> None:
         sql = "UPDATE posts SET delivered = ?, touched = ? WHERE id = ?"
         self._db.run(sql, due.version, time.time(), due.id)
         sql = "DELETE FROM posts WHERE id = ? AND body IS NULL AND version = delivered"
@@ -115,7 +116,7 @@ class Posts(Tables):
         return [_CARD.validate_json(body) for body in bodies]
 
     def retry_open_cards(self, chat: Place) -> None:
-        """Only those that the chat refused are sent: the rest are found to be in line."""
+        """Only those that the chat refused are sent: the rest are found to be up to date."""
         self._db.run(
             f"UPDATE posts SET version = version + 1 WHERE {_CARDS_IN_CHAT}"
             " AND json_extract(body, '$.open')",

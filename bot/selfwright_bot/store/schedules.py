@@ -1,6 +1,6 @@
 """Schedules, each as one JSON document."""
 
-from selfwright_bot.chat.events import Message
+from selfwright_bot.domain.chat import Message
 from selfwright_bot.store.database import Tables
 from selfwright_workers.revision import Frozen
 

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from selfwright_bot.chat.events import Person
-from selfwright_bot.model.protocol import Usage
+from selfwright_bot.domain.chat import Person
+from selfwright_bot.domain.usage import Usage
 from selfwright_bot.store.database import Tables
 
 
 @dataclass(frozen=True)
-class Share:
+class SpendingTotal:
     name: str
     tokens_in: int  # With the cached ones.
     tokens_out: int
@@ -34,10 +34,18 @@ class Spending(Tables):
     def since(self, day: str) -> float:
         return float(self._db.value("SELECT total(dollars) FROM spending WHERE day >= ?", day))
 
-    def shares(self, since: str, by: Literal["agent", "person"]) -> list[Share]:
+    def cap_on(self, day: str) -> float | None:
+        """The cap that an admin has set for that day alone."""
+        dollars: float | None = self._db.value("SELECT dollars FROM day_caps WHERE day = ?", day)
+        return dollars
+
+    def set_cap(self, day: str, dollars: float) -> None:
+        self._db.run("REPLACE INTO day_caps VALUES (?, ?)", day, dollars)
+
+    def totals(self, since: str, by: Literal["agent", "person"]) -> list[SpendingTotal]:
         rows = self._db.rows(
             f"SELECT {'agent' if by == 'agent' else 'name'}, sum(tokens_in), sum(tokens_out),"
             f" total(dollars) FROM spending WHERE day >= ? GROUP BY {by} ORDER BY 4 DESC",
             since,
         )
-        return [Share(*row) for row in rows]
+        return [SpendingTotal(*row) for row in rows]

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from selfwright_bot.chat.events import Place
+from selfwright_bot.domain.chat import Place
 from selfwright_bot.store.agents import Agents
 from selfwright_bot.store.arrivals import Arrivals
 from selfwright_bot.store.assignments import Assignments
@@ -10,6 +10,7 @@ from selfwright_bot.store.audit import Audit
 from selfwright_bot.store.changes import Changes
 from selfwright_bot.store.conversations import Conversations
 from selfwright_bot.store.database import Database
+from selfwright_bot.store.installation import Installation
 from selfwright_bot.store.memories import Memories
 from selfwright_bot.store.people import People
 from selfwright_bot.store.posts import Posts
@@ -32,19 +33,13 @@ class Store:
         self.audit = Audit(db)
         self.changes = Changes(db)
         self.conversations = Conversations(db)
+        self.installation = Installation(db)
         self.memories = Memories(db)
         self.people = People(db)
         self.posts = Posts(db)
         self.schedules = Schedules(db)
         self.spending = Spending(db)
         self.transcripts = Transcripts(db)
-
-    def fact(self, name: str) -> str | None:
-        value: str | None = self._db.value("SELECT value FROM facts WHERE name = ?", name)
-        return value
-
-    def set_fact(self, name: str, value: str) -> None:
-        self._db.run("REPLACE INTO facts VALUES (?, ?)", name, value)
 
     def move_chat(self, old: Place, new: Place) -> None:
         """From now on, what was meant for the old chat is meant for the new one."""

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from selfwright_bot.model.protocol import Json
+from selfwright_bot.base.types import Json
 from selfwright_bot.store.database import Database, Tables
 
 _MEDIA_GONE = {"type": "text", "text": "[An image or a PDF was here. Read the file to see it.]"}

@@ -1,1 +1,1 @@
-"""Agents that other agents create, and the messages between them."""
+"""Agents that other agents create: specialists, and builders with their tasks and drafts."""

@@ -2,11 +2,11 @@
 
 from typing import TypedDict
 
-from selfwright_bot.store.agents import MAIN, Agent
+from selfwright_bot.domain.agents import MAIN, Agent
 from selfwright_bot.store.store import Store
 
 
-class Listed(TypedDict):
+class ListedAgent(TypedDict):
     id: str
     name: str
     role: str
@@ -17,13 +17,13 @@ class Listed(TypedDict):
     answers: list[str]
 
 
-def listing(store: Store, *, running: bool = True) -> list[Listed]:
+def listing(store: Store, *, running: bool = True) -> list[ListedAgent]:
     """Each parent before its children."""
     agents = store.agents.all()
 
-    def family(agent: Agent) -> list[Listed]:
+    def family(agent: Agent) -> list[ListedAgent]:
         task = store.assignments.of(agent.id)
-        own = Listed(
+        own = ListedAgent(
             id=agent.id,
             name=agent.name,
             role=agent.role,
@@ -38,7 +38,7 @@ def listing(store: Store, *, running: bool = True) -> list[Listed]:
     return [each for agent in agents if agent.id == MAIN for each in family(agent)]
 
 
-def tree(agents: list[Listed]) -> str:
+def tree(agents: list[ListedAgent]) -> str:
     depths: dict[str | None, int] = {None: -1}
     lines = []
     for agent in agents:

@@ -1,1 +1,0 @@
-"""Agents at run time: their containers, their link, and their turns."""

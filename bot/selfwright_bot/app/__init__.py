@@ -1,0 +1,1 @@
+"""Puts the bot together, routes what arrives, and reports how it is doing."""

@@ -1,0 +1,188 @@
+"""Puts the bot together, layer by layer from the bottom, and keeps it going.
+
+A message goes adapter -> Router -> TurnQueue -> TurnRunner -> Turn -> Outbox -> adapter.
+"""
+
+import asyncio
+import itertools
+import signal
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from selfwright_bot.app.health import Health
+from selfwright_bot.app.router import Router
+from selfwright_bot.base.disk import Disk
+from selfwright_bot.base.settings import Settings
+from selfwright_bot.base.tasks import Tasks
+from selfwright_bot.changes.feature import changes_feature
+from selfwright_bot.chat.access import Access
+from selfwright_bot.chat.access_requests import AccessRequests
+from selfwright_bot.chat.cards import Cards
+from selfwright_bot.chat.commands import Commands
+from selfwright_bot.chat.feature import access_feature
+from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.chat.setup_card import SetupCards
+from selfwright_bot.containers.container import Runtime
+from selfwright_bot.containers.feature import memory_feature
+from selfwright_bot.containers.memory import Memory
+from selfwright_bot.containers.quota import Quota
+from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.events import (
+    CapChanged,
+    ConversationStopped,
+    DiskFilled,
+    Event,
+    MessageQueued,
+)
+from selfwright_bot.domain.feature import Feature
+from selfwright_bot.model.protocol import Model
+from selfwright_bot.platforms.adapter import Adapter
+from selfwright_bot.schedules.feature import schedules_feature
+from selfwright_bot.store.store import Store
+from selfwright_bot.team.feature import team_feature
+from selfwright_bot.turns.budget import Budget
+from selfwright_bot.turns.feature import conversation_feature
+from selfwright_bot.turns.queue import TurnQueue
+from selfwright_bot.turns.runner import TurnRunner
+from selfwright_bot.turns.steps import StepRunner
+from selfwright_bot.turns.toolbox import Toolbox
+
+_RECONCILE_SECONDS = 2
+_ROUNDS_BETWEEN_PRUNES = 1800
+_DRAIN_SECONDS = 8  # Docker kills a container ten seconds after asking it to stop.
+
+
+class Bot:
+    def __init__(
+        self,
+        settings: Settings,
+        store: Store,
+        runtime: Runtime,
+        model: Model | None,
+        adapters: dict[str, Adapter[Any]],
+        extra: Sequence[Feature] = (),
+    ) -> None:
+        home, publish = runtime.folders.home, self._publish
+        self.store = store
+        self.adapters = adapters
+        self.tasks = tasks = Tasks(on_disk_full=partial(publish, DiskFilled()))
+
+        self.access = access = Access(settings, store, adapters)
+        self.outbox = outbox = Outbox(store, adapters, access, tasks)
+        self.access_requests = AccessRequests(store, access, outbox, settings.card_seconds)
+        self.setup_cards = SetupCards(store, outbox)
+        self._disk = Disk(home, outbox.alert_admins)
+
+        memory = Memory(runtime.folders, store, runtime.vault)
+        self.supervisor = supervisor = Supervisor(
+            runtime, store, memory, outbox, tasks, publish, settings.idle_minutes * 60
+        )
+        quota = Quota(runtime.folders.agents, supervisor, memory, outbox, tasks)
+        budget = Budget(store, outbox, publish, settings.daily_dollars)
+        queue = TurnQueue(store, outbox, publish, has_model=model is not None)
+
+        model_name, task_seconds = model.name if model else None, settings.task_minutes * 60
+        self.health = Health(store, runtime, supervisor, budget, adapters, model_name)
+        self.changes = changes = changes_feature(
+            settings, store, runtime, supervisor, queue, outbox, access, tasks
+        )
+        features = [  # In the order of the menu of commands.
+            self.health.feature(),
+            conversation_feature(store, queue, memory, outbox, home / "sent"),
+            changes,
+            memory_feature(store, memory, outbox),
+            schedules_feature(store, queue, budget, outbox, access, adapters),
+            budget.feature(),
+            team_feature(
+                store, runtime, supervisor, memory, queue, budget, outbox, changes, task_seconds
+            ),
+            access_feature(access, self.access_requests, self.setup_cards),
+            *extra,
+        ]
+
+        self.controls = {name: run for each in features for name, run in each.controls.items()}
+        self.commands = commands = Commands(one for each in features for one in each.commands)
+        cards = Cards((kind for each in features for kind in each.cards), access, store.audit)
+        toolbox = Toolbox((tool for each in features for tool in each.tools), store, quota)
+        steps = StepRunner(store, model, budget, settings.context_tokens) if model else None
+        runner = TurnRunner(
+            store,
+            queue,
+            steps,
+            budget,
+            supervisor,
+            toolbox,
+            memory,
+            outbox,
+            adapters,
+            tasks,
+            publish,
+        )
+        self.router = router = Router(
+            store, access, self.access_requests, commands, cards, queue, outbox, adapters, tasks
+        )
+        core = Feature(
+            listeners={
+                MessageQueued: lambda event: runner.wake(event.conversation),
+                ConversationStopped: lambda event: runner.cancel(event.conversation),
+                CapChanged: lambda event: runner.reconcile(),
+                DiskFilled: lambda event: self._disk.filled(),
+            },
+            reconcile=[each.reconcile for each in (outbox, supervisor, router, runner, quota)],
+            prune=[router.prune],
+        )
+        self._features = [*features, core]
+
+    def reconcile(self) -> None:
+        """Compare the store with what is under way, and start whatever is missing."""
+        # On a full disk, builds and model calls would be made again and again, and thrown away.
+        if not self._disk.is_still_full():
+            self._run_each(step for feature in self._features for step in feature.reconcile)
+
+    def prune(self) -> None:
+        self._run_each(step for feature in self._features for step in feature.prune)
+
+    async def listen(self, until: asyncio.Task[None] | None = None) -> None:
+        """Until an adapter or that task ends, or a signal comes."""
+        signalled = asyncio.Event()
+        asyncio.get_running_loop().set_exception_handler(
+            lambda _, context: self.tasks.report(context["message"], context.get("exception"))
+        )
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+        listening = [adapter.listen(self.router) for adapter in self.adapters.values()]
+        running = [asyncio.ensure_future(each) for each in (*listening, self._keep_reconciling())]
+        running += [until] if until else []
+        waiting = asyncio.ensure_future(signalled.wait())
+        try:
+            ended, _ = await asyncio.wait([*running, waiting], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in (*running, waiting):
+                task.cancel()
+            await asyncio.wait([*running, waiting])
+        for task in ended:
+            task.result()
+        if "terminal" not in self.adapters:  # Someone at a terminal wants out now.
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self.tasks.settled(), _DRAIN_SECONDS)
+
+    async def _keep_reconciling(self) -> None:
+        for count in itertools.count(1):
+            await asyncio.sleep(_RECONCILE_SECONDS)
+            self.reconcile()
+            if count % _ROUNDS_BETWEEN_PRUNES == 0:
+                self.prune()
+
+    def _publish(self, event: Event) -> None:
+        for feature in self._features:
+            if listener := feature.listeners.get(type(event)):
+                listener(event)
+
+    def _run_each(self, steps: Iterable[Callable[[], None]]) -> None:
+        for step in steps:
+            try:
+                step()
+            except Exception as error:
+                self.tasks.report(f"{step.__qualname__} failed", error)

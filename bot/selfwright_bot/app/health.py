@@ -1,0 +1,92 @@
+"""How the bot is doing: for /status in chat, `selfwright status`, /healthz and the metrics."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from selfwright_bot.base.disk import has_room
+from selfwright_bot.base.types import Json
+from selfwright_bot.changes import cards
+from selfwright_bot.containers.container import Runtime
+from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.change import OPEN
+from selfwright_bot.domain.edits import describe_installed
+from selfwright_bot.domain.feature import Command, Feature, Invocation
+from selfwright_bot.platforms.adapter import Adapter
+from selfwright_bot.store.store import Store
+from selfwright_bot.turns.budget import Budget
+
+
+class Health:
+    def __init__(
+        self,
+        store: Store,
+        runtime: Runtime,
+        supervisor: Supervisor,
+        budget: Budget,
+        adapters: Mapping[str, Adapter[Any]],
+        model_name: str | None,
+    ) -> None:
+        self._store = store
+        self._runtime = runtime
+        self._supervisor = supervisor
+        self._budget = budget
+        self._adapters = adapters
+        self._model_name = model_name
+
+    def feature(self) -> Feature:
+        command = Command("status", "How the agent is, and what is under way", self._in_chat)
+        return Feature(commands=[command], controls={"status": self.status})
+
+    async def status(self) -> Json:
+        store = self._store
+        troubles = await self._runtime.jobs.troubles()
+        agents = {agent.id: self._supervisor.state(agent.id) for agent in store.agents.all()}
+        return {
+            "running": True,
+            "problems": troubles + self._problems(agents),
+            "sandbox": self._runtime.sandbox,
+            "model": self._model_name,
+            "chats": {name: not adapter.outage for name, adapter in self._adapters.items()},
+            "agents": agents,
+            "open_changes": len(store.changes.having(OPEN)),
+            "conversations_waiting": len(store.conversations.with_work()),
+            "chats_behind": len(store.posts.chats_behind()),
+            "dollars_today": round(self._budget.spent, 6),
+            "dollars_cap": self._budget.cap,
+        }
+
+    def _problems(self, agents: dict[str, str]) -> list[str]:
+        home = self._runtime.folders.home
+        problems = [] if has_room(home) else [f"The disk is full. Free some space in {home}."]
+        problems += [
+            f"{name.title()}: {adapter.outage}"
+            for name, adapter in self._adapters.items()
+            if adapter.outage
+        ]
+        return problems + [
+            f"The agent {id} is down. {self._supervisor.failure(id)}"
+            for id, state in agents.items()
+            if state == "down"
+        ]
+
+    def _in_chat(self, call: Invocation) -> str:
+        store, supervisor = self._store, self._supervisor
+        agent = store.agents.get(call.conversation.agent)
+        state = supervisor.state(agent.id)
+        more = {"down": f". {supervisor.failure(agent.id)}", "asleep": ", and wakes on a message"}
+        installed = describe_installed(store.agents.revision(agent.revision).content)
+        lines = [
+            f"{agent.name} is {state}{more.get(state, '')}",
+            f"Revision {agent.revision}, in the {self._runtime.sandbox} sandbox",
+            f"Model: {self._model_name or 'none, since there is no key'}",
+            f"Installed: {', '.join(installed) or 'nothing added yet'}",
+        ]
+        servers = supervisor.server_health(agent.id)
+        lines += [f"Server {name}: {how}" for name, how in servers.items()]
+        lines += [
+            f"{cards.name(each)}: {cards.status(each)}" for each in store.changes.having(OPEN)
+        ]
+        for platform, adapter in self._adapters.items():
+            if platform != "terminal":
+                lines.append(f"{platform.title()}: {adapter.outage or 'connected'}")
+        return "\n".join(lines)

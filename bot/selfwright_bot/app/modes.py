@@ -1,0 +1,139 @@
+"""The ways to run the bot. Each imports only the libraries that it uses, since they are slow."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+from selfwright_bot.app.bot import Bot
+from selfwright_bot.app.control import ask
+from selfwright_bot.app.endpoint import serving
+from selfwright_bot.app.logs import bot_log
+from selfwright_bot.app.startup import running_bot
+from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.base.imports import lean
+from selfwright_bot.base.settings import Settings
+from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.model.protocol import Model
+from selfwright_bot.platforms.adapter import Adapter
+from selfwright_workers.jobs import JobFailed
+from selfwright_workers.logs import Formatter, log_to, log_to_stderr
+
+log = logging.getLogger(__name__)
+
+
+async def chat(settings: Settings) -> None:
+    greeting = "Selfwright. Write a message, or /help. You are the admin here."
+    if not settings.anthropic_api_key:
+        greeting += "\nNo model key is set, so only commands work. `selfwright demo` gives a tour."
+    async with model_of(settings) as model:
+        await in_terminal(settings, model, greeting)
+
+
+async def in_terminal(
+    settings: Settings, model: Model | None, greeting: str, script: Iterable[str] | None = None
+) -> None:
+    from selfwright_bot.platforms.terminal.adapter import PLACE, YOU, Terminal
+
+    # Whoever has the terminal has the settings too, so there is nobody to wait for.
+    here = f"{PLACE.platform}:{PLACE.chat}"
+    alone = {"admins": (YOU.id,), "admin_channel": (here,), "approvals": 1, "self_approval": True}
+    terminal = Terminal(settings.folders.home / "history", greeting, script)
+    async with running_bot(settings.model_copy(update=alone), model, [terminal]) as bot:
+        log_to(settings.log_format, bot_log(settings.folders.home))  # None may break up the screen.
+        await bot.listen()
+
+
+async def serve(settings: Settings) -> None:
+    log_to_stderr(settings.log_format)
+    adapters = platforms(settings)
+    async with (
+        model_of(settings) as model,
+        running_bot(settings, model, adapters) as bot,
+        serving(settings, bot.health, bot.store),
+    ):
+        log_to(settings.log_format, logging.StreamHandler(), bot_log(settings.folders.home))
+        names = " and ".join(platform.title() for platform in bot.adapters)
+        if not bot.access.admin_dms():
+            _print_unlogged(
+                settings,
+                f"No admin is set for {names}. Whoever sends this code to the bot in a direct "
+                f"message becomes one.\nPairing code: {bot.access_requests.start_pairing()}",
+            )
+        if not model:
+            log.warning("ANTHROPIC_API_KEY is not set, so only commands will work.")
+        for id in settings.admin_channel:
+            if id.partition(":")[0] not in bot.adapters:
+                log.warning("No card can go to %s: its platform has no token.", id)
+        bot.tasks.ensure("first build", lambda: _build_ahead(bot))
+        log.info("Selfwright is listening on %s.", names)
+        await bot.listen()
+
+
+async def undo(settings: Settings, change: int | None) -> str:
+    request = partial(ask, settings.folders, {"do": "undo", "number": change}, None)
+    if not (answer := request()):
+        async with running_bot(settings, None, []):
+            answer = await asyncio.to_thread(request)
+    assert answer
+    return str(answer["outcome"])
+
+
+def _print_unlogged(settings: Settings, text: str) -> None:
+    """In the log's form, which a collector expects, but kept out of its file."""
+    record = logging.makeLogRecord({"levelname": "INFO", "msg": text})
+    print(Formatter(settings.log_format).format(record), flush=True)
+
+
+async def _build_ahead(bot: Bot) -> None:
+    """The first image takes minutes, and may fail. Neither should wait for the first message."""
+    try:
+        with bot.supervisor.needed(MAIN, lambda line: log.info("Building: %s", line)):
+            await bot.supervisor.built(MAIN)
+    except JobFailed as failure:
+        log.error("The agent's image could not be built. %s", failure)
+        bot.outbox.tell_admins(f"The agent's image could not be built. {failure}")
+    bot.prune()  # What a crash left behind.
+
+
+def platforms(settings: Settings) -> list[Adapter[Any]]:
+    adapters: list[Adapter[Any]] = []
+    if token := settings.telegram_bot_token:
+        with lean("rich", "pygments"):  # For httpx's own command line.
+            from selfwright_bot.platforms.telegram.adapter import Telegram
+
+        adapters.append(Telegram(token.get_secret_value(), settings.telegram_api_url))
+    bot, app = settings.slack_bot_token, settings.slack_app_token
+    if bot and app:
+        from selfwright_bot.platforms.slack.adapter import Slack
+
+        adapters.append(
+            Slack(bot.get_secret_value(), app.get_secret_value(), settings.slack_api_url)
+        )
+    elif bot or app:
+        missing = "SLACK_APP_TOKEN" if bot else "SLACK_BOT_TOKEN"
+        raise CannotStart(f"Slack needs two tokens. Set {missing} too: see docs/slack.md.")
+    if not adapters:
+        raise CannotStart(
+            "No chat platform is set up. Set TELEGRAM_BOT_TOKEN, or SLACK_BOT_TOKEN and "
+            "SLACK_APP_TOKEN. `selfwright chat` needs none of them."
+        )
+    return adapters
+
+
+@asynccontextmanager
+async def model_of(settings: Settings) -> AsyncIterator[Model | None]:
+    if not settings.anthropic_api_key:
+        yield None
+        return
+    with lean("aiohttp"):  # For another transport.
+        from selfwright_bot.model.claude import Claude
+
+    key = settings.anthropic_api_key.get_secret_value()
+    model = Claude(key, settings.anthropic_base_url, settings.model, settings.context_tokens)
+    try:
+        yield model
+    finally:
+        await model.close()

@@ -1,0 +1,96 @@
+"""Starts what the bot stands on, then the bot itself, and stops it all in the reverse order."""
+
+import asyncio
+import functools
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from typing import Any
+
+from selfwright_bot.app import control
+from selfwright_bot.app.bot import Bot
+from selfwright_bot.base.errors import CannotStart, DiskFull
+from selfwright_bot.base.settings import Settings
+from selfwright_bot.containers.container import Runtime
+from selfwright_bot.containers.shipped import shipped_revision
+from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.feature import Feature
+from selfwright_bot.jobs.client import Jobs
+from selfwright_bot.model.protocol import Model
+from selfwright_bot.platforms.adapter import Adapter
+from selfwright_bot.proxy.server import Proxy
+from selfwright_bot.services import ensure_programs, running_services
+from selfwright_bot.store.store import Store
+from selfwright_bot.store.vault import Vault
+from selfwright_workers.jobs import JobFailed, Probe, SandboxKind
+from selfwright_workers.registries import configured_registries
+
+
+@asynccontextmanager
+async def running_bot(
+    settings: Settings, model: Model | None, adapters: Sequence[Adapter[Any]], *extra: Feature
+) -> AsyncIterator[Bot]:
+    ensure_programs(settings)
+    folders = settings.folders
+    async with AsyncExitStack() as stack:
+        redis_url = await stack.enter_async_context(running_services(settings))
+        jobs = Jobs(redis_url, folders, settings.registry)
+        stack.push_async_callback(jobs.close)
+        store = Store(folders.home)
+        stack.callback(store.close)
+        for adapter in adapters:
+            stack.push_async_callback(adapter.close)
+            await adapter.connect()
+        if not store.agents.all():
+            with store.transaction():
+                store.agents.add(
+                    MAIN, MAIN, store.agents.add_revision(shipped_revision(), None).id, "main", None
+                )
+
+        registries = functools.cache(
+            lambda: asyncio.ensure_future(asyncio.to_thread(configured_registries))
+        )
+        asks = settings.network == "ask"
+        proxy = Proxy(lambda: asyncio.shield(registries()), ca_bundle=settings.ca_bundle, asks=asks)
+        try:
+            runtime = Runtime(
+                folders,
+                jobs,
+                await _sandbox(settings, store, jobs),
+                proxy,
+                Vault(folders.home),
+                store.audit,
+            )
+            bot = Bot(
+                settings, store, runtime, model, {each.platform: each for each in adapters}, extra
+            )
+            stack.push_async_callback(bot.supervisor.close)
+            stack.push_async_callback(bot.tasks.close)
+            await bot.supervisor.open()
+        except JobFailed as failure:
+            raise CannotStart(str(failure)) from None
+        for adapter in adapters:
+            await adapter.set_commands(bot.commands.menu)
+        await stack.enter_async_context(control.answering(folders, bot.controls))
+        if store.installation.is_running():  # Any turn that was open may be what killed the bot.
+            for conversation in store.conversations.with_work():
+                store.conversations.count_interruption(conversation.id)
+        store.installation.set_running(True)
+        bot.outbox.retry_cards()
+        bot.reconcile()
+        yield bot
+        with suppress(DiskFull):
+            store.installation.set_running(False)
+
+
+async def _sandbox(settings: Settings, store: Store, jobs: Jobs) -> SandboxKind:
+    """Probed once and stored, so that an engine that is down today moves nobody to another."""
+    stored = store.installation.sandbox()
+    wanted = stored if stored and settings.sandbox == "auto" else settings.sandbox
+    if wanted == stored == "docker":
+        return "docker"  # A probe fails at once, where other jobs wait for an engine to start.
+    chosen = (await jobs.run(Probe.model_validate({"wanted": wanted}))).sandbox
+    if chosen != stored:
+        with store.transaction():
+            store.installation.set_sandbox(chosen)
+            store.agents.forget_images()
+    return chosen

@@ -1,0 +1,98 @@
+"""Takes a backup, whether or not the bot runs. It changes nothing in the data folder."""
+
+import sqlite3
+import tarfile
+import tempfile
+from contextlib import closing
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path, PurePosixPath
+
+from selfwright_bot.backup import archive
+from selfwright_bot.backup.pack import Packer
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.store.store import FILE_NAME
+from selfwright_bot.store.vault import Vault
+from selfwright_workers.folders import Folders
+
+_WAITING_FILES = (
+    "SELECT json_extract(body, '$.path') FROM posts"
+    " WHERE version > delivered AND json_extract(body, '$.kind') = 'file'"
+)
+
+
+@dataclass(frozen=True)
+class Created:
+    agents: int
+    secrets: list[str]
+    left_out: list[tuple[str, str]]
+    changing: list[str]
+
+
+def create_backup(folders: Folders, file: Path, *, with_secrets: bool) -> Created:
+    try:
+        _require_place(folders, file)
+        # Beside the file, so that it gets its name in one step, and only once it is whole.
+        with tempfile.TemporaryDirectory(prefix=".selfwright-backup-", dir=file.parent) as scratch:
+            taken = _write(folders, Path(scratch, "backup"), with_secrets)
+            _require_place(folders, file)
+            Path(scratch, "backup").rename(file)
+    except OSError as error:
+        raise Refused(
+            f"No backup was made: {error.strerror}. Check that you can read {folders.home}, and "
+            f"that {file.parent.absolute()} is a folder that you can write, with room in it."
+        ) from None
+    except sqlite3.Error as error:
+        raise Refused(
+            f"No backup was made. Cannot copy {folders.home / FILE_NAME}: {error}. "
+            f"Check its permissions, and the free space in {file.parent.absolute()}."
+        ) from None
+    return taken
+
+
+def _require_place(folders: Folders, file: Path) -> None:
+    if not (folders.home / FILE_NAME).exists():
+        raise Refused(
+            f"There is nothing to back up, since no bot has run in {folders.home}. "
+            "Check SELFWRIGHT_HOME."
+        )
+    if file.is_dir():
+        raise Refused(f"{file} is a folder. Name a file, such as {file / 'selfwright.tar.gz'}.")
+    if file.is_symlink() or file.exists():
+        raise Refused(f"{file} exists already. Give another name, or remove it first.")
+    if file.parent.resolve().is_relative_to(folders.agents):
+        raise Refused(f"An agent could read {file}. Put the backup outside the data folder.")
+
+
+def _write(folders: Folders, file: Path, with_secrets: bool) -> Created:
+    home, store = folders.home, file.with_name(FILE_NAME)
+    secrets = Vault(home).names()
+    manifest = archive.Manifest(
+        version=version("selfwright"), taken=datetime.now(UTC), secrets=secrets
+    )
+    # Not through `Store`, which wants its own schema: this must work just before a migration too.
+    with closing(sqlite3.connect(home / FILE_NAME)) as live:
+        live.execute("VACUUM INTO ?", [str(store.absolute())])  # One moment, and no deleted rows.
+    with closing(sqlite3.connect(store)) as copy:
+        agents = [id for (id,) in copy.execute("SELECT id FROM agents WHERE NOT retired")]
+        paths = [sent_file(path) for (path,) in copy.execute(_WAITING_FILES)]
+    paths += [f"secrets/{name}" for name in secrets if with_secrets]
+    for id in agents:
+        paths += [str(each(id).relative_to(home)) for each in (folders.workspace, folders.draft)]
+
+    with archive.writing(file, manifest) as tar:
+        member = tarfile.TarInfo(FILE_NAME)
+        member.size, member.mode = store.stat().st_size, 0o600
+        member.mtime = int(manifest.taken.timestamp())
+        with store.open("rb") as data:
+            tar.addfile(member, data)
+        packer = Packer(tar, home, file.parent)
+        for path in dict.fromkeys(paths):
+            packer.add(path)
+    return Created(len(agents), secrets, packer.left_out, packer.changing)
+
+
+def sent_file(path: str) -> str:
+    """Where the bot's copy of an outgoing file lies in a data folder, wherever that one was."""
+    return "/".join(["sent", *PurePosixPath(path).parts[-2:]])

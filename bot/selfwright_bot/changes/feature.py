@@ -1,0 +1,69 @@
+"""Puts the parts of this folder together."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from selfwright_bot.base.settings import Settings
+from selfwright_bot.base.tasks import Tasks
+from selfwright_bot.changes.approvals import Approvals
+from selfwright_bot.changes.cleanup import Cleanup
+from selfwright_bot.changes.commands import change_commands, undo_for_operator
+from selfwright_bot.changes.pipeline import ChangePipeline
+from selfwright_bot.changes.recorder import ChangeRecorder
+from selfwright_bot.changes.requests import ChangeRequests
+from selfwright_bot.changes.reversals import Reversals
+from selfwright_bot.changes.tools import change_tools
+from selfwright_bot.changes.trial import Trials
+from selfwright_bot.changes.upgrades import Upgrades
+from selfwright_bot.chat.access import Access
+from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.containers.container import Runtime
+from selfwright_bot.containers.shipped import shipped_revision
+from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.events import AgentKeepsCrashing
+from selfwright_bot.domain.feature import CardKind, Feature
+from selfwright_bot.store.store import Store
+from selfwright_bot.turns.queue import TurnQueue
+
+
+@dataclass(frozen=True, kw_only=True)
+class ChangesFeature(Feature):
+    """With the parts that a builder's draft goes through."""
+
+    requests: ChangeRequests
+    trials: Trials
+    upgrades: Upgrades
+
+
+def changes_feature(
+    settings: Settings,
+    store: Store,
+    runtime: Runtime,
+    supervisor: Supervisor,
+    queue: TurnQueue,
+    outbox: Outbox,
+    access: Access,
+    tasks: Tasks,
+) -> ChangesFeature:
+    recorder = ChangeRecorder(store, outbox, queue)
+    trials = Trials(runtime, store)
+    cleanup = Cleanup(runtime, store, tasks)
+    pipeline = ChangePipeline(
+        store, recorder, trials, supervisor, cleanup, runtime.jobs, tasks, settings.card_seconds
+    )
+    requests = ChangeRequests(store, recorder, pipeline, runtime.vault)
+    approvals = Approvals(settings, store, recorder, pipeline, outbox, access)
+    reversals = Reversals(store, requests, outbox)
+    upgrades = Upgrades(store, requests, reversals, outbox, shipped_revision())
+    return ChangesFeature(
+        tools=change_tools(store, requests, supervisor, runtime.proxy),
+        commands=change_commands(store, requests, reversals),
+        cards=[CardKind("change", approvals.vet, approvals.decide, approvals.add_reason)],
+        listeners={AgentKeepsCrashing: lambda event: reversals.roll_back(event.agent, event.cause)},
+        controls={"undo": partial(undo_for_operator, reversals, pipeline)},
+        reconcile=[approvals.reconcile, pipeline.reconcile, upgrades.reconcile],
+        prune=[cleanup.soon],
+        requests=requests,
+        trials=trials,
+        upgrades=upgrades,
+    )

@@ -1,0 +1,98 @@
+"""The one place where a change is written. All who follow it are told in the same transaction."""
+
+import logging
+import time
+
+from selfwright_bot.changes import cards
+from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.domain.agents import Conversation
+from selfwright_bot.domain.change import MOVING, OPEN, Change, State
+from selfwright_bot.domain.chat import Notice, Person
+from selfwright_bot.domain.transitions import ChangeEvent, transition
+from selfwright_bot.store.audit import ITSELF
+from selfwright_bot.store.store import Store
+from selfwright_bot.turns.queue import TurnQueue
+
+log = logging.getLogger(__name__)
+
+_TAKEN_BACK = (State.UNDONE, State.ROLLED_BACK)  # The change that did it has told everyone.
+
+
+class ChangeRecorder:
+    def __init__(self, store: Store, outbox: Outbox, queue: TurnQueue) -> None:
+        self._store = store
+        self._outbox = outbox
+        self._queue = queue
+
+    def add(self, change: Change) -> None:
+        with self._store.transaction(durable=True):
+            self._store.changes.save(change)
+            asking = change.approvers or [each.cause.sender for each in change.askers]
+            automatic = change.reverses and change.reverses.automatic
+            self._audit(change, None if automatic else asking[0], "requested")
+            self.progress(change.id, "")
+
+    def record(self, id: int, event: ChangeEvent, by: Person | None = None) -> Change:
+        """Store what the event makes of the change, and return that."""
+        with self._store.transaction(durable=True):
+            was = self._store.changes.get(id)
+            if (change := transition(was, event, time.time())) == was:
+                return change
+            self._store.changes.save(change)
+            if change.approvers != was.approvers:
+                self._audit(change, by, "approved")
+            elif change.state is not was.state:
+                self._audit(change, by, change.state.value)
+            if change.card:
+                self._outbox.show_card(cards.card(change))
+            if change.state is not was.state and change.state not in _TAKEN_BACK:
+                self._announce(change, was.state)
+            return change
+
+    def progress(self, id: int, line: str) -> None:
+        change = self._store.changes.get(id)
+        if change.state in MOVING:
+            text = f"{cards.name(change)}: {cards.status(change)}\n{line}".strip()
+            key, notice = _key(change, change.state), Notice(text, done=False)
+            for each in self._askers(change):
+                self._outbox.put(key, each.place, notice, under=each.root)
+
+    def tell_agent(self, change: Change, note: str) -> None:
+        resuming_last = sorted(change.askers, key=lambda each: each.resumes)
+        for asker in {each.conversation: each for each in resuming_last}.values():
+            wakes = asker.resumes and change.state is not State.WITHDRAWN
+            self._queue.post(asker.conversation, asker.cause, note, wakes)
+
+    def _audit(self, change: Change, by: Person | None, action: str) -> None:
+        subject = f"{cards.name(change)} of {change.agent}"
+        if action == State.LIVE.value:
+            subject += f", as revision {change.revision}"
+        self._store.audit.add(str(by or ITSELF), action, subject, change.content)
+        log.info("%s: %s%s", subject, action, f" ({by.id})" if by else "")
+
+    def _announce(self, change: Change, was: State) -> None:
+        if change.state in MOVING:
+            self.progress(change.id, "")
+            return
+        key = _key(change, was)
+        asked = "It passed its trial, and the admins have been asked."
+        text = asked if change.state is State.AWAITING else cards.status(change)
+        # Where the card is, it says the same. Only a failure's lines don't fit on it.
+        has_card = self._store.posts.places(change.card) if change.state is not State.FAILED else []
+        self._outbox.remove(key)
+        notice = Notice(f"{cards.name(change)}: {text}")
+        for each in self._askers(change):
+            if each.place not in has_card:
+                self._outbox.put(key, each.place, notice, under=each.root)
+        if change.is_upgrade:
+            self._outbox.tell_admins(f"{cards.name(change)} of {change.agent}: {text}")
+        if change.state not in OPEN:
+            self.tell_agent(change, cards.for_agent(change))
+
+    def _askers(self, change: Change) -> list[Conversation]:
+        return [self._store.conversations.get(each.conversation) for each in change.askers]
+
+
+def _key(change: Change, state: State) -> str:
+    """One message for the trial, and one for all that follows the decision."""
+    return f"change:{change.id}:{'trial' if state is State.ON_TRIAL else 'outcome'}"

@@ -1,0 +1,1 @@
+"""Agents' containers, the link to them, and their workspaces and notes."""

@@ -1,0 +1,234 @@
+"""An agent's container, or a trial's, with its two sockets: for the link and for the proxy."""
+
+import asyncio
+import json
+import os
+import shutil
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
+from dataclasses import dataclass
+
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.base.types import Json
+from selfwright_bot.containers.frames import LARGEST_HELLO, VERSION, Hello, ServerStatus
+from selfwright_bot.containers.link import LimitedReader, Link, OverLimit
+from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.jobs.client import Jobs
+from selfwright_bot.proxy.server import REMOTES, NetworkPolicy, Proxy, Remote
+from selfwright_bot.store.agents import StoredRevision
+from selfwright_bot.store.audit import Audit
+from selfwright_bot.store.vault import Vault
+from selfwright_workers.folders import Folders, agent_owner
+from selfwright_workers.jobs import JobFailed, SandboxKind, Start, Stop, Survey
+from selfwright_workers.revision import Host, Server
+
+TRIAL = "trial."  # Starts the name of a throwaway container. No agent's id has a dot.
+_BOOT_SECONDS = 45
+_SERVER_SECONDS = 90
+_HELLO_SECONDS = 10
+_MOST_CONNECTIONS = 256
+
+Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+
+
+class Unhealthy(JobFailed):
+    """A container, or a server that it needs, did not come up."""
+
+
+@dataclass(frozen=True)
+class ServerHealth:
+    status: ServerStatus
+    error: str
+
+    def __str__(self) -> str:
+        return f"failed: {self.error}" if self.status == "failed" else self.status
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """What all containers share."""
+
+    folders: Folders
+    jobs: Jobs
+    sandbox: SandboxKind
+    proxy: Proxy
+    vault: Vault
+    audit: Audit
+
+
+class Container:
+    def __init__(
+        self, runtime: Runtime, name: str, on_lost: Callable[[], None] = lambda: None
+    ) -> None:
+        self.link: Link | None = None  # Only while the container is healthy.
+        self._unstartable: dict[str, str] = {}  # Servers that lack a secret, and which.
+        self._runtime = runtime
+        self._name = name
+        self._on_lost = on_lost
+        self._boot: str | None = None
+        self._servers: list[Json] = []
+        self._policy = NetworkPolicy()
+        self._limited = LimitedReader()
+        self._newest: Link | None = None
+        self._up = asyncio.Event()
+        self._listeners: list[asyncio.Server] = []
+        self._connections: set[asyncio.StreamWriter] = set()
+
+    async def open(self) -> None:
+        if self._listeners:
+            return
+        folder = self._runtime.folders.link(self._name)
+        folder.mkdir(parents=True, exist_ok=True)
+        folder.chmod(0o755)  # The runtime folder around it is private.
+        await self._listen("link.sock", self._greet)
+        await self._listen("proxy.sock", self._relay)
+
+    async def close(self) -> None:
+        for listener in self._listeners:
+            listener.close()
+        self._hang_up()
+        shutil.rmtree(self._runtime.folders.link(self._name), ignore_errors=True)
+
+    def expect(
+        self, boot: str, servers: Collection[Server], hosts: Collection[Host], *, approved: bool
+    ) -> None:
+        """From now on, admit only the container that was started as `boot`."""
+        self._hang_up()
+        self._boot, self._newest, self._limited = boot, None, LimitedReader()
+        self._servers, self._unstartable = [], {}
+        remotes, fill = {}, self._runtime.vault.fill
+        for server in servers:
+            try:
+                if secrets_of(server) and not approved:
+                    raise Refused("It gets its secrets only once it is approved.")
+                if server.url:
+                    headers = {name: fill(value) for name, value in server.headers.items()}
+                    trusted = approved and server.private
+                    remotes[server.name] = Remote(fill(server.url), headers, trusted, approved)
+                    how: Json = {"url": f"http://{server.name}{REMOTES}/"}
+                else:
+                    env = {name: fill(value) for name, value in server.env.items()}
+                    how = {"argv": [fill(word) for word in server.launch], "env": env}
+                self._servers.append({"name": server.name, **how})
+                for secret in secrets_of(server):
+                    used = f"{secret}, for the server {server.name}"
+                    self._runtime.audit.add(
+                        self._name, "secret used", used, server.model_dump_json()
+                    )
+            except Refused as missing:
+                self._unstartable[server.name] = str(missing)
+        # A trial gets none, not even the old ones: its code may be a builder's.
+        opened = hosts if approved else ()
+        private = frozenset(host.name for host in opened if host.private)
+        self._policy = NetworkPolicy(private, remotes, frozenset(host.name for host in opened))
+
+    async def start(self, revision: StoredRevision, *, workspace: bool, draft: bool) -> Link:
+        assert self._boot and revision.image
+        await self.open()
+        job = Start(
+            sandbox=self._runtime.sandbox,
+            name=self._name,
+            boot=self._boot,
+            revision=revision.content,
+            image=revision.image,
+            workspace=workspace,
+            draft=draft,
+        )
+        await self._runtime.jobs.run(job)
+        return await self.connected(_BOOT_SECONDS)
+
+    async def stop(self) -> None:
+        self._hang_up()
+        await self._runtime.jobs.run(Stop(sandbox=self._runtime.sandbox, name=self._name))
+
+    async def connected(self, seconds: int) -> Link:
+        """The link ends the wait at once. The surveys are only to learn of a death."""
+        for _ in range(seconds):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await self._up.wait()
+            if self.link:
+                return self.link
+            survey = await self._runtime.jobs.run(Survey(sandbox=self._runtime.sandbox))
+            ours = [c for c in survey.containers if (c.name, c.boot) == (self._name, self._boot)]
+            if not ours:
+                raise Unhealthy("The container is gone.")
+            if not ours[0].running:
+                raise Unhealthy(
+                    "The container ended.", self._runtime.vault.hide(ours[0].last_words)
+                )
+        why = self._newest.ended if self._newest else None
+        raise Unhealthy("The container does not answer.", why or "")
+
+    async def require(self, link: Link, names: Collection[str]) -> dict[str, list[str]]:
+        """The tools of these servers, each of which must connect."""
+        states = {}
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_SERVER_SECONDS):
+                states = {state.name: state for state in await link.started(names)}
+        for name in names:
+            state = states.get(name)
+            if not state or state.status != "connected":
+                why = self._unstartable.get(name) or (state and state.error) or link.ended
+                raise Unhealthy(f"The server {name} did not start.", why or "")
+        return {name: states[name].tools for name in names}
+
+    def server_health(self) -> dict[str, ServerHealth]:
+        states = self.link.state.servers if self.link else []
+        health = {state.name: ServerHealth(state.status, state.error or "") for state in states}
+        unstartable = self._unstartable.items()
+        return health | {name: ServerHealth("failed", why) for name, why in unstartable}
+
+    def _hang_up(self) -> None:
+        self._boot, self.link = None, None
+        self._up.clear()
+        if self._newest:
+            self._newest.end("It was stopped.")
+        for writer in self._connections:
+            writer.transport.abort()
+
+    async def _listen(self, name: str, handler: Handler) -> None:
+        async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            self._connections.add(writer)
+            try:
+                if len(self._connections) <= _MOST_CONNECTIONS:
+                    with suppress(asyncio.CancelledError):  # asyncio would log it as an error.
+                        await handler(reader, writer)
+            finally:
+                self._connections.discard(writer)
+                writer.close()
+
+        path = self._runtime.folders.link(self._name) / name
+        self._listeners.append(await asyncio.start_unix_server(accept, path))
+        path.chmod(0o600)
+        os.chown(path, *agent_owner())
+
+    async def _relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        if self._boot:
+            await self._runtime.proxy.handle(reader, writer, self._policy)
+
+    async def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            async with asyncio.timeout(_HELLO_SECONDS):
+                hello = Hello.model_validate_json(await self._limited.line(reader, LARGEST_HELLO))
+        except (OSError, ValueError, OverLimit):
+            return
+        if hello.version != VERSION or hello.boot != self._boot:
+            reason = f"The bot expects another container, with version {VERSION} of the link."
+            writer.write(json.dumps({"type": "refused", "reason": reason}).encode() + b"\n")
+            return
+        if self._newest and not self._newest.ended:
+            return  # The runner has the link, so this is something else in its container.
+
+        link = self._newest = Link(reader, writer, self._runtime.vault.hider)
+
+        def ready() -> None:
+            if not link.ended:
+                self.link = link
+                self._up.set()
+
+        await link.serve(self._servers, self._limited, ready)
+        if self.link is link:
+            self.link = None
+            self._up.clear()
+            self._on_lost()

@@ -1,0 +1,99 @@
+"""What a runner may say on the link (docs/link.md). It is checked, as it goes on to the model."""
+
+import json
+import math
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints
+
+from selfwright_bot.base.types import Json
+
+VERSION = 1
+LARGEST_FRAME = 16 * 2**20
+LARGEST_HELLO = 4096
+ServerStatus = Literal["starting", "connected", "failed"]
+_SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+
+
+def parse(line: bytes) -> Json:
+    """Half characters and numbers such as NaN are mended: no request or store could hold them."""
+    frame = json.loads(line.decode(), parse_float=_finite, parse_constant=_finite)
+    if _SURROGATE.search(line):
+        frame = json.loads(json.dumps(frame, ensure_ascii=False).encode(errors="replace"))
+    if not isinstance(frame, dict):
+        raise ValueError("a frame must be an object")
+    return frame
+
+
+def _finite(text: str) -> float | None:
+    return number if math.isfinite(number := float(text)) else None
+
+
+def _plain_object(schema: Json) -> Json:
+    if schema.get("type") != "object" or schema.keys() & {"oneOf", "anyOf", "allOf"}:
+        raise ValueError("a tool's schema must be a plain object")
+    return schema
+
+
+class Hello(BaseModel):
+    type: Literal["hello"]
+    version: int
+    boot: str
+
+
+class RunnerTool(BaseModel):
+    name: Annotated[str, StringConstraints(pattern=r"^[a-zA-Z0-9_-]{1,128}$")]
+    description: str = ""
+    input_schema: Annotated[Json, AfterValidator(_plain_object)]
+
+
+class ServerState(BaseModel):
+    name: str
+    status: ServerStatus
+    error: str | None = None
+    tools: list[str] = []
+
+
+class RunnerState(BaseModel):
+    tools: list[RunnerTool]
+    servers: list[ServerState] = []
+
+
+class TextBlock(BaseModel):
+    type: Literal["text"] = "text"
+    text: str
+
+
+class ImageSource(BaseModel):
+    type: Literal["base64"]
+    media_type: Literal["image/jpeg", "image/png", "image/gif", "image/webp"]
+    data: str
+
+
+class ImageBlock(BaseModel):
+    type: Literal["image"]
+    source: ImageSource
+
+
+class ToolResult(BaseModel):
+    content: list[Annotated[TextBlock | ImageBlock, Field(discriminator="type")]] = Field(
+        max_length=1000
+    )
+    is_error: bool = False
+
+    @classmethod
+    def of(cls, text: str, *, is_error: bool = False) -> "ToolResult":
+        return cls(content=[TextBlock(text=text)], is_error=is_error)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(block.text for block in self.content if isinstance(block, TextBlock))
+
+
+class Interrupted(ToolResult):
+    """The link ended during the call. Only the bot makes one: no frame can."""
+
+    def __init__(self) -> None:
+        text = "Interrupted, outcome unknown. Check what happened before you run it again."
+        super().__init__(content=[TextBlock(text=text)], is_error=True)

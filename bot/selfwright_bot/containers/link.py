@@ -1,0 +1,188 @@
+"""One connection to a runner, from its welcome to its end."""
+
+import asyncio
+import itertools
+import json
+import time
+from collections.abc import Callable, Collection
+from typing import Any
+
+from pydantic import ValidationError
+
+from selfwright_bot.base.types import Json
+from selfwright_bot.containers.frames import (
+    LARGEST_FRAME,
+    Interrupted,
+    RunnerState,
+    ServerState,
+    TextBlock,
+    ToolResult,
+    parse,
+)
+
+_PING_SECONDS = 5
+_MOST_MISSED_PINGS = 5
+
+MOST_FRAMES = 2000
+MOST_BYTES = 256 * 2**20
+_WINDOW_SECONDS = 10
+
+Hide = Callable[[str], str]
+
+
+class OverLimit(Exception):
+    """Says which limit, as a reason for ending the link."""
+
+
+class LimitedReader:
+    """Reads all that one container says, so that connecting again wins it no new allowance."""
+
+    def __init__(self) -> None:
+        self._since, self._frames, self._bytes = time.monotonic(), 0, 0
+
+    async def line(self, reader: asyncio.StreamReader, largest: int) -> bytes:
+        """Empty at the end. It reads in pieces, so that only a welcome link can hold much."""
+        line = bytearray()
+        while not line.endswith(b"\n"):
+            try:
+                piece = await reader.readuntil(b"\n")
+            except asyncio.LimitOverrunError as overrun:
+                piece = await reader.readexactly(overrun.consumed)
+            except asyncio.IncompleteReadError:
+                return b""
+            self._count(piece)
+            line += piece
+            if len(line) > largest:
+                raise OverLimit(f"It sent a message of over {largest:,} bytes.")
+        return bytes(line)
+
+    def _count(self, piece: bytes) -> None:
+        if time.monotonic() - self._since > _WINDOW_SECONDS:
+            self._since, self._frames, self._bytes = time.monotonic(), 0, 0
+        self._frames += piece.endswith(b"\n")
+        self._bytes += len(piece)
+        if self._frames > MOST_FRAMES or self._bytes > MOST_BYTES:
+            raise OverLimit(
+                f"It sent over {MOST_FRAMES:,} messages or {MOST_BYTES:,} bytes "
+                f"in {_WINDOW_SECONDS} seconds."
+            )
+
+
+class Link:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, hider: Callable[[], Hide]
+    ) -> None:
+        self.state = RunnerState(tools=[])
+        self.ended: str | None = None  # Why, once it has.
+        self._reader = reader
+        self._writer = writer
+        self._hider = hider
+        self._ids = itertools.count(1)
+        self._calls: dict[str, asyncio.Future[ToolResult]] = {}
+        self._missed_pings = 0
+        self._news = asyncio.Event()
+
+    async def serve(
+        self, servers: list[Json], limited: LimitedReader, on_ready: Callable[[], None]
+    ) -> None:
+        self._send(type="welcome", servers=servers)
+        watchdog = asyncio.create_task(self._watch())
+        try:
+            while line := await limited.line(self._reader, LARGEST_FRAME):
+                if self._take(parse(line)) == "state":
+                    on_ready()
+                await asyncio.sleep(0)  # A runner that floods the link must not starve the rest.
+        except OverLimit as excess:
+            self.end(str(excess))
+        except ValidationError as error:
+            first = error.errors()[0]
+            self.end(f"It sent a bad {'.'.join(map(str, first['loc']))}: {first['msg']}.")
+        except (ValueError, KeyError, TypeError, RecursionError):
+            self.end("It sent something that is not a message of the link.")
+        except OSError:
+            pass
+        finally:
+            watchdog.cancel()
+            self.end("It closed the link.")
+
+    def end(self, reason: str) -> None:
+        self.ended = self.ended or reason
+        self._writer.transport.abort()
+        for call in self._calls.values():
+            if not call.done():
+                call.set_result(Interrupted())
+        self._news.set()
+
+    async def call(self, tool: str, input: Json, conversation: str) -> ToolResult:
+        if self.ended:
+            return ToolResult.of("Not run: the container was restarting. Try again.", is_error=True)
+        id = str(next(self._ids))
+        result = self._calls[id] = asyncio.Future[ToolResult]()
+        self._send(type="call", id=id, tool=tool, input=input, conversation=conversation)
+        try:
+            return await result
+        except asyncio.CancelledError:
+            self._send(type="cancel", id=id)
+            raise
+        finally:
+            del self._calls[id]
+
+    def stop(self, conversation: str) -> None:
+        """End what its commands have left running."""
+        self._send(type="stop", conversation=conversation)
+
+    async def drain(self, seconds: float) -> None:
+        if self._calls:
+            await asyncio.wait(self._calls.values(), timeout=seconds)
+
+    async def started(self, names: Collection[str]) -> list[ServerState]:
+        """Wait until each of these servers has connected or failed."""
+        while True:
+            servers = [server for server in self.state.servers if server.name in names]
+            if self.ended or all(server.status != "starting" for server in servers):
+                return servers
+            self._news.clear()
+            await self._news.wait()
+
+    def _take(self, frame: Json) -> object:
+        match frame["type"]:
+            case "pong":
+                self._missed_pings = 0
+            case "state":
+                self.state = RunnerState.model_validate(frame)
+                hide = self._hider()
+                for tool in self.state.tools:
+                    tool.description = hide(tool.description)
+                    tool.input_schema = _hidden_in(tool.input_schema, hide)
+                for server in self.state.servers:
+                    server.error = hide(server.error or "")[:500]
+                self._news.set()
+            case "result" if (call := self._calls.get(frame["id"])) and not call.done():
+                result, hide = ToolResult.model_validate(frame), self._hider()
+                for block in result.content:
+                    if isinstance(block, TextBlock):
+                        block.text = hide(block.text)
+                call.set_result(result)
+        return frame["type"]
+
+    async def _watch(self) -> None:
+        # Counted in pings and not by the clock, so that a bot that was paused blames no runner.
+        while self._missed_pings < _MOST_MISSED_PINGS:
+            self._missed_pings += 1
+            self._send(type="ping")
+            await asyncio.sleep(_PING_SECONDS)
+        self.end("It stopped answering.")
+
+    def _send(self, **frame: object) -> None:
+        if not self.ended:
+            self._writer.write(json.dumps(frame).encode() + b"\n")
+
+
+def _hidden_in(schema: Any, hide: Hide, key: str = "") -> Any:
+    """A default or an example may hold a secret. What gives the schema its shape is left alone."""
+    if isinstance(schema, dict):
+        return {name: _hidden_in(value, hide, name) for name, value in schema.items()}
+    if isinstance(schema, list):
+        return [_hidden_in(value, hide, key) for value in schema]
+    is_prose = isinstance(schema, str) and key not in ("type", "required", "$ref")
+    return hide(schema) if is_prose else schema

@@ -1,0 +1,1 @@
+"""`selfwright demo`."""

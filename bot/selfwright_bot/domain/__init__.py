@@ -1,0 +1,1 @@
+"""Plain data and pure functions: messages, agents, changes and their transitions."""

@@ -1,0 +1,28 @@
+"""A builder's task."""
+
+from enum import Enum
+
+from pydantic import BaseModel
+
+from selfwright_bot.domain.chat import Message
+from selfwright_bot.domain.edits import Edit
+
+
+class Stage(Enum):
+    WORKING = "working"
+    PASSED = "passed"
+    ENDED = "ended"  # With nothing to submit.
+
+
+class Assignment(BaseModel):
+    builder: str
+    conversation: int  # The builder's.
+    cause: Message
+    text: str
+    scope: tuple[str, ...]  # Empty for the whole draft.
+    base: int  # The revision that the draft is a copy of.
+    deadline: float
+    stage: Stage = Stage.WORKING
+    refusals: int = 0
+    frozen: list[Edit] = []  # Once it has passed.
+    submitted: bool = False

@@ -1,0 +1,109 @@
+"""A change, and the states that it passes through."""
+
+from enum import Enum
+
+from selfwright_bot.domain.chat import Message, Person
+from selfwright_bot.domain.edits import Edit, RunnerVersion
+from selfwright_workers.revision import Frozen, Package
+
+OPERATOR = Person("terminal:you", "the operator")
+
+
+class State(Enum):
+    ON_TRIAL = "on trial"
+    AWAITING = "awaiting approval"
+    APPLYING = "applying"
+    LIVE = "live"
+    REFUSED = "refused"
+    REJECTED = "rejected"
+    EXPIRED = "expired"
+    WITHDRAWN = "withdrawn"
+    FAILED = "failed"
+    ROLLED_BACK = "rolled back"
+    UNDONE = "undone"
+
+
+MOVING = (State.ON_TRIAL, State.APPLYING)
+OPEN = (State.AWAITING, *MOVING)
+
+
+class Asker(Frozen):
+    conversation: int
+    cause: Message
+    resumes: bool  # Whether the outcome starts a turn. It does not if a command asked.
+
+
+class Findings(Frozen):
+    """What a trial found."""
+
+    brings: tuple[Package, ...] = ()
+    added_bytes: int = 0
+    commands: tuple[str, ...] = ()
+    tools: dict[str, list[str]] = {}  # By server.
+    skipped: tuple[str, ...] = ()  # What may not run before approval, and so is tried after it.
+    tests: str = ""  # How many passed, if any were run.
+    rewritten_tests: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+class Reversal(Frozen):
+    of: int
+    automatic: bool
+
+
+class Authorship(Frozen):
+    """The builder's task that a change of source comes from."""
+
+    builder: str
+    name: str
+    scope: tuple[str, ...]
+
+
+class Change(Frozen):
+    """Its state is set by `transitions.transition` alone."""
+
+    id: int
+    agent: str
+    state: State = State.ON_TRIAL
+    at: float
+    askers: list[Asker]
+    reason: str
+    asked: list[Edit]
+    reverses: Reversal | None = None
+    authorship: Authorship | None = None
+
+    # From its trial. An approval is of exactly this.
+    edits: list[Edit]
+    findings: Findings = Findings()
+    base: int | None = None  # The revision that it was tried on top of.
+    candidate: int | None = None
+    card: str = ""
+    remind_at: float | None = None
+    expires_at: float = 0
+
+    approvers: list[Person] = []
+    outcome: str = ""  # Who ended it, or why it failed.
+
+    # Once live.
+    applied: list[Edit] = []
+    replaced: int | None = None  # The revision that ran before.
+    revision: int | None = None
+    live_at: float = 0
+
+    @property
+    def content(self) -> str:
+        """What it does, as the audit log hashes it."""
+        return "\n".join(edit.model_dump_json() for edit in self.edits)
+
+    @property
+    def is_upgrade(self) -> bool:
+        return not self.reverses and any(
+            isinstance(edit.after, RunnerVersion) for edit in self.asked
+        )
+
+    @property
+    def named_tests(self) -> list[str] | None:
+        """The test files that it may rewrite. None if no tests are to run."""
+        if self.is_upgrade:
+            return [edit.key for edit in self.asked]
+        return list(self.authorship.scope) if self.authorship else None

@@ -1,0 +1,119 @@
+"""What passes between a chat adapter and the bot. No platform's own types go further than this."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a conversation happens."""
+
+    platform: str
+    chat: str
+    thread: str = ""
+    under: str = ""  # Only for a send: hang it below this message, as its thread or as a reply.
+
+
+@dataclass(frozen=True)
+class Person:
+    id: str  # Platform and id, such as "telegram:1". Only this decides what someone may do.
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.id})"
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str  # As the sender gave it, so not safe as a path.
+    ref: str  # All that the adapter needs to download it, also after a restart.
+
+
+@dataclass(frozen=True)
+class ScheduleRun:
+    """One run of a schedule."""
+
+    schedule: int
+    due: float
+    due_in_words: str
+
+
+@dataclass(frozen=True)
+class Message:
+    place: Place
+    id: str  # Unique in its chat, and the same when the platform delivers it again.
+    sender: Person
+    text: str  # Without the mention of the bot. A command starts with "/" or "!".
+    private: bool  # A direct message.
+    # False for a post in a thread that names nobody: it counts only if the bot is in that thread.
+    addressed: bool = True
+    attachments: tuple[Attachment, ...] = ()
+    more_coming: bool = False  # Part of an album, whose other parts arrive as further messages.
+    reply_to: str = ""  # The id of the message that this one answers.
+    quote: str = ""  # That message's author and text.
+    link: str = ""  # Opens this message, where the platform has such links.
+    time_zone: str = ""  # The sender's, where the platform tells it.
+    run: ScheduleRun | None = None  # Set if nobody wrote it: it stands in for a schedule's owner.
+
+    @property
+    def key(self) -> str:
+        return f"{self.place.platform}:{self.place.chat}:{self.id}"
+
+    @property
+    def audience(self) -> str:
+        """What an agent can be bound to: someone's direct messages, or a channel."""
+        return self.sender.id if self.private else f"{self.place.platform}:{self.place.chat}"
+
+
+@dataclass(frozen=True)
+class Tap:
+    """Someone's answer to a card."""
+
+    sender: Person
+    card: str
+    approve: bool
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """Markdown from a model. It must not ping anyone, or pass for a card."""
+
+    markdown: str
+    done: bool = True  # False while more is on its way.
+    answering: str = ""  # The id of the message that it answers.
+    kind: Literal["reply"] = "reply"
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Plain text from the bot itself: a command's answer, an error, what is being done."""
+
+    text: str
+    done: bool = True  # False while it shows progress, and will be rewritten.
+    kind: Literal["notice"] = "notice"
+
+
+@dataclass(frozen=True)
+class Card:
+    """A question for the admins. All of it is plain text, and none of it may be cut off."""
+
+    id: str  # At most 40 ASCII characters.
+    title: str
+    facts: tuple[tuple[str, str], ...]  # Label and value, such as who asked and why.
+    details: str  # Exactly what changes, for a fixed-width font. Only this can be long.
+    status: str
+    open: bool  # Whether it has its buttons.
+    link: str = ""  # To the message that led to it.
+    kind: Literal["card"] = "card"
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    path: str  # The bot's own copy.
+    caption: str = ""
+    kind: Literal["file"] = "file"
+
+
+Post = Reply | Notice | Card | File

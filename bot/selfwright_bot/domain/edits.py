@@ -1,0 +1,216 @@
+"""A revision seen as a set of components, and a change as edits to them.
+
+Requests, removals, undo and laying one change on top of another are all `apply` and `between`.
+A new kind of change is a new kind of component here, with its lines on the card.
+"""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import assert_never
+
+from pydantic import ValidationError
+
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.domain import diffs
+from selfwright_bot.domain.hosts import has_port
+from selfwright_bot.domain.secrets import secrets_of
+from selfwright_workers.revision import Frozen, Host, Package, Revision, Server
+
+_PRIVATE = "It is private: inside your network, or this machine itself."
+
+
+class SourceFile(Frozen):
+    path: str
+    text: str
+
+    @property
+    def key(self) -> str:
+        return self.path
+
+
+class RunnerVersion(Frozen):
+    """Which shipped runner the source is based on."""
+
+    digest: str
+
+    @property
+    def key(self) -> str:
+        return "runner upgrade"
+
+
+Component = Package | Server | Host | SourceFile | RunnerVersion
+
+
+class Edit(Frozen):
+    key: str
+    before: Component | None
+    after: Component | None
+
+
+class Conflict(Refused):
+    """A component is no longer what an edit was made for."""
+
+
+def additions(revision: Revision) -> dict[str, Component]:
+    """What can be asked for, and removed, by name."""
+    held: list[Component] = [*revision.packages, *revision.servers, *revision.hosts]
+    return {component.key: component for component in held}
+
+
+def components(revision: Revision) -> dict[str, Component]:
+    source: list[Component] = [RunnerVersion(digest=revision.stock)]
+    paths = sorted(revision.files, key=lambda path: ("/tests/" in path, path))  # As one reviews.
+    source += [SourceFile(path=path, text=revision.files[path]) for path in paths]
+    return additions(revision) | {component.key: component for component in source}
+
+
+def towards(revision: Revision, wanted: Mapping[str, Component | None]) -> list[Edit]:
+    held = components(revision)
+    return [
+        Edit(key=key, before=held.get(key), after=component)
+        for key, component in wanted.items()
+        if component != held.get(key)
+    ]
+
+
+def between(old: Revision, new: Revision) -> list[Edit]:
+    return towards(old, dict.fromkeys(components(old)) | components(new))
+
+
+def apply(edits: Iterable[Edit], revision: Revision) -> Revision:
+    held: dict[str, Component | None] = dict(components(revision))
+    for edit in edits:
+        held[edit.key] = laid_on(held.get(edit.key), edit)
+    kept = held.values()
+    try:
+        return Revision(
+            files={
+                component.path: component.text
+                for component in kept
+                if isinstance(component, SourceFile)
+            },
+            packages=tuple(component for component in kept if isinstance(component, Package)),
+            dependencies=revision.dependencies,
+            servers=tuple(component for component in kept if isinstance(component, Server)),
+            hosts=tuple(component for component in kept if isinstance(component, Host)),
+            stock=next(
+                component.digest for component in kept if isinstance(component, RunnerVersion)
+            ),
+        )
+    except ValidationError as error:
+        raise Conflict(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+
+def laid_on(current: Component | None, edit: Edit) -> Component | None:
+    """What a component becomes. Edits to different lines of one file merge."""
+    if current in (edit.before, edit.after):
+        return edit.after
+    if isinstance(current, SourceFile) and edit.before and edit.after:
+        base, theirs = texts(edit)
+        if (merged := diffs.merge(base, current.text, theirs)) is not None:
+            return SourceFile(path=current.path, text=merged)
+        raise Conflict(f"Another change has changed the same lines of {edit.key} in the meantime.")
+    raise Conflict(f"Another change has changed {edit.key} in the meantime.")
+
+
+def texts(edit: Edit) -> tuple[str, str]:
+    """A file before and after. Empty where there is none."""
+    old, new = (e.text if isinstance(e, SourceFile) else "" for e in (edit.before, edit.after))
+    return old, new
+
+
+def count_lines(edits: Iterable[Edit]) -> tuple[int, int]:
+    """New and modified lines."""
+    counts = [diffs.count(*texts(edit)) for edit in edits]
+    return sum(new for new, _ in counts), sum(modified for _, modified in counts)
+
+
+def new_servers(edits: Iterable[Edit]) -> list[Server]:
+    return [edit.after for edit in edits if isinstance(edit.after, Server)]
+
+
+def summarize(edits: Sequence[Edit]) -> str:
+    """Such as "apt ffmpeg, pip rich"."""
+    edits = [edit for edit in edits if isinstance(edit.after, RunnerVersion)] or edits
+    names = [edit.key if edit.after else f"removal of {edit.key}" for edit in edits]
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def describe_installed(revision: Revision) -> list[str]:
+    return [_headline(component) for component in additions(revision).values()]
+
+
+def describe(edit: Edit) -> list[str]:
+    """Everything that will run. No value can make a line of its own."""
+    match edit.before, edit.after:
+        case (SourceFile(), _) | (_, SourceFile()):
+            sign = "+" if not edit.before else "~" if edit.after else "-"
+            counts = "{} new, {} modified".format(*count_lines([edit]))
+            diff = [f"| {line}" for line in diffs.unified(*texts(edit))]
+            return [f"{sign} {edit.key} ({counts})", *diff]
+        case RunnerVersion() as old_stock, RunnerVersion() as new_stock:
+            return [f"~ runner {old_stock.digest} to {new_stock.digest}"]
+        case Package() as old, Package() as new:
+            extras = f" (now as {new.name})" if new.name != old.name else ""
+            return [f"~ {edit.key} {old.version} to {new.version or 'latest'}{extras}"]
+        case old, None if old:
+            return [f"- {_headline(old)}"]
+        case old, new if new:
+            replaces = ["  replaces:", *(f"  {line}" for line in _details(old))] if old else []
+            return [f"{'~' if old else '+'} {_headline(new)}", *_details(new), *replaces]
+    return []
+
+
+def _headline(component: Component) -> str:
+    match component:
+        case Package():
+            return f"{component.manager} {component.name} {component.version or ''}".strip()
+        case Server():
+            return f"MCP server {component.name}"
+        case Host():
+            return f"{component.key} (private)" if component.private else component.key
+        case SourceFile() | RunnerVersion():
+            return component.key
+        case _:
+            assert_never(component)
+
+
+def _details(component: Component) -> list[str]:
+    if isinstance(component, Host):
+        ports = "that port" if has_port(component.name) else "every port"
+        where = _PRIVATE if component.private else "It is open only while its address is public."
+        return [f"  The agent can send anything to it, on {ports}.", f"  {where}"]
+    if not isinstance(component, Server):
+        return []
+    lines = [
+        f"url: {_quoted(component.url)}"
+        if component.url
+        else f"command: {_quoted(component.command)}"
+    ]
+    lines += [_PRIVATE] if component.private else []
+    lines += [f"argument: {_quoted(argument)}" for argument in component.args]
+    lines += [f"env: {name}={_quoted(value)}" for name, value in component.env.items()]
+    lines += [f"header: {name}: {_quoted(value)}" for name, value in component.headers.items()]
+    if component.package:
+        lines.append(
+            f"runs: {_headline(component.package)}, "
+            f"with {len(component.dependencies)} more packages"
+        )
+    if secrets := ", ".join(secrets_of(component)):
+        reach = (
+            "sent to that URL alone" if component.url else "readable inside the agent's container"
+        )
+        lines.append(f"secrets: {secrets}, {reach}")
+    return [f"  {line}" for line in lines]
+
+
+def _quoted(text: str | None) -> str:
+    """Plain where that is unambiguous. Otherwise as JSON, which shows every character."""
+    plain = text and text.isascii() and text.isprintable() and text == text.strip(' "')
+    return text if text and plain else json.dumps(text)
+
+
+def versions(revision: Revision) -> set[str]:
+    packages = [*revision.packages, *revision.dependencies]
+    packages += [each for server in revision.servers for each in server.dependencies]
+    return {f"{package.manager} {package.spec}" for package in packages}

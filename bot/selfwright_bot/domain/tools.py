@@ -1,0 +1,37 @@
+"""A tool that the bot runs itself, and not the agent's container."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, ConfigDict
+
+from selfwright_bot.base.types import Json, Progress
+from selfwright_bot.domain.agents import Agent, AgentRole, Conversation
+from selfwright_bot.domain.chat import Message
+
+
+class Arguments(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+Given = TypeVar("Given", bound=Arguments)
+
+
+@dataclass(frozen=True)
+class Caller:
+    agent: Agent
+    conversation: Conversation
+    cause: Message
+    progress: Progress
+    answered: asyncio.Event = field(default_factory=asyncio.Event)  # To the agent that asked.
+
+
+@dataclass(frozen=True)
+class BotTool(Generic[Given]):
+    name: str
+    description: str
+    arguments: type[Given]
+    run: Callable[[Caller, Given], Awaitable[Json]]  # May raise `Refused`.
+    roles: tuple[AgentRole, ...] = ("main", "specialist")

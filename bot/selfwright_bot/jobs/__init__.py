@@ -1,0 +1,1 @@
+"""Has workers run jobs, over Redis."""

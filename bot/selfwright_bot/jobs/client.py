@@ -1,0 +1,99 @@
+"""Has workers run jobs, and sees each through to its end, whatever becomes of Redis or a worker."""
+
+import asyncio
+import logging
+import time
+from contextlib import AbstractAsyncContextManager, nullcontext
+from typing import Any, cast
+from weakref import WeakValueDictionary
+
+import redis.asyncio
+import rq
+from redis import Redis, RedisError
+
+from selfwright_bot.base.disk import has_room
+from selfwright_bot.base.errors import DiskFull
+from selfwright_bot.base.types import Progress
+from selfwright_bot.jobs.pending import NO_REDIS, REDIS_SECONDS, PendingJob, nobody_serves
+from selfwright_workers import wire
+from selfwright_workers.folders import Folders
+from selfwright_workers.jobs import (
+    ImageMissing,
+    Job,
+    JobFailed,
+    Order,
+    Outage,
+    Result,
+    Start,
+    Stop,
+)
+from selfwright_workers.wire import Reply
+
+log = logging.getLogger(__name__)
+
+ENGINE_SECONDS = 15  # How long any job waits for the engine, which is enough for a restart.
+
+
+class Jobs:
+    def __init__(self, redis_url: str, folders: Folders, registry: str | None = None) -> None:
+        self.engine_outages = 0  # How often a job has found the engine down.
+        self._folders = folders
+        self._registry = registry
+        # Each waiting job holds a connection. Time limits are ours: on Python 3.11 the
+        # library's own can swallow a cancellation.
+        self._redis = redis.asyncio.Redis.from_url(
+            redis_url, socket_timeout=None, max_connections=10_000
+        )
+        self._for_rq = Redis.from_url(redis_url, socket_timeout=REDIS_SECONDS)
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def run(self, job: Job[Result], progress: Progress | None = None) -> Result:
+        """Raises `JobFailed` or `DiskFull`. Cancelling withdraws a job that has not begun."""
+        async with self._lock_for(job):
+            deadline = None
+            while (answer := await self._send(job, progress or log.debug)).kind == "no engine":
+                self.engine_outages += 1
+                deadline = deadline or time.monotonic() + ENGINE_SECONDS
+                if time.monotonic() >= deadline:
+                    raise Outage(answer.text, answer.lines)
+                await asyncio.sleep(1)
+        if answer.kind == "done":
+            return cast(Result, wire.RESULTS[type(job)].model_validate_json(answer.text))
+        if answer.kind == "order":
+            parcel = await self.run(Order.model_validate_json(answer.text), progress)
+            return await self.run(job.model_copy(update={"delivered": parcel}), progress)
+        if not has_room(home := self._folders.home):
+            raise DiskFull(f"A worker cannot write to {home}. Free some space there.")
+        failure = ImageMissing if answer.kind == "image missing" else JobFailed
+        raise failure(answer.text, answer.lines)
+
+    async def troubles(self) -> list[str]:
+        """What keeps jobs from running, each with its fix."""
+        keys = wire.Keys(self._folders, self._registry)
+        queues = wire.queues_behind(wire.QUEUES, self._registry)
+        try:
+            async with asyncio.timeout(REDIS_SECONDS):
+                workers = await self._redis.mget([keys.worker(queue) for queue in queues])
+        except (RedisError, OSError):
+            return [NO_REDIS]
+        unserved = (queue for queue, worker in zip(queues, workers, strict=True) if not worker)
+        return list(dict.fromkeys(map(nobody_serves, unserved)))
+
+    async def close(self) -> None:
+        await self._redis.aclose()
+        self._for_rq.close()
+
+    async def _send(self, job: Job[Any], progress: Progress) -> Reply:
+        keys = wire.Keys(self._folders, job.registry if isinstance(job, Order) else None)
+        queue = rq.Queue(keys.queue(wire.queue_of(job)), self._for_rq, serializer="json")
+        pending = PendingJob(job, self._redis, queue, keys, progress)
+        try:
+            return await pending.answer()
+        finally:
+            await pending.withdraw()
+
+    def _lock_for(self, job: Job[Any]) -> AbstractAsyncContextManager[None]:
+        """A container's jobs go one at a time, or one queued again might undo a later one."""
+        if isinstance(job, Start | Stop):
+            return self._locks.setdefault(job.name, asyncio.Lock())
+        return nullcontext()

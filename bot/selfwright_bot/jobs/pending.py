@@ -1,0 +1,140 @@
+"""One job on its way through Redis to a worker, until it has an answer."""
+
+import asyncio
+import uuid
+from contextlib import suppress
+from typing import Any
+
+import redis.asyncio
+import rq
+from redis import RedisError
+
+from selfwright_bot.base.types import Progress
+from selfwright_workers import wire
+from selfwright_workers.jobs import Job, JobFailed, Outage
+from selfwright_workers.wire import Reply, Ticket
+
+MOST_DEATHS = 3
+PATIENCE_SECONDS = 60  # How long a control job waits for Redis and a worker. A build waits on.
+_NOTICE_SECONDS = 4
+_CLAIM_SECONDS = 15
+REDIS_SECONDS = 5
+_NO_WORKER = "No worker is running. Start `selfwright worker`, or see logs/workers.log."
+_NO_BUILD_MACHINE = (
+    "No build machine is running. Start `selfwright worker --queues build` on one, "
+    "with the same REDIS_URL and SELFWRIGHT_REGISTRY."
+)
+NO_REDIS = "Redis does not answer. Check REDIS_URL if it is set, or see logs/redis.log."
+
+
+def nobody_serves(queue: str) -> str:
+    return _NO_BUILD_MACHINE if queue == wire.IMAGES else _NO_WORKER
+
+
+class PendingJob:
+    """One job on its way. Time is counted in reads that came back empty, of a second each."""
+
+    def __init__(
+        self,
+        job: Job[Any],
+        client: redis.asyncio.Redis,
+        queue: rq.Queue,
+        keys: wire.Keys,
+        progress: Progress,
+    ) -> None:
+        self._ticket = Ticket(
+            id=uuid.uuid4().hex, kind=type(job).__name__, body=job.model_dump_json()
+        )
+        self._redis = client
+        self._queue = queue
+        self._progress = progress
+        self._claim = keys.claim(self._ticket, job)
+        self._replies = keys.replies(self._ticket)
+        self._worker = keys.worker(wire.queue_of(job))
+        self._no_worker = nobody_serves(wire.queue_of(job))
+        self._waits_on = wire.queue_of(job) != wire.CONTROL
+        self._rq_id = self._ticket.id  # The RQ job's id, which is new each time that it is queued.
+        self._claimed = self._queued = self._began = False
+        self._deaths = self._silent = self._stalled = 0
+
+    async def answer(self) -> Reply:
+        while True:
+            try:
+                async with asyncio.timeout(REDIS_SECONDS + 1):
+                    reply = await self._next_reply()
+            except (RedisError, OSError):
+                self._began = False  # If the job is lost now, it is not the job's fault.
+                self._stall(NO_REDIS)
+                await asyncio.sleep(1)
+                continue
+            if reply is None:
+                continue
+            self._silent = self._stalled = 0
+            match reply.kind:
+                case "began":
+                    self._began = True
+                case "alive":
+                    pass
+                case "progress":
+                    self._progress(reply.text)
+                case "died":
+                    self._lost(killed=True)
+                case _:
+                    return reply
+
+    async def withdraw(self) -> None:
+        with suppress(RedisError, OSError):  # The claim then lapses by itself.
+            async with asyncio.timeout(REDIS_SECONDS):
+                if await self._redis.get(self._claim) == self._ticket.id.encode():
+                    await self._redis.delete(self._claim)
+                if await self._redis.lrem(self._queue.key, 1, self._rq_id):
+                    await self._redis.delete(rq.job.Job.key_for(self._rq_id))
+                await self._redis.delete(self._replies)
+
+    async def _next_reply(self) -> Reply | None:
+        if not self._queued:
+            self._rq_id = uuid.uuid4().hex
+            await self._hold_claim()
+            await asyncio.to_thread(self._enqueue)
+            self._queued = True
+        if popped := await self._redis.blpop([self._replies], timeout=1):
+            return Reply.model_validate_json(popped[1])
+
+        await self._hold_claim()
+        if await self._redis.lpos(self._queue.key, self._rq_id) is None:
+            self._silent += 1
+            if self._silent >= wire.SILENCE_SECONDS:
+                self._lost(killed=self._began)
+        elif await self._redis.exists(self._worker):
+            self._stalled = 0
+        else:
+            self._stall(self._no_worker)
+        return None
+
+    def _enqueue(self) -> None:
+        # Workers ignore the function's name, and go by the ticket.
+        self._queue.enqueue_call("selfwright", kwargs=self._ticket.model_dump(), job_id=self._rq_id)
+
+    async def _hold_claim(self) -> None:
+        ours = self._ticket.id.encode()
+        if self._claimed and await self._redis.get(self._claim) not in (None, ours):
+            raise JobFailed("A newer job for the same container took this one's place.")
+        await self._redis.set(self._claim, ours, ex=_CLAIM_SECONDS)
+        self._claimed = True
+
+    def _lost(self, *, killed: bool) -> None:
+        self._deaths += killed
+        if self._deaths >= MOST_DEATHS:
+            raise JobFailed(
+                f"The worker died {MOST_DEATHS} times on this job. "
+                "Check that the machine has memory to spare, and see logs/workers.log."
+            )
+        self._queued, self._began, self._silent = False, False, 0
+        self._progress("The job was interrupted, and is queued again.")
+
+    def _stall(self, reason: str) -> None:
+        self._stalled += 1
+        if self._stalled == _NOTICE_SECONDS:
+            self._progress(reason)
+        if self._stalled >= PATIENCE_SECONDS and not self._waits_on:
+            raise Outage(reason)

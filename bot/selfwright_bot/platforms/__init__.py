@@ -1,0 +1,1 @@
+"""Slack, Telegram and the terminal, each behind one `Adapter`."""

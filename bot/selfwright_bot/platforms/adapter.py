@@ -1,0 +1,95 @@
+"""The seam between the bot and a chat platform. Adapters translate, and decide nothing."""
+
+from collections.abc import Mapping, Sequence
+from typing import Protocol, TypeVar
+
+from selfwright_bot.domain.chat import Attachment, Card, Message, Place, Post, Tap
+
+# One message's worth of a post, in the adapter's own form. Its repr shows all of its content.
+Part = TypeVar("Part")
+
+
+class TryLater(Exception):
+    """A rate limit or an outage. `seconds` is the wait that the platform asked for, if it did."""
+
+    def __init__(self, cause: str, seconds: float | None = None) -> None:
+        super().__init__(cause)
+        self.seconds = seconds
+
+
+class Undeliverable(Exception):
+    """Trying again won't help. The message says why, in words for an admin or a user."""
+
+
+class Receiver(Protocol):
+    """The bot, as an adapter sees it. What a call hands over is stored by the time it returns."""
+
+    def message(self, message: Message) -> None:
+        """Acknowledge to the platform only after this. A repeated message is ignored."""
+
+    def tap(self, tap: Tap) -> str:
+        """Returns a line to show to the sender alone."""
+
+    def refusal(self, tap: Tap) -> str | None:
+        """Why this tap would not count, if so. Ask before making someone type a reason."""
+
+    def chat_moved(self, old: Place, new: Place) -> None:
+        """The platform gave a chat a new id."""
+
+    def open_cards(self, place: Place) -> list[Card]:
+        """The cards there that still wait for an answer, oldest first."""
+
+    async def settled(self) -> None:
+        """Wait until no turn, build or delivery is under way."""
+
+
+class Adapter(Protocol[Part]):
+    """Calls that reach the platform raise `TryLater` or `Undeliverable`, and nothing else."""
+
+    platform: str
+    outage: str | None  # Why no messages are coming in, while that is so.
+
+    @property
+    def name(self) -> str:
+        """How people address the bot there. Known once it is connected."""
+
+    async def connect(self) -> None:
+        """Check the credentials, and raise `CannotStart` naming the setting that is wrong."""
+
+    async def set_commands(self, commands: Mapping[str, str]) -> None:
+        """The bot's commands, each with its help. This comes before all but `connect`."""
+
+    async def listen(self, receiver: Receiver) -> None:
+        """Pass on what arrives, through outages, until cancelled. Returning ends the bot."""
+
+    async def close(self) -> None: ...
+
+    def pace(self, place: Place) -> float:
+        """Seconds between messages that the chat bears for good, with bursts of three."""
+
+    def render(self, post: Post) -> Sequence[Part]:
+        """Split a post into messages, losing nothing. A card's buttons are on its last part.
+
+        A post can change. It is then rendered again, and the parts that differ are edited.
+        """
+
+    async def send(self, place: Place, part: Part) -> str:
+        """Returns the new message's id."""
+
+    async def edit(self, place: Place, message_id: str, part: Part) -> None: ...
+
+    async def delete(self, place: Place, message_id: str) -> None: ...
+
+    async def typing(self, place: Place) -> None:
+        """Show for a few seconds that the agent is at work. `Undeliverable` if nothing can."""
+
+    async def download(self, attachment: Attachment) -> bytes: ...
+
+    async def earlier(self, message: Message) -> list[str]:
+        """The thread before this message, as "author: text", if the platform can tell."""
+
+    async def describe(self, message: Message) -> Message:
+        """Fill in the sender's name and the link, where those take a call to the platform."""
+
+    async def direct(self, person_id: str) -> Place:
+        """Where to write to someone privately."""

@@ -1,0 +1,227 @@
+"""Slack, through Bolt in Socket Mode."""
+
+import asyncio
+import logging
+import re
+import time
+import warnings
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+
+from slack_sdk.web.async_client import AsyncWebClient
+from slack_sdk.web.async_slack_response import AsyncSlackResponse
+
+from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.domain.chat import Attachment, Message, Place, Post
+from selfwright_bot.platforms.adapter import Receiver, TryLater, Undeliverable
+from selfwright_bot.platforms.slack import files, outgoing
+from selfwright_bot.platforms.slack.api import Declined, call
+from selfwright_bot.platforms.slack.connection import Connection
+from selfwright_bot.platforms.slack.listeners import Listeners
+from selfwright_bot.platforms.slack.lookups import Lookups
+from selfwright_bot.platforms.slack.manifest import SCOPES
+from selfwright_bot.platforms.slack.parts import NO_PINGS, Blocks, Part, Upload, literal
+
+log = logging.getLogger(__name__)
+
+EDIT_INTERVAL, EDIT_BURST = 1.5, 9  # Within the 50 a minute that the whole workspace has.
+STATUS_SECONDS = 8.0
+
+_BAD_FORMAT = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long"}
+_GONE = {"message_not_found", "file_not_found", "file_deleted"}
+_START_PAUSES = (0.25, 0.5, 1, 2)
+
+
+class _Away(CannotStart):
+    """Slack did not answer, which may pass."""
+
+
+class Slack:
+    platform = "slack"
+
+    def __init__(self, bot_token: str, app_token: str, api_url: str) -> None:
+        # The SDK warns of the status call, about which an operator can do nothing.
+        warnings.filterwarnings("ignore", r"assistant\.threads\.setStatus is deprecated")
+        self._app_token = app_token.strip()
+        # The outbox does the retrying: it knows what has been sent.
+        self._client = AsyncWebClient(token=bot_token, base_url=api_url, retry_handlers=[])
+        self._connection = Connection(self._client, self._app_token)
+        self._lookups = Lookups(self._client)
+        self._bot_user = ""
+        self._commands: frozenset[str] = frozenset()
+        self.name = ""
+        self._next_edit = 0.0
+        self._status_timers: dict[Place, asyncio.Task[None]] = {}
+
+    @property
+    def outage(self) -> str | None:
+        return self._connection.outage
+
+    @outage.setter
+    def outage(self, cause: str | None) -> None:
+        self._connection.outage = cause
+
+    async def check(self) -> list[str]:
+        """Try both tokens, and return the scopes that the app lacks. Opens no socket."""
+        missing = await self.check_bot_token()
+        await self.check_app_token()
+        return missing
+
+    async def check_bot_token(self) -> list[str]:
+        with _blaming("SLACK_BOT_TOKEN", self._client.token, "xoxb-"):
+            identity = await call(self._client.auth_test())
+        self._bot_user = str(identity["user_id"])
+        self.name = f"@{identity.get('user', 'Selfwright')}"
+        granted = identity.headers.get("x-oauth-scopes", ",".join(SCOPES))
+        return [scope for scope in SCOPES if scope not in re.split(r"[,\s]+", granted)]
+
+    async def check_app_token(self) -> None:
+        with _blaming("SLACK_APP_TOKEN", self._app_token, "xapp-"):
+            await self._connection.address()
+
+    async def check_chat(self, place: Place) -> None:
+        """Raise if the app is not in it. Only members may read, and reading posts nothing."""
+        await call(self._client.conversations_history(channel=place.chat, limit=1))
+
+    async def connect(self) -> None:
+        for pause in _START_PAUSES:  # A start may well meet the outage that it follows.
+            try:
+                return await self._connect()
+            except _Away:
+                await asyncio.sleep(pause)
+        return await self._connect()
+
+    async def _connect(self) -> None:
+        if missing := await self.check():
+            log.warning("Give the Slack app %s, and install it again.", ", ".join(missing))
+        try:
+            with _blaming("SLACK_APP_TOKEN", self._app_token, "xapp-"):
+                await self._connection.open_alone()
+        except BaseException:
+            await self.close()
+            raise
+
+    async def set_commands(self, commands: Mapping[str, str]) -> None:
+        self._commands = frozenset(commands)
+
+    async def listen(self, receiver: Receiver) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            listeners = Listeners(self._client, self._bot_user, receiver, tasks)
+            await self._connection.run(listeners.handle)
+
+    async def close(self) -> None:
+        for timer in self._status_timers.values():
+            timer.cancel()
+        await self._connection.close()
+
+    def pace(self, place: Place) -> float:
+        return 1.0
+
+    def render(self, post: Post) -> list[Part]:
+        return outgoing.render(post, self._commands)
+
+    async def send(self, place: Place, part: Part) -> str:
+        if isinstance(part, Upload):
+            return await files.upload(self._client, place, part)
+        answer = await _write(
+            self._client.chat_postMessage,
+            part,
+            channel=place.chat,
+            thread_ts=place.thread or place.under or None,
+            mrkdwn=False,
+            unfurl_links=False,
+            unfurl_media=False,
+        )
+        return str(answer["ts"])
+
+    async def edit(self, place: Place, message_id: str, part: Part) -> None:
+        if isinstance(part, Upload) or _is_file(message_id):
+            raise Undeliverable("A file in Slack can't be changed. Send it anew.")
+        now = time.monotonic()
+        self._next_edit = max(self._next_edit, now) + EDIT_INTERVAL
+        await asyncio.sleep(self._next_edit - now - EDIT_BURST * EDIT_INTERVAL)
+        try:
+            await _write(self._client.chat_update, part, channel=place.chat, ts=message_id)
+        except TryLater as error:
+            if error.seconds:  # The wait holds for edits in every other chat, too.
+                resume = time.monotonic() + error.seconds + (EDIT_BURST - 1) * EDIT_INTERVAL
+                self._next_edit = max(self._next_edit, resume)
+            raise
+
+    async def delete(self, place: Place, message_id: str) -> None:
+        try:
+            if _is_file(message_id):
+                await call(self._client.files_delete(file=message_id))
+            else:
+                await call(self._client.chat_delete(channel=place.chat, ts=message_id))
+        except Declined as error:
+            if error.code not in _GONE:
+                raise
+
+    async def typing(self, place: Place) -> None:
+        """Slack keeps a status for minutes, so a timer takes it down."""
+        if not place.thread:
+            raise Undeliverable("Slack shows a status only in threads.")
+        if timer := self._status_timers.get(place):
+            timer.cancel()
+        self._status_timers[place] = asyncio.create_task(self._end_status(place))
+        await self._set_status(place, "is working…")
+
+    async def download(self, attachment: Attachment) -> bytes:
+        return await files.download(self._client, attachment.ref)
+
+    async def earlier(self, message: Message) -> list[str]:
+        return await self._lookups.earlier(message)
+
+    async def describe(self, message: Message) -> Message:
+        user = message.sender.id.removeprefix("slack:")
+        name, text, link = await asyncio.gather(
+            self._lookups.name(user),
+            self._lookups.with_names(message.text),
+            self._lookups.link(message),
+        )
+        sender, zone = replace(message.sender, name=name), self._lookups.zones.get(user, "")
+        return replace(message, sender=sender, text=text, link=link, time_zone=zone)
+
+    async def direct(self, person_id: str) -> Place:
+        answer = await call(self._client.conversations_open(users=person_id.removeprefix("slack:")))
+        return Place(self.platform, answer["channel"]["id"])
+
+    async def _end_status(self, place: Place) -> None:
+        await asyncio.sleep(STATUS_SECONDS)
+        await self._set_status(place, "")
+        del self._status_timers[place]
+
+    async def _set_status(self, place: Place, status: str) -> None:
+        # Deprecated, but only apps declared as agents may call its successor.
+        arguments = {"channel_id": place.chat, "thread_ts": place.thread, "status": status}
+        with suppress(TryLater, Undeliverable):
+            await call(self._client.api_call("assistant.threads.setStatus", json=arguments))
+
+
+async def _write(
+    method: Callable[..., Awaitable[AsyncSlackResponse]], part: Blocks, **where: object
+) -> AsyncSlackResponse:
+    try:
+        return await call(method(blocks=part.blocks, text=part.preview, **where, **NO_PINGS))
+    except Declined as error:
+        if not part.plain or error.code not in _BAD_FORMAT:
+            raise
+    return await _write(method, Blocks([literal(part.plain)], part.preview), **where)
+
+
+def _is_file(message_id: str) -> bool:
+    return message_id.startswith("F")
+
+
+@contextmanager
+def _blaming(setting: str, token: str | None, prefix: str) -> Iterator[None]:
+    if not re.fullmatch(rf"(xoxe\.)?{prefix}[!-~]+", token or ""):
+        raise CannotStart(f"{setting} must be a Slack token that starts with {prefix}.")
+    try:
+        yield
+    except Undeliverable as error:
+        raise CannotStart(f"{setting} was refused. {error}") from None
+    except TryLater as error:
+        raise _Away(f"{error} Check the network, and SELFWRIGHT_SLACK_API_URL.") from None

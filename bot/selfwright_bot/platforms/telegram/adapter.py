@@ -1,0 +1,240 @@
+"""The Telegram adapter: long polling in, parts out."""
+
+import asyncio
+import logging
+import re
+import time
+from collections import deque
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+import telegram
+
+from selfwright_bot.base.errors import CannotStart, DiskFull
+from selfwright_bot.domain.chat import Attachment, Message, Place, Post
+from selfwright_bot.domain.text import clip
+from selfwright_bot.platforms.adapter import Receiver, TryLater, Undeliverable
+from selfwright_bot.platforms.telegram import incoming, outgoing, parts
+from selfwright_bot.platforms.telegram.client import BAD_TOKEN, Client, Moved, Refusal, Unreachable
+from selfwright_bot.platforms.telegram.parts import Part
+
+log = logging.getLogger(__name__)
+
+_LONG_POLL = 25
+# Telegram serves the newest poller, so a rival shows only when it comes back and displaces us.
+# The short poll must therefore outlast the first back-off.
+_SHORT_POLL = 2
+_FIRST_BACK_OFF = 0.5
+_LONGEST_BACK_OFF = 8
+_START_PAUSES = (0.25, 0.5, 1, 2)
+_CALLS_PER_SECOND = 30
+_WINDOW = 1.1  # A second, and some room for calls that arrive closer together than they left.
+_TYPING_CALLS = 8  # In a second with more calls than this, replies need the room.
+_MAX_DOWNLOAD = 20 * 2**20
+_TOO_BIG = "Telegram lets bots download files of up to 20 MB. Send a smaller file, or a link."
+
+
+class Telegram:
+    platform = incoming.PLATFORM
+
+    def __init__(self, token: str, api_url: str) -> None:
+        self.outage: str | None = None
+        # The library raises for an empty token. That is for `connect` to report.
+        self._client = Client(token.strip() or "?", api_url)
+        self._commands: Mapping[str, str] = {}
+        self._receiver: Receiver | None = None
+        self._calls = deque([0.0] * _CALLS_PER_SECOND, _CALLS_PER_SECOND)  # When each began.
+
+    @property
+    def name(self) -> str:
+        return self._client.name
+
+    @property
+    def privacy_mode(self) -> bool:
+        return not self._client.bot.can_read_all_group_messages
+
+    async def check(self) -> None:
+        """Try the token. No check polls, which would take messages from a running bot."""
+        with self._client.errors():
+            await self._client.initialize()
+
+    async def check_chat(self, place: Place) -> None:
+        """Raise if the bot may not write there. The typing sign leaves nothing behind."""
+        async with self._turn(place):
+            with self._client.errors():
+                await self._client.send_chat_action(place.chat, "typing", outgoing.topic(place))
+
+    async def is_admin_of(self, place: Place) -> bool:
+        with self._client.errors():
+            member = await self._client.get_chat_member(place.chat, self._client.id)
+        return member.status == member.ADMINISTRATOR
+
+    async def connect(self) -> None:
+        client = self._client
+        try:
+            if not re.fullmatch(r"[\w:-]+", client.token, re.ASCII):
+                raise TryLater(BAD_TOKEN)
+            for pause in _START_PAUSES:  # A start may well meet the outage that it follows.
+                try:
+                    await self._greet()
+                    break
+                except Unreachable:
+                    await asyncio.sleep(pause)
+            else:
+                await self._greet()
+        except (TryLater, Undeliverable) as problem:
+            await self.close()
+            hint = " Check SELFWRIGHT_TELEGRAM_API_URL." if isinstance(problem, Refusal) else ""
+            raise CannotStart(f"{problem}{hint}") from None
+        if self.privacy_mode:
+            log.info("To hear mentions in a Telegram group, the bot must be an admin there.")
+
+    async def set_commands(self, commands: Mapping[str, str]) -> None:
+        self._commands = commands
+        menu = [(name, clip(line or name, 256)) for name, line in commands.items()]
+        try:
+            with self._client.errors():
+                await self._client.set_my_commands(menu)
+        except (TryLater, Undeliverable) as problem:
+            log.warning("The Telegram command menu was not updated. %s", problem)
+
+    async def _greet(self) -> None:
+        with self._client.errors():
+            await self._client.initialize()
+            await self._client.delete_webhook()
+        await self._client.poll(None, _SHORT_POLL)  # With no offset, this confirms nothing.
+
+    async def listen(self, receiver: Receiver) -> None:
+        self._receiver = receiver
+        translator = incoming.Translator(self._client.bot, self._commands)
+        offset = None
+        back_off = _FIRST_BACK_OFF
+        while True:
+            try:
+                updates = await self._client.poll(
+                    offset, _SHORT_POLL if self.outage else _LONG_POLL
+                )
+                offset = None  # It is spent, and after a quiet week the ids start anywhere.
+                for update in updates:
+                    await self._hand_over(update, translator, receiver)
+                    offset = update["update_id"] + 1
+            except (TryLater, Undeliverable, DiskFull) as problem:
+                if self.outage != str(problem):
+                    log.warning("%s", problem)
+                self.outage = str(problem)
+                wait = problem.seconds if isinstance(problem, TryLater) else None
+            except Exception:
+                self.outage = "A Telegram message could not be stored. The log says why."
+                log.exception("A Telegram message could not be stored. It will be fetched again.")
+                wait = None
+            else:
+                self.outage, back_off = None, _FIRST_BACK_OFF
+                continue
+            await asyncio.sleep(wait or back_off)
+            back_off = min(2 * back_off, _LONGEST_BACK_OFF)
+
+    async def close(self) -> None:
+        await self._client.request.shutdown()
+
+    def pace(self, place: Place) -> float:
+        return 3.0 if outgoing.is_group(place) else 1.0
+
+    def render(self, post: Post) -> Sequence[Part]:
+        return parts.render(post)
+
+    async def send(self, place: Place, part: Part) -> str:
+        async with self._turn(place):
+            return await outgoing.send(self._client, place, part)
+
+    async def edit(self, place: Place, message_id: str, part: Part) -> None:
+        async with self._turn(place, harmless="message is not modified"):
+            await outgoing.edit(self._client, place, int(message_id), part)
+
+    async def delete(self, place: Place, message_id: str) -> None:
+        async with self._turn(place, harmless="message to delete not found"):
+            with self._client.errors():
+                await self._client.delete_message(place.chat, int(message_id))
+
+    async def typing(self, place: Place) -> None:
+        if self._calls[-_TYPING_CALLS] + _WINDOW < time.monotonic():
+            await self.check_chat(place)
+
+    async def download(self, attachment: Attachment) -> bytes:
+        try:
+            with self._client.errors():
+                file = await self._client.get_file(attachment.ref)
+        except Refusal as refusal:
+            if refusal.mentions("too big"):
+                raise Undeliverable(_TOO_BIG) from None
+            if refusal.mentions("temporarily unavailable"):
+                raise TryLater("Telegram cannot find the file just now.") from None
+            raise
+        if (file.file_size or 0) > _MAX_DOWNLOAD:
+            raise Undeliverable(_TOO_BIG)
+        try:
+            with self._client.errors():
+                return bytes(await file.download_as_bytearray())
+        except TryLater as problem:
+            # The library takes a missing file for a bad token.
+            raise TryLater("Telegram did not hand over the file.", problem.seconds) from None
+
+    async def earlier(self, message: Message) -> list[str]:
+        return []  # Bots cannot read a chat's history.
+
+    async def describe(self, message: Message) -> Message:
+        return message
+
+    async def direct(self, person_id: str) -> Place:
+        chat = person_id.removeprefix(f"{self.platform}:")
+        if not chat.isdecimal():
+            raise Undeliverable(f"{person_id} is not a Telegram user. Use their numeric id.")
+        return Place(self.platform, chat)
+
+    @asynccontextmanager
+    async def _turn(self, place: Place, harmless: str | None = None) -> AsyncIterator[None]:
+        """Wait for a turn within the limit on all chats together, and notice a chat that moved."""
+        now = time.monotonic()
+        self._calls.append(start := max(now, self._calls[0] + _WINDOW))
+        if start > now:
+            await asyncio.sleep(start - now)
+        try:
+            yield
+        except Moved as moved:
+            self._report_move(Place(self.platform, place.chat), Place(self.platform, moved.chat))
+            raise
+        except Refusal as refusal:
+            if not (harmless and refusal.mentions(harmless)):
+                raise
+
+    def _report_move(self, old: Place, new: Place) -> None:
+        try:
+            if self._receiver:
+                self._receiver.chat_moved(old, new)
+        except Exception:
+            log.exception("A Telegram group's new id could not be stored. The next try repeats it.")
+
+    async def _hand_over(
+        self, raw: dict[str, Any], translator: incoming.Translator, receiver: Receiver
+    ) -> None:
+        try:
+            update = telegram.Update.de_json(raw, self._client)
+            messages = translator.messages(update.message) if update.message else []
+        except Exception:
+            log.exception("Skipped Telegram update %s, which cannot be read.", raw["update_id"])
+            return
+        for message in messages:
+            receiver.message(message)
+        if update.message and (move := incoming.move(update.message)):
+            receiver.chat_moved(*move)
+        if query := update.callback_query:
+            tap = incoming.tap(query)
+            await self._answer(query, receiver.tap(tap) if tap else "This button does nothing.")
+
+    async def _answer(self, query: telegram.CallbackQuery, line: str) -> None:
+        try:
+            with self._client.errors():
+                # A toast is gone before a long line can be read.
+                await query.answer(clip(line, 200), show_alert=len(line) > 50)
+        except (TryLater, Undeliverable) as problem:
+            log.warning("A tap was handled, but could not be answered. %s", problem)

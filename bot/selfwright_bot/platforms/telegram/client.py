@@ -1,0 +1,111 @@
+"""The library's client, with its errors put in our terms and the token kept out of them."""
+
+import logging
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import Any, cast
+
+import telegram
+from telegram import error
+from telegram.request import HTTPXRequest
+
+from selfwright_bot.platforms.adapter import TryLater, Undeliverable
+
+BAD_TOKEN = (
+    "Telegram does not accept TELEGRAM_BOT_TOKEN. Copy it again from @BotFather, "
+    "and check SELFWRIGHT_TELEGRAM_API_URL if you set it."
+)
+_SECOND_POLLER = (
+    "Another program is receiving the messages for this TELEGRAM_BOT_TOKEN: a second poller "
+    "or a webhook. Stop it, or give each program a bot of its own."
+)
+_TIMEOUT = 30
+# Telegram's words for a refusal, and ours.
+_EXPLANATIONS = {
+    "thread not found": "That Telegram topic no longer exists.",
+    "topic_deleted": "That Telegram topic no longer exists.",
+    "topic_closed": "That Telegram topic is closed. Reopen it.",
+    "chat not found": "Telegram does not know that chat. Check its id, and add the bot to it.",
+    "initiate conversation": "A Telegram bot cannot write first. Open its chat and press Start.",
+}
+
+
+class Refusal(Undeliverable):
+    """Telegram said no. `said` is its own reason, in lower case."""
+
+    def __init__(self, said: str) -> None:
+        self.said = said.lower()
+        known = (ours for theirs, ours in _EXPLANATIONS.items() if theirs in self.said)
+        super().__init__(next(known, f"Telegram refused: {said}."))
+
+    def mentions(self, *phrases: str) -> bool:
+        return any(phrase in self.said for phrase in phrases)
+
+
+class Unreachable(TryLater):
+    """No answer came from the Bot API."""
+
+
+class Moved(TryLater):
+    def __init__(self, chat: int) -> None:
+        super().__init__("The Telegram group became a supergroup, with a new id.")
+        self.chat = str(chat)
+
+
+class Client(telegram.Bot):
+    def __init__(self, token: str, api_url: str) -> None:
+        # The token is part of every URL, and these log URLs. We report their errors ourselves.
+        for name in ("httpx", "httpcore", "telegram"):
+            logging.getLogger(name).setLevel(logging.CRITICAL)
+        os.environ.setdefault("PTB_TIMEDELTA", "1")  # Or each rate limit prints a warning.
+        request = HTTPXRequest(
+            connect_timeout=10,
+            read_timeout=_TIMEOUT,
+            write_timeout=_TIMEOUT,
+            media_write_timeout=10 * _TIMEOUT,
+        )
+        root = api_url.strip().rstrip("/")
+        super().__init__(token, f"{root}/bot", f"{root}/file/bot", request, request)
+
+    async def poll(self, offset: int | None, seconds: int) -> list[dict[str, Any]]:
+        """Unparsed, since in `get_updates` one update that won't parse blocks all the others."""
+        asked = {
+            "offset": offset,
+            "timeout": seconds,
+            "allowed_updates": ["message", "callback_query"],
+        }
+        with self.errors():
+            updates = await self._post("getUpdates", asked, read_timeout=seconds + 10)
+        return cast(list[dict[str, Any]], updates)
+
+    @contextmanager
+    def errors(self) -> Iterator[None]:
+        """The library's own exceptions can quote the token, so none is chained."""
+        try:
+            yield
+        except error.RetryAfter as limit:
+            wait = limit.retry_after
+            seconds = wait.total_seconds() if isinstance(wait, timedelta) else wait
+            raise TryLater("Telegram's rate limit was reached.", seconds) from None
+        except error.ChatMigrated as moved:
+            raise Moved(moved.new_chat_id) from None
+        except error.InvalidToken:
+            raise TryLater(BAD_TOKEN) from None
+        except error.Conflict:
+            raise TryLater(_SECOND_POLLER) from None
+        except (error.BadRequest, error.Forbidden) as refusal:
+            raise Refusal(self._cause(refusal)) from None
+        except Exception as failure:
+            raise Unreachable(
+                f"Cannot reach Telegram ({self._cause(failure)}). "
+                "Check the network, and SELFWRIGHT_TELEGRAM_API_URL if you set it."
+            ) from None
+
+    def _cause(self, failure: Exception) -> str:
+        # A proxy's error page may repeat the URL, so its body is left out.
+        cause = str(failure).partition(". Parsing the server response")[0]
+        secret = re.escape(self.token.rpartition(":")[2])
+        return re.sub(secret, "…", cause, flags=re.I)[:200] or type(failure).__name__

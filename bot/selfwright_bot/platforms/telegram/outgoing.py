@@ -1,0 +1,162 @@
+"""The calls that put a part into a chat, in a simpler form if Telegram refuses the first."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import telegram
+
+from selfwright_bot.domain.chat import Place
+from selfwright_bot.domain.text import units
+from selfwright_bot.platforms.adapter import Undeliverable
+from selfwright_bot.platforms.telegram.client import Client, Refusal
+from selfwright_bot.platforms.telegram.parts import Part, Upload, Words
+from selfwright_bot.platforms.telegram.text import Piece
+
+_MAX_UPLOAD = 50 * 2**20
+_MAX_PHOTO = 10 * 2**20
+_PHOTO_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n")
+# Telegram would fetch a link to preview it, and so pass on whatever a model put into the URL.
+_NO_PREVIEW = telegram.LinkPreviewOptions(is_disabled=True)
+
+Entities = list[telegram.MessageEntity]
+
+
+def is_group(place: Place) -> bool:
+    return not place.chat.isdecimal()
+
+
+def topic(place: Place) -> int | None:
+    return int(place.thread) if place.thread else None
+
+
+async def send(client: Client, place: Place, part: Part) -> str:
+    if isinstance(part, Upload):
+        return await _upload(client, place, part)
+    reply = None
+    if (above := place.under or (part.answering if is_group(place) else "")).isdecimal():
+        reply = telegram.ReplyParameters(int(above), allow_sending_without_reply=True)
+    return await _styled_or_plain(
+        client,
+        part.piece,
+        lambda text, styles: client.send_message(
+            place.chat,
+            text,
+            entities=styles,
+            message_thread_id=topic(place),
+            reply_parameters=reply,
+            reply_markup=_buttons(part),
+            link_preview_options=_NO_PREVIEW,
+        ),
+    )
+
+
+async def edit(client: Client, place: Place, message_id: int, part: Part) -> None:
+    if isinstance(part, Upload):
+        content = await asyncio.to_thread(_read, part)
+        await _styled_or_plain(
+            client,
+            part.caption,
+            lambda text, styles: client.edit_message_media(
+                telegram.InputMediaDocument(
+                    content, text, caption_entities=styles, filename=part.name
+                ),
+                place.chat,
+                message_id,
+            ),
+        )
+        return
+    # An edit that names no buttons removes them.
+    await _styled_or_plain(
+        client,
+        part.piece,
+        lambda text, styles: client.edit_message_text(
+            text,
+            place.chat,
+            message_id,
+            entities=styles,
+            reply_markup=_buttons(part),
+            link_preview_options=_NO_PREVIEW,
+        ),
+    )
+
+
+async def _upload(client: Client, place: Place, part: Upload) -> str:
+    content = await asyncio.to_thread(_read, part)
+
+    async def by(method: Callable[..., Awaitable[telegram.Message]]) -> str:
+        return await _styled_or_plain(
+            client,
+            part.caption,
+            lambda text, styles: method(
+                place.chat,
+                content,
+                filename=part.name,
+                caption=text,
+                caption_entities=styles,
+                message_thread_id=topic(place),
+            ),
+        )
+
+    if content.startswith(_PHOTO_SIGNATURES) and len(content) <= _MAX_PHOTO:
+        try:
+            return await by(client.send_photo)
+        except Refusal as refusal:
+            if not refusal.mentions("photo", "image"):
+                raise
+    return await by(client.send_document)
+
+
+async def _styled_or_plain(
+    client: Client,
+    piece: Piece,
+    call: Callable[[str, Entities], Awaitable[telegram.Message | bool]],
+) -> str:
+    try:
+        with client.errors():
+            sent = await call(piece.text, entities(piece))
+    except Refusal as refusal:
+        if not (piece.spans and refusal.mentions("entit", "url")):
+            raise
+        with client.errors():
+            sent = await call(piece.plain().text, [])
+    return str(sent.message_id) if isinstance(sent, telegram.Message) else ""
+
+
+def entities(piece: Piece) -> Entities:
+    return [
+        telegram.MessageEntity(
+            style.kind,
+            offset=units(piece.text[:start]),
+            length=units(piece.text[start:end]),
+            url=style.value if style.kind == "text_link" else None,
+            language=(style.value or None) if style.kind == "pre" else None,
+        )
+        for start, end, style in piece.spans
+    ]
+
+
+def _buttons(part: Words) -> telegram.InlineKeyboardMarkup | None:
+    if not part.card:
+        return None
+    return telegram.InlineKeyboardMarkup.from_row(
+        [
+            telegram.InlineKeyboardButton(label, callback_data=f"{label.lower()}:{part.card}")
+            for label in ("Approve", "Reject")
+        ]
+    )
+
+
+def _read(part: Upload) -> bytes:
+    content = part.content
+    if isinstance(content, Path):
+        try:
+            with content.open("rb") as file:
+                content = file.read(_MAX_UPLOAD + 1)
+        except OSError as problem:
+            raise Undeliverable(f"{part.name} cannot be read: {problem.strerror}.") from None
+    if len(content) > _MAX_UPLOAD:
+        raise Undeliverable(f"{part.name} is over Telegram's 50 MB limit. Compress or split it.")
+    if not content:
+        raise Undeliverable(f"{part.name} is empty, and Telegram takes no empty files.")
+    return content

@@ -1,0 +1,97 @@
+"""Posts as Telegram messages."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import assert_never
+
+from selfwright_bot.domain.chat import Card, File, Notice, Post, Reply
+from selfwright_bot.domain.text import clip, in_full, one_line, visible
+from selfwright_bot.platforms.telegram.markdown import formatted
+from selfwright_bot.platforms.telegram.text import (
+    BOLD,
+    ITALIC,
+    UNDERLINE,
+    Piece,
+    Style,
+    Text,
+    join,
+    link,
+    split,
+    text,
+)
+
+_MAX_CAPTION = 1024
+_MAX_CARD = 2900  # Leaves room for the hint and a status of 500 characters, even emoji.
+_GLIMPSE = 300  # How much of each field shows when the card is attached.
+_HINT = "To reject with a reason, reply to this card: /reject your reason"
+
+
+@dataclass(frozen=True)
+class Words:
+    piece: Piece
+    answering: str = ""
+    card: str = ""  # The card whose buttons go under it.
+
+
+@dataclass(frozen=True)
+class Upload:
+    name: str
+    content: Path | bytes
+    caption: Piece
+
+
+Part = Words | Upload
+
+
+def render(post: Post) -> list[Part]:
+    match post:
+        case Reply():
+            pieces = enumerate(split(formatted(post.markdown)))
+            return [Words(piece, "" if index else post.answering) for index, piece in pieces]
+        case Notice():
+            notice = f"⚙️ {post.text}" if post.done else f"⏳ {post.text.removeprefix('⚙ ')}"
+            return [Words(piece) for piece in split(text(notice))]
+        case Card():
+            return _card(post)
+        case File():
+            caption = text(post.caption)
+            if _fits(caption, _MAX_CAPTION):
+                return [Upload(post.name, Path(post.path), next(split(caption), Piece("")))]
+            return [Upload(post.name, Path(post.path), Piece("")), *map(Words, split(caption))]
+    assert_never(post)
+
+
+def _fits(whole: Text, limit: int) -> bool:
+    pieces = split(whole, limit)
+    next(pieces, None)
+    return next(pieces, None) is None
+
+
+def _card(card: Card) -> list[Part]:
+    title = one_line(card.title)
+    facts = [(one_line(label), one_line(value)) for label, value in card.facts]
+    details = visible(card.details)
+    body = _body(title, facts, details, card.link)
+    attached: list[Part] = []
+    if not _fits(body, _MAX_CARD):
+        name, content = in_full(card)
+        attached = [Upload(name, content, Piece("The next request, in full."))]
+        facts = [(label, clip(value, _GLIMPSE)) for label, value in facts]
+        body = _body(clip(title, _GLIMPSE), facts, clip(details, _GLIMPSE), card.link)
+        body += text(f"\n\nThis is only the start. All of it is in {name}, above.", BOLD)
+    body += text("\n\n") + text(one_line(card.status), BOLD)
+    if card.open:
+        body += text("\n") + text(_HINT, ITALIC)
+    *first, last = map(Words, split(body))
+    return [*attached, *first, replace(last, card=card.id if card.open else "")]
+
+
+def _body(title: str, facts: list[tuple[str, str]], details: str, url: str) -> Text:
+    # No Markdown gives an underline, so no reply can have a card's heading.
+    lines = [text(title, BOLD, UNDERLINE)]
+    lines += [text(f"{label}:", BOLD) + text(f" {value}") for label, value in facts]
+    if url:
+        lines.append(link(text("See the message"), url))
+    if details.strip():
+        lines.append(text("\n") + text(details.rstrip("\n"), Style("pre")))
+    return join("\n", lines)

@@ -1,0 +1,186 @@
+"""Styled text, and how it is cut into messages that fit and ping nobody."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from selfwright_bot.domain.text import units
+
+MAX_TEXT = 4096
+MAX_ENTITIES = 100
+
+_MAX_URL = 1000
+_WEB_ADDRESS = re.compile(r"https?://(?:[a-z0-9-]+\.)+[a-z]{2,}(?::\d+)?(?:[/?#][^\s<>]*)?", re.I)
+_MENTION = re.compile(r"(?<![A-Za-z0-9_])@[A-Za-z0-9_]+")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_BREAKS = ("\n\n", "\n", ". ", "。", " ")
+
+
+class Style(NamedTuple):
+    kind: str  # Telegram's name for the entity.
+    value: str = ""  # A link's target, or a code block's language.
+
+
+BOLD = Style("bold")
+ITALIC = Style("italic")
+UNDERLINE = Style("underline")
+STRUCK = Style("strikethrough")
+CODE = Style("code")
+QUOTE = Style("blockquote")
+
+
+class Span(NamedTuple):
+    start: int
+    end: int
+    style: Style
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Text that fits one message. Spans count characters, not UTF-16 units."""
+
+    text: str
+    spans: tuple[Span, ...] = ()
+
+    def plain(self) -> "Piece":
+        """The same with no entities: links are spelled out, and mentions get a harmless @."""
+        text = self.text
+        for _, end, style in reversed(self.spans):
+            if style.kind == "text_link":
+                text = text[:end] + _spelled_out(style) + text[end:]
+        return Piece(_MENTION.sub(lambda found: "\uff20" + found[0][1:], text))
+
+
+@dataclass(frozen=True)
+class Text:
+    """Characters, and the styles of each."""
+
+    chars: str = ""
+    styles: tuple[frozenset[Style], ...] = ()
+
+    def __add__(self, other: "Text") -> "Text":
+        return Text(self.chars + other.chars, self.styles + other.styles)
+
+    def __getitem__(self, where: slice) -> "Text":
+        return Text(self.chars[where], self.styles[where])
+
+    def styled(self, *added: Style) -> "Text":
+        merged = {old: _compatible(old.union(added)) for old in set(self.styles)}
+        return Text(self.chars, tuple(merged[old] for old in self.styles))
+
+
+def text(chars: str, *styles: Style) -> Text:
+    return Text(_SURROGATE.sub("\ufffd", chars), (frozenset(styles),) * len(chars))
+
+
+def join(separator: str, texts: Iterable[Text]) -> Text:
+    every = [each for item in texts for each in (text(separator), item)][1:]
+    styles = tuple(style for each in every for style in each.styles)
+    return Text("".join(each.chars for each in every), styles)
+
+
+def link(label: Text, url: str) -> Text:
+    """Only a web address hides behind its label, since a tg:// link can ping."""
+    if label.chars.strip() and _is_linkable(url):
+        return label.styled(Style("text_link", url))
+    return label + text(f" ({url})") if url and url != label.chars else label
+
+
+def split(whole: Text, limit: int = MAX_TEXT) -> Iterator[Piece]:
+    """Each cut depends only on the text near it, so earlier pieces stay put as more arrives."""
+    rest = _trimmed(_without_pings(whole))
+    while rest.chars:
+        end = _longest_fit(rest, limit)
+        if end < len(rest.chars):
+            end = _sensible_cut(rest.chars, end)
+        if (piece := _trimmed(rest[:end])).chars:
+            yield Piece(piece.chars, _spans(piece))
+        rest = _trimmed(rest[end:])
+
+
+def _is_linkable(url: str) -> bool:
+    return len(url) <= _MAX_URL and url.isprintable() and bool(_WEB_ADDRESS.fullmatch(url))
+
+
+def _is_fixed(styles: frozenset[Style]) -> bool:
+    return any(style.kind in ("code", "pre") for style in styles)
+
+
+def _compatible(styles: frozenset[Style]) -> frozenset[Style]:
+    """Telegram lets neither links nor emphasis overlap code, nor one link another."""
+    if links := sorted(style for style in styles if style.kind == "text_link"):
+        return styles - {CODE, *links[1:]}
+    return styles - {BOLD, ITALIC, UNDERLINE, STRUCK} if _is_fixed(styles) else styles
+
+
+def _without_pings(whole: Text) -> Text:
+    """Telegram finds @names by itself, except in code and links. The characters stay the same."""
+    styles = list(whole.styles)
+
+    def cover(found: re.Match[str], style: Style) -> None:
+        for at in range(*found.span()):
+            if not any(each.kind in ("code", "pre", "text_link") for each in styles[at]):
+                styles[at] = _compatible(styles[at] | {style})
+
+    for found in _WEB_ADDRESS.finditer(whole.chars):
+        url = found[0].rstrip(".,;:!?)")
+        if _MENTION.search(url) and _is_linkable(url):
+            cover(found, Style("text_link", url))
+    for found in _MENTION.finditer(whole.chars):
+        cover(found, CODE)
+    return Text(whole.chars, tuple(styles))
+
+
+def _trimmed(whole: Text) -> Text:
+    """Without the white space at its ends, except for the indentation of code."""
+    start = len(whole.chars) - len(whole.chars.lstrip())
+    while start and whole.chars[start - 1] != "\n" and _is_fixed(whole.styles[start - 1]):
+        start -= 1
+    return whole[start : len(whole.chars.rstrip())]
+
+
+def _spelled_out(style: Style) -> str:
+    return f" ({style.value.replace('@', '%40')}) "
+
+
+def _longest_fit(whole: Text, limit: int) -> int:
+    """Links count as spelled out, so that the plain form of a piece fits too."""
+    size = entities = 0
+    before: frozenset[Style] = frozenset()
+    for at, (char, styles) in enumerate(zip(whole.chars, whole.styles, strict=True)):
+        size += 2 if char > "\uffff" else 1
+        for style in styles - before:
+            entities += 1
+            size += units(_spelled_out(style)) if style.kind == "text_link" else 0
+        if size > limit or entities > MAX_ENTITIES:
+            return max(at, 1)
+        before = styles
+    return len(whole.chars)
+
+
+def _sensible_cut(chars: str, end: int) -> int:
+    for mark in _BREAKS:
+        if (at := chars.rfind(mark, end // 2, end)) >= 0:
+            return at + len(mark)
+    return next((at for at in range(end, 0, -1) if not _holds_together(chars, at)), end)
+
+
+def _holds_together(chars: str, at: int) -> bool:
+    """An accent, the rest of an emoji, or an @ that would become a mention at a message's start."""
+    return (
+        unicodedata.category(chars[at]) in ("Mn", "Mc", "Me", "Sk")
+        or "\u200d" in chars[at - 1 : at + 1]
+        or (chars[at] == "@" and chars[at - 1] != "@")
+    )
+
+
+def _spans(whole: Text) -> tuple[Span, ...]:
+    spans = []
+    since: dict[Style, int] = {}
+    for at, styles in enumerate((*whole.styles, frozenset())):
+        if styles != since.keys():
+            spans += [Span(since.pop(style), at, style) for style in since.keys() - styles]
+            since |= dict.fromkeys(styles - since.keys(), at)
+    return tuple(sorted(spans, key=lambda span: (span.start, -span.end, span.style)))

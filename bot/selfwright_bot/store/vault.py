@@ -1,0 +1,111 @@
+"""Secrets for MCP servers: one private file each. Everywhere else they go by name."""
+
+import json
+import os
+import re
+import tempfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from urllib.parse import quote
+
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.domain.secrets import REFERENCE
+
+_NAME = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
+_OUR_OWN = re.compile(
+    r"(ANTHROPIC|SELFWRIGHT)_.*|(TELEGRAM_BOT|SLACK_BOT|SLACK_APP)_TOKEN|REDIS_URL"
+)
+_SHORTEST_HIDDEN = 4  # Hiding a shorter one would mangle ordinary text, and give it away.
+_SHORTEST_LINE = 16  # Of a secret with several lines, such as a key file.
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(_NAME, name):
+        raise Refused(
+            "A secret's name is letters, digits and underscores, such as TRACKER_TOKEN, "
+            "and a server names it as ${TRACKER_TOKEN}."
+        )
+    if _OUR_OWN.fullmatch(name.upper()):
+        raise Refused(
+            f"{name} is one of Selfwright's own settings, which no server may have. "
+            "Give the server a secret of its own, under another name."
+        )
+
+
+class Vault:
+    def __init__(self, home: Path) -> None:
+        self._folder = home / "secrets"
+        # Never forgets: a running server still holds a value that was since replaced or removed.
+        self._names_by_spelling: dict[str, str] = {}
+
+    def names(self) -> list[str]:
+        return sorted(
+            path.name for path in self._folder.glob("*") if re.fullmatch(_NAME, path.name)
+        )
+
+    def set(self, name: str, value: str) -> None:
+        path = self._path(name)
+        if not value or "\0" in value:
+            raise Refused("The value is empty, or is not text. Nothing was changed.")
+        self._folder.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+        self._folder.mkdir(exist_ok=True, mode=0o700)
+        descriptor, scratch = tempfile.mkstemp(prefix=".", dir=self._folder)
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(value.encode())
+        Path(scratch).replace(path)
+
+    def remove(self, name: str) -> None:
+        if not self._path(name).exists():
+            raise Refused(f"There is no secret {name}. `selfwright secret list` shows the names.")
+        self._path(name).unlink()
+
+    def require(self, names: Iterable[str]) -> None:
+        if unset := [name for name in names if not self._path(name).exists()]:
+            raise _not_set(unset)
+
+    def fill(self, text: str) -> str:
+        return REFERENCE.sub(lambda reference: self._value(reference[1]), text)
+
+    def hide(self, text: str) -> str:
+        return self.hider()(text)
+
+    def hider(self) -> Callable[[str], str]:
+        """Puts each secret's name in the place of its value. Make one for a batch of texts."""
+        for name in self.names():
+            with suppress(Refused):  # It was removed just now.
+                self._value(name)
+        names = dict(self._names_by_spelling)
+        if not names:
+            return lambda text: text
+        values = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
+        return lambda text: values.sub(lambda found: f"${{{names[found[0]]}}}", text)
+
+    def _value(self, name: str) -> str:
+        try:
+            value = self._path(name).read_bytes().decode()
+        except FileNotFoundError:
+            raise _not_set([name]) from None
+        if len(value) >= _SHORTEST_HIDDEN:
+            self._names_by_spelling |= dict.fromkeys(_spellings(value), name)
+        return value
+
+    def _path(self, name: str) -> Path:
+        check_name(name)
+        return self._folder / name
+
+
+def _spellings(value: str) -> list[str]:
+    """As programs echo it: as it is, in JSON, in a URL, or a line at a time."""
+    in_json = [json.dumps(value, ensure_ascii=ascii)[1:-1] for ascii in (True, False)]
+    lines = [line.strip() for line in value.splitlines() if len(line.strip()) >= _SHORTEST_LINE]
+    return [value, *in_json, quote(value), quote(value, safe=""), *lines]
+
+
+def _not_set(names: list[str]) -> Refused:
+    commands = " and ".join(f"`selfwright secret set {name}`" for name in names)
+    subject = f"secrets {', '.join(names)} are" if names[1:] else f"secret {names[0]} is"
+    return Refused(
+        f"The {subject} not set. Whoever runs Selfwright must first run {commands}. "
+        "A value must never be sent in chat."
+    )

@@ -1,0 +1,80 @@
+"""A builder's /draft, as the host lays it out and reads it back. Nothing in it is trusted."""
+
+import posixpath
+import stat
+from collections.abc import Iterable, Mapping
+
+from pydantic import ValidationError
+
+from selfwright_bot.base.errors import Refused
+from selfwright_memory.folder import FileRefused, Folder
+from selfwright_workers.revision import Revision
+
+UPGRADE_DIFF = "UPGRADE.diff"
+_MOST_ENTRIES = 1000
+_LARGEST_FILE = 100_000
+_MOST_CHANGED_BYTES = 400_000  # Of the files that differ, each of which is checked line by line.
+_MOST_LINES = 3000  # Diffs take quadratic time.
+_LEFT_BY_TOOLS = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
+
+
+def read(draft: Folder, base: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Its files, and a sentence on each thing that can't be source, and so stays as in `base`."""
+    entries = draft.walk("", _MOST_ENTRIES)
+    files: dict[str, str] = {}
+    problems: list[str] = []
+    if not entries.complete:
+        return dict(base), [f"The draft has over {_MOST_ENTRIES} entries, or some can't be read."]
+    for path, status in sorted(entries.items()):
+        parts = set(path.split("/"))
+        if path == UPGRADE_DIFF or parts & _LEFT_BY_TOOLS:
+            continue
+        try:
+            if ".git" in parts:
+                raise FileRefused("The draft holds a git repository. Delete it: you never commit.")
+            if stat.S_ISLNK(status.st_mode):
+                raise FileRefused(f"{path} is a symlink. Delete it.")
+            files[path] = _text(draft, path)
+        except FileRefused as refusal:
+            problems.append(str(refusal).encode(errors="replace").decode())
+            if path in base:
+                files[path] = base[path]
+    if (
+        sum(len(text) for path, text in files.items() if text != base.get(path))
+        > _MOST_CHANGED_BYTES
+    ):
+        return dict(base), [f"The changed files hold over {_MOST_CHANGED_BYTES:,} bytes. Split it."]
+    return files, list(dict.fromkeys(problems))
+
+
+def _text(draft: Folder, path: str) -> str:
+    if not _is_source_path(path):
+        raise FileRefused(f"{path!r} is neither Dockerfile nor a plain path under src/. Delete it.")
+    data = draft.read(path, _LARGEST_FILE)
+    if data.count(b"\n") > _MOST_LINES:
+        raise FileRefused(f"{path} has over {_MOST_LINES:,} lines. Split it.")
+    try:
+        if b"\0" not in data:
+            return data.decode()
+    except UnicodeDecodeError:
+        pass
+    raise FileRefused(f"{path} is binary. Only UTF-8 text can be reviewed.")
+
+
+def scope_of(files: Iterable[str]) -> tuple[str, ...]:
+    scope = tuple(posixpath.normpath(each).removeprefix("/draft/") for each in files)
+    for path in scope:
+        if path != "src" and not _is_source_path(path):
+            raise Refused(
+                f"{path!r} is not in the draft. Name Dockerfile, or files and folders under src/, "
+                "such as src/tools/read_rss.py and src/tests/test_read_rss.py."
+            )
+    return scope
+
+
+def _is_source_path(path: str) -> bool:
+    try:
+        Revision(files={path: ""})
+    except ValidationError:
+        return False
+    return True

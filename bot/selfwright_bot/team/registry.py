@@ -1,0 +1,133 @@
+"""Creating and retiring agents."""
+
+import re
+import secrets
+
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.changes.requests import ChangeRequests
+from selfwright_bot.chat.access import is_channel
+from selfwright_bot.containers.memory import Memory
+from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.agents import MAIN, Agent, AgentRole
+from selfwright_bot.domain.change import OPEN, State
+from selfwright_bot.domain.chat import Person
+from selfwright_bot.store.store import Store
+from selfwright_bot.team.builder_tasks import BuilderTasks
+from selfwright_bot.turns.queue import TurnQueue
+from selfwright_memory.notes import INSTRUCTIONS
+
+MOST_AGENTS = 100
+DEEPEST = 2  # Of specialists below the main agent. Each may still have builders.
+
+
+def role_from(name: str, instructions: str) -> AgentRole:
+    """A builder if it is called one, and not if builders are only mentioned."""
+    called = (
+        r"\b(you are|you're|act as|serve as|as|^)\s*(an?|the|my|our)\s+([\w-]+\s+){0,2}builder\b"
+    )
+    in_name = re.search(r"(?i:(?<![a-z])builder(?![a-z]))|Builder(?![a-z])", name)
+    in_instructions = re.search(rf"{called}|(^\W*|\byou are )builder\b", instructions, re.I)
+    return "builder" if in_name or in_instructions else "specialist"
+
+
+class AgentRegistry:
+    def __init__(
+        self,
+        store: Store,
+        queue: TurnQueue,
+        supervisor: Supervisor,
+        memory: Memory,
+        builder_tasks: BuilderTasks,
+        requests: ChangeRequests,
+    ) -> None:
+        self._store = store
+        self._queue = queue
+        self._supervisor = supervisor
+        self._memory = memory
+        self._builder_tasks = builder_tasks
+        self._requests = requests
+
+    def create(self, parent: Agent, name: str, instructions: str, role: AgentRole) -> Agent:
+        if not re.fullmatch(r"[^\W_](?:[\w .-]{0,38}[^\W_])?", name):
+            raise Refused("Give a name of up to 40 letters, digits, spaces, dots and hyphens.")
+        if name.lower() in (MAIN, "parent", "selfwright"):
+            raise Refused(f"The name {name} is taken. Choose another.")
+        if len(self._store.agents.all()) >= MOST_AGENTS:
+            raise Refused(f"There are {MOST_AGENTS} agents already. Retire one first.")
+        if role == "specialist" and self._depth(parent) >= DEEPEST:
+            raise Refused(
+                "You are too far from the main agent to have specialists. Do it yourself."
+            )
+        slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:16].strip("-") or "agent"
+        id = f"{slug}-{secrets.token_hex(3)}"
+        workspace = self._memory.workspace(id)
+        workspace.prepare()
+        workspace.folder.write(INSTRUCTIONS, instructions.encode(errors="replace"))
+        with self._store.transaction(durable=True):
+            live = self._store.agents.live(parent.id)
+            if role == "specialist":
+                own = live.content.model_copy(update={"servers": (), "hosts": ()})
+                live = self._store.agents.add_revision(own, live.image)
+            self._store.agents.add(id, name, live.id, role, parent.id)
+            self._store.audit.add(parent.id, "agent created", f"{id}, a {role}", instructions)
+        self._supervisor.admit(id)
+        return self._store.agents.get(id)
+
+    def find(self, word: str, among: list[Agent]) -> Agent:
+        """By id, or by name where that is unambiguous."""
+        found = [agent for agent in among if word.lower() in (agent.id, agent.name.lower())]
+        if len(found) != 1:
+            known = ", ".join(f"{agent.id} ({agent.name})" for agent in found or among)
+            problem = "Several agents have that name" if found else "No such agent is within reach"
+            raise Refused(f"{problem}. " + (f"Name one of: {known}." if known else "Create one."))
+        return found[0]
+
+    def require_welcome(self, agent: Agent, person: Person) -> None:
+        """An agent that was given to someone for private matters is not asked on others' behalf."""
+        theirs = [id for id in self._store.agents.bound_to(agent.id) if not is_channel(id)]
+        if theirs and agent.id != MAIN and person.id not in theirs:
+            raise Refused(f"{agent.name} is someone's own agent, and works for them alone.")
+
+    def require_unbound(self, agent: Agent) -> None:
+        if any(self._store.agents.bound_to(member.id) for member in self._family(agent)):
+            raise Refused(f"An admin has given {agent.name} a chat, so only /agents can retire it.")
+
+    def retire(self, agent: Agent, by: str) -> None:
+        """With its children, task, requests, schedules, conversations and files."""
+        if agent.id == MAIN:
+            raise Refused("The main agent can't be retired.")
+        with self._store.transaction(durable=True):
+            family = self._family(agent)
+            if any(self._store.changes.having([State.APPLYING], each.id) for each in family):
+                raise Refused(f"A change to {agent.name} is being applied. Try again in a moment.")
+            for member in family:
+                self._clear(member, by)
+
+    def _clear(self, agent: Agent, by: str) -> None:
+        self._builder_tasks.abandon(agent.id, f"ended, since {by} retired the builder", wakes=False)
+        own = self._store.conversations.of_agent(agent.id)
+        for change in self._store.changes.having(OPEN):
+            asked_by_it = change.askers and all(each.conversation in own for each in change.askers)
+            written_by_it = change.authorship and change.authorship.builder == agent.id
+            its = change.agent == agent.id or asked_by_it or written_by_it
+            if its and change.state is not State.APPLYING:
+                self._requests.withdraw(
+                    change.agent, change.id, f", since {agent.name} was retired"
+                )
+        for conversation in own:
+            if agent.role != "builder":
+                self._queue.give_up(conversation, f"It was retired by {by}.")
+            self._queue.start_over(conversation)
+            self._store.schedules.remove_in(conversation)
+        self._store.memories.forget(agent.id)
+        self._store.agents.retire(agent.id)
+        self._store.audit.add(by, "agent retired", agent.id)
+        self._supervisor.dismiss(agent.id)
+
+    def _family(self, agent: Agent) -> list[Agent]:
+        """Children before their parents."""
+        children = self._store.agents.children(agent.id)
+        return [*(member for child in children for member in self._family(child)), agent]
+
+    def _depth(self, agent: Agent) -> int:
+        return 1 + self._depth(self._store.agents.get(agent.parent)) if agent.parent else 0

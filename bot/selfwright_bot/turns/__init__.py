@@ -1,0 +1,1 @@
+"""The loop that asks the model and runs its calls, with its tools and its budget."""

@@ -1,0 +1,177 @@
+"""How a turn shows in its chat: the typing sign, the streamed reply, and what is being done."""
+
+import asyncio
+import itertools
+import time
+import uuid
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import Any
+
+from selfwright_bot.base.types import Json
+from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.domain.agents import Conversation
+from selfwright_bot.domain.chat import Notice, Reply, ScheduleRun
+from selfwright_bot.domain.text import clip
+from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
+
+NOTHING = "NOTHING"  # With this answer, a schedule's run posts nothing.
+_LATE_SECONDS = 300
+_STREAM_SECONDS = 0.08
+_TYPING_DELAY_SECONDS = 0.3  # A quicker answer needs no sign.
+_TYPING_SECONDS = 4
+_LONGEST_ACTIVITY = 100
+
+
+class TurnPresenter:
+    def __init__(self, outbox: Outbox, adapter: Adapter[Any], conversation: Conversation) -> None:
+        self.answering = ""
+        self._outbox = outbox
+        self._adapter = adapter
+        self._conversation = conversation
+        self._place = conversation.place
+        self._activity = f"activity:{conversation.id}"
+        self._shows_work = False
+        self._reply = ""
+        self._streamed = ""
+        self._shown_at = 0.0
+        self._flush: asyncio.TimerHandle | None = None
+
+    @asynccontextmanager
+    async def at_work(self) -> AsyncIterator[None]:
+        typing = asyncio.create_task(self._keep_typing())
+        try:
+            yield
+        finally:
+            typing.cancel()
+            if self._streamed:
+                self.finish(f"{self._streamed} …")
+            self._outbox.remove(self._activity)
+
+    def begin(self, position: int) -> None:
+        """A reply is keyed by its place in the transcript, so a step that is redone rewrites it."""
+        self._reply = f"reply:{self._conversation.id}:{position}"
+
+    def stream(self, text: str) -> None:
+        self._streamed = text
+        if not self._flush:
+            wait = self._shown_at + _STREAM_SECONDS - time.monotonic()
+            self._flush = asyncio.get_running_loop().call_later(max(wait, 0.01), self._put_streamed)
+
+    def finish(self, text: str) -> None:
+        if self._flush:
+            self._flush.cancel()
+        self._flush, self._streamed = None, ""
+        if text.strip():
+            self._outbox.put(self._reply, self._place, Reply(text, answering=self.answering))
+            self.answering = ""
+        else:
+            self._outbox.remove(self._reply)
+
+    def end(self, said: str, trouble: str) -> None:
+        """The turn is over. `said` is its answer, as far as it got, which `finish` has had."""
+        if trouble:
+            self.say(trouble)
+
+    async def calling(self, call: Json) -> None:
+        given = next((value for value in call["input"].values() if isinstance(value, str)), "")
+        self.doing(f"{call['name']}: {given}")
+        await asyncio.sleep(0)  # The terminal lists every call, also one that takes no time.
+
+    def doing(self, line: str) -> None:
+        self._show(clip(" ".join(f"⚙ {line}".split()).removesuffix(":"), _LONGEST_ACTIVITY))
+
+    def building(self, line: str) -> None:
+        text = f"Building the agent's environment first. This can take a few minutes.\n{line}"
+        self._show(text)
+
+    def say(self, text: str) -> None:
+        self._put(uuid.uuid4().hex, Notice(text))
+
+    def tell_admins(self, text: str) -> None:
+        self._outbox.tell_admins(text.strip())
+
+    def say_once(self, subject: str, text: str) -> None:
+        self._put(f"once:{self._conversation.id}:{subject}", Notice(text))
+
+    def _show(self, activity: str) -> None:
+        self._shows_work = True
+        self._put(self._activity, Notice(activity, done=False))
+
+    def _put(self, key: str, post: Notice) -> None:
+        self._outbox.put(key, self._place, post, under=self._conversation.root)
+
+    def _put_streamed(self) -> None:
+        self._flush, self._shown_at = None, time.monotonic()
+        if self._streamed.strip():
+            self._shows_work = True
+            self._outbox.put(self._reply, self._place, Reply(self._streamed, False, self.answering))
+
+    async def _keep_typing(self) -> None:
+        await asyncio.sleep(_TYPING_DELAY_SECONDS)
+        for beat in itertools.count():
+            try:
+                with suppress(TryLater):
+                    await self._adapter.typing(self._place)
+            except Undeliverable:
+                # This place has no such sign, so a long silence gets a line in its stead.
+                if beat and not self._shows_work:
+                    self._show("Working…")
+            await asyncio.sleep(_TYPING_SECONDS)
+
+
+class SchedulePresenter(TurnPresenter):
+    """Of a schedule's run, for which nobody waits: its last words alone, if it has any."""
+
+    def __init__(
+        self,
+        outbox: Outbox,
+        adapter: Adapter[Any],
+        conversation: Conversation,
+        run: ScheduleRun,
+        is_follow_up: bool,
+    ) -> None:
+        super().__init__(outbox, adapter, conversation)
+        self._run = run
+        self._is_late = not is_follow_up and time.time() - run.due > _LATE_SECONDS
+
+    def stream(self, text: str) -> None:
+        pass
+
+    def finish(self, text: str) -> None:
+        pass
+
+    def end(self, said: str, trouble: str) -> None:
+        if said.strip("*_`. \n") not in ("", NOTHING):
+            late = f"*Late: this was due {self._run.due_in_words}.*\n\n" if self._is_late else ""
+            self._outbox.put(self._reply, self._place, Reply(late + said))
+        if trouble:
+            self.say(f"Schedule {self._run.schedule} did not finish. {trouble}")
+
+    def _show(self, activity: str) -> None:
+        pass
+
+    async def _keep_typing(self) -> None:
+        pass
+
+
+class ChildPresenter(TurnPresenter):
+    """Of an agent that another one asked: its progress. `AgentMessenger` posts its answer."""
+
+    def __init__(
+        self, outbox: Outbox, adapter: Adapter[Any], conversation: Conversation, name: str
+    ) -> None:
+        super().__init__(outbox, adapter, conversation)
+        self._name = name
+
+    def stream(self, text: str) -> None:
+        pass
+
+    def finish(self, text: str) -> None:
+        pass
+
+    def doing(self, line: str) -> None:
+        super().doing(f"{self._name} · {line}")
+
+    def say(self, text: str) -> None:
+        super().say(f"{self._name}: {text}")

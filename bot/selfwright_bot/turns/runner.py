@@ -1,0 +1,186 @@
+"""Runs conversations side by side, and each one's turns in order."""
+
+import asyncio
+import itertools
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from selfwright_bot.base.disk import is_disk_full
+from selfwright_bot.base.tasks import Tasks
+from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.containers.memory import Memory
+from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.agents import Conversation
+from selfwright_bot.domain.chat import Message
+from selfwright_bot.domain.events import Publish
+from selfwright_bot.domain.tools import Caller
+from selfwright_bot.platforms.adapter import Adapter
+from selfwright_bot.store.conversations import PendingMessage
+from selfwright_bot.store.store import Store
+from selfwright_bot.turns.budget import Budget, OverBudget
+from selfwright_bot.turns.presenter import ChildPresenter, SchedulePresenter, TurnPresenter
+from selfwright_bot.turns.queue import TurnQueue
+from selfwright_bot.turns.reader import MessageReader
+from selfwright_bot.turns.steps import StepRunner
+from selfwright_bot.turns.toolbox import Toolbox
+from selfwright_bot.turns.turn import MOST_INTERRUPTIONS, Turn, close_open_calls
+from selfwright_workers.jobs import JobFailed
+
+log = logging.getLogger(__name__)
+
+_MY_FAULT = "Something went wrong on my side. It is in the log. Please try again."
+_ALBUM_SECONDS = 1.0
+
+
+class TurnRunner:
+    def __init__(
+        self,
+        store: Store,
+        queue: TurnQueue,
+        steps: StepRunner | None,  # None with no model key.
+        budget: Budget,
+        supervisor: Supervisor,
+        toolbox: Toolbox,
+        memory: Memory,
+        outbox: Outbox,
+        adapters: Mapping[str, Adapter[Any]],
+        tasks: Tasks,
+        publish: Publish,
+    ) -> None:
+        self._store = store
+        self._queue = queue
+        self._steps = steps
+        self._budget = budget
+        self._supervisor = supervisor
+        self._toolbox = toolbox
+        self._memory = memory
+        self._outbox = outbox
+        self._adapters = adapters
+        self._tasks = tasks
+        self._publish = publish
+
+    def wake(self, conversation: Conversation) -> None:
+        if (steps := self._steps) and conversation.place.platform in self._adapters:
+            id = conversation.id
+            self._tasks.ensure(("turns", id), lambda: self._run(id, steps))
+
+    def cancel(self, conversation: Conversation) -> None:
+        self._tasks.cancel(("turns", conversation.id))
+        self._supervisor.stop_commands(conversation.agent, conversation.id)
+
+    def reconcile(self) -> None:
+        for conversation in [] if self._budget.is_spent else self._store.conversations.with_work():
+            if self._supervisor.may_retry(conversation.agent):
+                self.wake(conversation)
+
+    async def _run(self, id: int, steps: StepRunner) -> None:
+        while self._queue.has_work(id):
+            conversation = self._store.conversations.get(id)
+            presenter = self._presenter(conversation)
+            try:
+                self._budget.require_room()
+                async with presenter.at_work():
+                    await self._take_turn(conversation, steps, presenter)
+            except (JobFailed, OverBudget) as obstacle:
+                kept = "The agent can't start. Your message is kept until it can."
+                newest = [pending.cause.key for pending in self._store.conversations.pending(id)][
+                    -1:
+                ]
+                presenter.say_once(
+                    f"kept:{self._store.transcripts.position(id)}:{newest}",
+                    f"{kept} {obstacle}" if isinstance(obstacle, JobFailed) else str(obstacle),
+                )
+                return
+            except Exception as error:
+                if is_disk_full(error):
+                    raise  # The turn goes on when there is room.
+                log.exception("A turn in conversation %s failed", id)
+                with self._store.transaction():
+                    presenter.say(_MY_FAULT)
+                    self._queue.give_up(id, _MY_FAULT)
+
+    async def _take_turn(
+        self, conversation: Conversation, steps: StepRunner, presenter: TurnPresenter
+    ) -> None:
+        agent = self._store.agents.get(conversation.agent)
+        if news := self._memory.record_outside_edits(agent.id, at_a_glance=True):
+            self._outbox.say(conversation.place, news)
+        with self._supervisor.needed(agent.id, presenter.building):
+            await self._supervisor.link(agent.id)
+            cause = conversation.cause or await self._open_turn(conversation, presenter)
+            presenter.answering = cause.id
+            caller = Caller(agent, conversation, cause, presenter.doing)
+            await Turn(
+                self._store,
+                steps,
+                self._supervisor,
+                self._toolbox,
+                self._memory,
+                presenter,
+                caller,
+                self._publish,
+            ).run()
+
+    def _presenter(self, conversation: Conversation) -> TurnPresenter:
+        adapter = self._adapters[conversation.place.platform]
+        if conversation.origin:
+            name = self._store.agents.get(conversation.agent).name
+            return ChildPresenter(self._outbox, adapter, conversation, name)
+        waiting = self._store.conversations.pending(conversation.id)
+        cause = conversation.cause or _first_waking(waiting)
+        if cause.run:
+            is_follow_up = self._store.conversations.chain_length(cause) > 1
+            return SchedulePresenter(self._outbox, adapter, conversation, cause.run, is_follow_up)
+        return TurnPresenter(self._outbox, adapter, conversation)
+
+    async def _open_turn(self, conversation: Conversation, presenter: TurnPresenter) -> Message:
+        id = conversation.id
+        taken = await self._next_messages(id)
+        adapter = self._adapters[conversation.place.platform]
+        reader = MessageReader(adapter, self._memory.workspace(conversation.agent), presenter.say)
+        joins_thread = conversation.fresh and not conversation.origin
+        if (
+            conversation.interruptions >= MOST_INTERRUPTIONS
+        ):  # Reading its files may be what kills the bot.
+            joins_thread = False
+            if any(pending.cause.attachments and not pending.note for pending in taken):
+                presenter.say("I kept crashing on the files sent here, so they are set aside.")
+            taken = [replace(each, cause=replace(each.cause, attachments=())) for each in taken]
+        blocks = await reader.thread_before(taken[0].cause) if joins_thread else []
+        for pending in taken:
+            blocks += await reader.read(pending)
+        cause = [pending for pending in taken if pending.wakes][-1].cause
+        with self._store.transaction():
+            close_open_calls(self._store, id)
+            self._store.transcripts.append(id, "user", blocks)
+            self._store.conversations.open_turn(id, cause, taken)
+            for pending in taken:
+                if not pending.note:
+                    self._store.memories.index_chat(
+                        id, pending.cause.sender.name, pending.cause.text
+                    )
+        return cause
+
+    async def _next_messages(self, id: int) -> list[PendingMessage]:
+        """A turn serves one person or one schedule, so that all it asks for is theirs."""
+        pending = self._store.conversations.pending(id)
+        while (
+            pending[-1].cause.more_coming
+            and 0 < (wait := pending[-1].at + _ALBUM_SECONDS - time.time()) <= _ALBUM_SECONDS
+        ):
+            await asyncio.sleep(wait)
+            pending = self._store.conversations.pending(id)
+        first = _first_waking(pending)
+
+        def belongs(each: PendingMessage) -> bool:
+            cause = each.cause
+            return not each.wakes or (cause.sender.id, cause.run) == (first.sender.id, first.run)
+
+        return list(itertools.takewhile(belongs, pending))
+
+
+def _first_waking(pending: list[PendingMessage]) -> Message:
+    return next(each.cause for each in pending if each.wakes)

@@ -1,0 +1,133 @@
+"""The tools that a model is offered: the runner's, and the bot's own."""
+
+import asyncio
+import json
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from pydantic import ValidationError
+
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.base.types import Json
+from selfwright_bot.containers.frames import Interrupted, TextBlock, ToolResult
+from selfwright_bot.containers.link import Link
+from selfwright_bot.containers.quota import Quota
+from selfwright_bot.domain.agents import Agent
+from selfwright_bot.domain.tools import Arguments, BotTool, Caller
+from selfwright_bot.store.store import Store
+from selfwright_bot.turns.server_tools import DESCRIBE_TOOL, tools_by_server, within_budget
+
+_LONGEST_RESULT = 200_000  # The runner caps its output well below this, but it can be changed.
+_STARTING_SECONDS = 20  # How long a call waits for its server.
+
+
+class _ToolName(Arguments):
+    name: str
+
+
+class Toolbox:
+    def __init__(self, tools: Iterable[BotTool[Any]], store: Store, quota: Quota) -> None:
+        self._store = store
+        self._quota = quota
+        self._bot_tools = {tool.name: tool for tool in tools}
+        self._described = {
+            name: {
+                "name": name,
+                "description": tool.description,
+                "input_schema": _lean(tool.arguments.model_json_schema()),
+            }
+            for name, tool in self._bot_tools.items()
+        }
+
+    def offered(self, agent: Agent, link: Link) -> list[Json]:
+        """In a fixed order, so that the prompt cache holds."""
+        of_servers = within_budget(tools_by_server(self._store, agent.id, link.state))
+        listed = [*(tool.model_dump() for tool in link.state.tools), *of_servers]
+        listed += [
+            self._described[t.name] for t in self._bot_tools.values() if agent.role in t.roles
+        ]
+        tools = {tool["name"]: tool for tool in listed}
+        return [tools[name] for name in sorted(tools)]
+
+    async def run(self, call: Json, caller: Caller, link: Link) -> ToolResult:
+        name, given = call["name"], call["input"]
+        try:
+            if (tool := self._bot_tools.get(name)) and caller.agent.role in tool.roles:
+                answer = await tool.run(caller, tool.arguments.model_validate(given))
+            elif name == DESCRIBE_TOOL["name"]:
+                answer = self._describe(caller, link, _ToolName.model_validate(given).name)
+            else:
+                return await self._run_inside(name, given, caller, link)
+        except ValidationError as error:
+            return _refusal(_explain(error))
+        except Refused as refusal:
+            return _refusal(str(refusal))
+        return ToolResult.of(json.dumps(answer, ensure_ascii=False))
+
+    async def _run_inside(self, name: str, given: Json, caller: Caller, link: Link) -> ToolResult:
+        if name.startswith("mcp__"):
+            await _await_server(link, name.split("__")[1])
+        result = await link.call(name, given, str(caller.conversation.id))
+        if isinstance(result, Interrupted):
+            return result
+        if warning := await self._quota.warning(caller.agent.id):
+            result.content.append(TextBlock(text=f"[Selfwright] {warning}"))
+        return result
+
+    def _describe(self, caller: Caller, link: Link, name: str) -> Json:
+        for tools in tools_by_server(self._store, caller.conversation.agent, link.state):
+            for tool in tools:
+                if tool["name"] == name:
+                    return tool
+        raise Refused(f"No server has a tool {name} now. Give a whole name from your list.")
+
+
+async def _await_server(link: Link, name: str) -> None:
+    """If it has failed, or is still starting after this, the runner says so."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_STARTING_SECONDS):
+            await link.started([name])
+
+
+def result_block(call_id: str, result: ToolResult) -> Json:
+    content: list[Json] = []
+    room = _LONGEST_RESULT
+    for block in result.content:
+        if not isinstance(block, TextBlock):
+            content.append(block.model_dump())
+        elif room > 0 and block.text.strip():
+            cut = "\n[The rest was cut off.]" if len(block.text) > room else ""
+            content.append({"type": "text", "text": block.text[:room] + cut})
+            room -= len(block.text)
+    return {
+        "type": "tool_result",
+        "tool_use_id": call_id,
+        "content": content or [{"type": "text", "text": "(no output)"}],
+        "is_error": result.is_error,
+    }
+
+
+def _refusal(reason: str) -> ToolResult:
+    return ToolResult.of(json.dumps({"error": reason}, ensure_ascii=False), is_error=True)
+
+
+def _explain(error: ValidationError) -> str:
+    def one(problem: Any) -> str:
+        where = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "extra_forbidden":
+            return f"There is no argument {where}. Leave it out."
+        if problem["type"] == "value_error":
+            return str(problem["ctx"]["error"])
+        return f"{where}: {problem['msg']}."
+
+    return " ".join(map(one, error.errors()[:5]))
+
+
+def _lean(schema: Json) -> Json:
+    """Without what pydantic adds and a model does not need."""
+    properties = {
+        name: {key: value for key, value in given.items() if key not in ("title", "default")}
+        for name, given in schema["properties"].items()
+    }
+    return {"type": "object", "properties": properties, "required": schema.get("required", [])}

@@ -1,0 +1,156 @@
+"""One turn: ask the model, run its calls, and again, until it has answered.
+
+Each step is stored before it is acted on, and the transcript is all the state there is. So a turn
+that a crash cut short simply runs again, from where the transcript ends.
+"""
+
+from dataclasses import dataclass
+from typing import assert_never
+
+from selfwright_bot.base.types import Json
+from selfwright_bot.containers.frames import Interrupted, ToolResult
+from selfwright_bot.containers.memory import Memory
+from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.events import Publish, TurnEnded
+from selfwright_bot.domain.tools import Caller
+from selfwright_bot.model.protocol import ModelError, Step, StopReason
+from selfwright_bot.store.store import Store
+from selfwright_bot.turns.presenter import TurnPresenter
+from selfwright_bot.turns.reader import note_block
+from selfwright_bot.turns.steps import Prompt, StepRunner
+from selfwright_bot.turns.toolbox import Toolbox, result_block
+
+MOST_STEPS = 100
+MOST_INTERRUPTIONS = 5
+_MOST_CUTS = 2
+_GO_ON = "You ran out of output, and any call in it was dropped. Go on, in smaller pieces."
+
+
+def close_open_calls(store: Store, conversation: int) -> None:
+    """A call that may have begun is never run again by itself."""
+    interrupted = Interrupted()
+    results = [result_block(id, interrupted) for id in store.transcripts.open_calls(conversation)]
+    store.transcripts.append(conversation, "user", results)
+
+
+@dataclass
+class Turn:
+    store: Store
+    steps: StepRunner
+    supervisor: Supervisor
+    toolbox: Toolbox
+    memory: Memory
+    presenter: TurnPresenter
+    caller: Caller
+    publish: Publish
+    _cuts: int = 0
+    _said: str = ""
+    _unfinished: str = ""  # The start of an answer that the next step goes on with.
+    _has_called: bool = False
+
+    def __post_init__(self) -> None:
+        self._id = self.caller.conversation.id
+        self._agent = self.caller.conversation.agent
+
+    async def run(self) -> None:
+        close_open_calls(self.store, self._id)
+        system = self._system_prompt()
+        for _ in range(MOST_STEPS):
+            if self.store.conversations.get(self._id).interruptions >= MOST_INTERRUPTIONS:
+                return self._set_aside()
+            link = await self.supervisor.link(self._agent)
+            prompt = Prompt(self.caller, system, self.toolbox.offered(self.caller.agent, link))
+            self.presenter.begin(self.store.transcripts.position(self._id))
+            try:
+                step = await self.steps.next(prompt, self.presenter.stream, self._call)
+            except ModelError as error:
+                self.presenter.finish("")
+                return self._end(str(error))
+            with self.store.transaction(durable=step.stop is StopReason.TOOLS):
+                self._keep(step)
+                if not self._goes_on(step):
+                    return None
+            for call in step.calls:
+                result = result_block(call["id"], await self._call(call))
+                self.store.transcripts.append(self._id, "user", [result])
+        return self._end(f"I stopped after {MOST_STEPS} steps. Tell me to go on, if I should.")
+
+    def _system_prompt(self) -> str:
+        """It holds for the whole turn. What the agent writes to memory holds from the next."""
+        health = self.supervisor.server_health(self._agent)
+        down = [name for name, how in health.items() if how.status == "failed"]
+        system, overflow = self.memory.prompt(self._agent, down)
+        if overflow:
+            self.presenter.say_once(overflow, overflow)
+        return system
+
+    def _keep(self, step: Step) -> None:
+        self.store.transcripts.append(self._id, "assistant", step.content)
+        self.presenter.finish(step.text)
+        if step.text:
+            self._said = "\n\n".join(filter(None, [self._unfinished, step.text]))
+            self.store.memories.index_chat(self._id, self._agent, step.text)
+        if step.stop not in (StopReason.CUT_OFF, StopReason.PAUSED):
+            self._unfinished = ""
+        elif step.text:
+            self._unfinished = self._said
+
+    def _goes_on(self, step: Step) -> bool:
+        match step.stop:
+            case StopReason.TOOLS | StopReason.PAUSED:
+                return True
+            case StopReason.CUT_OFF if self._cuts < _MOST_CUTS:
+                self._cuts += 1
+                self.store.transcripts.append(self._id, "user", [note_block(_GO_ON)])
+                return True
+            case StopReason.CUT_OFF:
+                self._end("The answer was too long, and is cut off. Ask for a part at a time.")
+            case StopReason.FULL:
+                self._end("This conversation is too long for the model. Start over with /new.")
+            case StopReason.DECLINED:
+                self._end(
+                    "The model declined to answer. Put it another way, or start over with /new."
+                )
+            case StopReason.DONE:
+                spoke = self._said or self.caller.answered.is_set() or self.caller.cause.run
+                self._end("" if spoke else "The model finished without a word.")
+            case _:
+                assert_never(step.stop)
+        return False
+
+    async def _call(self, call: Json) -> ToolResult:
+        await self.presenter.calling(call)
+        link = await self.supervisor.link(self._agent)
+        # A turn starts with a mere glance at memory.
+        if not self._has_called and (news := self.memory.record_outside_edits(self._agent)):
+            self.presenter.say(news)
+        self._has_called = True
+        with self.memory.in_a_call(self._agent):
+            result = await self.toolbox.run(call, self.caller, link)
+        if isinstance(result, Interrupted):
+            self.store.conversations.count_interruption(self._id)
+        if diff := self.memory.record(self._agent, str(self.caller.cause.sender)):
+            self.presenter.say(f"The standing instructions changed:\n{diff}")
+        return result
+
+    def _set_aside(self) -> None:
+        news = f"{self.caller.agent.name} crashed {MOST_INTERRUPTIONS} times on a message"
+        cause = self.caller.cause
+        with self.store.transaction():
+            note = note_block("Working on that kept crashing you. Don't go back to it unasked.")
+            self.store.transcripts.append(self._id, "user", [note])
+            self.presenter.tell_admins(
+                f"{news} from {cause.sender}, which is set aside. {cause.link}"
+            )
+            self._end(f"{news} here, so it is set aside. Try it in another way.")
+
+    def _end(self, notice: str) -> None:
+        with self.store.transaction():
+            self.store.conversations.close_turn(self._id)
+            self.presenter.end(self._unfinished if notice else self._said, notice)
+            caller, answered = self.caller, self.caller.answered.is_set()
+            self.publish(
+                TurnEnded(
+                    caller.agent, caller.conversation, caller.cause, self._said, notice, answered
+                )
+            )
