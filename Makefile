@@ -18,14 +18,14 @@ test: .venv/installed-dev
 
 chaos: .venv/installed-dev
 	@$(BIN)/python -m selfwright_bot.services
-	$(BIN)/python -m tests.chaos $(SEED) $(FAULTS)
+	$(BIN)/python -m chaos $(SEED) $(FAULTS)
 
 bench: .venv/installed-dev
 	@$(BIN)/python -m selfwright_bot.services
-	$(BIN)/python -m tests.bench $(PARTS)
+	$(BIN)/python -m bench $(PARTS)
 
 picture: .venv/installed-dev
-	$(BIN)/python -m tests.terminal.picture docs/run.svg
+	$(BIN)/python -m tests.support.picture docs/run.svg
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

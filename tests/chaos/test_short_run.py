@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.chaos import checks
-from tests.chaos.run import WEIGHTS, plan, running
+from chaos import checks
+from chaos.run import WEIGHTS, plan, running
 
 
 @pytest.fixture(scope="module")

@@ -10,9 +10,9 @@ from pathlib import Path
 import docker
 import pytest
 
-from tests.chaos.machine import Engine, eventually
 from tests.installation import Installation
 from tests.standins.model import call
+from tests.support.machine import Engine, eventually
 
 
 @contextmanager

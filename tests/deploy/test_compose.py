@@ -13,10 +13,10 @@ from redis import AuthenticationError, Redis
 
 from selfwright_bot.base.envfile import write_env_file
 from selfwright_workers.registries import npm_sources, pip_sources
-from tests.chaos.machine import CHECKOUT
-from tests.chat.office import card, exchange
 from tests.standins.model import call
 from tests.standins.telegram import TelegramStandIn
+from tests.support.machine import CHECKOUT
+from tests.support.served import card, exchange
 
 ON_THIS_HOST = ["-f", CHECKOUT / "tests/deploy/host-network.yaml"]
 

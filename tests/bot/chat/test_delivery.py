@@ -1,0 +1,84 @@
+from tests.installation import Installation
+from tests.standins.model import Held
+from tests.support.served import exchange, texts
+
+
+def test_replies_outlast_rate_limits_and_outages_in_order(office, chat):
+    member, dm = office.member(chat)
+    chat.fail("rate limit")
+    chat.fail("outage", times=2)
+    commands = {"!stop": "Nothing is running", "!help": "Just write", "!memory 9": "no edit 9"}
+    for command in commands:
+        chat.say(member, dm, command)
+    chat.sees(dm, "no edit 9")
+    for answer, text in zip(commands.values(), texts(chat, dm), strict=True):
+        assert answer in text
+
+
+def test_a_permanent_failure_is_told_to_the_admins(office, chat):
+    member, _ = office.member(chat)
+    office.model.on("slowly", held := Held("Too late."))
+    chat.say(member, thread := chat.thread(), "slowly", mention=True)
+    assert held.reached.wait(60)
+    chat.remove_bot(thread)
+    held.release()
+    for each in office.chats:
+        each.sees(each.desk, f"I could not post a reply in {thread.id}")
+
+
+def test_a_bad_token_or_a_second_poller_stops_the_start_and_the_first_goes_on(office, tmp_path):
+    slack, telegram = office.chats
+    starts = [
+        (slack.settings | {"SLACK_BOT_TOKEN": "xoxb-wrong"}, "SLACK_BOT_TOKEN was refused"),
+        (telegram.settings | {"TELEGRAM_BOT_TOKEN": "1:wrong"}, "not accept TELEGRAM_BOT_TOKEN"),
+        (slack.settings, "Another process is connected to the Slack app of SLACK_APP_TOKEN"),
+        (telegram.settings, "Another program is receiving the messages for this TELEGRAM_BOT"),
+    ]
+    with Installation(tmp_path, "local") as rival:
+        running = {
+            cause: rival.start("serve", **settings, SELFWRIGHT_HOME=str(tmp_path / str(number)))
+            for number, (settings, cause) in enumerate(starts)
+        }
+        for cause, process in running.items():
+            assert process.finish() == 1
+            assert cause in process.output
+            assert "wrong" not in process.output and "Traceback" not in process.output
+    for chat in office.chats:
+        assert len(chat.refusals) == 1  # The wrong token.
+        chat.refusals.clear()
+        exchange(chat, *office.member(chat), "still there?", "still there?")
+
+
+def test_nothing_is_lost_or_repeated_across_a_crash(office):
+    office.model.on("a story", held := Held("Once upon a time it ended.", after="Once upon a time"))
+    stories, stuck, late = ({chat: office.member(chat) for chat in office.chats} for _ in range(3))
+    for chat in office.chats:
+        exchange(chat, *stories[chat], "a story", "Once upon a time")
+    for chat in office.chats:
+        before = chat.failed_sends
+        chat.fail("outage", times=1000)
+        chat.say(*stuck[chat], "!stop")
+        chat.wait_for(lambda chat=chat, before=before: chat.failed_sends > before)
+    office.process.kill()
+
+    held.release()
+    for chat in office.chats:
+        chat.fail("outage", times=0)
+        chat.say(*late[chat], "while you were out")
+    office.serve()
+    for chat in office.chats:
+        for (_, dm), text in (
+            (stories[chat], "Once upon a time it ended."),
+            (stuck[chat], "Nothing is running"),
+            (late[chat], "while you were out"),
+        ):
+            assert [chat.sees(dm, text)] == chat.shown(dm)
+
+
+def test_status_shows_an_outage_of_the_other_platform(office):
+    slack, telegram = office.chats
+    telegram.fail("poll", times=1000)
+    office.process.prints("Cannot reach Telegram")
+    exchange(slack, *office.member(slack), "!status", "Telegram: Cannot reach Telegram")
+    telegram.fail("poll", times=0)
+    exchange(telegram, *office.member(telegram), "back again", "back again")

@@ -1,0 +1,267 @@
+import asyncio
+import os
+import signal
+import sys
+from contextlib import asynccontextmanager, closing
+from pathlib import Path
+
+import pytest
+import rq
+from redis import Redis
+
+from selfwright_bot.jobs import client as jobs_module
+from selfwright_bot.jobs import pending
+from selfwright_bot.jobs.client import Jobs
+from selfwright_bot.jobs.pending import MOST_DEATHS
+from selfwright_bot.services.home import holding
+from selfwright_bot.services.running import private_redis
+from selfwright_workers import wire
+from selfwright_workers.folders import Folders
+from selfwright_workers.jobs import (
+    Build,
+    Choice,
+    Containers,
+    Done,
+    ImageMissing,
+    Job,
+    JobFailed,
+    Probe,
+    Start,
+    Stop,
+    Survey,
+)
+from selfwright_workers.revision import Package, Revision
+from tests.support.processes import alive, descendants, ended, parent, until
+
+CONTAINER = Path(__file__).parents[3] / "container"
+REVISION = Revision(files={"Dockerfile": (CONTAINER / "Dockerfile").read_text(), "src/main.py": ""})
+BUILD = Build(sandbox="docker", revision=REVISION)
+SURVEY = Survey(sandbox="local")
+NOTHING = Containers(containers=())
+
+pytestmark = pytest.mark.usefixtures("stalled")
+
+
+class Rig:
+    """A real Redis, and real workers for as long as a test asks for them."""
+
+    def __init__(self, url, folders):
+        self.url, self.folders = url, folders
+        self.jobs = Jobs(url, folders)
+        self.redis = Redis.from_url(url)
+        name = wire.Keys(folders).queue(wire.CONTROL)
+        self.control = rq.Queue(name, self.redis, serializer="json")
+
+    @asynccontextmanager
+    async def workers(self, **environment):
+        environment |= {"REDIS_URL": self.url, "SELFWRIGHT_HOME": str(self.folders.home)}
+        process = await asyncio.create_subprocess_exec(
+            sys.executable, "-m", "selfwright_workers", env=os.environ | environment
+        )
+        try:
+            yield process
+        finally:
+            if process.returncode is None:
+                process.terminate()
+            await process.wait()
+
+    async def queued(self, job):
+        before = len(self.control)
+        task = asyncio.create_task(self.jobs.run(job))
+        await until(lambda: len(self.control) > before)
+        return task
+
+
+@pytest.fixture
+async def rig(settings, monkeypatch):
+    monkeypatch.setattr(jobs_module, "ENGINE_SECONDS", 0)
+    with holding(settings.folders):
+        async with private_redis(settings.folders) as url:
+            rig = Rig(url, settings.folders)
+            yield rig
+            await rig.jobs.close()
+            rig.redis.close()
+
+
+async def cancel(task):
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+
+
+def test_every_job_has_its_result_on_the_wire():
+    declared = {
+        job: typed.__pydantic_generic_metadata__["args"][0]
+        for typed in Job.__subclasses__()
+        for job in typed.__subclasses__()
+    }
+    assert declared == wire.RESULTS
+
+
+async def test_many_jobs_at_once_each_get_their_own_answer_and_leave_nothing(rig):
+    asked = [SURVEY, Stop(sandbox="local", name="main")] * 10
+    async with rig.workers():
+        assert await asyncio.gather(*map(rig.jobs.run, asked)) == [NOTHING, Done()] * 10
+        await until(lambda: not rig.redis.keys("rq:job:*"))
+    assert [key for key in rig.redis.keys("selfwright:*") if b":worker:" not in key] == []
+
+
+async def test_a_missing_image_is_raised_as_such(rig):
+    start = Start(sandbox="local", name="main", boot="b1", revision=REVISION, image="0" * 16)
+    async with rig.workers():
+        with pytest.raises(ImageMissing):
+            await rig.jobs.run(start)
+
+
+async def test_auto_falls_back_to_local_and_gives_both_reasons_if_that_fails(
+    rig, stalled, tmp_path
+):
+    stalled.hang_up()
+    async with rig.workers():
+        assert await rig.jobs.run(Probe(wanted="auto")) == Choice(sandbox="local")
+        with pytest.raises(JobFailed, match="Docker"):
+            await rig.jobs.run(Probe(wanted="docker"))
+    (tmp_path / "bwrap").symlink_to("/bin/false")
+    async with rig.workers(PATH=f"{tmp_path}:{os.defpath}"):
+        with pytest.raises(JobFailed, match=r"(?s)docker: .*local: .*bubblewrap"):
+            await rig.jobs.run(Probe(wanted="auto"))
+
+
+async def test_a_build_holds_up_no_other_job_and_ends_with_sigterm(rig, stalled):
+    async with rig.workers() as workers:
+        build = asyncio.create_task(rig.jobs.run(BUILD))
+        await stalled.caller()
+        assert await rig.jobs.run(SURVEY) == NOTHING
+        everyone = descendants(workers.pid)
+        workers.terminate()
+        assert await workers.wait() == 0
+        await ended(everyone)
+    await cancel(build)
+
+
+async def test_a_build_reports_progress_and_its_programs_end_with_the_workers(rig):
+    asked, said = asyncio.Queue(), []
+    index = await asyncio.start_server(lambda _, writer: asked.put_nowait(writer), "127.0.0.1", 0)
+    url = f"http://127.0.0.1:{index.sockets[0].getsockname()[1]}/"
+    revision = REVISION.model_copy(update={"packages": (Package(manager="pip", name="cowsay"),)})
+    async with index, rig.workers(PIP_INDEX_URL=url, PIP_CONFIG_FILE=os.devnull) as workers:
+        job = Build(sandbox="local", revision=revision)
+        build = asyncio.create_task(rig.jobs.run(job, said.append))
+        with closing(await asyncio.wait_for(asked.get(), 120)):
+            everyone = descendants(workers.pid)
+            workers.kill()
+            await ended(everyone)
+    assert len(everyone) > 3  # Two workers, the job's child, and pip.
+    assert any("cowsay" in line for line in said)
+    await cancel(build)
+
+
+async def test_a_running_job_outlasts_a_restart_of_redis(rig, stalled):
+    async with rig.workers():
+        build = asyncio.create_task(rig.jobs.run(BUILD))
+        child = await stalled.caller()
+        redis = rig.redis.info()["process_id"]
+        os.kill(redis, signal.SIGKILL)
+        await ended([redis])
+        assert await rig.jobs.run(SURVEY) == NOTHING
+        assert alive(child)
+        stalled.hang_up()
+        with pytest.raises(JobFailed, match="Docker"):
+            await build
+
+
+async def test_a_job_is_run_again_when_its_worker_and_child_are_killed(rig, stalled):
+    said = []
+    async with rig.workers():
+        build = asyncio.create_task(rig.jobs.run(BUILD, said.append))
+        child = await stalled.caller()
+        os.kill(child, signal.SIGSTOP)
+        os.kill(parent(child), signal.SIGKILL)
+        os.kill(child, signal.SIGKILL)
+        assert await stalled.caller() != child
+        await cancel(build)
+    assert any("queued again" in line for line in said)
+
+
+async def test_a_job_that_keeps_killing_its_worker_is_given_up(rig, stalled):
+    async with rig.workers():
+        build = asyncio.create_task(rig.jobs.run(BUILD))
+        for _ in range(MOST_DEATHS):
+            os.kill(await stalled.caller(), signal.SIGKILL)
+        with pytest.raises(JobFailed, match="died 3 times"):
+            await build
+
+
+async def test_a_wipe_loses_no_queued_job_and_repeats_no_running_one(rig, stalled):
+    said = []
+    async with rig.workers():
+        build = asyncio.create_task(rig.jobs.run(BUILD, said.append))
+        await stalled.caller()
+        blocker = asyncio.create_task(rig.jobs.run(Survey(sandbox="docker")))
+        blocking = await stalled.caller()
+        await cancel(blocker)
+        survey = await rig.queued(SURVEY)
+        rig.redis.flushall()
+        os.kill(blocking, signal.SIGKILL)
+        assert await survey == NOTHING
+        stalled.hang_up()
+        with pytest.raises(JobFailed, match="Docker"):
+            await build
+    assert not any("queued again" in line for line in said)
+
+
+async def test_with_no_worker_a_control_job_says_so_and_fails_and_a_build_waits(rig, monkeypatch):
+    monkeypatch.setattr(pending, "PATIENCE_SECONDS", 5)
+    said = []
+    build = asyncio.create_task(rig.jobs.run(BUILD, said.append))
+    with pytest.raises(JobFailed, match="selfwright worker"):
+        await rig.jobs.run(SURVEY, said.append)
+    assert [line.split(".")[0] for line in said] == ["No worker is running"] * 2
+    await cancel(build)
+
+
+async def test_cancelling_withdraws_a_job_that_has_not_begun(rig, stalled):
+    await cancel(await rig.queued(Stop(sandbox="docker", name="main")))
+    assert len(rig.control) == 0
+    async with rig.workers():
+        assert await rig.jobs.run(SURVEY) == NOTHING
+    assert stalled.callers.empty()
+
+
+async def test_a_stop_left_by_an_earlier_bot_does_not_run_after_a_newer_job(rig, stalled):
+    earlier = Rig(rig.url, rig.folders)
+    stale = await earlier.queued(Stop(sandbox="docker", name="main"))
+    [entry] = rig.control.jobs
+    newer = asyncio.create_task(rig.jobs.run(Stop(sandbox="local", name="main")))
+    with pytest.raises(JobFailed, match="newer job"):
+        await stale
+    await earlier.jobs.close()
+    rig.control.enqueue_job(entry)  # A dead bot withdraws nothing.
+    async with rig.workers():
+        assert await newer == Done()
+        assert await rig.jobs.run(SURVEY) == NOTHING
+    assert stalled.callers.empty()
+
+
+async def test_two_data_folders_on_one_redis_keep_their_jobs_apart(rig, short_folder):
+    other = Rig(rig.url, Folders(short_folder / "other"))
+    waiting = await other.queued(SURVEY)
+    async with rig.workers():
+        assert await rig.jobs.run(SURVEY) == NOTHING
+    assert len(other.control) == 1
+    await cancel(waiting)
+    await other.jobs.close()
+
+
+async def test_a_worker_runs_nothing_that_an_entry_names(rig, short_folder):
+    witness = short_folder / "imported"
+    (short_folder / "foreign.py").write_text(f"open({str(witness)!r}, 'w')\nrun = print\n")
+    callbacks = {"on_success": rq.Callback("foreign.run"), "on_failure": rq.Callback("foreign.run")}
+    ticket = wire.Ticket(id="t", kind="foreign.run", body="{}")
+    rig.control.enqueue_call("foreign.run", **callbacks)
+    rig.control.enqueue_call("foreign.run", kwargs=ticket.model_dump(), **callbacks)
+    rq.Queue(rig.control.name, rig.redis).enqueue_call("foreign.run")  # As a pickle.
+    async with rig.workers(PYTHONPATH=str(short_folder)):
+        assert await rig.jobs.run(SURVEY) == NOTHING
+    assert not witness.exists()
+    assert b"no job called" in rig.redis.lpop(wire.Keys(rig.folders).replies(ticket))
