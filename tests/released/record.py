@@ -12,6 +12,27 @@ from tests.installation import Installation
 from tests.standins.model import ModelStandIn, call
 
 DAILY = {"task": "Read the tide table", "cron": "0 9 29 2 *", "time_zone": "Europe/Lisbon"}
+TASK = "Add the tool word_count."
+# It uses the runner's modules, as tools that builders write do.
+WORD_COUNT = '''\
+import files
+import web
+from calls import ToolError, this_call
+
+
+def run(source: str) -> str:
+    """Count the words in a file or on a web page."""
+    if "://" in source:
+        text = web.get(source).text()
+    else:
+        data = files.read(files.locate(source), web.MAX_BYTES)
+        mark, encoding = files.encoding_of(data)
+        text = data[len(mark) :].decode(encoding)
+        assert text == files.Document(files.locate(source)).text
+    if not text.split() or this_call.cancelled.is_set():
+        raise ToolError("There are no words in that.")
+    return f"{len(text.split())} words"
+'''
 
 
 def record(file):
@@ -29,9 +50,25 @@ def record(file):
             call("add_mcp_server", name="clock", command="python3", args=["-c", CLOCK_SERVER]),
             "Noted.",
         )
+        model.on(
+            "Learn to count words",
+            call("create_agent", name="Builder"),
+            call("send_to_agent", agentGroupId="Builder", text=TASK),
+            "I have asked a builder.",
+        )
+        model.on(
+            f"> {TASK}",
+            call("write_file", path="/draft/src/tools/word_count.py", content=WORD_COUNT),
+            call("send_to_agent", agentGroupId="parent", text="It is there."),
+            "Reported.",
+        )
+        model.on("Submit it", call("submit_change", agentGroupId="Builder"), "Submitted.")
+        model.on("Open my machine", call("allow_host", host="127.0.0.1"), "Asked.")
         chat = selfwright.chat()
         chat.say("The boat is red", "/approve", "/install pip cowsay==6.0", "/approve")
         chat.say("/install npm ms", "/reject not needed", "/users add telegram:1234")
+        assert "Live." in chat.say("Learn to count words", "Submit it", "/approve")
+        assert "Live." in chat.say("Open my machine", "/approve")
         assert chat.finish() == 0
         selfwright.run("secret", "set", "EXAMPLE", input="not-a-real-secret")
         selfwright.run("backup", str(file), "--with-secrets")
