@@ -31,7 +31,7 @@ class Bot:
         number = next(self.numbers)
         return Exchange(person, f"say {number}", answer_to(number))
 
-    def errand(self, person):
+    def tool_request(self, person):
         """Only a shell can give its answer."""
         number = next(self.numbers)
         return Exchange(person, f"run echo $(({number} * 7))th", f"It printed {number * 7}th")
@@ -71,7 +71,7 @@ class Ours(Bot):
         self._process = self.installation.serve(self.telegram)
         self.pid = self._process.popen.pid
         tell(f"  the bot's pid is {self.pid}")
-        self.exchange(self.errand(self.people[-1]))
+        self.exchange(self.tool_request(self.people[-1]))
 
     def stop(self):
         status, output = self._process.stop(), self._process.output

@@ -103,7 +103,7 @@ def soak(options):
             bot.exchange(*(bot.question(next(people)) for _ in range(20)))
             while time.monotonic() < began + (number + 1) * minutes * 60 / count - _REST_SECONDS:
                 time.sleep(APART)
-                bot.exchange(bot.errand(bot.people[1]), bot.question(next(people)))
+                bot.exchange(bot.tool_request(bot.people[1]), bot.question(next(people)))
                 bot.check()
             time.sleep(_REST_SECONDS)
             sizes = {kind: held(each).pss for kind, each in processes(bot)[0].items()}

@@ -77,7 +77,7 @@ def turns(options):
 
 def files(options):
     yield _tenfold(options, "memory files", 100, seeds.files)[0]
-    yield _tenfold(options, "memory files and a tool call", 100, seeds.files, Bot.errand)[0]
+    yield _tenfold(options, "memory files and a tool call", 100, seeds.files, Bot.tool_request)[0]
     yield "Memory files, of 1 kB each, are written into the workspace while the bot is stopped."
 
 

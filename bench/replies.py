@@ -83,7 +83,7 @@ def burst(options):
 def prompt(options):
     with ours(options) as bot:
         warm_turns(3, (bot, bot.people[0]))
-        bot.exchange(bot.errand(bot.people[0]), bot.question(bot.people[1]))
+        bot.exchange(bot.tool_request(bot.people[0]), bot.question(bot.people[1]))
         bot.stop()
         bot.start()
     size, forms = max(map(len, bot.model.prefixes)), len(bot.model.prefixes)
@@ -103,16 +103,16 @@ def stopped(options):
             assert eventually(lambda: not bot.containers(all=True)), "The agent stays awake."
             time.sleep(0.5)
 
-        errands, questions, starts = [], [], []
+        tool_requests, questions, starts = [], [], []
         with bot.profiled("stopped"):
             for _ in range(count):
                 wait_for_sleep()
                 starts.append(_empty_start(image))
-                errands.append(bot.exchange(bot.errand(next(people))))
+                tool_requests.append(bot.exchange(bot.tool_request(next(people))))
                 wait_for_sleep()
                 questions.append(bot.exchange(bot.question(next(people))))
     printed, removed = map(median, zip(*starts, strict=True))
-    yield compared("Message to a stopped agent, to reply", median(errands), printed, 2)
+    yield compared("Message to a stopped agent, to reply", median(tool_requests), printed, 2)
     yield (
         f"Stopped: the median of {count}, for a reply that needs a command run in the container. "
         f"One that needs none takes {duration(median(questions))}. The floor is `docker run --rm` "

@@ -27,7 +27,7 @@ def agents(bot, have, want):
             store.agents.add(f"agent-{number}", f"Agent {number}", own.id, "specialist", MAIN)
             store.agents.bind(bot.people[number].id, f"agent-{number}")
     for start in range(1, want, 5):
-        bot.exchange(*map(bot.errand, bot.people[start : min(start + 5, want)]))
+        bot.exchange(*map(bot.tool_request, bot.people[start : min(start + 5, want)]))
     assert len(bot.containers()) == want, f"{len(bot.containers())} containers run, not {want}."
 
 

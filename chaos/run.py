@@ -7,7 +7,7 @@ from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
 
 from chaos.checks import Facts
-from chaos.team import Model, Task, Team, Wire
+from chaos.team import FaultyWire, Model, Task, Team
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.change import MOVING, OPEN
 from selfwright_bot.store.store import Store
@@ -54,7 +54,7 @@ def running(folder, engine=None):
     """On Docker if there is an engine of our own, and otherwise on the local sandbox."""
     with ExitStack() as stack:
         stand_ins = Model(), TelegramStandIn(), SlackStandIn()
-        wires = [Wire(each) for each in stand_ins]
+        wires = [FaultyWire(each) for each in stand_ins]
         model, *platforms = map(stack.enter_context, stand_ins)
         team = Team(*platforms)
         settings = model.settings | team.settings | {"SELFWRIGHT_DAILY_DOLLARS": "100000"}

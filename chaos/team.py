@@ -46,7 +46,7 @@ class Model(ModelStandIn):
         ]
 
 
-class Wire:
+class FaultyWire:
     """Lies between the bot and a stand-in, where it can stall calls and lose a send's answer."""
 
     def __init__(self, stand_in):

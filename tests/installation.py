@@ -114,7 +114,7 @@ class Installation:
 
     @property
     def sandbox(self):
-        """For looking at containers and meddling with them, as an operator might."""
+        """For looking at containers and stopping them, as an operator might."""
         kind = DockerSandbox if self.kind == "docker" else LocalSandbox
         return kind(WorkerSettings(home=self.home))
 

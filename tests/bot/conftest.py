@@ -58,7 +58,7 @@ def settings(short_folder):
 
 
 @pytest.fixture(scope="module")
-def shared(tmp_path_factory):
+def running_chat(tmp_path_factory):
     with (
         ModelStandIn() as model,
         Installation(tmp_path_factory.mktemp("h"), "local", **model.settings) as installation,
@@ -67,11 +67,11 @@ def shared(tmp_path_factory):
 
 
 @pytest.fixture
-def talk(shared):
+def shared_chat(running_chat):
     """The model, the installation and a new conversation, in a chat that the module shares."""
-    model, _, chat = shared
+    model, _, chat = running_chat
     chat.say("/new")
     model.requests.clear()
     model.refusals.clear()
-    yield shared
+    yield running_chat
     assert not model.refusals

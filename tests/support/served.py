@@ -14,8 +14,8 @@ def ids(things):
     return ",".join(each.id for each in things)
 
 
-class Office:
-    """Each platform has an `admin`, a `deputy` who is one too, and a `desk` where cards go."""
+class ServedBot:
+    """Each platform has an `admin`, a `deputy` who is one too, and an `admin_channel`."""
 
     def __init__(self, installation, model, slack, telegram):
         self.installation, self.model = installation, model
@@ -23,12 +23,12 @@ class Office:
         self._members = {}
         for chat in self.chats:
             chat.admin, chat.deputy = chat.user("admin"), chat.user("deputy")
-            chat.desk = chat.channel()
+            chat.admin_channel = chat.channel()
             self._members[chat] = [chat.user(f"member{number}") for number in range(40)]
         self._settings = {
             "SELFWRIGHT_ADMINS": ids([slack.admin, slack.deputy, telegram.admin, telegram.deputy]),
             "SELFWRIGHT_USERS": ids([*self._members[slack], *self._members[telegram]]),
-            "SELFWRIGHT_ADMIN_CHANNEL": ids([slack.desk, telegram.desk]),
+            "SELFWRIGHT_ADMIN_CHANNEL": ids([slack.admin_channel, telegram.admin_channel]),
         }
 
     def serve(self, **settings):
@@ -53,13 +53,13 @@ class Office:
 
 
 @contextmanager
-def new_office(folder):
+def new_served_bot(folder):
     with ExitStack() as stack:
         model, *chats = (
             stack.enter_context(kind()) for kind in (ModelStandIn, SlackStandIn, TelegramStandIn)
         )
         installation = stack.enter_context(Installation(folder, "local", **model.settings))
-        yield Office(installation, model, *chats)
+        yield ServedBot(installation, model, *chats)
 
 
 def exchange(chat, user, room, text, answer, **more):
@@ -94,7 +94,9 @@ def card(chat, text, room=None):
 
     def cards():
         return [
-            each for each in chat.shown(room or chat.desk) if each.buttons and text in each.text
+            each
+            for each in chat.shown(room or chat.admin_channel)
+            if each.buttons and text in each.text
         ]
 
     return chat.wait_for(cards)[0]

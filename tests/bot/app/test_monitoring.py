@@ -9,34 +9,34 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.machine import eventually
-from tests.support.served import card, exchange, new_office
+from tests.support.served import card, exchange, new_served_bot
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @pytest.fixture(scope="module")
-def office(tmp_path_factory):
+def served(tmp_path_factory):
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = "{}:{}".format(*free.getsockname())
-    with new_office(tmp_path_factory.mktemp("office")) as office:
-        office.address = address
-        office.serve(monitor_address=address, log_format="JSON")
-        exchange(office.telegram, *office.member(office.telegram), "hello", "You said")
-        yield office
+    with new_served_bot(tmp_path_factory.mktemp("served")) as served:
+        served.address = address
+        served.serve(monitor_address=address, log_format="JSON")
+        exchange(served.telegram, *served.member(served.telegram), "hello", "You said")
+        yield served
 
 
-def get(office, path):
+def get(served, path):
     try:
-        with DIRECT.open(f"http://{office.address}{path}") as response:
+        with DIRECT.open(f"http://{served.address}{path}") as response:
             return response.status, response.read().decode()
     except urllib.error.HTTPError as error:
         with error:
             return error.code, error.read().decode()
 
 
-def test_status_agents_and_changes_beside_a_running_bot(office):
-    chat, run = office.slack, office.installation.run
-    chat.say(*office.member(chat), "!install pip cowsay")
+def test_status_agents_and_changes_beside_a_running_bot(served):
+    chat, run = served.slack, served.installation.run
+    chat.say(*served.member(chat), "!install pip cowsay")
     card(chat, "cowsay")
     status = json.loads(run("status", "--json"))
     assert status["chats"] == {"slack": True, "telegram": True}
@@ -48,38 +48,38 @@ def test_status_agents_and_changes_beside_a_running_bot(office):
     assert change["state"] == "awaiting approval" and "cowsay" in run("changes")
 
 
-def test_metrics_count_what_happened(office):
-    families = text_string_to_metric_families(get(office, "/metrics")[1])
+def test_metrics_count_what_happened(served):
+    families = text_string_to_metric_families(get(served, "/metrics")[1])
     found = {(s.name, *s.labels.values()): s.value for each in families for s in each.samples}
     assert found["selfwright_chat_connected", "telegram"] == 1
     assert found["selfwright_agents", "down"] == 0
     assert found["selfwright_tokens_total", "main", "in"] > 1000
     assert found[("process_open_fds",)] > 0
-    assert get(office, "/")[0] == 404
+    assert get(served, "/")[0] == 404
 
 
-def test_healthz_fails_during_an_outage_and_recovers(office):
-    assert get(office, "/healthz") == (200, '{"problems": []}\n')
-    office.telegram.fail("poll", times=1000)
-    assert eventually(lambda: get(office, "/healthz")[0] == 503)
-    assert "Telegram" in office.installation.run("status", status=1)
-    office.telegram.fail("poll", times=0)
-    assert eventually(lambda: get(office, "/healthz")[0] == 200)
+def test_healthz_fails_during_an_outage_and_recovers(served):
+    assert get(served, "/healthz") == (200, '{"problems": []}\n')
+    served.telegram.fail("poll", times=1000)
+    assert eventually(lambda: get(served, "/healthz")[0] == 503)
+    assert "Telegram" in served.installation.run("status", status=1)
+    served.telegram.fail("poll", times=0)
+    assert eventually(lambda: get(served, "/healthz")[0] == 200)
 
 
-def test_every_line_of_the_log_is_json_and_logs_shows_both_sources(office):
-    lines = [json.loads(line) for line in office.process.output.splitlines()]
+def test_every_line_of_the_log_is_json_and_logs_shows_both_sources(served):
+    lines = [json.loads(line) for line in served.process.output.splitlines()]
     assert all(line.keys() == {"time", "level", "message"} for line in lines)
-    shown = office.installation.run("logs", "--json", "-n", "1000")
+    shown = served.installation.run("logs", "--json", "-n", "1000")
     entries = [json.loads(line) for line in shown.splitlines()]
     assert {each["source"] for each in entries} == {"bot", "workers"}
     assert [each["time"] for each in entries] == sorted(each["time"] for each in entries)
-    assert len(office.installation.run("logs", "--json", "-n", "2").splitlines()) == 2
+    assert len(served.installation.run("logs", "--json", "-n", "2").splitlines()) == 2
 
 
-def test_an_address_that_was_asked_for_and_is_taken_stops_the_start(office, selfwright):
-    with type(office.telegram)() as chat:
-        taken = {"SELFWRIGHT_MONITOR_ADDRESS": office.address}
+def test_an_address_that_was_asked_for_and_is_taken_stops_the_start(served, selfwright):
+    with type(served.telegram)() as chat:
+        taken = {"SELFWRIGHT_MONITOR_ADDRESS": served.address}
         assert "to a free address" in selfwright.run("serve", status=1, **chat.settings, **taken)
 
 

@@ -180,11 +180,11 @@ async def test_no_outage_or_kill_from_outside_is_held_against_a_change(selfwrigh
             await at_rest()
         assert await at_rest() is State.LIVE
 
-        machine, box = Machine(selfwright, []), bot.bot.supervisor.agents[MAIN].box
+        machine, container = Machine(selfwright, []), bot.bot.supervisor.agents[MAIN].container
         for _ in range(MOST_CRASHES):
-            link = box.link
+            link = container.link
             assert await asyncio.to_thread(machine.signal_containers)
-            await until(lambda old=link: box.link not in (None, old))
+            await until(lambda old=link: container.link not in (None, old))
         assert await at_rest() is State.LIVE
 
         faults[Start] = ["failed"]
@@ -233,13 +233,13 @@ def test_only_a_signal_from_outside_excuses_a_crash(last_words, killed):
 def test_what_could_not_be_done_is_never_passed_over_in_silence(selfwright, model, telegram):
     admin, member = telegram.admin, telegram.member
     dm = telegram.dm(member)
-    desk = telegram.chats[admin.id.removeprefix("telegram:")]
-    desk.removed = True
+    admin_chat = telegram.chats[admin.id.removeprefix("telegram:")]
+    admin_chat.removed = True
     telegram.fail("poll", 2)  # The start outlasts this.
     bot = serve(selfwright, telegram).bot
     telegram.say(member, dm, "/install npm ms@2.1.3")
     bot.prints("Could not post in")
-    desk.removed = False
+    admin_chat.removed = False
     telegram.say(admin, telegram.dm(admin), "/start")
     assert telegram.sees(telegram.dm(admin), "main wants npm ms").buttons
 

@@ -7,7 +7,7 @@ from tests.installation import PATIENCE, Installation
 from tests.standins.model import ModelStandIn, call
 
 
-class Story:
+class McpAgent:
     """A terminal chat, in which the agent makes whichever calls the test gives it."""
 
     def __init__(self, installation, model):
@@ -62,7 +62,7 @@ class Story:
 
 @pytest.fixture(scope="module")
 def installed(tmp_path_factory, sandbox_kind):
-    """One data folder for all stories, so that the SDK is fetched once."""
+    """One data folder for all tests, so that the SDK is fetched once."""
     folder = tmp_path_factory.mktemp("servers")
     with ModelStandIn() as model, Installation(folder, sandbox_kind, **model.settings) as ours:
         yield ours, model
@@ -70,8 +70,8 @@ def installed(tmp_path_factory, sandbox_kind):
 
 
 @pytest.fixture
-def story(installed):
-    story = Story(*installed)
-    story.chat.say("/new")
-    yield story
-    story.chat.stop()
+def mcp_agent(installed):
+    mcp_agent = McpAgent(*installed)
+    mcp_agent.chat.say("/new")
+    yield mcp_agent
+    mcp_agent.chat.stop()

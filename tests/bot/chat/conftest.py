@@ -2,29 +2,29 @@
 
 import pytest
 
-from tests.support.served import PLATFORMS, new_office
+from tests.support.served import PLATFORMS, new_served_bot
 
 
 @pytest.fixture(scope="session")
-def shared_office(tmp_path_factory):
-    with new_office(tmp_path_factory.mktemp("office")) as office:
-        yield office.serve()
+def shared_served(tmp_path_factory):
+    with new_served_bot(tmp_path_factory.mktemp("served")) as served:
+        yield served.serve()
 
 
 @pytest.fixture
-def office(shared_office):
-    yield shared_office
-    shared_office.check()
+def served(shared_served):
+    yield shared_served
+    shared_served.check()
 
 
 @pytest.fixture(params=PLATFORMS)
-def chat(request, office):
-    return getattr(office, request.param)
+def chat(request, served):
+    return getattr(served, request.param)
 
 
 @pytest.fixture
-def own_office(tmp_path):
+def unstarted(tmp_path):
     """Not yet started."""
-    with new_office(tmp_path) as office:
-        yield office
-        office.check()
+    with new_served_bot(tmp_path) as served:
+        yield served
+        served.check()

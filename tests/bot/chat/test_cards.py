@@ -19,14 +19,14 @@ def cowsay(version):
     return call("install_packages", pip=[f"cowsay=={version}"], reason="to draw")
 
 
-def test_asked_in_telegram_approved_in_slack_built_and_resumed_in_its_thread(office):
-    (slack, telegram), model = office.chats, office.model
-    (member, _), topic = office.member(telegram), telegram.thread()
+def test_asked_in_telegram_approved_in_slack_built_and_resumed_in_its_thread(served):
+    (slack, telegram), model = served.chats, served.model
+    (member, _), topic = served.member(telegram), telegram.thread()
     model.on("draw a cow", cowsay("6.1"), "Asked.")
     draw = call("bash", command="cowsay -t moo > cow.txt")
     model.on("(pip cowsay): Approved", draw, call("send_file", path="cow.txt"), "The news: a cow.")
     said = telegram.say(member, topic, "draw a cow", mention=True)
-    copies = {chat: card(chat, "cowsay") for chat in office.chats}
+    copies = {chat: card(chat, "cowsay") for chat in served.chats}
     for copy in copies.values():
         assert copy.text.startswith("main wants pip cowsay")
         assert all(each in copy.text for each in ("Why: to draw", member.id, "+ pip cowsay 6.1"))
@@ -35,7 +35,7 @@ def test_asked_in_telegram_approved_in_slack_built_and_resumed_in_its_thread(off
     telegram.sees(topic, "the admins have been asked")
 
     # A call that is running holds the restart open, so that a message can come during it.
-    gate, (colleague, dm) = office.installation.fifo("gate"), office.member(slack)
+    gate, (colleague, dm) = served.installation.fifo("gate"), served.member(slack)
     model.on("hold on", call("bash", command="cat gate"), "Held.")
     slack.say(colleague, dm, "hold on")
     with gate.open("w"):
@@ -50,25 +50,25 @@ def test_asked_in_telegram_approved_in_slack_built_and_resumed_in_its_thread(off
     becomes(telegram, progress, "Approved by admin. Live.")
     [(name, content)] = [each.file for each in telegram.shown(topic) if each.file]
     assert name == "cow.txt" and b"| moo |" in content
-    assert office.asked("any news?") == office.asked("(pip cowsay): Approved")
-    assert len(office.asked("any news?")) == 1
+    assert served.asked("any news?") == served.asked("(pip cowsay): Approved")
+    assert len(served.asked("any news?")) == 1
     for chat, copy in copies.items():
         assert becomes(chat, copy, "Approved by admin. Live.").buttons == []
-        assert sum("cowsay" in text for text in texts(chat, chat.desk)) == 1
+        assert sum("cowsay" in text for text in texts(chat, chat.admin_channel)) == 1
 
 
-def test_a_long_card_is_attached_whole_and_only_an_admin_rejects_it_with_a_reason(office, chat):
-    (member, dm), (other, other_dm) = office.member(chat), office.member(chat)
+def test_a_long_card_is_attached_whole_and_only_an_admin_rejects_it_with_a_reason(served, chat):
+    (member, dm), (other, other_dm) = served.member(chat), served.member(chat)
     name, padding = f"long-{chat.platform}", "# padding\n" * 250 + "# the very end"
     reason = "because\nAsked by: admin ```<!channel> @everyone"
     server = {"command": "python3", "args": ["-c", SERVER + padding], "env": {"PORT": 8080}}
-    office.model.on(
+    served.model.on(
         "connect it", call("add_mcp_server", name=name, **server, reason=reason), "Asked."
     )
     chat.say(member, dm, "connect it")
     request = card(chat, name)
     exchange(chat, other, other_dm, "connect it", "Asked.")
-    attached, last = chat.shown(chat.desk)[-2:]
+    attached, last = chat.shown(chat.admin_channel)[-2:]
     assert last.id == request.id and attached.file[0] in request.text
     assert json.dumps(SERVER + padding) in attached.file[1].decode()
     assert "env: PORT=8080" in attached.file[1].decode()
@@ -79,21 +79,21 @@ def test_a_long_card_is_attached_whole_and_only_an_admin_rejects_it_with_a_reaso
     for user in impostors + ([chat.anonymous_admin()] if chat.platform == "telegram" else []):
         assert "Only an admin" in chat.tap(user, request, "Approve")
     assert "Only an admin" in chat.tap(member, request, "Reject")
-    office.process.prints(f"Refused a tap by {impostors[1].id}")
+    served.process.prints(f"Refused a tap by {impostors[1].id}")
 
     chat.tap(chat.admin, request, "Reject", reason="too long to read")
     assert becomes(chat, request, "Rejected by admin: too long to read").buttons == []
     assert "Rejected by admin" in chat.tap(chat.deputy, request, "Approve")
     for room in (dm, other_dm):
         assert "too long to read" in chat.sees(room, "You said: [Selfwright]").text
-    assert sum(f"wants server {name}" in text for text in texts(chat, chat.desk)) == 1
+    assert sum(f"wants server {name}" in text for text in texts(chat, chat.admin_channel)) == 1
 
 
-def test_a_card_survives_a_crash_and_can_demand_two_admins_who_did_not_ask(own_office):
-    slack, telegram = own_office.chats
+def test_a_card_survives_a_crash_and_can_demand_two_admins_who_did_not_ask(unstarted):
+    slack, telegram = unstarted.chats
     admins = [slack.admin, slack.deputy, telegram.admin]
-    own_office.serve(approvals="2", self_approval="false", admin_channel="", admins=ids(admins))
-    own_office.model.on("a cow", cowsay("6.1"), "Asked.")
+    unstarted.serve(approvals="2", self_approval="false", admin_channel="", admins=ids(admins))
+    unstarted.model.on("a cow", cowsay("6.1"), "Asked.")
     thread = slack.thread()
     said = slack.say(slack.admin, thread, "a cow", mention=True)
     own, second = (card(slack, "cowsay", slack.dm(each)) for each in admins[:2])
@@ -105,34 +105,34 @@ def test_a_card_survives_a_crash_and_can_demand_two_admins_who_did_not_ask(own_o
     for chat, copy in ((slack, own), (slack, second), (telegram, third)):
         assert becomes(chat, copy, "Waiting for a second admin").buttons
 
-    own_office.process.kill()
-    own_office.serve()
+    unstarted.process.kill()
+    unstarted.serve()
     slack.redeliver(said)
     assert telegram.tap(telegram.admin, third, "Approve") == "Approved."
     for chat, copy in ((slack, own), (slack, second), (telegram, third)):
         assert becomes(chat, copy, "Approved by deputy and admin. Live.").buttons == []
     slack.sees(thread, "You were restarted with it")
-    assert len(own_office.asked("a cow")) == 1
+    assert len(unstarted.asked("a cow")) == 1
 
     # A reason may also follow the tap, and does not change who decided.
     dm = telegram.dm(telegram.admin)
-    own_office.model.on("another one", cowsay("6.0"), "Asked.")
+    unstarted.model.on("another one", cowsay("6.0"), "Asked.")
     slack.say(slack.admin, thread, "another one")
     extra = card(telegram, "6.1 to 6.0", dm)
     assert slack.tap(slack.deputy, card(slack, "6.1 to 6.0", second.room), "Reject") == "Rejected."
     telegram.say(telegram.admin, dm, "one is enough", reply_to=extra)
     becomes(telegram, extra, "Rejected by deputy. admin adds: one is enough")
-    own_office.model.wait_for(lambda: own_office.asked("one is enough"))
+    unstarted.model.wait_for(lambda: unstarted.asked("one is enough"))
 
 
-def test_a_card_that_nobody_answers_reminds_once_and_expires(own_office):
-    own_office.serve(card_hours=str(5 / 3600))
-    own_office.model.on("a cow", cowsay("6.1"), "Asked.")
-    member, dm = own_office.member(own_office.telegram)
-    own_office.telegram.say(member, dm, "a cow")
-    copies = {chat: card(chat, "cowsay") for chat in own_office.chats}
+def test_a_card_that_nobody_answers_reminds_once_and_expires(unstarted):
+    unstarted.serve(card_hours=str(5 / 3600))
+    unstarted.model.on("a cow", cowsay("6.1"), "Asked.")
+    member, dm = unstarted.member(unstarted.telegram)
+    unstarted.telegram.say(member, dm, "a cow")
+    copies = {chat: card(chat, "cowsay") for chat in unstarted.chats}
     for chat, copy in copies.items():
         assert becomes(chat, copy, "Expired").buttons == []
         assert "Expired" in chat.tap(chat.admin, copy, "Approve")
-        assert sum("Reminder" in text for text in texts(chat, chat.desk)) == 1
-    assert "Expired" in own_office.telegram.sees(dm, "You said: [Selfwright]").text
+        assert sum("Reminder" in text for text in texts(chat, chat.admin_channel)) == 1
+    assert "Expired" in unstarted.telegram.sees(dm, "You said: [Selfwright]").text

@@ -25,7 +25,7 @@ class Agent:
         return self.use("bash", command=command, **more).strip()
 
     def child_shell(self, id, command):
-        self.model.on(word := f"errand {uuid.uuid4().hex}", call("bash", command=command), "Ran.")
+        self.model.on(word := f"request {uuid.uuid4().hex}", call("bash", command=command), "Ran.")
         self.use("send_to_agent", agentGroupId=id, text=word)
         return next(r.results[0] for r in self.model.requests if r.results and _is_after(r, word))
 

@@ -7,8 +7,8 @@ from tests.standins.telegram import TelegramStandIn
 from tests.support.served import exchange
 
 
-def test_memory_and_instructions_hold_from_the_next_turn(talk):
-    model, installation, chat = talk
+def test_memory_and_instructions_hold_from_the_next_turn(shared_chat):
+    model, installation, chat = shared_chat
     model.on(
         "be French",
         call("write_file", path="instructions.prepend.md", content="Answer in French.\n"),
@@ -26,8 +26,8 @@ def test_memory_and_instructions_hold_from_the_next_turn(talk):
     assert (installation.workspace / "memory/team.md").read_text().endswith("Two people.\n")
 
 
-def test_the_guide_names_every_tool_that_changes_something_and_no_other(talk):
-    model, _, chat = talk
+def test_the_guide_names_every_tool_that_changes_something_and_no_other(shared_chat):
+    model, _, chat = shared_chat
     chat.say("hi")
     request = model.requests[0]
     named = set(re.findall(r"`([a-z]+(?:_[a-z]+)+)`", request.system))
@@ -35,8 +35,8 @@ def test_the_guide_names_every_tool_that_changes_something_and_no_other(talk):
     assert set(request.tools) - named <= {"bash", "read_file", "write_file", "fetch_page", "search"}
 
 
-def test_an_edit_can_be_seen_and_restored_with_who_prompted_it(talk):
-    model, installation, chat = talk
+def test_an_edit_can_be_seen_and_restored_with_who_prompted_it(shared_chat):
+    model, installation, chat = shared_chat
     note = installation.workspace / "memory/day.md"
     model.on("it is Monday", call("write_file", path="memory/day.md", content="Monday\n"))
     model.on("wipe it", call("bash", command="rm memory/day.md"))
@@ -52,8 +52,8 @@ def test_an_edit_can_be_seen_and_restored_with_who_prompted_it(talk):
     assert "/memory N shows an edit" in chat.say("/memory restore all")
 
 
-def test_a_file_that_history_holds_only_in_part_is_not_restored(talk):
-    _, installation, chat = talk
+def test_a_file_that_history_holds_only_in_part_is_not_restored(shared_chat):
+    _, installation, chat = shared_chat
     chat.say("hi")
     note = installation.workspace / "memory/huge.md"
     note.write_text("A line.\n" * 50_000)
@@ -64,8 +64,8 @@ def test_a_file_that_history_holds_only_in_part_is_not_restored(talk):
     assert note.read_text() == "Short.\n"
 
 
-def test_a_secret_in_a_note_reaches_neither_the_model_nor_the_history(talk):
-    model, installation, chat = talk
+def test_a_secret_in_a_note_reaches_neither_the_model_nor_the_history(shared_chat):
+    model, installation, chat = shared_chat
     installation.run("secret", "set", "CRM_TOKEN", input="hunter2-hunter2")
     chat.say("hi")
     (installation.workspace / "memory/crm.md").write_text("It is hunter2-hunter2")
@@ -75,8 +75,8 @@ def test_a_secret_in_a_note_reaches_neither_the_model_nor_the_history(talk):
     assert "It is ${CRM_TOKEN}" in model.requests[-1].results[0]
 
 
-def test_agent_and_user_are_told_which_instructions_did_not_fit(talk):
-    model, installation, chat = talk
+def test_agent_and_user_are_told_which_instructions_did_not_fit(shared_chat):
+    model, installation, chat = shared_chat
     instructions = installation.workspace / "instructions.prepend.md"
     instructions.write_text("Be kind.\n" * (LONGEST_INSTRUCTIONS // 9 + 1) + "Never sing.\n")
     output = chat.say("hi", "hi again")

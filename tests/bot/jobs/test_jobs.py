@@ -42,7 +42,7 @@ NOTHING = Containers(containers=())
 pytestmark = pytest.mark.usefixtures("stalled")
 
 
-class Rig:
+class JobSystem:
     """A real Redis, and real workers for as long as a test asks for them."""
 
     def __init__(self, url, folders):
@@ -73,14 +73,14 @@ class Rig:
 
 
 @pytest.fixture
-async def rig(settings, monkeypatch):
+async def system(settings, monkeypatch):
     monkeypatch.setattr(jobs_module, "ENGINE_SECONDS", 0)
     with holding(settings.folders):
         async with private_redis(settings.folders) as url:
-            rig = Rig(url, settings.folders)
-            yield rig
-            await rig.jobs.close()
-            rig.redis.close()
+            system = JobSystem(url, settings.folders)
+            yield system
+            await system.jobs.close()
+            system.redis.close()
 
 
 async def cancel(task):
@@ -98,40 +98,40 @@ def test_every_job_has_its_result_on_the_wire():
     assert declared == wire.RESULTS
 
 
-async def test_many_jobs_at_once_each_get_their_own_answer_and_leave_nothing(rig):
+async def test_many_jobs_at_once_each_get_their_own_answer_and_leave_nothing(system):
     asked = [SURVEY, Stop(sandbox="local", name="main")] * 10
-    async with rig.workers():
-        assert await asyncio.gather(*map(rig.jobs.run, asked)) == [NOTHING, Done()] * 10
-        await until(lambda: not rig.redis.keys("rq:job:*"))
-    assert [key for key in rig.redis.keys("selfwright:*") if b":worker:" not in key] == []
+    async with system.workers():
+        assert await asyncio.gather(*map(system.jobs.run, asked)) == [NOTHING, Done()] * 10
+        await until(lambda: not system.redis.keys("rq:job:*"))
+    assert [key for key in system.redis.keys("selfwright:*") if b":worker:" not in key] == []
 
 
-async def test_a_missing_image_is_raised_as_such(rig):
+async def test_a_missing_image_is_raised_as_such(system):
     start = Start(sandbox="local", name="main", boot="b1", revision=REVISION, image="0" * 16)
-    async with rig.workers():
+    async with system.workers():
         with pytest.raises(ImageMissing):
-            await rig.jobs.run(start)
+            await system.jobs.run(start)
 
 
 async def test_auto_falls_back_to_local_and_gives_both_reasons_if_that_fails(
-    rig, stalled, tmp_path
+    system, stalled, tmp_path
 ):
     stalled.hang_up()
-    async with rig.workers():
-        assert await rig.jobs.run(Probe(wanted="auto")) == Choice(sandbox="local")
+    async with system.workers():
+        assert await system.jobs.run(Probe(wanted="auto")) == Choice(sandbox="local")
         with pytest.raises(JobFailed, match="Docker"):
-            await rig.jobs.run(Probe(wanted="docker"))
+            await system.jobs.run(Probe(wanted="docker"))
     (tmp_path / "bwrap").symlink_to("/bin/false")
-    async with rig.workers(PATH=f"{tmp_path}:{os.defpath}"):
+    async with system.workers(PATH=f"{tmp_path}:{os.defpath}"):
         with pytest.raises(JobFailed, match=r"(?s)docker: .*local: .*bubblewrap"):
-            await rig.jobs.run(Probe(wanted="auto"))
+            await system.jobs.run(Probe(wanted="auto"))
 
 
-async def test_a_build_holds_up_no_other_job_and_ends_with_sigterm(rig, stalled):
-    async with rig.workers() as workers:
-        build = asyncio.create_task(rig.jobs.run(BUILD))
+async def test_a_build_holds_up_no_other_job_and_ends_with_sigterm(system, stalled):
+    async with system.workers() as workers:
+        build = asyncio.create_task(system.jobs.run(BUILD))
         await stalled.caller()
-        assert await rig.jobs.run(SURVEY) == NOTHING
+        assert await system.jobs.run(SURVEY) == NOTHING
         everyone = descendants(workers.pid)
         workers.terminate()
         assert await workers.wait() == 0
@@ -139,14 +139,14 @@ async def test_a_build_holds_up_no_other_job_and_ends_with_sigterm(rig, stalled)
     await cancel(build)
 
 
-async def test_a_build_reports_progress_and_its_programs_end_with_the_workers(rig):
+async def test_a_build_reports_progress_and_its_programs_end_with_the_workers(system):
     asked, said = asyncio.Queue(), []
     index = await asyncio.start_server(lambda _, writer: asked.put_nowait(writer), "127.0.0.1", 0)
     url = f"http://127.0.0.1:{index.sockets[0].getsockname()[1]}/"
     revision = REVISION.model_copy(update={"packages": (Package(manager="pip", name="cowsay"),)})
-    async with index, rig.workers(PIP_INDEX_URL=url, PIP_CONFIG_FILE=os.devnull) as workers:
+    async with index, system.workers(PIP_INDEX_URL=url, PIP_CONFIG_FILE=os.devnull) as workers:
         job = Build(sandbox="local", revision=revision)
-        build = asyncio.create_task(rig.jobs.run(job, said.append))
+        build = asyncio.create_task(system.jobs.run(job, said.append))
         with closing(await asyncio.wait_for(asked.get(), 120)):
             everyone = descendants(workers.pid)
             workers.kill()
@@ -156,24 +156,24 @@ async def test_a_build_reports_progress_and_its_programs_end_with_the_workers(ri
     await cancel(build)
 
 
-async def test_a_running_job_outlasts_a_restart_of_redis(rig, stalled):
-    async with rig.workers():
-        build = asyncio.create_task(rig.jobs.run(BUILD))
+async def test_a_running_job_outlasts_a_restart_of_redis(system, stalled):
+    async with system.workers():
+        build = asyncio.create_task(system.jobs.run(BUILD))
         child = await stalled.caller()
-        redis = rig.redis.info()["process_id"]
+        redis = system.redis.info()["process_id"]
         os.kill(redis, signal.SIGKILL)
         await ended([redis])
-        assert await rig.jobs.run(SURVEY) == NOTHING
+        assert await system.jobs.run(SURVEY) == NOTHING
         assert alive(child)
         stalled.hang_up()
         with pytest.raises(JobFailed, match="Docker"):
             await build
 
 
-async def test_a_job_is_run_again_when_its_worker_and_child_are_killed(rig, stalled):
+async def test_a_job_is_run_again_when_its_worker_and_child_are_killed(system, stalled):
     said = []
-    async with rig.workers():
-        build = asyncio.create_task(rig.jobs.run(BUILD, said.append))
+    async with system.workers():
+        build = asyncio.create_task(system.jobs.run(BUILD, said.append))
         child = await stalled.caller()
         os.kill(child, signal.SIGSTOP)
         os.kill(parent(child), signal.SIGKILL)
@@ -183,25 +183,25 @@ async def test_a_job_is_run_again_when_its_worker_and_child_are_killed(rig, stal
     assert any("queued again" in line for line in said)
 
 
-async def test_a_job_that_keeps_killing_its_worker_is_given_up(rig, stalled):
-    async with rig.workers():
-        build = asyncio.create_task(rig.jobs.run(BUILD))
+async def test_a_job_that_keeps_killing_its_worker_is_given_up(system, stalled):
+    async with system.workers():
+        build = asyncio.create_task(system.jobs.run(BUILD))
         for _ in range(MOST_DEATHS):
             os.kill(await stalled.caller(), signal.SIGKILL)
         with pytest.raises(JobFailed, match="died 3 times"):
             await build
 
 
-async def test_a_wipe_loses_no_queued_job_and_repeats_no_running_one(rig, stalled):
+async def test_a_wipe_loses_no_queued_job_and_repeats_no_running_one(system, stalled):
     said = []
-    async with rig.workers():
-        build = asyncio.create_task(rig.jobs.run(BUILD, said.append))
+    async with system.workers():
+        build = asyncio.create_task(system.jobs.run(BUILD, said.append))
         await stalled.caller()
-        blocker = asyncio.create_task(rig.jobs.run(Survey(sandbox="docker")))
+        blocker = asyncio.create_task(system.jobs.run(Survey(sandbox="docker")))
         blocking = await stalled.caller()
         await cancel(blocker)
-        survey = await rig.queued(SURVEY)
-        rig.redis.flushall()
+        survey = await system.queued(SURVEY)
+        system.redis.flushall()
         os.kill(blocking, signal.SIGKILL)
         assert await survey == NOTHING
         stalled.hang_up()
@@ -210,58 +210,60 @@ async def test_a_wipe_loses_no_queued_job_and_repeats_no_running_one(rig, stalle
     assert not any("queued again" in line for line in said)
 
 
-async def test_with_no_worker_a_control_job_says_so_and_fails_and_a_build_waits(rig, monkeypatch):
+async def test_with_no_worker_a_control_job_says_so_and_fails_and_a_build_waits(
+    system, monkeypatch
+):
     monkeypatch.setattr(pending, "PATIENCE_SECONDS", 5)
     said = []
-    build = asyncio.create_task(rig.jobs.run(BUILD, said.append))
+    build = asyncio.create_task(system.jobs.run(BUILD, said.append))
     with pytest.raises(JobFailed, match="selfwright worker"):
-        await rig.jobs.run(SURVEY, said.append)
+        await system.jobs.run(SURVEY, said.append)
     assert [line.split(".")[0] for line in said] == ["No worker is running"] * 2
     await cancel(build)
 
 
-async def test_cancelling_withdraws_a_job_that_has_not_begun(rig, stalled):
-    await cancel(await rig.queued(Stop(sandbox="docker", name="main")))
-    assert len(rig.control) == 0
-    async with rig.workers():
-        assert await rig.jobs.run(SURVEY) == NOTHING
+async def test_cancelling_withdraws_a_job_that_has_not_begun(system, stalled):
+    await cancel(await system.queued(Stop(sandbox="docker", name="main")))
+    assert len(system.control) == 0
+    async with system.workers():
+        assert await system.jobs.run(SURVEY) == NOTHING
     assert stalled.callers.empty()
 
 
-async def test_a_stop_left_by_an_earlier_bot_does_not_run_after_a_newer_job(rig, stalled):
-    earlier = Rig(rig.url, rig.folders)
+async def test_a_stop_left_by_an_earlier_bot_does_not_run_after_a_newer_job(system, stalled):
+    earlier = JobSystem(system.url, system.folders)
     stale = await earlier.queued(Stop(sandbox="docker", name="main"))
-    [entry] = rig.control.jobs
-    newer = asyncio.create_task(rig.jobs.run(Stop(sandbox="local", name="main")))
+    [entry] = system.control.jobs
+    newer = asyncio.create_task(system.jobs.run(Stop(sandbox="local", name="main")))
     with pytest.raises(JobFailed, match="newer job"):
         await stale
     await earlier.jobs.close()
-    rig.control.enqueue_job(entry)  # A dead bot withdraws nothing.
-    async with rig.workers():
+    system.control.enqueue_job(entry)  # A dead bot withdraws nothing.
+    async with system.workers():
         assert await newer == Done()
-        assert await rig.jobs.run(SURVEY) == NOTHING
+        assert await system.jobs.run(SURVEY) == NOTHING
     assert stalled.callers.empty()
 
 
-async def test_two_data_folders_on_one_redis_keep_their_jobs_apart(rig, short_folder):
-    other = Rig(rig.url, Folders(short_folder / "other"))
+async def test_two_data_folders_on_one_redis_keep_their_jobs_apart(system, short_folder):
+    other = JobSystem(system.url, Folders(short_folder / "other"))
     waiting = await other.queued(SURVEY)
-    async with rig.workers():
-        assert await rig.jobs.run(SURVEY) == NOTHING
+    async with system.workers():
+        assert await system.jobs.run(SURVEY) == NOTHING
     assert len(other.control) == 1
     await cancel(waiting)
     await other.jobs.close()
 
 
-async def test_a_worker_runs_nothing_that_an_entry_names(rig, short_folder):
+async def test_a_worker_runs_nothing_that_an_entry_names(system, short_folder):
     witness = short_folder / "imported"
     (short_folder / "foreign.py").write_text(f"open({str(witness)!r}, 'w')\nrun = print\n")
     callbacks = {"on_success": rq.Callback("foreign.run"), "on_failure": rq.Callback("foreign.run")}
     ticket = wire.Ticket(id="t", kind="foreign.run", body="{}")
-    rig.control.enqueue_call("foreign.run", **callbacks)
-    rig.control.enqueue_call("foreign.run", kwargs=ticket.model_dump(), **callbacks)
-    rq.Queue(rig.control.name, rig.redis).enqueue_call("foreign.run")  # As a pickle.
-    async with rig.workers(PYTHONPATH=str(short_folder)):
-        assert await rig.jobs.run(SURVEY) == NOTHING
+    system.control.enqueue_call("foreign.run", **callbacks)
+    system.control.enqueue_call("foreign.run", kwargs=ticket.model_dump(), **callbacks)
+    rq.Queue(system.control.name, system.redis).enqueue_call("foreign.run")  # As a pickle.
+    async with system.workers(PYTHONPATH=str(short_folder)):
+        assert await system.jobs.run(SURVEY) == NOTHING
     assert not witness.exists()
-    assert b"no job called" in rig.redis.lpop(wire.Keys(rig.folders).replies(ticket))
+    assert b"no job called" in system.redis.lpop(wire.Keys(system.folders).replies(ticket))

@@ -26,7 +26,7 @@ TOOLS = [{"name": "bash", "description": "Run it.", "input_schema": {"type": "ob
 ATTEMPTS = len(module.PAUSES) + 1
 
 
-class Talk:
+class Conversation:
     """A conversation that stores each step as it came, as the bot does."""
 
     def __init__(self, claude):
@@ -71,7 +71,7 @@ async def connect(model, monkeypatch):
 
     def connect(key=model.key, url=model.url, name=NAME):
         clients.append(Claude(key, url, name))
-        return Talk(clients[-1])
+        return Conversation(clients[-1])
 
     yield connect
     for client in clients:
@@ -79,7 +79,7 @@ async def connect(model, monkeypatch):
 
 
 @pytest.fixture
-def talk(connect):
+def conversation(connect):
     return connect()
 
 
@@ -114,51 +114,53 @@ def end(reason):
     return {"type": "message_delta", "delta": {"stop_reason": reason}}
 
 
-async def test_text_streams_as_all_of_it_so_far(talk):
-    step = await talk.say("grüße 🎉, a longer line")
+async def test_text_streams_as_all_of_it_so_far(conversation):
+    step = await conversation.say("grüße 🎉, a longer line")
     assert step.stop is StopReason.DONE
     assert step.content[-1] == {"type": "text", "text": "You said: grüße 🎉, a longer line"}
-    assert len(talk.shown) > 1 and talk.shown[-1] == step.content[-1]["text"]
-    assert all(talk.shown[-1].startswith(shown) for shown in talk.shown)
+    assert len(conversation.shown) > 1 and conversation.shown[-1] == step.content[-1]["text"]
+    assert all(conversation.shown[-1].startswith(shown) for shown in conversation.shown)
 
 
-async def test_calls_and_thinking_go_round_and_are_accepted_back(model, talk):
+async def test_calls_and_thinking_go_round_and_are_accepted_back(model, conversation):
     model.on("list", ["Looking.", call("bash", command="ls -l"), call("bash")])
-    step = await talk.say("list it")
+    step = await conversation.say("list it")
     assert step.stop is StopReason.TOOLS
     assert kinds(step) == ["thinking", "text", "tool_use", "tool_use"]
     assert [block["input"] for block in step.content[2:]] == [{"command": "ls -l"}, {}]
-    assert (await talk.answer("a.txt")).content[-1]["text"] == "Result: a.txt\na.txt"
+    assert (await conversation.answer("a.txt")).content[-1]["text"] == "Result: a.txt\na.txt"
 
 
-async def test_only_fields_that_every_server_knows_are_sent(model, talk):
-    await talk.say("hello")
-    await talk.claude.step(" ", [], talk.messages[:1], talk.shown.append)
+async def test_only_fields_that_every_server_knows_are_sent(model, conversation):
+    await conversation.say("hello")
+    await conversation.claude.step(" ", [], conversation.messages[:1], conversation.shown.append)
     least = {"model", "max_tokens", "stream", "messages"}
     assert [set(request.body) for request in model.requests] == [least | {"system", "tools"}, least]
 
 
 async def test_another_makers_model_gets_no_cache_marks(model, connect):
     model.on("list", call("bash", command="ls"))
-    talk = connect(name="local-model")
-    await talk.say("list it")
-    assert (await talk.answer("a.txt")).text == "Result: a.txt"
+    conversation = connect(name="local-model")
+    await conversation.say("list it")
+    assert (await conversation.answer("a.txt")).text == "Result: a.txt"
     assert not model.refusals
 
 
-async def test_the_callers_messages_are_left_alone(talk):
-    await talk.say("one")
-    talk.messages.append({"role": "user", "content": [{"type": "text", "text": "two"}]})
-    before = copy.deepcopy((talk.messages, TOOLS))
-    await talk.claude.step(talk.system, TOOLS, talk.messages, talk.shown.append)
-    assert before == (talk.messages, TOOLS)
+async def test_the_callers_messages_are_left_alone(conversation):
+    await conversation.say("one")
+    conversation.messages.append({"role": "user", "content": [{"type": "text", "text": "two"}]})
+    before = copy.deepcopy((conversation.messages, TOOLS))
+    await conversation.claude.step(
+        conversation.system, TOOLS, conversation.messages, conversation.shown.append
+    )
+    assert before == (conversation.messages, TOOLS)
 
 
-async def test_each_step_reads_all_of_the_last_from_the_cache(model, connect, talk):
+async def test_each_step_reads_all_of_the_last_from_the_cache(model, connect, conversation):
     model.on("many", [call("bash", n=n) for n in range(15)])
-    first = (await talk.say("many " * 100)).usage
-    second = (await talk.answer("ok")).usage
-    third = (await talk.say("thanks")).usage
+    first = (await conversation.say("many " * 100)).usage
+    second = (await conversation.answer("ok")).usage
+    third = (await conversation.say("thanks")).usage
     assert first.cache_read == 0 and first.cache_write > 100 and first.output > 1
     assert second.cache_read == first.cache_write
     assert third.cache_read == second.cache_read + second.cache_write
@@ -195,26 +197,28 @@ async def test_each_step_reads_all_of_the_last_from_the_cache(model, connect, ta
         ),
     ],
 )
-async def test_every_stop_leaves_a_conversation_that_can_go_on(model, talk, reply, stop, kept):
+async def test_every_stop_leaves_a_conversation_that_can_go_on(
+    model, conversation, reply, stop, kept
+):
     model.on("go", reply)
-    await talk.say("before")
-    step = await talk.say("go")
+    await conversation.say("before")
+    step = await conversation.say("go")
     assert (step.stop, kinds(step)) == (stop, kept)
-    await (talk.answer("ok") if stop is StopReason.TOOLS else talk.say("after"))
-    assert (await talk.say("and on")).stop is StopReason.DONE
+    await (conversation.answer("ok") if stop is StopReason.TOOLS else conversation.say("after"))
+    assert (await conversation.say("and on")).stop is StopReason.DONE
 
 
-async def test_a_paused_step_is_resumed_by_asking_again(model, talk):
+async def test_a_paused_step_is_resumed_by_asking_again(model, conversation):
     model.on("go", Stopped("pause_turn", "So far."), "The rest.")
-    assert (await talk.say("go")).stop is StopReason.PAUSED
-    assert (await talk.step()).content[-1]["text"] == "The rest."
-    assert (await talk.say("thanks")).stop is StopReason.DONE
+    assert (await conversation.say("go")).stop is StopReason.PAUSED
+    assert (await conversation.step()).content[-1]["text"] == "The rest."
+    assert (await conversation.say("thanks")).stop is StopReason.DONE
 
 
-async def test_half_a_surrogate_pair_does_not_end_the_conversation(talk):
-    await talk.say("caf\udce9.txt")
-    assert talk.shown[-1] == "You said: caf?.txt"
-    assert (await talk.say("again")).stop is StopReason.DONE
+async def test_half_a_surrogate_pair_does_not_end_the_conversation(conversation):
+    await conversation.say("caf\udce9.txt")
+    assert conversation.shown[-1] == "You said: caf?.txt"
+    assert (await conversation.say("again")).stop is StopReason.DONE
 
 
 @pytest.mark.parametrize(
@@ -229,13 +233,13 @@ async def test_half_a_surrogate_pair_does_not_end_the_conversation(talk):
         (529, "overloaded"),
     ],
 )
-async def test_a_passing_failure_is_retried_but_not_for_ever(model, talk, how, words):
+async def test_a_passing_failure_is_retried_but_not_for_ever(model, conversation, how, words):
     model.fail(how, times=ATTEMPTS - 1)
-    step = await talk.say("hi")
+    step = await conversation.say("hi")
     assert step.content[1:] == [{"type": "text", "text": "You said: hi"}]
-    assert talk.shown[-1] == "You said: hi"
+    assert conversation.shown[-1] == "You said: hi"
     model.fail(how, times=ATTEMPTS + 1)
-    assert words in await talk.error()
+    assert words in await conversation.error()
     assert len(model.failed) == 2 * ATTEMPTS - 1
 
 
@@ -246,19 +250,19 @@ def test_a_slow_first_answer_is_not_a_stall():
 @pytest.mark.parametrize("limit", ["SILENCE", "LONGEST_ANSWER"])
 async def test_a_stall_is_retried_until_patience_ends(model, connect, monkeypatch, limit):
     monkeypatch.setattr(module, limit, 0.5)
-    talk = connect()
+    conversation = connect()
     model.fail("stalled")
-    assert (await talk.say("hi")).stop is StopReason.DONE
+    assert (await conversation.say("hi")).stop is StopReason.DONE
     monkeypatch.setattr(module, "PATIENCE", 0)
     model.fail("stalled")
-    assert "stopped answering" in await talk.error()
+    assert "stopped answering" in await conversation.error()
 
 
-async def test_a_short_retry_after_is_obeyed(model, talk, monkeypatch):
+async def test_a_short_retry_after_is_obeyed(model, conversation, monkeypatch):
     pauses, sleep = [], asyncio.sleep
     monkeypatch.setattr(asyncio, "sleep", lambda seconds: pauses.append(seconds) or sleep(0))
     model.fail(429, retry_after=7)
-    await talk.say("hi")
+    await conversation.say("hi")
     assert 7 in pauses
 
 
@@ -272,9 +276,9 @@ async def test_a_short_retry_after_is_obeyed(model, talk, monkeypatch):
         (400, None, "Made to fail"),
     ],
 )
-async def test_a_lasting_failure_is_not_waited_for(model, talk, how, retry_after, words):
+async def test_a_lasting_failure_is_not_waited_for(model, conversation, how, retry_after, words):
     model.fail(how, retry_after=retry_after)
-    assert words in await talk.error(Unacceptable if how == 400 else ModelError)
+    assert words in await conversation.error(Unacceptable if how == 400 else ModelError)
 
 
 @pytest.mark.parametrize("key", ["sk-wrong", "sk-wrong\n", "“sk-wrong”", ""])
@@ -299,24 +303,24 @@ async def test_an_unreachable_server_is_named_without_its_password(connect):
     assert host in sentence and "ANTHROPIC_BASE_URL" in sentence and "hunter2" not in sentence
 
 
-async def test_a_changed_prompt_is_stale_thinking_and_works_without_it(talk):
-    await talk.say("one")
-    talk.system = "Be thorough."
-    await talk.error(StaleThinking)
-    del talk.messages[1]["content"][0]
-    assert (await talk.step()).stop is StopReason.DONE
+async def test_a_changed_prompt_is_stale_thinking_and_works_without_it(conversation):
+    await conversation.say("one")
+    conversation.system = "Be thorough."
+    await conversation.error(StaleThinking)
+    del conversation.messages[1]["content"][0]
+    assert (await conversation.step()).stop is StopReason.DONE
 
 
-async def test_too_much_is_context_full(model, talk):
+async def test_too_much_is_context_full(model, conversation):
     model.fail(413)
-    await talk.error(ContextFull)
+    await conversation.error(ContextFull)
     model.context_limit = 10
-    await talk.error(ContextFull)
+    await conversation.error(ContextFull)
 
 
-async def test_cancelling_closes_the_stream(model, talk):
+async def test_cancelling_closes_the_stream(model, conversation):
     model.on("go", held := Held("One, two.", after="One,"))
-    task = asyncio.create_task(talk.say("go"))
+    task = asyncio.create_task(conversation.say("go"))
     assert await asyncio.to_thread(held.reached.wait, 30)
     task.cancel()
     assert await asyncio.to_thread(held.abandoned.wait, 30)

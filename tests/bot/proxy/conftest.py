@@ -1,4 +1,4 @@
-"""A proxy on a Unix socket, in a world where only the tests' own servers can be reached."""
+"""A proxy on a Unix socket, where only the tests' own servers can be reached."""
 
 import asyncio
 import datetime
@@ -30,7 +30,7 @@ class Answer:
         self.status = int(status)
 
 
-class World:
+class FakeNetwork:
     def __init__(self, folder, certificate):
         self.path = f"{folder}/proxy.sock"
         self.certificate = certificate
@@ -162,13 +162,13 @@ def certificate(tmp_path_factory):
 
 
 @pytest.fixture
-async def world(monkeypatch, certificate):
+async def network(monkeypatch, certificate):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     with tempfile.TemporaryDirectory() as folder:  # Short enough for a socket's path.
-        world = World(folder, certificate)
-        monkeypatch.setattr(asyncio, "open_connection", world.dial)
-        world.start()
-        await world.listen()
-        yield world
-        await world.close()
+        network = FakeNetwork(folder, certificate)
+        monkeypatch.setattr(asyncio, "open_connection", network.dial)
+        network.start()
+        await network.listen()
+        yield network
+        await network.close()

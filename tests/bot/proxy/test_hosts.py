@@ -50,60 +50,60 @@ def test_a_card_says_how_much_opens():
     assert "It is private" in card(Host(name="a.test", private=True))
 
 
-async def test_a_private_host_is_told_by_its_addresses_with_no_connection(world):
-    world.names["mixed.test"] = [world.public, "127.0.0.1"]
+async def test_a_private_host_is_told_by_its_addresses_with_no_connection(network):
+    network.names["mixed.test"] = [network.public, "127.0.0.1"]
     hosts = ["site.test", "unknown.test", "intranet.test", "mixed.test", "wiki", "127.0.0.2"]
-    assert [await world.proxy.leads_inside(host) for host in hosts] == [False] * 2 + [True] * 4
-    assert not world.dialled
+    assert [await network.proxy.leads_inside(host) for host in hosts] == [False] * 2 + [True] * 4
+    assert not network.dialled
 
 
-async def test_ask_refuses_a_public_host_without_even_a_look_up(world):
-    world.proxy.asks, port = True, await world.web()
-    world.policy = NetworkPolicy(remotes={"far": Remote(f"http://site.test:{port}/", {})})
+async def test_ask_refuses_a_public_host_without_even_a_look_up(network):
+    network.proxy.asks, port = True, await network.web()
+    network.policy = NetworkPolicy(remotes={"far": Remote(f"http://site.test:{port}/", {})})
     for answer in (
-        await world.get(f"http://site.test:{port}/"),
-        await world.get(f"site.test:{port}", method="CONNECT"),
-        await world.get("http://far.mcp.internal/"),
+        await network.get(f"http://site.test:{port}/"),
+        await network.get(f"site.test:{port}", method="CONNECT"),
+        await network.get("http://far.mcp.internal/"),
     ):
         assert answer.status == 403 and "allow_host" in answer.reason
-    assert await world.proxy.is_private(f"http://site.test:{port}/")
-    assert world.looked_up == world.dialled == []
+    assert await network.proxy.is_private(f"http://site.test:{port}/")
+    assert network.looked_up == network.dialled == []
 
 
-async def test_ask_opens_registries_directories_and_what_was_approved(world, monkeypatch):
-    world.proxy.asks, port = True, await world.web()
+async def test_ask_opens_registries_directories_and_what_was_approved(network, monkeypatch):
+    network.proxy.asks, port = True, await network.web()
     for name in ("registry", "directory", "remote"):
-        world.names[f"{name}.test"] = [world.public]
+        network.names[f"{name}.test"] = [network.public]
     monkeypatch.setattr("selfwright_bot.proxy.server.DIRECTORIES", (f"directory.test:{port}",))
-    world.registries = frozenset({("registry.test", port)})
+    network.registries = frozenset({("registry.test", port)})
     remote = Remote(f"http://remote.test:{port}/", {}, approved=True)
-    world.policy = NetworkPolicy(remotes={"far": remote}, public_hosts=frozenset({"site.test"}))
+    network.policy = NetworkPolicy(remotes={"far": remote}, public_hosts=frozenset({"site.test"}))
     hosts = [f"{name}.test:{port}" for name in ("registry", "directory", "site", "remote")]
     answers = await asyncio.gather(
-        *(world.get(f"http://{h}/") for h in ["far.mcp.internal", *hosts])
+        *(network.get(f"http://{h}/") for h in ["far.mcp.internal", *hosts])
     )
     assert [answer.status for answer in answers] == [200, 200, 200, 200, 403]
 
 
-async def test_a_host_approved_as_public_cannot_be_pointed_inwards(world):
-    world.proxy.asks, url = True, f"http://site.test:{await world.web()}/"
-    world.policy = policy(Host(name="site.test"))
-    assert (await world.get(url)).status == 200
-    world.names["site.test"] = ["127.0.0.1"]
-    assert (await world.get(url)).status == 403
-    world.policy = policy(Host(name="site.test", private=True))
-    assert (await world.get(url)).status == 200
+async def test_a_host_approved_as_public_cannot_be_pointed_inwards(network):
+    network.proxy.asks, url = True, f"http://site.test:{await network.web()}/"
+    network.policy = policy(Host(name="site.test"))
+    assert (await network.get(url)).status == 200
+    network.names["site.test"] = ["127.0.0.1"]
+    assert (await network.get(url)).status == 403
+    network.policy = policy(Host(name="site.test", private=True))
+    assert (await network.get(url)).status == 200
 
 
 @pytest.mark.parametrize(
     ("private", "approved", "status"), [(False, True, 403), (True, False, 403), (True, True, 200)]
 )
-async def test_a_server_is_private_only_if_approved_as_such(world, private, approved, status):
-    server = Server(name="far", url=f"http://intranet.test:{await world.web()}/", private=private)
-    world.policy = policy(servers=[server], approved=approved)
-    assert (await world.get("http://far.mcp.internal/")).status == status
+async def test_a_server_is_private_only_if_approved_as_such(network, private, approved, status):
+    server = Server(name="far", url=f"http://intranet.test:{await network.web()}/", private=private)
+    network.policy = policy(servers=[server], approved=approved)
+    assert (await network.get("http://far.mcp.internal/")).status == status
 
 
-async def test_a_trial_before_approval_gets_no_host(world):
-    world.policy = policy(Host(name="intranet.test", private=True), approved=False)
-    assert (await world.get(f"http://intranet.test:{await world.web()}/")).status == 403
+async def test_a_trial_before_approval_gets_no_host(network):
+    network.policy = policy(Host(name="intranet.test", private=True), approved=False)
+    assert (await network.get(f"http://intranet.test:{await network.web()}/")).status == 403

@@ -13,12 +13,12 @@ FETCH = "import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read().de
 
 
 @pytest.fixture
-async def run(world, tmp_path):
+async def run(network, tmp_path):
     """Run a real client with the proxy variables that a container has."""
-    server = await asyncio.start_server(world.accept, "127.0.0.1", 0)
+    server = await asyncio.start_server(network.accept, "127.0.0.1", 0)
     url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
     env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "http_proxy": url, "https_proxy": url}
-    env |= dict.fromkeys(("SSL_CERT_FILE", "CURL_CA_BUNDLE"), str(world.certificate))
+    env |= dict.fromkeys(("SSL_CERT_FILE", "CURL_CA_BUNDLE"), str(network.certificate))
 
     async def run(*command):
         process = await asyncio.create_subprocess_exec(
@@ -31,26 +31,26 @@ async def run(world, tmp_path):
 
 
 @pytest.mark.parametrize("scheme", ["http", "https"])
-async def test_a_real_client_gets_the_page_or_the_reason(world, run, scheme):
-    port = await world.web(tls=scheme == "https")
+async def test_a_real_client_gets_the_page_or_the_reason(network, run, scheme):
+    port = await network.web(tls=scheme == "https")
     assert await run(sys.executable, "-c", FETCH, f"{scheme}://site.test:{port}/") == "hello\n"
     refused = await run(sys.executable, "-c", FETCH, f"{scheme}://intranet.test:{port}/")
     assert "is a private or local address" in refused
 
 
-async def test_headers_for_the_proxy_stop_there(world):
-    port = await world.web()
+async def test_headers_for_the_proxy_stop_there(network):
+    port = await network.web()
     hop = ("Proxy-Authorization: a", "Proxy-Connection: b", "Connection: X-Hop", "X-Hop: c")
-    await world.get(f"http://site.test:{port}/a%2Fb/../c?d=e", "X-Kept: yes", *hop)
-    assert world.seen[0].raw_path == "/a%2Fb/../c?d=e"
+    await network.get(f"http://site.test:{port}/a%2Fb/../c?d=e", "X-Kept: yes", *hop)
+    assert network.seen[0].raw_path == "/a%2Fb/../c?d=e"
     expected = {"Host": f"site.test:{port}", "X-Kept": "yes", "Connection": "close"}
-    assert dict(world.seen[0].headers) == expected
+    assert dict(network.seen[0].headers) == expected
 
 
-async def test_a_large_body_goes_both_ways_after_100_continue(world):
+async def test_a_large_body_goes_both_ways_after_100_continue(network):
     body = random.Random(0).randbytes(8_000_000)
-    reader, writer = await world.open(
-        f"PUT http://site.test:{await world.web()}/ HTTP/1.1\r\nHost: x\r\n"
+    reader, writer = await network.open(
+        f"PUT http://site.test:{await network.web()}/ HTTP/1.1\r\nHost: x\r\n"
         f"Expect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n"
     )
     assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 100")
@@ -58,15 +58,15 @@ async def test_a_large_body_goes_both_ways_after_100_continue(world):
     assert (await reader.read()).partition(b"\r\n\r\n")[2] == body
 
 
-async def test_a_refusal_arrives_though_a_body_is_on_its_way(world):
+async def test_a_refusal_arrives_though_a_body_is_on_its_way(network):
     head = b"PUT http://intranet.test/ HTTP/1.1\r\nHost: x\r\nContent-Length: 4000000\r\n\r\n"
-    reader, writer = await world.open(head + bytes(4_000_000))
+    reader, writer = await network.open(head + bytes(4_000_000))
     await writer.drain()
     assert (await reader.read()).startswith(b"HTTP/1.1 403")
 
 
-async def test_head_has_no_body(world):
-    answer = await world.get(f"http://site.test:{await world.web()}/", method="HEAD")
+async def test_head_has_no_body(network):
+    answer = await network.get(f"http://site.test:{await network.web()}/", method="HEAD")
     assert (answer.status, answer.body) == (200, b"") and b"Content-Length: 5" in answer.raw
 
 
@@ -81,33 +81,33 @@ async def test_head_has_no_body(world):
         (b"", 502, b"not valid HTTP.\n"),
     ],
 )
-async def test_odd_answers_come_through_and_broken_ones_look_broken(world, sent, status, ending):
+async def test_odd_answers_come_through_and_broken_ones_look_broken(network, sent, status, ending):
     async def serve(reader, writer):
         await reader.readuntil(b"\r\n\r\n")
         writer.write(sent)
 
-    answer = await world.get(f"http://site.test:{await world.tcp(serve)}/")
+    answer = await network.get(f"http://site.test:{await network.tcp(serve)}/")
     assert answer.status == status and answer.raw.endswith(ending)
 
 
-async def tunnel(world, serve, early=""):
-    port = await world.tcp(serve)
-    reader, writer = await world.open(f"CONNECT site.test:{port} HTTP/1.0\r\n\r\n{early}")
+async def tunnel(network, serve, early=""):
+    port = await network.tcp(serve)
+    reader, writer = await network.open(f"CONNECT site.test:{port} HTTP/1.0\r\n\r\n{early}")
     assert (await reader.readuntil(b"\r\n\r\n")).startswith(b"HTTP/1.1 200")
     return reader, writer
 
 
-async def test_a_client_that_half_closes_still_gets_the_answer(world):
+async def test_a_client_that_half_closes_still_gets_the_answer(network):
     async def serve(reader, writer):
         writer.write((await reader.read()) * 300_000)
 
-    reader, writer = await tunnel(world, serve, early="early ")
+    reader, writer = await tunnel(network, serve, early="early ")
     writer.write(b"late")
     writer.write_eof()
     assert await reader.read() == b"early late" * 300_000
 
 
-async def test_a_server_that_half_closes_still_gets_the_rest(world):
+async def test_a_server_that_half_closes_still_gets_the_rest(network):
     received = asyncio.Queue()
 
     async def serve(reader, writer):
@@ -115,24 +115,24 @@ async def test_a_server_that_half_closes_still_gets_the_rest(world):
         writer.write_eof()
         received.put_nowait(len(await reader.read()))
 
-    reader, writer = await tunnel(world, serve)
+    reader, writer = await tunnel(network, serve)
     assert await reader.read() == b"all from me"
     writer.write(bytes(3_000_000))
     writer.write_eof()
     assert await received.get() == 3_000_000
 
 
-async def test_a_silent_half_closed_tunnel_ends(world, monkeypatch):
+async def test_a_silent_half_closed_tunnel_ends(network, monkeypatch):
     monkeypatch.setattr(relay, "SECONDS_HALF_CLOSED", 0.05)
     over = asyncio.Event()
-    reader, writer = await tunnel(world, lambda *_: over.wait())
+    reader, writer = await tunnel(network, lambda *_: over.wait())
     writer.write_eof()
     assert await reader.read() == b""
     over.set()
 
 
 @pytest.mark.parametrize("tls", [False, True])
-async def test_leaving_a_stream_closes_it_at_the_server(world, monkeypatch, tls):
+async def test_leaving_a_stream_closes_it_at_the_server(network, monkeypatch, tls):
     monkeypatch.setattr(relay, "SECONDS_TO_PART", 0.05)
     ended = asyncio.Event()
 
@@ -143,38 +143,38 @@ async def test_leaving_a_stream_closes_it_at_the_server(world, monkeypatch, tls)
         finally:
             ended.set()
 
-    world.respond = endless
-    url = f"{'https' if tls else 'http'}://site.test:{await world.web(tls)}/"
-    reader, writer = await world.open(f"GET {url} HTTP/1.1\r\nHost: x\r\n\r\n")
+    network.respond = endless
+    url = f"{'https' if tls else 'http'}://site.test:{await network.web(tls)}/"
+    reader, writer = await network.open(f"GET {url} HTTP/1.1\r\nHost: x\r\n\r\n")
     await reader.readuntil(b"\r\n\r\n")
     writer.close()
     await asyncio.wait_for(ended.wait(), 20)
 
 
-async def test_cancelling_closes_both_ends(world):
+async def test_cancelling_closes_both_ends(network):
     ended = asyncio.Queue()
 
     async def serve(reader, _):
         ended.put_nowait(await reader.read())
 
-    reader, _ = await tunnel(world, serve)
-    world.handlers.pop().cancel()
+    reader, _ = await tunnel(network, serve)
+    network.handlers.pop().cancel()
     assert (await reader.read(), await ended.get()) == (b"", b"")
 
 
-async def test_connections_are_limited_for_each_agent(world, monkeypatch):
+async def test_connections_are_limited_for_each_agent(network, monkeypatch):
     monkeypatch.setattr("selfwright_bot.proxy.server.MAX_CONNECTIONS", 1)
-    url = f"http://site.test:{await world.web()}/"
-    _, writer = await tunnel(world, lambda reader, _: reader.read())
-    reader, _ = await world.open()
+    url = f"http://site.test:{await network.web()}/"
+    _, writer = await tunnel(network, lambda reader, _: reader.read())
+    reader, _ = await network.open()
     assert (await reader.read()).startswith(b"HTTP/1.1 503")
-    first, world.path = world.path, f"{world.path}2"
-    await world.listen()
-    assert (await world.get(url)).status == 200
+    first, network.path = network.path, f"{network.path}2"
+    await network.listen()
+    assert (await network.get(url)).status == 200
     writer.close()
-    await world.handlers[0]
-    world.path = first
-    assert (await world.get(url)).status == 200
+    await network.handlers[0]
+    network.path = first
+    assert (await network.get(url)).status == 200
 
 
 @pytest.mark.parametrize(
@@ -197,23 +197,23 @@ async def test_connections_are_limited_for_each_agent(world, monkeypatch):
         b"CONNECT a..b:80 HTTP/1.0\r\n\r\n",
     ],
 )
-async def test_garbage_gets_a_400_without_waiting_for_more(world, sent):
-    assert (await world.send(sent)).status == 400
+async def test_garbage_gets_a_400_without_waiting_for_more(network, sent):
+    assert (await network.send(sent)).status == 400
 
 
-async def test_a_request_may_arrive_a_byte_at_a_time(world):
-    reader, writer = await world.open()
-    for letter in f"GET http://site.test:{await world.web()}/ HTTP/1.0\r\n\r\n":
+async def test_a_request_may_arrive_a_byte_at_a_time(network):
+    reader, writer = await network.open()
+    for letter in f"GET http://site.test:{await network.web()}/ HTTP/1.0\r\n\r\n":
         writer.write(letter.encode())
         await asyncio.sleep(0)
     assert (await reader.read()).endswith(b"hello")
 
 
-async def test_headers_are_bounded_in_size_and_time(world, monkeypatch):
-    url = f"http://site.test:{await world.web()}/"
-    assert (await world.get(url, "X: " + "a" * relay.MAX_HEAD_BYTES)).status == 431
+async def test_headers_are_bounded_in_size_and_time(network, monkeypatch):
+    url = f"http://site.test:{await network.web()}/"
+    assert (await network.get(url, "X: " + "a" * relay.MAX_HEAD_BYTES)).status == 431
     monkeypatch.setattr(relay, "SECONDS_FOR_HEAD", 0.05)
-    assert (await world.send(f"GET {url} HTTP/1.1\r\n")).status == 408
+    assert (await network.send(f"GET {url} HTTP/1.1\r\n")).status == 408
 
 
 def mutate(chance, sample):
@@ -225,7 +225,7 @@ def mutate(chance, sample):
     return bytes(data)
 
 
-async def test_mangled_requests_and_answers_end_in_an_answer(world):
+async def test_mangled_requests_and_answers_end_in_an_answer(network):
     chance = random.Random(1)
     answers = [
         b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\nConnection: a\r\n\r\nhi",
@@ -237,9 +237,9 @@ async def test_mangled_requests_and_answers_end_in_an_answer(world):
         await reader.read()
         writer.write(mutate(chance, chance.choice(answers)))
 
-    port = await world.tcp(serve)
+    port = await network.tcp(serve)
     remote = Remote(f"http://site.test:{port}/", {"X-Key": "s3cret"}, True)
-    world.policy = NetworkPolicy(frozenset(), {"a": remote})
+    network.policy = NetworkPolicy(frozenset(), {"a": remote})
     requests = [
         b"CONNECT site.test:%d HTTP/1.1\r\nHost: x\r\n\r\nhi" % port,
         b"GET http://me:pw@[::1]:%d/a?b HTTP/1.0\r\n\r\n" % port,
@@ -251,11 +251,11 @@ async def test_mangled_requests_and_answers_end_in_an_answer(world):
     statuses = set()
     for _ in range(1500):
         sent = mutate(chance, chance.choice(requests))
-        reader, writer = await world.open(sent)
+        reader, writer = await network.open(sent)
         writer.write_eof()
         answer = await reader.read()
         writer.close()
-        await world.handlers.pop()
+        await network.handlers.pop()
         assert answer.startswith(b"HTTP/1.1 ") and b"s3cret" not in answer, sent
         statuses.add(answer[9:12])
     assert statuses >= {b"200", b"400", b"403", b"502"}

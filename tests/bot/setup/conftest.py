@@ -1,14 +1,14 @@
 import pytest
 
-from tests.support.served import new_office
+from tests.support.served import new_served_bot
 
 
 @pytest.fixture
-def newcomer(tmp_path):
-    """An office whose operator has set nothing but the stand-ins' addresses."""
-    with new_office(tmp_path) as office:
-        environment = office.installation.environment
+def unconfigured(tmp_path):
+    """A bot whose operator has set nothing but the stand-ins' addresses."""
+    with new_served_bot(tmp_path) as served:
+        environment = served.installation.environment
         del environment["ANTHROPIC_API_KEY"]
-        for chat in office.chats:
+        for chat in served.chats:
             environment |= {name: url for name, url in chat.settings.items() if "URL" in name}
-        yield office
+        yield served

@@ -5,8 +5,8 @@ from tests.standins.model import call
 from tests.support.served import card, exchange
 
 
-def test_init_a_schedule_a_backup_and_a_restore(newcomer, tmp_path_factory):
-    old, model, chat = newcomer.installation, newcomer.model, newcomer.telegram
+def test_init_a_schedule_a_backup_and_a_restore(unconfigured, tmp_path_factory):
+    old, model, chat = unconfigured.installation, unconfigured.model, unconfigured.telegram
     admin, dm = chat.admin, chat.dm(chat.admin)
     init = old.start("init")
     for line in (model.key, chat.token, "n", "n"):

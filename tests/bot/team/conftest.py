@@ -1,15 +1,15 @@
 import pytest
 
-from tests.support.builder_chat import new_workshop
+from tests.support.main_agent import new_main_agent
 
 
 @pytest.fixture(scope="session")
-def shared_workshop(tmp_path_factory):
-    with new_workshop(tmp_path_factory.mktemp("w")) as workshop:
-        yield workshop.open()
+def shared_main_agent(tmp_path_factory):
+    with new_main_agent(tmp_path_factory.mktemp("w")) as main_agent:
+        yield main_agent.open()
 
 
 @pytest.fixture
-def shop(shared_workshop):
-    shared_workshop.say("/new")
-    return shared_workshop
+def main_agent(shared_main_agent):
+    shared_main_agent.say("/new")
+    return shared_main_agent

@@ -64,8 +64,8 @@ def test_a_model_with_less_context_than_we_were_told_still_answers(selfwright, m
     model.refusals.clear()
 
 
-def test_endless_or_binary_output_is_capped_with_the_rest_in_a_file(talk):
-    model, _, chat = talk
+def test_endless_or_binary_output_is_capped_with_the_rest_in_a_file(shared_chat):
+    model, _, chat = shared_chat
     commands = [call("bash", command=each, timeout=2) for each in ("yes", "cat /dev/urandom")]
     model.on("flood", commands, "Flooded.")
     assert "agent> Flooded." in chat.say("flood")

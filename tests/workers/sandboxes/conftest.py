@@ -17,7 +17,7 @@ FILES = {
 }
 
 
-class Rig:
+class SandboxDriver:
     """A sandbox with a data folder of its own, driven as the bot drives it."""
 
     def __init__(self, kind, home):
@@ -66,8 +66,8 @@ class Rig:
 
 
 @pytest.fixture
-def rig(sandbox_kind, tmp_path_factory):
-    rig = Rig(sandbox_kind, tmp_path_factory.mktemp("h"))
-    yield rig
-    rig.sandbox.stop("main")
-    rig.sweep_a_day_later()
+def driver(sandbox_kind, tmp_path_factory):
+    driver = SandboxDriver(sandbox_kind, tmp_path_factory.mktemp("h"))
+    yield driver
+    driver.sandbox.stop("main")
+    driver.sweep_a_day_later()

@@ -30,7 +30,7 @@ class Greeting(unittest.TestCase):
 _numbers = itertools.count(1)
 
 
-def ship_small_stock(installation):
+def ship_small_source(installation):
     """Have it run a copy of the package. Returns the copy's container folder."""
     package = installation.folder / "site/selfwright_bot"
     shutil.copytree(CHECKOUT / "bot/selfwright_bot", package)
@@ -71,10 +71,10 @@ class Outcome:
         return only
 
 
-class Workshop:
+class MainAgent:
     def __init__(self, installation, model):
         self.installation, self.model = installation, model
-        self.container = ship_small_stock(installation)
+        self.container = ship_small_source(installation)
 
     def open(self, **settings):
         self.chat = self.installation.chat(**settings)
@@ -95,7 +95,7 @@ class Workshop:
 
     def calls(self, *calls):
         """The agent makes these calls in turn."""
-        self.model.on(words := f"errand {next(_numbers)}.", *calls, "Called.")
+        self.model.on(words := f"make calls {next(_numbers)}.", *calls, "Called.")
         return self.say(words)
 
     def result(self, tool, /, **input):
@@ -112,9 +112,9 @@ class Workshop:
 
 
 @contextmanager
-def new_workshop(folder, sandbox="local"):
+def new_main_agent(folder, sandbox="local"):
     """Not yet open."""
     with ModelStandIn() as model, Installation(folder, sandbox, **model.settings) as installation:
-        yield Workshop(installation, model)
+        yield MainAgent(installation, model)
         assert not model.refusals
         assert "Traceback" not in (installation.home / "logs/bot.log").read_text()
