@@ -109,7 +109,7 @@ class Installation:
         for log in sorted(self.home.glob("logs/[bw]*.log")):
             print(f"--- {log.name}\n{log.read_text()[-4000:]}")
         if self.home.exists():
-            for container in self.sandbox.survey():
+            for container in self.sandbox.list_containers():
                 self.sandbox.stop(container.name)
 
     @property

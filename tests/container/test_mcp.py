@@ -10,7 +10,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from container.src.tests.harness import PATIENCE, eventually, is_running, png, text_of
-from selfwright_bot.proxy.server import NetworkPolicy, Remote
+from selfwright_bot.proxy.server import NetworkPolicy, RemoteServer
 
 HERE = Path(__file__).parent
 REMOTE = {"name": "far", "url": "http://far.mcp.internal/"}
@@ -276,7 +276,9 @@ class Site:
 
     def policy(self):
         url = f"http://127.0.0.1:{self.listener.getsockname()[1]}/mcp"
-        return NetworkPolicy(remotes={"far": Remote(url, {"Authorization": "Bearer token"}, True)})
+        return NetworkPolicy(
+            remotes={"far": RemoteServer(url, {"Authorization": "Bearer token"}, True)}
+        )
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import docker
 
 from selfwright_bot.store.store import Store
 from selfwright_workers.folders import Folders
-from selfwright_workers.jobs import Sweep
+from selfwright_workers.jobs import Prune
 
 
 def store_of(selfwright):
@@ -31,10 +31,10 @@ def age_the_cache(selfwright):
 
 def prune(selfwright):
     """Leaves no container, no image and no record of one."""
-    for container in selfwright.sandbox.survey():
+    for container in selfwright.sandbox.list_containers():
         selfwright.sandbox.stop(container.name)
     age_the_cache(selfwright)
-    selfwright.sandbox.sweep(Sweep(sandbox=selfwright.kind, keep=()))
+    selfwright.sandbox.prune(Prune(sandbox=selfwright.kind, keep=()))
     shutil.rmtree(selfwright.home / "cache", ignore_errors=True)
     assert not images(selfwright)
 

@@ -118,7 +118,7 @@ class Machine:
 
     def containers(self):
         if self.installation.kind == "local":
-            return [each.name for each in self.installation.sandbox.survey()]
+            return [each.name for each in self.installation.sandbox.list_containers()]
         with closing(docker.from_env()) as client:
             found = client.api.containers(all=True, filters=self._ours)
         return [each["Labels"].get("selfwright.name", "a build's") for each in found]

@@ -4,9 +4,9 @@ import os
 import sys
 
 from selfwright_workers.logs import log_to_stderr
+from selfwright_workers.pool import run
 from selfwright_workers.settings import WorkerSettings
 from selfwright_workers.wire import QUEUES
-from selfwright_workers.worker import run
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Where things lie in the data folder. The bot and the workers both go by this."""
+"""The layout of the data folder, for both the bot and the workers."""
 
 import hashlib
 import os

@@ -1,18 +1,20 @@
 """The jobs that a worker will run, and what each returns. All are harmless to repeat.
 
 A job names things and never gives a host path, since whoever reaches Redis can write one.
+
+Workers may be a version behind or ahead of the bot, and refuse a field that they don't know. So a
+job's `kind`, and the JSON of each job and result, must stay exactly as they were released.
 """
 
-import re
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, ClassVar, Generic, Literal, TypeVar
 
-from pydantic import Field
+from pydantic import ConfigDict, Field
 
 from selfwright_workers.revision import Frozen, Revision
 
 SandboxKind = Literal["docker", "local"]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]{0,62}$")]
-Result = TypeVar("Result", bound=Frozen)
+ResultT = TypeVar("ResultT", bound=Frozen)
 
 
 class JobFailed(Exception):
@@ -29,23 +31,25 @@ class ImageMissing(JobFailed):
 
 
 class Outage(JobFailed):
-    """The engine, Redis or the workers are away. That says nothing about the job."""
+    """Docker, Redis, the registry or the workers are down, so the job itself may be sound."""
 
 
-class Job(Frozen, Generic[Result]):
-    pass
+class Job(Frozen, Generic[ResultT]):
+    kind: ClassVar[str]  # Its name on Redis.
 
 
 class Done(Frozen):
     pass
 
 
-class Choice(Frozen):
+class ChosenSandbox(Frozen):
     sandbox: SandboxKind
 
 
-class Probe(Job[Choice]):
+class Probe(Job[ChosenSandbox]):
     """Check that the wanted sandbox works. `auto` prefers Docker."""
+
+    kind = "Probe"
 
     wanted: SandboxKind | Literal["auto"]
 
@@ -59,11 +63,11 @@ class Built(Frozen):
     notes: tuple[str, ...] = ()  # What else an admin should know, one sentence each.
 
 
-class Parcel(Frozen):
+class PushedImage(Frozen):
     """An image in the registry. Its name is left out: each worker uses its own setting."""
 
     digest: Annotated[str, Field(pattern=r"^sha256:[0-9a-f]{64}$")]
-    record: str  # What it holds, which only workers read.
+    record: str  # Its `ImageRecord` as JSON, which only workers read.
     notes: tuple[str, ...] = ()
 
 
@@ -71,25 +75,29 @@ class Build(Job[Built]):
     """Build a revision, on top of `parent_image` where that saves work.
 
     Until it is `approved`, no third-party code runs, and `Built.skipped` names what was left out.
-    With a registry, a worker that lacks the image answers with an `Order` for it. The job is then
-    sent again, with what that `delivered`.
+    With a registry, a worker that lacks the image answers with a `RemoteBuild`. The bot runs
+    that, and sends this job again with the pushed image in `delivered`.
     """
+
+    kind = "Build"
 
     sandbox: SandboxKind
     revision: Revision
     parent_image: str | None = None
     approved: bool = False
-    delivered: Parcel | None = None
+    delivered: PushedImage | None = None
 
 
-class Order(Job[Parcel]):
+class RemoteBuild(Job[PushedImage]):
     """Make a build's image and push it. This holds all that a machine needs to know for that."""
+
+    kind = "Order"
 
     sandbox: Literal["docker"] = "docker"
     registry: str
     build: Build
     parent: str | None  # The record of `build.parent_image`.
-    base: Parcel | None  # Where to start, unless from the Dockerfile.
+    base: PushedImage | None  # Where to start, unless from the Dockerfile.
     base_image: str
     architecture: str
     owner: tuple[int, int]  # The user and group that agents run as on their host.
@@ -98,48 +106,74 @@ class Order(Job[Parcel]):
 class Start(Job[Done]):
     """Have exactly one container of this name, and that one with this `boot`."""
 
+    kind = "Start"
+
     sandbox: SandboxKind
     name: Name
     boot: Name  # The runner repeats it on the link, so that a stale container can be refused.
     revision: Revision
     image: str
-    workspace: bool = True  # Without: an empty one, which goes when the container does.
-    draft: bool = False
+    workspace: bool = True  # If false, it gets an empty one that is removed with the container.
+    draft: bool = False  # Mount the agent's draft folder too.
 
 
 class Stop(Job[Done]):
     """Stop and remove the container of this name, if there is one."""
 
+    kind = "Stop"
+
     sandbox: SandboxKind
     name: Name
 
 
-class Container(Frozen):
-    name: str
-    boot: str
-    running: bool
-    last_words: str = ""  # Once it has ended: its exit status and the end of its output.
+class ContainerExit(Frozen):
+    """How a container ended."""
+
+    model_config = ConfigDict(extra="ignore")  # So that a later version can say more.
+
+    status: int | None  # None if it was killed before a status could be recorded.
+    out_of_memory: bool = False
 
     @property
     def was_killed(self) -> bool:
-        """By SIGKILL or SIGTERM, or with its engine (255), and not for want of memory."""
-        status = self.last_words.partition("\n")[0]
-        killed = re.match(r"It was killed|Exited with status (137|143|255)\b", status)
-        return bool(killed) and "out of memory" not in status
+        """By SIGKILL (137) or SIGTERM (143), or with its engine (255), and not for its memory."""
+        return self.status in (None, 137, 143, 255) and not self.out_of_memory
 
 
-class Containers(Frozen):
-    containers: tuple[Container, ...]
+class ContainerStatus(Frozen):
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    name: str
+    boot: str
+    running: bool
+    # Once it has ended, for people to read: its exit status and the end of its output.
+    exit_message: str = Field(
+        default="", validation_alias="last_words", serialization_alias="last_words"
+    )
+    # The same for code. It travels beside this model's JSON: see `wire.JobUpdate.of_result`.
+    exit: ContainerExit | None = Field(default=None, exclude=True)
+
+    @property
+    def was_killed(self) -> bool:
+        return self.exit is not None and self.exit.was_killed
 
 
-class Survey(Job[Containers]):
+class ContainerList(Frozen):
+    containers: tuple[ContainerStatus, ...]
+
+
+class ListContainers(Job[ContainerList]):
     """List this installation's containers."""
+
+    kind = "Survey"
 
     sandbox: SandboxKind
 
 
-class Sweep(Job[Done]):
-    """Remove this installation's images, sources and server packages, but for those named."""
+class Prune(Job[Done]):
+    """Remove this installation's images, sources and server packages, except those in `keep`."""
+
+    kind = "Sweep"
 
     sandbox: SandboxKind
     keep: tuple[Built, ...]

@@ -8,10 +8,10 @@ from datetime import UTC, datetime
 from typing import Literal, TypedDict
 
 LogFormat = Literal["text", "json"]
-_INDENT = "    "  # Of an entry's further lines, so that no text within it can pass for another.
+_INDENT = "    "  # For an entry's later lines, so that none can pass for a new entry.
 
 
-class Entry(TypedDict):
+class LogEntry(TypedDict):
     time: str
     level: str
     message: str
@@ -25,7 +25,7 @@ class Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         message = super().format(record).strip()
-        entry = Entry(time=time.replace("+00:00", "Z"), level=record.levelname, message=message)
+        entry = LogEntry(time=time.replace("+00:00", "Z"), level=record.levelname, message=message)
         return json.dumps(entry) if self._form == "json" else as_text(entry)
 
 
@@ -42,34 +42,34 @@ def log_to_stderr(form: LogFormat) -> None:
     log_to(form, logging.StreamHandler())
 
 
-def as_text(entry: Entry) -> str:
+def as_text(entry: LogEntry) -> str:
     message = f"\n{_INDENT}".join(entry["message"].splitlines())
     return f"{entry['time']} {entry['level']} {message}"
 
 
-def entries(lines: Iterable[str]) -> Iterator[Entry]:
-    """A line in neither form, as of a crash, belongs to the entry before it."""
+def parse_log(lines: Iterable[str]) -> Iterator[LogEntry]:
+    """A line in neither form, such as a traceback's, belongs to the entry before it."""
     entry = None
     for line in lines:
-        if new := _entry_at(line):
+        if new := _parse_first_line(line):
             if entry:
                 yield entry
             entry = new
         elif entry:
             entry["message"] += "\n" + line.removeprefix(_INDENT)
         else:
-            entry = Entry(time="", level="INFO", message=line)
+            entry = LogEntry(time="", level="INFO", message=line)
     if entry:
         yield entry
 
 
-def _entry_at(line: str) -> Entry | None:
+def _parse_first_line(line: str) -> LogEntry | None:
     if text := re.fullmatch(r"(\d{4}-\S+Z) ([A-Z]+) (.*)", line):
-        return Entry(time=text[1], level=text[2], message=text[3])
+        return LogEntry(time=text[1], level=text[2], message=text[3])
     try:
         match json.loads(line) if line.startswith("{") else None:
             case {"time": str(time), "level": str(level), "message": str(message)}:
-                return Entry(time=time, level=level, message=message)
+                return LogEntry(time=time, level=level, message=message)
     except ValueError:
         pass
     return None

@@ -45,7 +45,7 @@ def configured_registries() -> frozenset[tuple[str, int]]:
 
 
 def pip_sources() -> PipSources:
-    output = _ask(sys.executable, "-c", _ASK_PIP) or _ask("python3", "-c", _ASK_PIP)
+    output = _output_of(sys.executable, "-c", _ASK_PIP) or _output_of("python3", "-c", _ASK_PIP)
     listed = dict(line.split("=", 1) for line in output.splitlines() if "=" in line)
 
     def urls(option: str) -> tuple[str, ...]:
@@ -62,7 +62,7 @@ def pip_sources() -> PipSources:
 
 def npm_sources() -> dict[str, str]:
     """By npm's own keys: "registry", and "@scope:registry" for a scope that has its own."""
-    listed = json.loads(_ask("npm", "config", "list", "--json") or "{}")
+    listed = json.loads(_output_of("npm", "config", "list", "--json") or "{}")
     return {
         key: url
         for key, url in listed.items()
@@ -71,7 +71,7 @@ def npm_sources() -> dict[str, str]:
 
 
 def apt_sources() -> tuple[str, ...]:
-    output = _ask("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
+    output = _output_of("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
     return tuple(filter(_address, dict.fromkeys(output.split())))
 
 
@@ -86,7 +86,7 @@ def _address(url: str) -> tuple[str, int] | None:
     return None
 
 
-def _ask(*argv: str) -> str:
+def _output_of(*argv: str) -> str:
     """What a tool prints, or nothing where it is not installed or does not work."""
     try:
         # From "/", so that no project's files in the current folder have a say.

@@ -130,7 +130,7 @@ class Server(Frozen):
     env: dict[str, str] = {}
     url: str | None = None
     headers: dict[str, str] = {}
-    private: bool = False  # The url led to a private address when it was asked for, and so may.
+    private: bool = False  # The url may lead to a private address, as it did when approved.
     # A build fills these in for `npx` and `uvx`: what was fetched, and the argv that runs it.
     package: Package | None = None
     dependencies: tuple[Package, ...] = ()
@@ -161,7 +161,7 @@ class Host(Frozen):
     """A host that an admin has opened to an agent."""
 
     name: str  # "host:port", or "host" for all of its ports.
-    # Part of what is approved, so that a public name can't be pointed inwards afterwards.
+    # Part of what is approved, so that a public name can't later lead to a private address.
     private: bool = False
 
     @property

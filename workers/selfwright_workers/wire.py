@@ -1,14 +1,18 @@
-"""How a job and its replies travel through Redis.
+"""How a job, and the worker's updates about it, travel through Redis.
 
-The bot writes a claim, then puts a `Ticket` on an RQ queue, and reads replies from a list. A worker
-runs a ticket only while the claim names it. So the bot withdraws a job by deleting its claim, and
-the jobs of a dead bot lapse with their claims.
+The bot writes the job's id to a key that expires, called its claim. Then it puts a `JobEnvelope` on
+an RQ queue, and reads `JobUpdate`s from a list. A worker starts a job only if the claim still holds
+its id. So the bot withdraws a job by deleting the claim, and a dead bot's jobs expire with theirs.
 """
 
 import hashlib
+import re
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Self, cast
+
+from pydantic import TypeAdapter
 
 from selfwright_workers import jobs
 from selfwright_workers.folders import Folders
@@ -17,64 +21,103 @@ from selfwright_workers.revision import Frozen
 CONTROL = "control"
 BUILD = "build"
 QUEUES = (CONTROL, BUILD)
-IMAGES = "images"  # Named after the registry, since its workers have no data folder in common.
+IMAGES = "images"  # One for each registry, since build machines share no data folder.
 HEARTBEAT_SECONDS = 2
 SILENCE_SECONDS = 3 * HEARTBEAT_SECONDS  # A worker that is silent for so long is gone.
 
 RESULTS: dict[type[jobs.Job[Any]], type[Frozen]] = {
-    jobs.Probe: jobs.Choice,
+    jobs.Probe: jobs.ChosenSandbox,
     jobs.Build: jobs.Built,
-    jobs.Order: jobs.Parcel,
+    jobs.RemoteBuild: jobs.PushedImage,
     jobs.Start: jobs.Done,
     jobs.Stop: jobs.Done,
-    jobs.Survey: jobs.Containers,
-    jobs.Sweep: jobs.Done,
+    jobs.ListContainers: jobs.ContainerList,
+    jobs.Prune: jobs.Done,
 }
+_EXITS = TypeAdapter(dict[str, jobs.ContainerExit])  # By the container's name.
 
 
 def queue_of(job: jobs.Job[Any]) -> str:
-    if isinstance(job, jobs.Order):
+    if isinstance(job, jobs.RemoteBuild):
         return IMAGES
     return BUILD if isinstance(job, jobs.Build) else CONTROL
 
 
-def queues_behind(names: Sequence[str], registry: str | None) -> list[str]:
-    """With a registry, "build" is the part of a build that any machine can do.
+def queues_to_serve(names: Sequence[str], registry: str | None) -> list[str]:
+    """The queues on Redis that the names in `selfwright worker --queues` stand for.
 
-    The rest falls to the agents' host, and keeps its own queue so that no start waits for a pull.
+    With a registry, "build" means making images, which any machine can do. The rest of a build then
+    belongs to "control", on the agents' host, in its own queue so that no start waits for a pull.
     """
     if not names or not set(names) <= set(QUEUES):
         raise ValueError(f"Name one or more of the queues: {', '.join(QUEUES)}.")
-    behind = {CONTROL: [CONTROL, BUILD], BUILD: [IMAGES]} if registry else {}
-    return [queue for name in dict.fromkeys(names) for queue in behind.get(name, [name])]
+    served = {CONTROL: [CONTROL, BUILD], BUILD: [IMAGES]} if registry else {}
+    return [queue for name in dict.fromkeys(names) for queue in served.get(name, [name])]
 
 
-class Ticket(Frozen):
+class JobEnvelope(Frozen):
     id: jobs.Name
     kind: str
-    body: str
+    body: str  # The job as JSON.
 
-    def open(self) -> jobs.Job[Any]:
+    @classmethod
+    def of(cls, job: jobs.Job[Any]) -> Self:
+        return cls(id=uuid.uuid4().hex, kind=job.kind, body=job.model_dump_json())
+
+    def job(self) -> jobs.Job[Any]:
         for known in RESULTS:
-            if known.__name__ == self.kind:
+            if known.kind == self.kind:
                 return known.model_validate_json(self.body)
         raise ValueError(f"there is no job called {self.kind!r}")
 
 
-class Reply(Frozen):
+class JobUpdate(Frozen):
     kind: Literal[
         "began",
-        "alive",
+        "alive",  # A heartbeat.
         "progress",
-        "died",
+        "died",  # The process that ran the job was killed.
         "done",
-        "order",
+        "order",  # The image must be made by the `RemoteBuild` in `text`.
         "failed",
         "image missing",
-        "no engine",
+        "no engine",  # An `Outage`.
     ]
-    text: str = ""  # A line of progress, a result or an order as JSON, or a failure's summary.
-    lines: str = ""
+    text: str = ""  # A line of progress, a result as JSON, or a failure's summary.
+    lines: str = ""  # A failure's output, or JSON that adds to a result.
+
+    @classmethod
+    def of_result(cls, result: Frozen) -> Self:
+        """Version 0.1.0 refuses a result with a new field, but ignores the `lines` beside it."""
+        text = result.model_dump_json()
+        if isinstance(result, jobs.ContainerList):
+            exits = {each.name: each.exit for each in result.containers if each.exit}
+            return cls(kind="done", text=text, lines=_EXITS.dump_json(exits).decode())
+        return cls(kind="order" if isinstance(result, jobs.RemoteBuild) else "done", text=text)
+
+    def result_of(self, job: jobs.Job[jobs.ResultT]) -> jobs.ResultT:
+        result = RESULTS[type(job)].model_validate_json(self.text)
+        if isinstance(result, jobs.ContainerList):
+            result = self._with_exits(result.containers)
+        return cast(jobs.ResultT, result)
+
+    def _with_exits(self, containers: Sequence[jobs.ContainerStatus]) -> jobs.ContainerList:
+        if self.lines:
+            exits = _EXITS.validate_json(self.lines)
+        else:
+            parsed = {each.name: _parse_old_exit(each.exit_message) for each in containers}
+            exits = {name: exit for name, exit in parsed.items() if exit}
+        filled = (each.model_copy(update={"exit": exits.get(each.name)}) for each in containers)
+        return jobs.ContainerList(containers=tuple(filled))
+
+
+def _parse_old_exit(message: str) -> jobs.ContainerExit | None:
+    """A worker of version 0.1.0 tells how a container ended only in words."""
+    first_line = message.partition("\n")[0]
+    if found := re.match(r"It was killed|Exited with status (-?\d+)", first_line):
+        status = int(found[1]) if found[1] else None
+        return jobs.ContainerExit(status=status, out_of_memory="out of memory" in first_line)
+    return None
 
 
 @dataclass(frozen=True)
@@ -91,14 +134,14 @@ class Keys:
         """Exists while some worker serves the queue."""
         return f"selfwright:{self._scope(queue)}:worker:{queue}"
 
-    def replies(self, ticket: Ticket) -> str:
-        return f"selfwright:replies:{ticket.id}"
+    def updates(self, envelope: JobEnvelope) -> str:
+        return f"selfwright:replies:{envelope.id}"
 
-    def claim(self, ticket: Ticket, job: jobs.Job[Any]) -> str:
+    def claim(self, envelope: JobEnvelope, job: jobs.Job[Any]) -> str:
         """Jobs for one container share a claim, so that an older one can't follow a newer."""
         if isinstance(job, jobs.Start | jobs.Stop):
             return f"selfwright:{self.folders.installation}:claim:container:{job.name}"
-        return f"selfwright:claim:{ticket.id}"
+        return f"selfwright:claim:{envelope.id}"
 
     def _scope(self, queue: str) -> str:
         if queue == IMAGES and self.registry:

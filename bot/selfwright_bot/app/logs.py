@@ -7,7 +7,7 @@ from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from selfwright_workers.logs import Entry, entries
+from selfwright_workers.logs import LogEntry, parse_log
 
 _LARGEST = 5 * 2**20
 _SOURCES = ("bot", "workers")
@@ -20,16 +20,16 @@ def bot_log(home: Path) -> logging.Handler:
     )
 
 
-def read_logs(home: Path, last: int, follow: bool) -> Iterator[tuple[str, Entry]]:
+def read_logs(home: Path, last: int, follow: bool) -> Iterator[tuple[str, LogEntry]]:
     """The newest entries of all sources, in order of time, each with its source."""
     read: dict[int, int] = {}  # How far, by inode, which a file keeps when it is rotated.
 
-    def news() -> list[tuple[str, Entry]]:
+    def news() -> list[tuple[str, LogEntry]]:
         found = []
         for source in _SOURCES:
             files = [home / "logs" / f"{source}.log{suffix}" for suffix in (".1", "")]
             lines = [line for file in files for line in _new_lines(file, read)]
-            found += [(source, entry) for entry in entries(lines)]
+            found += [(source, entry) for entry in parse_log(lines)]
         return sorted(found, key=lambda each: each[1]["time"])
 
     so_far = news()

@@ -14,7 +14,7 @@ from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.feature import Feature
-from selfwright_bot.jobs.client import Jobs
+from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.model.protocol import Model
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.proxy.server import Proxy
@@ -33,7 +33,7 @@ async def running_bot(
     folders = settings.folders
     async with AsyncExitStack() as stack:
         redis_url = await stack.enter_async_context(running_services(settings))
-        jobs = Jobs(redis_url, folders, settings.registry)
+        jobs = JobClient(redis_url, folders, settings.registry)
         stack.push_async_callback(jobs.close)
         store = Store(folders.home)
         stack.callback(store.close)
@@ -50,7 +50,11 @@ async def running_bot(
             lambda: asyncio.ensure_future(asyncio.to_thread(configured_registries))
         )
         asks = settings.network == "ask"
-        proxy = Proxy(lambda: asyncio.shield(registries()), ca_bundle=settings.ca_bundle, asks=asks)
+        proxy = Proxy(
+            lambda: asyncio.shield(registries()),
+            ca_bundle=settings.ca_bundle,
+            approved_hosts_only=asks,
+        )
         try:
             runtime = Runtime(
                 folders,
@@ -82,7 +86,7 @@ async def running_bot(
             store.installation.set_running(False)
 
 
-async def _sandbox(settings: Settings, store: Store, jobs: Jobs) -> SandboxKind:
+async def _sandbox(settings: Settings, store: Store, jobs: JobClient) -> SandboxKind:
     """Probed once and stored, so that an engine that is down today moves nobody to another."""
     stored = store.installation.sandbox()
     wanted = stored if stored and settings.sandbox == "auto" else settings.sandbox

@@ -1,6 +1,6 @@
-"""The file: a gzipped tar that starts with a manifest and ends with a seal.
+"""The file: a gzipped tar that starts with a manifest and ends with a checksum.
 
-Every later format must keep the seal and the manifest's `format`, so that any version can tell a
+Every later format must keep the checksum and the manifest's `format`, so that any version can tell a
 damaged backup from a newer one.
 """
 
@@ -34,7 +34,7 @@ class Manifest(BaseModel):
     secrets: list[str]  # The names of all that were set, whether or not their values are in it.
 
 
-class Unusable(Exception):
+class UnusableBackup(Exception):
     """Says what is wrong with a backup, as the end of a sentence about it."""
 
 
@@ -50,7 +50,7 @@ def writing(path: Path, manifest: Manifest) -> Iterator[tarfile.TarFile]:
             member.size, member.mtime = len(data), int(manifest.taken.timestamp())
             tar.addfile(member, io.BytesIO(data))
             yield tar
-        file.write(_seal(file, file.tell()))
+        file.write(_checksum_trailer(file, file.tell()))
         file.flush()
         os.fsync(file.fileno())
 
@@ -60,18 +60,20 @@ def reading(path: Path) -> Iterator[tuple[Manifest, tarfile.TarFile]]:
     """Yields once the whole file is known to be as it was written. `next` gives the members."""
     try:
         with path.open("rb") as file:
-            _check_seal(file)
+            _verify_checksum(file)
             file.seek(0)
             try:
                 with tarfile.open(fileobj=file, mode="r:gz", encoding="utf-8") as tar:
                     yield _manifest(tar), tar
             except (tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, ValueError):
-                raise Unusable("is damaged: it can't be unpacked. Use another backup") from None
-    except Unusable as fault:
+                raise UnusableBackup(
+                    "is damaged: it can't be unpacked. Use another backup"
+                ) from None
+    except UnusableBackup as fault:
         raise Refused(f"Nothing was restored. {path} {fault}.") from None
 
 
-def _seal(file: BinaryIO, length: int) -> bytes:
+def _checksum_trailer(file: BinaryIO, length: int) -> bytes:
     """The SHA-256 of what comes before, as the comment of an empty gzip member, which tar skips."""
     digest = hashlib.sha256()
     file.seek(0)
@@ -81,10 +83,10 @@ def _seal(file: BinaryIO, length: int) -> bytes:
     return b"\x1f\x8b\x08\x10\0\0\0\0\0\xff" + comment + b"\x03\0" + bytes(8)
 
 
-def _check_seal(file: BinaryIO) -> None:
-    length = file.seek(0, os.SEEK_END) - len(_seal(file, 0)) if file.seekable() else 0
-    if _seal(file, length) != file.read(CHUNK):
-        raise Unusable(
+def _verify_checksum(file: BinaryIO) -> None:
+    length = file.seek(0, os.SEEK_END) - len(_checksum_trailer(file, 0)) if file.seekable() else 0
+    if _checksum_trailer(file, length) != file.read(CHUNK):
+        raise UnusableBackup(
             "is cut short, was changed, or is not a file from `selfwright backup`. "
             "Copy it again, or use another backup"
         )
@@ -99,7 +101,7 @@ def _manifest(tar: tarfile.TarFile) -> Manifest:
     text = data.read(CHUNK)
     match json.loads(text):
         case {"format": int(number)} if number > FORMAT:
-            raise Unusable(
+            raise UnusableBackup(
                 f"is from a newer Selfwright: it has format {number}, and this version reads up "
                 f"to {FORMAT}. Upgrade this one"
             )

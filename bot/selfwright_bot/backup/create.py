@@ -23,20 +23,20 @@ _WAITING_FILES = (
 
 
 @dataclass(frozen=True)
-class Created:
+class BackupReport:
     agents: int
     secrets: list[str]
     left_out: list[tuple[str, str]]
     changing: list[str]
 
 
-def create_backup(folders: Folders, file: Path, *, with_secrets: bool) -> Created:
+def create_backup(folders: Folders, file: Path, *, with_secrets: bool) -> BackupReport:
     try:
-        _require_place(folders, file)
+        _check_paths(folders, file)
         # Beside the file, so that it gets its name in one step, and only once it is whole.
         with tempfile.TemporaryDirectory(prefix=".selfwright-backup-", dir=file.parent) as scratch:
-            taken = _write(folders, Path(scratch, "backup"), with_secrets)
-            _require_place(folders, file)
+            report = _write(folders, Path(scratch, "backup"), with_secrets)
+            _check_paths(folders, file)
             Path(scratch, "backup").rename(file)
     except OSError as error:
         raise Refused(
@@ -48,10 +48,10 @@ def create_backup(folders: Folders, file: Path, *, with_secrets: bool) -> Create
             f"No backup was made. Cannot copy {folders.home / FILE_NAME}: {error}. "
             f"Check its permissions, and the free space in {file.parent.absolute()}."
         ) from None
-    return taken
+    return report
 
 
-def _require_place(folders: Folders, file: Path) -> None:
+def _check_paths(folders: Folders, file: Path) -> None:
     if not (folders.home / FILE_NAME).exists():
         raise Refused(
             f"There is nothing to back up, since no bot has run in {folders.home}. "
@@ -65,7 +65,7 @@ def _require_place(folders: Folders, file: Path) -> None:
         raise Refused(f"An agent could read {file}. Put the backup outside the data folder.")
 
 
-def _write(folders: Folders, file: Path, with_secrets: bool) -> Created:
+def _write(folders: Folders, file: Path, with_secrets: bool) -> BackupReport:
     home, store = folders.home, file.with_name(FILE_NAME)
     secrets = Vault(home).names()
     manifest = archive.Manifest(
@@ -76,7 +76,7 @@ def _write(folders: Folders, file: Path, with_secrets: bool) -> Created:
         live.execute("VACUUM INTO ?", [str(store.absolute())])  # One moment, and no deleted rows.
     with closing(sqlite3.connect(store)) as copy:
         agents = [id for (id,) in copy.execute("SELECT id FROM agents WHERE NOT retired")]
-        paths = [sent_file(path) for (path,) in copy.execute(_WAITING_FILES)]
+        paths = [sent_file_path(path) for (path,) in copy.execute(_WAITING_FILES)]
     paths += [f"secrets/{name}" for name in secrets if with_secrets]
     for id in agents:
         paths += [str(each(id).relative_to(home)) for each in (folders.workspace, folders.draft)]
@@ -90,9 +90,9 @@ def _write(folders: Folders, file: Path, with_secrets: bool) -> Created:
         packer = Packer(tar, home, file.parent)
         for path in dict.fromkeys(paths):
             packer.add(path)
-    return Created(len(agents), secrets, packer.left_out, packer.changing)
+    return BackupReport(len(agents), secrets, packer.left_out, packer.changing)
 
 
-def sent_file(path: str) -> str:
+def sent_file_path(path: str) -> str:
     """Where the bot's copy of an outgoing file lies in a data folder, wherever that one was."""
     return "/".join(["sent", *PurePosixPath(path).parts[-2:]])

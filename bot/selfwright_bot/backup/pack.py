@@ -22,13 +22,13 @@ _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class _Unreadable(Exception):
-    """Tells a fault of the folder, which costs one file, from one of the disk that we write to."""
+    """One file can't be read, and is left out. An error in writing, by contrast, ends the backup."""
 
 
 class Packer:
     def __init__(self, tar: tarfile.TarFile, home: Path, scratch: Path) -> None:
         self.left_out: list[tuple[str, str]] = []  # Each path, and why.
-        self.changing: list[str] = []  # Packed as they were read, which may be no whole version.
+        self.changing: list[str] = []  # Packed as they were read, so possibly inconsistent.
         self._tar = tar
         self._home = home
         self._scratch = scratch

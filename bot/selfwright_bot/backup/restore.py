@@ -11,10 +11,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from selfwright_bot.backup import archive
-from selfwright_bot.backup.store_reset import reset_store, when
+from selfwright_bot.backup.store_reset import backup_time, reset_store
 from selfwright_bot.backup.unpack import unpack
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.services.home import holding, make_private
+from selfwright_bot.services.data_folder import lock_data_folder, make_private
 from selfwright_bot.store.store import FILE_NAME
 from selfwright_bot.store.vault import Vault
 from selfwright_memory.folder import remove_tree
@@ -24,14 +24,14 @@ _STAGING = ".restoring-"
 
 
 @dataclass(frozen=True)
-class Restored:
+class RestoreReport:
     taken: str
     ended: int  # Conversations in which work was under way.
     unset: list[str]  # Secrets.
     replaced: list[Path]  # Where the data went that was there before.
 
 
-def restore(folders: Folders, file: Path, *, replace: bool) -> Restored:
+def restore(folders: Folders, file: Path, *, replace: bool) -> RestoreReport:
     home = folders.home
     try:
         # Under Compose both are mounts, and nothing can be renamed into a mount from outside.
@@ -40,11 +40,13 @@ def restore(folders: Folders, file: Path, *, replace: bool) -> Restored:
             _staging(home) as ours,
             _staging(folders.agents) as agents,
         ):
-            _in_the_way(home, ours, replace)  # Before the slow part, and again under the lock.
+            _conflicting_paths(
+                home, ours, replace
+            )  # Before the slow part, and again under the lock.
             unpack(tar, ours, agents)
             ended = reset_store(ours / FILE_NAME, manifest, home)
-            with holding(folders):
-                replaced = _set_aside(folders, _in_the_way(home, ours, replace))
+            with lock_data_folder(folders):
+                replaced = _set_aside(folders, _conflicting_paths(home, ours, replace))
                 for path in [*agents.glob("agents/*"), *ours.glob("*/*")]:
                     _move(path, home / path.parent.name / path.name)
                 os.sync()  # After a power cut, a store in place must mean that all else is there.
@@ -58,7 +60,7 @@ def restore(folders: Folders, file: Path, *, replace: bool) -> Restored:
             f"{home} is a place where you can write, with room in it."
         ) from None
     unset = sorted(set(manifest.secrets) - set(Vault(home).names()))
-    return Restored(when(manifest), ended, unset, replaced)
+    return RestoreReport(backup_time(manifest), ended, unset, replaced)
 
 
 @contextmanager
@@ -75,7 +77,7 @@ def _staging(folder: Path) -> Iterator[Path]:
                 each.rmdir()
 
 
-def _in_the_way(home: Path, staged: Path, replace: bool) -> list[Path]:
+def _conflicting_paths(home: Path, staged: Path, replace: bool) -> list[Path]:
     """A secret that was set here stays, unless the backup brings one of that name."""
     brought = [home / path.relative_to(staged) for path in staged.glob("*/*")]
     store = [home / f"{FILE_NAME}{ending}" for ending in ("", "-wal", "-shm")]

@@ -1,12 +1,12 @@
-"""Fits a store that was copied at some moment, somewhere else, to here and now."""
+"""Prepares a restored store for use: ends its unfinished work, and forgets the old machine."""
 
 import sqlite3
 from contextlib import closing
 from datetime import UTC
 from pathlib import Path
 
-from selfwright_bot.backup.archive import Manifest, Unusable
-from selfwright_bot.backup.create import sent_file
+from selfwright_bot.backup.archive import Manifest, UnusableBackup
+from selfwright_bot.backup.create import sent_file_path
 from selfwright_bot.domain.assignment import Stage
 from selfwright_bot.domain.change import OPERATOR
 from selfwright_bot.domain.chat import Notice
@@ -20,7 +20,7 @@ from selfwright_bot.store.posts import Posts
 from selfwright_bot.store.schema import MIGRATIONS
 
 
-def when(manifest: Manifest) -> str:
+def backup_time(manifest: Manifest) -> str:
     return f"{manifest.taken.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
@@ -29,7 +29,7 @@ def reset_store(store: Path, manifest: Manifest, home: Path) -> int:
     _check(store, manifest)
     with closing(Database(store, MIGRATIONS)) as db, db.transaction(durable=True):
         installation = Installation(db)
-        ended = _end_work(db, when(manifest)) if installation.is_running() else 0
+        ended = _end_work(db, backup_time(manifest)) if installation.is_running() else 0
 
         installation.set_running(False)
         installation.set_sandbox(None)
@@ -40,15 +40,15 @@ def reset_store(store: Path, manifest: Manifest, home: Path) -> int:
             " WHERE json_extract(body, '$.kind') = 'file'"
         ):
             sql = "UPDATE posts SET body = json_set(body, '$.path', ?) WHERE id = ?"
-            db.run(sql, str(home / sent_file(path)), id)
-        # The old bot may have closed them since. With no digest they are drawn again, in place.
+            db.run(sql, str(home / sent_file_path(path)), id)
+        # The old bot may have closed these cards since. Clearing their digests redraws them.
         db.run(
             "UPDATE posts SET version = version + 1, shown = ("
             "  SELECT json_group_array(json_array(json_extract(value, '$[0]'), ''))"
             "  FROM json_each(shown))"
             " WHERE json_extract(body, '$.kind') = 'card' AND json_extract(body, '$.open')"
         )
-        Audit(db).add(str(OPERATOR), "restored", f"the backup of {when(manifest)}")
+        Audit(db).add(str(OPERATOR), "restored", f"the backup of {backup_time(manifest)}")
     return ended
 
 
@@ -57,12 +57,14 @@ def _check(store: Path, manifest: Manifest) -> None:
         with closing(sqlite3.connect(store)) as db:
             [schema] = db.execute("PRAGMA user_version").fetchone()
             if schema > len(MIGRATIONS):
-                raise Unusable(f"is from a newer Selfwright ({manifest.version}). Upgrade this one")
+                raise UnusableBackup(
+                    f"is from a newer Selfwright ({manifest.version}). Upgrade this one"
+                )
             whole = schema > 0 and db.execute("PRAGMA quick_check").fetchone() == ("ok",)
     except sqlite3.DatabaseError:
         whole = False
     if not whole:
-        raise Unusable("holds no store, or a damaged one. Use another backup")
+        raise UnusableBackup("holds no store, or a damaged one. Use another backup")
 
 
 def _end_work(db: Database, moment: str) -> int:

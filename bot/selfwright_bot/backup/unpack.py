@@ -8,7 +8,7 @@ import tarfile
 from pathlib import Path
 from typing import BinaryIO
 
-from selfwright_bot.backup.archive import CHUNK, SPARSE_SIZE, Unusable
+from selfwright_bot.backup.archive import CHUNK, SPARSE_SIZE, UnusableBackup
 from selfwright_bot.store.store import FILE_NAME
 from selfwright_memory.folder import FileRefused, Folder
 from selfwright_workers.folders import agent_owner
@@ -27,28 +27,28 @@ def unpack(tar: tarfile.TarFile, root: Path, agents_root: Path) -> None:
     folders = []
     while member := tar.next():
         try:
-            _place(tar, member, agents if member.name.startswith("agents/") else ours)
+            _extract(tar, member, agents if member.name.startswith("agents/") else ours)
         except FileRefused as refusal:
             cause = refusal.__cause__
             if isinstance(cause, OSError) and cause.errno not in _MISPLACED:
                 raise cause from None
-            raise Unusable(
+            raise UnusableBackup(
                 f"holds {member.name[:200]!r}, which no backup can hold. Use another backup"
             ) from None
         if member.isdir():
             folders.append(member)
     # Last and from the inside out, since a folder's mode may keep us out of it.
     for member in reversed(folders):
-        with agents.parent_of(_local(member.name)) as (parent, name):
+        with agents.parent_of(_os_path(member.name)) as (parent, name):
             descriptor = os.open(name, _FOLDER, dir_fd=parent)
             try:
-                _hand_over(descriptor, member)
+                _set_owner_and_mode(descriptor, member)
             finally:
                 os.close(descriptor)
 
 
-def _place(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Folder) -> None:
-    path, tree = _local(member.name), _AGENTS_FOLDER.match(member.name)
+def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Folder) -> None:
+    path, tree = _os_path(member.name), _AGENTS_FOLDER.match(member.name)
     if {"", ".", ".."} & set(path.split("/")):
         raise FileRefused
     if not tree or tree[0] == path:
@@ -61,14 +61,14 @@ def _place(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Folder) -> Non
             os.mkdir(name, 0o700, dir_fd=parent)
         elif member.isreg():
             with os.fdopen(os.open(name, _NEW_FILE, 0o600, dir_fd=parent), "wb") as file:
-                _fill(file, tar, member)
+                _write_contents(file, tar, member)
                 if tree:
-                    _hand_over(file.fileno(), member)
+                    _set_owner_and_mode(file.fileno(), member)
         elif member.issym():
-            os.symlink(_local(member.linkname), name, dir_fd=parent)
+            os.symlink(_os_path(member.linkname), name, dir_fd=parent)
             os.chown(name, *agent_owner(), dir_fd=parent, follow_symlinks=False)
         elif member.islnk() and tree and member.linkname.startswith(f"{tree[0]}/"):
-            with folder.parent_of(_local(member.linkname)) as (source, first):
+            with folder.parent_of(_os_path(member.linkname)) as (source, first):
                 if not stat.S_ISREG(os.lstat(first, dir_fd=source).st_mode):
                     raise FileRefused
                 os.link(first, name, src_dir_fd=source, dst_dir_fd=parent, follow_symlinks=False)
@@ -76,7 +76,7 @@ def _place(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Folder) -> Non
             raise FileRefused
 
 
-def _fill(file: BinaryIO, tar: tarfile.TarFile, member: tarfile.TarInfo) -> None:
+def _write_contents(file: BinaryIO, tar: tarfile.TarFile, member: tarfile.TarInfo) -> None:
     """Holes stay holes."""
     # Of a sparse file with 8 GB of data, tarfile takes the data's size for the file's.
     member.size = int(member.pax_headers.get(SPARSE_SIZE, member.size))
@@ -93,12 +93,12 @@ def _fill(file: BinaryIO, tar: tarfile.TarFile, member: tarfile.TarInfo) -> None
     file.flush()
 
 
-def _hand_over(descriptor: int, member: tarfile.TarInfo) -> None:
+def _set_owner_and_mode(descriptor: int, member: tarfile.TarInfo) -> None:
     os.fchown(descriptor, *agent_owner())
     # Set-id bits would lend out the rights of a user whom the agent never had.
     os.fchmod(descriptor, member.mode & 0o1777)
     os.utime(descriptor, (member.mtime, member.mtime))
 
 
-def _local(name: str) -> str:
+def _os_path(name: str) -> str:
     return os.fsdecode(name.encode(errors="surrogateescape"))

@@ -6,7 +6,7 @@ from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.containers.container import Runtime
 from selfwright_bot.domain.change import MOVING, State
 from selfwright_bot.store.store import Store
-from selfwright_workers.jobs import Built, JobFailed, Stop, Survey, Sweep
+from selfwright_workers.jobs import Built, JobFailed, ListContainers, Prune, Stop
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class Cleanup:
         revisions = [self._store.agents.revision(id) for id in set(needed) if id]
         keep = tuple(Built(revision=r.content, image=r.image) for r in revisions if r.image)
         try:
-            await self._runtime.jobs.run(Sweep(sandbox=self._runtime.sandbox, keep=keep))
+            await self._runtime.jobs.run(Prune(sandbox=self._runtime.sandbox, keep=keep))
             await self._stop_strays()
         except JobFailed as failure:
             log.warning("Old images were not removed: %s", failure)
@@ -41,6 +41,8 @@ class Cleanup:
     async def _stop_strays(self) -> None:
         """Such as a trial's, if an outage kept it from being stopped at the trial's end."""
         runtime = self._runtime
-        for container in (await runtime.jobs.run(Survey(sandbox=runtime.sandbox))).containers:
+        for container in (
+            await runtime.jobs.run(ListContainers(sandbox=runtime.sandbox))
+        ).containers:
             if not runtime.folders.link(container.name).exists():
                 await runtime.jobs.run(Stop(sandbox=runtime.sandbox, name=container.name))

@@ -20,7 +20,7 @@ from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.change import MOVING, Change, State
 from selfwright_bot.domain.edits import apply, between, components, new_servers, versions
 from selfwright_bot.domain.transitions import Failed, TakenBack, TrialPassed, WentLive
-from selfwright_bot.jobs.client import Jobs
+from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
 from selfwright_workers.jobs import ImageMissing, JobFailed, Outage
@@ -39,7 +39,7 @@ class ChangePipeline:
         trials: Trials,
         supervisor: Supervisor,
         cleanup: Cleanup,
-        jobs: Jobs,
+        jobs: JobClient,
         tasks: Tasks,
         card_seconds: float,
     ) -> None:

@@ -14,7 +14,7 @@ from selfwright_bot.domain.change import OPEN, Asker, Change
 from selfwright_bot.domain.edits import Edit, additions, describe, summarize
 from selfwright_bot.domain.hosts import hostname, parse_host
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller
-from selfwright_bot.proxy.server import REMOTES, Proxy
+from selfwright_bot.proxy.server import REMOTE_SUFFIX, Proxy
 from selfwright_bot.store.store import Store
 from selfwright_workers.revision import Host, Manager, Package, Server
 
@@ -69,16 +69,16 @@ def change_tools(
 
     async def add_server(caller: Caller, given: NewServer) -> Json:
         agent, server = caller.agent.owner, _server(given)
-        if server.url and await proxy.leads_inside(hostname(parse_host(server.url))):
+        if server.url and await proxy.is_private_host(hostname(parse_host(server.url))):
             server = server.model_copy(update={"private": True})
         return receipt(requests.ask(agent, asker_of(caller), {server.key: server}, given.reason))
 
     async def allow_host(caller: Caller, given: NewHost) -> Json:
         agent, host = caller.agent.owner, parse_host(given.host)
-        if hostname(host).endswith(REMOTES):
+        if hostname(host).endswith(REMOTE_SUFFIX):
             raise Refused("That name stands for an MCP server. Use add_mcp_server.")
-        host = Host(name=host.name, private=await proxy.leads_inside(hostname(host)))
-        if not (host.private or proxy.asks):
+        host = Host(name=host.name, private=await proxy.is_private_host(hostname(host)))
+        if not (host.private or proxy.approved_hosts_only):
             raise Refused(
                 f"{host.name} has no private address, so it needs no approval. "
                 "If you can't reach it, check its spelling."

@@ -94,8 +94,8 @@ class Trials:
         waiting = {}
         for server in servers:
             reasons = ["needs a secret"] if secrets_of(server) else []
-            if server.url and await self._runtime.proxy.is_private(server.url):
-                asks = self._runtime.proxy.asks
+            if server.url and await self._runtime.proxy.needs_approval(server.url):
+                asks = self._runtime.proxy.approved_hosts_only
                 reasons.append(
                     "is at a host that needs approval" if asks else "is at a private address"
                 )

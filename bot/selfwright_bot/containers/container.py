@@ -13,13 +13,13 @@ from selfwright_bot.base.types import Json
 from selfwright_bot.containers.frames import LARGEST_HELLO, VERSION, Hello, ServerStatus
 from selfwright_bot.containers.link import LimitedReader, Link, OverLimit
 from selfwright_bot.domain.secrets import secrets_of
-from selfwright_bot.jobs.client import Jobs
-from selfwright_bot.proxy.server import REMOTES, NetworkPolicy, Proxy, Remote
+from selfwright_bot.jobs.client import JobClient
+from selfwright_bot.proxy.server import REMOTE_SUFFIX, NetworkPolicy, Proxy, RemoteServer
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.audit import Audit
 from selfwright_bot.store.vault import Vault
 from selfwright_workers.folders import Folders, agent_owner
-from selfwright_workers.jobs import JobFailed, SandboxKind, Start, Stop, Survey
+from selfwright_workers.jobs import JobFailed, ListContainers, SandboxKind, Start, Stop
 from selfwright_workers.revision import Host, Server
 
 TRIAL = "trial."  # Starts the name of a throwaway container. No agent's id has a dot.
@@ -49,7 +49,7 @@ class Runtime:
     """What all containers share."""
 
     folders: Folders
-    jobs: Jobs
+    jobs: JobClient
     sandbox: SandboxKind
     proxy: Proxy
     vault: Vault
@@ -104,8 +104,10 @@ class Container:
                 if server.url:
                     headers = {name: fill(value) for name, value in server.headers.items()}
                     trusted = approved and server.private
-                    remotes[server.name] = Remote(fill(server.url), headers, trusted, approved)
-                    how: Json = {"url": f"http://{server.name}{REMOTES}/"}
+                    remotes[server.name] = RemoteServer(
+                        fill(server.url), headers, trusted, approved
+                    )
+                    how: Json = {"url": f"http://{server.name}{REMOTE_SUFFIX}/"}
                 else:
                     env = {name: fill(value) for name, value in server.env.items()}
                     how = {"argv": [fill(word) for word in server.launch], "env": env}
@@ -142,20 +144,20 @@ class Container:
         await self._runtime.jobs.run(Stop(sandbox=self._runtime.sandbox, name=self._name))
 
     async def connected(self, seconds: int) -> Link:
-        """The link ends the wait at once. The surveys are only to learn of a death."""
+        """The link ends the wait at once. The listings are only to learn of a death."""
         for _ in range(seconds):
             with suppress(TimeoutError):
                 async with asyncio.timeout(1):
                     await self._up.wait()
             if self.link:
                 return self.link
-            survey = await self._runtime.jobs.run(Survey(sandbox=self._runtime.sandbox))
-            ours = [c for c in survey.containers if (c.name, c.boot) == (self._name, self._boot)]
+            listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
+            ours = [c for c in listed.containers if (c.name, c.boot) == (self._name, self._boot)]
             if not ours:
                 raise Unhealthy("The container is gone.")
             if not ours[0].running:
                 raise Unhealthy(
-                    "The container ended.", self._runtime.vault.hide(ours[0].last_words)
+                    "The container ended.", self._runtime.vault.hide(ours[0].exit_message)
                 )
         why = self._newest.ended if self._newest else None
         raise Unhealthy("The container does not answer.", why or "")

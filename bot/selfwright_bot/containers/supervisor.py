@@ -20,7 +20,15 @@ from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.audit import ITSELF
 from selfwright_bot.store.store import Store
 from selfwright_memory.folder import remove_tree
-from selfwright_workers.jobs import Build, Built, ImageMissing, JobFailed, Outage, Stop, Survey
+from selfwright_workers.jobs import (
+    Build,
+    Built,
+    ImageMissing,
+    JobFailed,
+    ListContainers,
+    Outage,
+    Stop,
+)
 
 log = logging.getLogger(__name__)
 
@@ -73,8 +81,8 @@ class Supervisor:
 
     async def open(self) -> None:
         """Adopt the containers that are as they should be, and remove the others."""
-        survey = await self._runtime.jobs.run(Survey(sandbox=self._runtime.sandbox))
-        found = {container.name: container for container in survey.containers}
+        listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
+        found = {container.name: container for container in listed.containers}
         for agent in self._store.agents.all():
             container = self.admit(agent.id)
             left = found.get(agent.id)
@@ -100,8 +108,8 @@ class Supervisor:
                 self._store.agents.mark_stopped(agent)
             await running.container.close()
         with suppress(JobFailed, DiskFull):  # A runner with no bot ends by itself.
-            survey = await self._runtime.jobs.run(Survey(sandbox=self._runtime.sandbox))
-            for container in survey.containers:
+            listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
+            for container in listed.containers:
                 await self._runtime.jobs.run(
                     Stop(sandbox=self._runtime.sandbox, name=container.name)
                 )
@@ -259,8 +267,8 @@ class Supervisor:
                         raise
 
     async def _was_killed(self, agent: str) -> bool:
-        survey = await self._runtime.jobs.run(Survey(sandbox=self._runtime.sandbox))
-        return all(each.was_killed for each in survey.containers if each.name == agent)
+        listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
+        return all(each.was_killed for each in listed.containers if each.name == agent)
 
     async def _start_live(self, agent: str) -> Link:
         live = self._store.agents.live(agent)

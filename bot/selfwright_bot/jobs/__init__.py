@@ -1,1 +1,1 @@
-"""Has workers run jobs, over Redis."""
+"""Sends jobs to the workers, over Redis."""

@@ -1,10 +1,10 @@
-"""Has workers run jobs, and sees each through to its end, whatever becomes of Redis or a worker."""
+"""Sends jobs to the workers and waits for their results, even if Redis or a worker restarts."""
 
 import asyncio
 import logging
 import time
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import Any, cast
+from typing import Any
 from weakref import WeakValueDictionary
 
 import redis.asyncio
@@ -14,27 +14,27 @@ from redis import Redis, RedisError
 from selfwright_bot.base.disk import has_room
 from selfwright_bot.base.errors import DiskFull
 from selfwright_bot.base.types import Progress
-from selfwright_bot.jobs.pending import NO_REDIS, REDIS_SECONDS, PendingJob, nobody_serves
+from selfwright_bot.jobs.pending import NO_REDIS, REDIS_SECONDS, PendingJob, no_worker_message
 from selfwright_workers import wire
 from selfwright_workers.folders import Folders
 from selfwright_workers.jobs import (
     ImageMissing,
     Job,
     JobFailed,
-    Order,
     Outage,
-    Result,
+    RemoteBuild,
+    ResultT,
     Start,
     Stop,
 )
-from selfwright_workers.wire import Reply
+from selfwright_workers.wire import JobUpdate
 
 log = logging.getLogger(__name__)
 
 ENGINE_SECONDS = 15  # How long any job waits for the engine, which is enough for a restart.
 
 
-class Jobs:
+class JobClient:
     def __init__(self, redis_url: str, folders: Folders, registry: str | None = None) -> None:
         self.engine_outages = 0  # How often a job has found the engine down.
         self._folders = folders
@@ -47,48 +47,48 @@ class Jobs:
         self._for_rq = Redis.from_url(redis_url, socket_timeout=REDIS_SECONDS)
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
-    async def run(self, job: Job[Result], progress: Progress | None = None) -> Result:
+    async def run(self, job: Job[ResultT], progress: Progress | None = None) -> ResultT:
         """Raises `JobFailed` or `DiskFull`. Cancelling withdraws a job that has not begun."""
         async with self._lock_for(job):
             deadline = None
-            while (answer := await self._send(job, progress or log.debug)).kind == "no engine":
+            while (outcome := await self._send(job, progress or log.debug)).kind == "no engine":
                 self.engine_outages += 1
                 deadline = deadline or time.monotonic() + ENGINE_SECONDS
                 if time.monotonic() >= deadline:
-                    raise Outage(answer.text, answer.lines)
+                    raise Outage(outcome.text, outcome.lines)
                 await asyncio.sleep(1)
-        if answer.kind == "done":
-            return cast(Result, wire.RESULTS[type(job)].model_validate_json(answer.text))
-        if answer.kind == "order":
-            parcel = await self.run(Order.model_validate_json(answer.text), progress)
-            return await self.run(job.model_copy(update={"delivered": parcel}), progress)
+        if outcome.kind == "done":
+            return outcome.result_of(job)
+        if outcome.kind == "order":
+            pushed = await self.run(RemoteBuild.model_validate_json(outcome.text), progress)
+            return await self.run(job.model_copy(update={"delivered": pushed}), progress)
         if not has_room(home := self._folders.home):
             raise DiskFull(f"A worker cannot write to {home}. Free some space there.")
-        failure = ImageMissing if answer.kind == "image missing" else JobFailed
-        raise failure(answer.text, answer.lines)
+        failure = ImageMissing if outcome.kind == "image missing" else JobFailed
+        raise failure(outcome.text, outcome.lines)
 
     async def troubles(self) -> list[str]:
         """What keeps jobs from running, each with its fix."""
         keys = wire.Keys(self._folders, self._registry)
-        queues = wire.queues_behind(wire.QUEUES, self._registry)
+        queues = wire.queues_to_serve(wire.QUEUES, self._registry)
         try:
             async with asyncio.timeout(REDIS_SECONDS):
                 workers = await self._redis.mget([keys.worker(queue) for queue in queues])
         except (RedisError, OSError):
             return [NO_REDIS]
         unserved = (queue for queue, worker in zip(queues, workers, strict=True) if not worker)
-        return list(dict.fromkeys(map(nobody_serves, unserved)))
+        return list(dict.fromkeys(map(no_worker_message, unserved)))
 
     async def close(self) -> None:
         await self._redis.aclose()
         self._for_rq.close()
 
-    async def _send(self, job: Job[Any], progress: Progress) -> Reply:
-        keys = wire.Keys(self._folders, job.registry if isinstance(job, Order) else None)
+    async def _send(self, job: Job[Any], progress: Progress) -> JobUpdate:
+        keys = wire.Keys(self._folders, job.registry if isinstance(job, RemoteBuild) else None)
         queue = rq.Queue(keys.queue(wire.queue_of(job)), self._for_rq, serializer="json")
         pending = PendingJob(job, self._redis, queue, keys, progress)
         try:
-            return await pending.answer()
+            return await pending.outcome()
         finally:
             await pending.withdraw()
 

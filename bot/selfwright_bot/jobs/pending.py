@@ -1,4 +1,4 @@
-"""One job on its way through Redis to a worker, until it has an answer."""
+"""Queues one job and follows its updates. If the job is lost, it is queued again."""
 
 import asyncio
 import uuid
@@ -12,10 +12,10 @@ from redis import RedisError
 from selfwright_bot.base.types import Progress
 from selfwright_workers import wire
 from selfwright_workers.jobs import Job, JobFailed, Outage
-from selfwright_workers.wire import Reply, Ticket
+from selfwright_workers.wire import JobEnvelope, JobUpdate
 
 MOST_DEATHS = 3
-PATIENCE_SECONDS = 60  # How long a control job waits for Redis and a worker. A build waits on.
+PATIENCE_SECONDS = 60  # How long a control job waits for Redis and a worker. Builds have no limit.
 _NOTICE_SECONDS = 4
 _CLAIM_SECONDS = 15
 REDIS_SECONDS = 5
@@ -27,12 +27,12 @@ _NO_BUILD_MACHINE = (
 NO_REDIS = "Redis does not answer. Check REDIS_URL if it is set, or see logs/redis.log."
 
 
-def nobody_serves(queue: str) -> str:
+def no_worker_message(queue: str) -> str:
     return _NO_BUILD_MACHINE if queue == wire.IMAGES else _NO_WORKER
 
 
 class PendingJob:
-    """One job on its way. Time is counted in reads that came back empty, of a second each."""
+    """Time is counted in reads of Redis that came back empty, which take a second each."""
 
     def __init__(
         self,
@@ -42,69 +42,69 @@ class PendingJob:
         keys: wire.Keys,
         progress: Progress,
     ) -> None:
-        self._ticket = Ticket(
-            id=uuid.uuid4().hex, kind=type(job).__name__, body=job.model_dump_json()
-        )
+        self._envelope = JobEnvelope.of(job)
         self._redis = client
         self._queue = queue
         self._progress = progress
-        self._claim = keys.claim(self._ticket, job)
-        self._replies = keys.replies(self._ticket)
+        self._claim = keys.claim(self._envelope, job)
+        self._updates = keys.updates(self._envelope)
         self._worker = keys.worker(wire.queue_of(job))
-        self._no_worker = nobody_serves(wire.queue_of(job))
-        self._waits_on = wire.queue_of(job) != wire.CONTROL
-        self._rq_id = self._ticket.id  # The RQ job's id, which is new each time that it is queued.
+        self._no_worker = no_worker_message(wire.queue_of(job))
+        self._waits_forever = wire.queue_of(job) != wire.CONTROL
+        self._rq_id = (
+            self._envelope.id
+        )  # The RQ job's id, which is new each time that it is queued.
         self._claimed = self._queued = self._began = False
         self._deaths = self._silent = self._stalled = 0
 
-    async def answer(self) -> Reply:
+    async def outcome(self) -> JobUpdate:
         while True:
             try:
                 async with asyncio.timeout(REDIS_SECONDS + 1):
-                    reply = await self._next_reply()
+                    update = await self._next_update()
             except (RedisError, OSError):
                 self._began = False  # If the job is lost now, it is not the job's fault.
                 self._stall(NO_REDIS)
                 await asyncio.sleep(1)
                 continue
-            if reply is None:
+            if update is None:
                 continue
             self._silent = self._stalled = 0
-            match reply.kind:
+            match update.kind:
                 case "began":
                     self._began = True
                 case "alive":
                     pass
                 case "progress":
-                    self._progress(reply.text)
+                    self._progress(update.text)
                 case "died":
-                    self._lost(killed=True)
+                    self._requeue(killed=True)
                 case _:
-                    return reply
+                    return update
 
     async def withdraw(self) -> None:
-        with suppress(RedisError, OSError):  # The claim then lapses by itself.
+        with suppress(RedisError, OSError):  # The claim then expires by itself.
             async with asyncio.timeout(REDIS_SECONDS):
-                if await self._redis.get(self._claim) == self._ticket.id.encode():
+                if await self._redis.get(self._claim) == self._envelope.id.encode():
                     await self._redis.delete(self._claim)
                 if await self._redis.lrem(self._queue.key, 1, self._rq_id):
                     await self._redis.delete(rq.job.Job.key_for(self._rq_id))
-                await self._redis.delete(self._replies)
+                await self._redis.delete(self._updates)
 
-    async def _next_reply(self) -> Reply | None:
+    async def _next_update(self) -> JobUpdate | None:
         if not self._queued:
             self._rq_id = uuid.uuid4().hex
-            await self._hold_claim()
+            await self._renew_claim()
             await asyncio.to_thread(self._enqueue)
             self._queued = True
-        if popped := await self._redis.blpop([self._replies], timeout=1):
-            return Reply.model_validate_json(popped[1])
+        if popped := await self._redis.blpop([self._updates], timeout=1):
+            return JobUpdate.model_validate_json(popped[1])
 
-        await self._hold_claim()
+        await self._renew_claim()
         if await self._redis.lpos(self._queue.key, self._rq_id) is None:
             self._silent += 1
             if self._silent >= wire.SILENCE_SECONDS:
-                self._lost(killed=self._began)
+                self._requeue(killed=self._began)
         elif await self._redis.exists(self._worker):
             self._stalled = 0
         else:
@@ -112,17 +112,19 @@ class PendingJob:
         return None
 
     def _enqueue(self) -> None:
-        # Workers ignore the function's name, and go by the ticket.
-        self._queue.enqueue_call("selfwright", kwargs=self._ticket.model_dump(), job_id=self._rq_id)
+        # Workers ignore the function's name, and go by the envelope.
+        self._queue.enqueue_call(
+            "selfwright", kwargs=self._envelope.model_dump(), job_id=self._rq_id
+        )
 
-    async def _hold_claim(self) -> None:
-        ours = self._ticket.id.encode()
+    async def _renew_claim(self) -> None:
+        ours = self._envelope.id.encode()
         if self._claimed and await self._redis.get(self._claim) not in (None, ours):
             raise JobFailed("A newer job for the same container took this one's place.")
         await self._redis.set(self._claim, ours, ex=_CLAIM_SECONDS)
         self._claimed = True
 
-    def _lost(self, *, killed: bool) -> None:
+    def _requeue(self, *, killed: bool) -> None:
         self._deaths += killed
         if self._deaths >= MOST_DEATHS:
             raise JobFailed(
@@ -136,5 +138,5 @@ class PendingJob:
         self._stalled += 1
         if self._stalled == _NOTICE_SECONDS:
             self._progress(reason)
-        if self._stalled >= PATIENCE_SECONDS and not self._waits_on:
+        if self._stalled >= PATIENCE_SECONDS and not self._waits_forever:
             raise Outage(reason)

@@ -25,8 +25,8 @@ SECONDS_TO_CONNECT = 30.0
 
 _NAT64 = ip_network("64:ff9b::/96")
 _IPV6_UNICAST = ip_network("2000::/3")
-# Not every Python's `is_global` closes these: protocol assignments, and Azure's host services.
-_ALSO_CLOSED = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
+# Not every Python's `is_global` excludes these: protocol assignments, and Azure's host services.
+_ALSO_PRIVATE = (ip_network("192.0.0.0/24"), ip_network("168.63.129.16/32"))
 
 
 class Denied(Exception):
@@ -44,8 +44,8 @@ def is_public(address: Address) -> bool:
         if inner := address.ipv4_mapped or address.sixtofour:
             return is_public(inner)
         return address in _IPV6_UNICAST and address.is_global
-    closed = address.is_multicast or any(address in network for network in _ALSO_CLOSED)
-    return address.is_global and not closed
+    private = address.is_multicast or any(address in network for network in _ALSO_PRIVATE)
+    return address.is_global and not private
 
 
 def basic_credentials(url: SplitResult) -> str | None:
@@ -56,8 +56,8 @@ def basic_credentials(url: SplitResult) -> str | None:
 
 
 @dataclass(frozen=True)
-class Connection:
-    """An open connection."""
+class Upstream:
+    """An open connection to a server, or to the company's proxy."""
 
     reader: asyncio.StreamReader
     writer: asyncio.StreamWriter
@@ -69,36 +69,36 @@ class Guard:
     def __init__(self, resolver: Resolver | None, ca_bundle: Path | None) -> None:
         self._resolver = resolver or self._ask_system
         self._ca_bundle = ca_bundle
-        self._company = urllib.request.getproxies()
+        self._proxy_settings = urllib.request.getproxies()
         # An agent's slow look-ups must not fill the pool that the rest of the bot uses.
         self._lookups = ThreadPoolExecutor(8, "lookup")
 
-    async def connect(self, endpoint: Endpoint, scheme: str | None, trusted: bool) -> Connection:
+    async def connect(self, endpoint: Endpoint, scheme: str | None, trusted: bool) -> Upstream:
         """With no scheme, open a bare tunnel. Only a trusted endpoint may be private."""
-        line = None
+        upstream = None
         try:
             async with asyncio.timeout(SECONDS_TO_CONNECT):
                 addresses = await self._resolve(endpoint.host)
                 company = self._company_proxy(endpoint, scheme or "https", addresses)
                 if not trusted and not all(map(is_public, addresses)):
-                    raise _closed(endpoint)
+                    raise _private_address_error(endpoint)
                 if company is None:
-                    line = await _dial(endpoint, addresses)
-                    if not trusted and _is_this_machine(line):
-                        raise _closed(endpoint)
+                    upstream = await _dial(endpoint, addresses)
+                    if not trusted and _is_this_machine(upstream):
+                        raise _private_address_error(endpoint)
                 else:
                     # Behind a company's proxy, public names often resolve only there.
                     if not trusted and not addresses and _is_internal(endpoint.host):
-                        raise _closed(endpoint)
-                    line = await self._dial_company(company)
+                        raise _private_address_error(endpoint)
+                    upstream = await self._dial_company_proxy(company)
                     if scheme != "http":
-                        line = await _tunnel(line, endpoint)
+                        upstream = await _tunnel(upstream, endpoint)
                 if scheme == "https":
-                    await line.writer.start_tls(self._tls, server_hostname=endpoint.host)
-                return line
+                    await upstream.writer.start_tls(self._tls, server_hostname=endpoint.host)
+                return upstream
         except BaseException as error:
-            if line is not None:
-                line.writer.transport.abort()
+            if upstream is not None:
+                upstream.writer.transport.abort()
             if isinstance(error, ssl.SSLCertVerificationError):
                 raise Denied(502, f"The TLS certificate of {endpoint} is not trusted") from None
             if isinstance(error, TimeoutError):
@@ -115,7 +115,7 @@ class Guard:
                 addresses = await self._resolve(host)
         if not addresses:
             return _is_internal(host)
-        return any(not is_public(address) or _is_ours(address) for address in addresses)
+        return any(not is_public(address) or _is_own_address(address) for address in addresses)
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -143,7 +143,7 @@ class Guard:
     ) -> str | None:
         if any(address.is_loopback for address in addresses):
             return None
-        for entry in self._company.get("no", "").replace(",", " ").split():
+        for entry in self._proxy_settings.get("no", "").replace(",", " ").split():
             with suppress(ValueError):
                 if any(address in ip_network(entry, strict=False) for address in addresses):
                     return None
@@ -151,27 +151,27 @@ class Guard:
             domains = (Endpoint(".".join(labels[i:]), endpoint.port) for i in range(len(labels)))
             if entry == "*" or any(domain.is_named_by(entry.lstrip("*.")) for domain in domains):
                 return None
-        return self._company.get(scheme)
+        return self._proxy_settings.get(scheme)
 
-    async def _dial_company(self, setting: str) -> Connection:
+    async def _dial_company_proxy(self, setting: str) -> Upstream:
         try:
             url = urlsplit(setting if "://" in setting else f"http://{setting}")
             endpoint = Endpoint.of(url)
-            line = await _dial(endpoint, await self._resolve(endpoint.host))
+            upstream = await _dial(endpoint, await self._resolve(endpoint.host))
             if url.scheme == "https":
-                await line.writer.start_tls(self._tls, server_hostname=endpoint.host)
+                await upstream.writer.start_tls(self._tls, server_hostname=endpoint.host)
         except (ValueError, OSError, Denied):
-            raise company_trouble("cannot be reached") from None
+            raise company_proxy_error("cannot be reached") from None
         credentials = basic_credentials(url)
         headers = {"Proxy-Authorization": credentials} if credentials else {}
-        return Connection(line.reader, line.writer, headers)
+        return Upstream(upstream.reader, upstream.writer, headers)
 
 
-def company_trouble(what: str) -> Denied:
+def company_proxy_error(what: str) -> Denied:
     return Denied(502, f"The company proxy {what}; an admin can check HTTPS_PROXY and HTTP_PROXY")
 
 
-def _closed(endpoint: Endpoint) -> Denied:
+def _private_address_error(endpoint: Endpoint) -> Denied:
     return Denied(403, f"{endpoint} is a private or local address; ask for it with allow_host")
 
 
@@ -179,13 +179,13 @@ def _is_internal(name: str) -> bool:
     return "." not in name or name.endswith((".localhost", ".local", ".internal", ".home.arpa"))
 
 
-def _is_this_machine(line: Connection) -> bool:
+def _is_this_machine(upstream: Upstream) -> bool:
     """Its own public address would lead to services behind its firewall."""
-    ours, theirs = (line.writer.get_extra_info(end) for end in ("sockname", "peername"))
+    ours, theirs = (upstream.writer.get_extra_info(end) for end in ("sockname", "peername"))
     return not ours or not theirs or ours[0] == theirs[0]
 
 
-def _is_ours(address: Address) -> bool:
+def _is_own_address(address: Address) -> bool:
     family = socket.AF_INET if address.version == 4 else socket.AF_INET6
     with suppress(OSError), socket.socket(family) as probe:
         probe.bind((str(address), 0))
@@ -193,18 +193,18 @@ def _is_ours(address: Address) -> bool:
     return False
 
 
-async def _dial(endpoint: Endpoint, addresses: list[Address]) -> Connection:
+async def _dial(endpoint: Endpoint, addresses: list[Address]) -> Upstream:
     """Connect by address, so that no second look-up can give another answer."""
     if not addresses:
         raise Denied(502, f"There is no host named {endpoint.host}; check the spelling")
     for address in addresses:
         with suppress(OSError):
             async with asyncio.timeout(SECONDS_PER_ADDRESS):
-                return Connection(*await asyncio.open_connection(str(address), endpoint.port))
+                return Upstream(*await asyncio.open_connection(str(address), endpoint.port))
     raise Denied(502, f"Cannot connect to {endpoint}")
 
 
-async def _tunnel(company: Connection, endpoint: Endpoint) -> Connection:
+async def _tunnel(company: Upstream, endpoint: Endpoint) -> Upstream:
     headers = {"Host": str(endpoint), **(company.proxy_headers or {})}
     lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
     company.writer.write(f"CONNECT {endpoint} HTTP/1.1\r\n{lines}\r\n".encode())
@@ -214,7 +214,7 @@ async def _tunnel(company: Connection, endpoint: Endpoint) -> Connection:
         head = b""
     found = re.match(rb"HTTP/1\.[01] ([0-9]{3})", head)
     if found is None:
-        raise company_trouble("gave no answer")
+        raise company_proxy_error("gave no answer")
     if not found[1].startswith(b"2"):
-        raise company_trouble(f"answered {found[1].decode()} for {endpoint}")
-    return Connection(company.reader, company.writer)
+        raise company_proxy_error(f"answered {found[1].decode()} for {endpoint}")
+    return Upstream(company.reader, company.writer)

@@ -7,26 +7,28 @@ from contextlib import suppress
 
 import h11
 
-from selfwright_bot.proxy.guard import Connection, Denied, company_trouble
+from selfwright_bot.proxy.guard import Denied, Upstream, company_proxy_error
 
 MAX_HEAD_BYTES = 64 * 1024
 SECONDS_FOR_HEAD = 10.0
 SECONDS_HALF_CLOSED = 120.0  # Of silence, once one side has finished. It may be gone for good.
-SECONDS_TO_PART = 2.0
+SECONDS_TO_CLOSE = 2.0
 
 Headers = list[tuple[bytes, bytes]]
 Flow = Coroutine[None, None, None]
 
 _CHUNK = 64 * 1024
 FRAMING = {b"content-length", b"transfer-encoding"}
-PER_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"host"}
+HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"host"}
 # A request line or the start of one. h11 would wait for the blank line before it judged.
-_PLAUSIBLE = re.compile(rb"[A-Z-]+ [!-~]+ HTTP/1\.[01]\r?\n|[A-Z-]*( [!-~]*( [HTP/.01]*\r?)?)?\Z")
+_REQUEST_LINE = re.compile(
+    rb"[A-Z-]+ [!-~]+ HTTP/1\.[01]\r?\n|[A-Z-]*( [!-~]*( [HTP/.01]*\r?)?)?\Z"
+)
 
 
-def end_to_end(message: h11.Request | h11.Response) -> Headers:
+def end_to_end_headers(message: h11.Request | h11.Response) -> Headers:
     listed = b",".join(value for name, value in message.headers if name == b"connection")
-    dropped = PER_HOP | ({name.strip() for name in listed.lower().split(b",")} - FRAMING)
+    dropped = HOP_BY_HOP | ({name.strip() for name in listed.lower().split(b",")} - FRAMING)
     return [
         (name, value)
         for name, value in message.headers.raw_items()
@@ -34,7 +36,7 @@ def end_to_end(message: h11.Request | h11.Response) -> Headers:
     ]
 
 
-class Client:
+class AgentConnection:
     """The agent's end of one connection."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -42,7 +44,7 @@ class Client:
         self._writer = writer
         self._http = h11.Connection(h11.SERVER, MAX_HEAD_BYTES)
         self._bytes_read = 0
-        self._patience = SECONDS_HALF_CLOSED
+        self._idle_seconds = SECONDS_HALF_CLOSED
         self._answered = False
 
     async def request(self) -> h11.Request:
@@ -54,7 +56,7 @@ class Client:
                         raise Denied(431, f"The headers are over {MAX_HEAD_BYTES} bytes")
                     data = await self._reader.read(MAX_HEAD_BYTES - len(head))
                     head += data
-                    if not _PLAUSIBLE.match(head):
+                    if not _REQUEST_LINE.match(head):
                         break
                     self._http.receive_data(data)
         except TimeoutError:
@@ -75,25 +77,28 @@ class Client:
             f"Content-Length: {len(reason) + 2}\r\nConnection: close\r\n\r\n{reason}.\n".encode()
         )
 
-    async def part(self) -> None:
+    async def close_gracefully(self) -> None:
         """Closing over unread input would reset the connection, and could lose the answer."""
         async with asyncio.timeout(SECONDS_HALF_CLOSED):
-            await _finish(self._writer)
-        async with asyncio.timeout(SECONDS_TO_PART):
+            await _half_close(self._writer)
+        async with asyncio.timeout(SECONDS_TO_CLOSE):
             while await self._reader.read(_CHUNK):
                 pass
 
-    async def tunnel(self, line: Connection) -> None:
+    async def tunnel(self, upstream: Upstream) -> None:
         self._answered = True
         self._writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
-        line.writer.write(self._http.trailing_data[0])
-        up, down = self._copy(self._reader, line.writer), self._copy(line.reader, self._writer)
+        upstream.writer.write(self._http.trailing_data[0])
+        up, down = (
+            self._copy(self._reader, upstream.writer),
+            self._copy(upstream.reader, self._writer),
+        )
         await self._relay(up, down, await_up=True)
 
-    async def forward(self, request: h11.Request, line: Connection, to_remote: bool) -> None:
+    async def forward(self, request: h11.Request, upstream: Upstream, to_remote: bool) -> None:
         server = h11.Connection(h11.CLIENT, MAX_HEAD_BYTES)
-        line.writer.write(server.send(request) or b"")
-        up, down = self._upload(server, line), self._download(server, line, to_remote)
+        upstream.writer.write(server.send(request) or b"")
+        up, down = self._upload(server, upstream), self._download(server, upstream, to_remote)
         await self._relay(up, down, await_up=False)
 
     async def _relay(self, up: Flow, down: Flow, await_up: bool) -> None:
@@ -105,7 +110,7 @@ class Client:
             for flow in flows if await_up else flows[:1]:
                 while not flow.done():
                     before = self._bytes_read
-                    await asyncio.wait([flow], timeout=self._patience)
+                    await asyncio.wait([flow], timeout=self._idle_seconds)
                     if not flow.done() and self._bytes_read == before:
                         raise Denied(504, "The server did not answer in time")
                 flow.result()
@@ -128,42 +133,42 @@ class Client:
         with suppress(OSError):  # The other direction may still have something to deliver.
             while data := await self._read(reader):
                 await _write(writer, data)
-        await _finish(writer)
+        await _half_close(writer)
 
-    async def _upload(self, server: h11.Connection, line: Connection) -> None:
+    async def _upload(self, server: h11.Connection, upstream: Upstream) -> None:
         try:
             with suppress(OSError):  # A server may answer, and hang up, before the body's end.
                 while isinstance(event := await self._next(self._http, self._reader), h11.Data):
-                    await _write(line.writer, server.send(event))
-                await _write(line.writer, server.send(h11.EndOfMessage()))
+                    await _write(upstream.writer, server.send(event))
+                await _write(upstream.writer, server.send(h11.EndOfMessage()))
                 while await self._reader.read(_CHUNK):
                     pass  # A second request goes nowhere.
         except h11.ProtocolError:
             raise Denied(400, "The request's body is cut short or malformed") from None
-        if self._answered and not line.writer.can_write_eof():
+        if self._answered and not upstream.writer.can_write_eof():
             # The client has most likely left a stream, and only hanging up can tell a TLS server.
-            self._patience = SECONDS_TO_PART
-        await _finish(line.writer)
+            self._idle_seconds = SECONDS_TO_CLOSE
+        await _half_close(upstream.writer)
 
-    async def _download(self, server: h11.Connection, line: Connection, to_remote: bool) -> None:
+    async def _download(self, server: h11.Connection, upstream: Upstream, to_remote: bool) -> None:
         try:
-            while not isinstance(head := await self._next(server, line.reader), h11.Response):
+            while not isinstance(head := await self._next(server, upstream.reader), h11.Response):
                 if not isinstance(head, h11.InformationalResponse):
                     raise ConnectionError
                 if head.status_code == 100 and self._http.they_are_waiting_for_100_continue:
                     go_on = h11.InformationalResponse(status_code=100, headers=[])
                     await _write(self._writer, self._http.send(go_on))
-            if head.status_code == 407 and line.proxy_headers is not None:
-                raise company_trouble("refused the bot's login")
+            if head.status_code == 407 and upstream.proxy_headers is not None:
+                raise company_proxy_error("refused the bot's login")
             if to_remote and 300 <= head.status_code < 400:  # Its Location may repeat a secret.
                 raise Denied(502, "The MCP server redirects; use its final URL (a trailing slash?)")
-            headers = [*end_to_end(head), (b"Connection", b"close")]
+            headers = [*end_to_end_headers(head), (b"Connection", b"close")]
             answer = self._http.send(
                 h11.Response(status_code=head.status_code, reason=head.reason, headers=headers)
             )
             self._answered = True
             await _write(self._writer, answer)
-            while isinstance(event := await self._next(server, line.reader), h11.Data):
+            while isinstance(event := await self._next(server, upstream.reader), h11.Data):
                 await _write(self._writer, self._http.send(event))
             await _write(self._writer, self._http.send(h11.EndOfMessage()))
         except (h11.ProtocolError, OSError):
@@ -176,7 +181,7 @@ async def _write(writer: asyncio.StreamWriter, data: bytes | None) -> None:
         await writer.drain()
 
 
-async def _finish(writer: asyncio.StreamWriter) -> None:
+async def _half_close(writer: asyncio.StreamWriter) -> None:
     """Send all that is buffered, then half-close. TLS has no half-close."""
     if not writer.is_closing() and writer.can_write_eof():
         with suppress(OSError):

@@ -11,33 +11,33 @@ from urllib.parse import SplitResult, quote, urlsplit
 import h11
 
 from selfwright_bot.domain.hosts import Endpoint
-from selfwright_bot.proxy.guard import Connection, Denied, Guard, Resolver, basic_credentials
-from selfwright_bot.proxy.relay import FRAMING, PER_HOP, Client, end_to_end
+from selfwright_bot.proxy.guard import Denied, Guard, Resolver, Upstream, basic_credentials
+from selfwright_bot.proxy.relay import FRAMING, HOP_BY_HOP, AgentConnection, end_to_end_headers
 
-REMOTES = ".mcp.internal"
+REMOTE_SUFFIX = ".mcp.internal"
 DIRECTORIES = ("registry.modelcontextprotocol.io:443", "mcp.so:443", "www.mcp.so:443")
 MAX_CONNECTIONS = 200  # For each agent, so that none can use up the bot's file descriptors.
 
 # What MCP needs. Others, such as X-Original-URL, can steer a request and its secret elsewhere.
-_FOR_REMOTES = re.compile(
+_REMOTE_HEADERS = re.compile(
     rb"accept.*|content-.*|mcp-.*|last-event-id|user-agent|cookie|expect|transfer-encoding"
 )
 
 
 @dataclass(frozen=True)
-class Remote:
+class RemoteServer:
     """An MCP server that the container knows only as http://NAME.mcp.internal/."""
 
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(repr=False)
-    trusted: bool = False  # It was approved at a private address. No other may move to one.
-    approved: bool = False  # Until it is, it is a host like any other.
+    trusted: bool = False  # It was approved at a private address, and so may be at one.
+    approved: bool = False  # Until then, the rules for any other host apply.
 
 
 @dataclass(frozen=True)
 class NetworkPolicy:
     hosts: frozenset[str] = frozenset()  # "host" or "host:port". Open even if private.
-    remotes: Mapping[str, Remote] = field(default_factory=dict)
+    remotes: Mapping[str, RemoteServer] = field(default_factory=dict)
     public_hosts: frozenset[str] = frozenset()  # Open only for as long as they are public.
 
 
@@ -48,9 +48,9 @@ class Proxy:
         resolver: Resolver | None = None,
         ca_bundle: Path | None = None,
         *,
-        asks: bool = False,
+        approved_hosts_only: bool = False,
     ) -> None:
-        self.asks = asks  # Public hosts too need an approval.
+        self.approved_hosts_only = approved_hosts_only  # Public hosts need an approval too.
         self._registries = registries
         self._guard = Guard(resolver, ca_bundle)
         self._open: Counter[str] = Counter()
@@ -61,7 +61,7 @@ class Proxy:
         """Serve one connection to its end, and close it."""
         agent = str(writer.get_extra_info("sockname"))
         self._open[agent] += 1
-        client = Client(reader, writer)
+        client = AgentConnection(reader, writer)
         try:
             if self._open[agent] > MAX_CONNECTIONS:
                 client.refuse(Denied(503, f"Over {MAX_CONNECTIONS} connections; close some first"))
@@ -70,31 +70,31 @@ class Proxy:
                 await self._serve(client, policy)
             except Denied as denial:
                 client.refuse(denial)
-            await client.part()
+            await client.close_gracefully()
         except OSError:
             pass  # One side went away, and closing tells the other.
         finally:
             self._open[agent] -= 1
             writer.transport.abort()
 
-    async def leads_inside(self, host: str) -> bool:
+    async def is_private_host(self, host: str) -> bool:
         return await self._guard.is_private(host)
 
-    async def is_private(self, url: str) -> bool:
+    async def needs_approval(self, url: str) -> bool:
         """Whether a remote server there stays closed until it is approved. Sends it nothing."""
-        if self.asks:
-            return True  # Or asking for a server would carry its URL out, with no admin's word.
+        if self.approved_hosts_only:
+            return True  # Otherwise a request for a server would send data out, in its URL.
         try:
             parts = urlsplit(url)
-            line = await self._guard.connect(Endpoint.of(parts), parts.scheme, trusted=False)
+            upstream = await self._guard.connect(Endpoint.of(parts), parts.scheme, trusted=False)
         except ValueError:
             return False
         except Denied as denial:
             return denial.status == 403
-        line.writer.transport.abort()
+        upstream.writer.transport.abort()
         return False
 
-    async def _serve(self, client: Client, policy: NetworkPolicy) -> None:
+    async def _serve(self, client: AgentConnection, policy: NetworkPolicy) -> None:
         request = await client.request()
         target = request.target.decode()
         try:
@@ -104,24 +104,30 @@ class Proxy:
             raise Denied(400, "Send a whole http:// URL, or CONNECT host:port") from None
 
         asked, remote = endpoint, None
-        if endpoint.host.endswith(REMOTES):
-            remote, url, endpoint = _remote(endpoint.host.removesuffix(REMOTES), request, policy)
+        if endpoint.host.endswith(REMOTE_SUFFIX):
+            remote, url, endpoint = _find_remote(
+                endpoint.host.removesuffix(REMOTE_SUFFIX), request, policy
+            )
         trusted = (remote is not None and remote.trusted) or await self._trusts(endpoint, policy)
         listed = any(map(endpoint.is_named_by, (*DIRECTORIES, *policy.public_hosts)))
         listed |= remote is not None and remote.approved
-        if self.asks and not (trusted or listed):  # Before the look-up, which would carry the name.
+        if self.approved_hosts_only and not (
+            trusted or listed
+        ):  # Before the look-up, which would leak the name.
             raise Denied(403, f"{asked} is not an approved host; ask for it with allow_host")
         try:
-            line = await self._guard.connect(endpoint, url.scheme if url else None, trusted)
+            upstream = await self._guard.connect(endpoint, url.scheme if url else None, trusted)
         except Denied as denial:  # Even the host in a remote's URL may come from a secret.
             raise Denied(denial.status, str(denial).replace(endpoint.host, asked.host)) from None
         try:
             if url is None:
-                await client.tunnel(line)
+                await client.tunnel(upstream)
             else:
-                await client.forward(_onward(request, url, line, remote), line, remote is not None)
+                await client.forward(
+                    _upstream_request(request, url, upstream, remote), upstream, remote is not None
+                )
         finally:
-            line.writer.transport.abort()
+            upstream.writer.transport.abort()
 
     async def _trusts(self, endpoint: Endpoint, policy: NetworkPolicy) -> bool:
         if any(map(endpoint.is_named_by, policy.hosts)):
@@ -132,15 +138,15 @@ class Proxy:
         )
 
 
-def _remote(
+def _find_remote(
     name: str, request: h11.Request, policy: NetworkPolicy
-) -> tuple[Remote, SplitResult, Endpoint]:
+) -> tuple[RemoteServer, SplitResult, Endpoint]:
     # An exact match comes first, but clients put host names in lower case.
     found = policy.remotes.get(name) or {k.lower(): v for k, v in policy.remotes.items()}.get(name)
     if found is None:
         raise Denied(403, f"This agent has no remote MCP server named {name}")
     if request.method not in (b"GET", b"POST", b"DELETE"):  # TRACE would echo the secret.
-        raise Denied(403, f"Use GET, POST or DELETE on http://{name}{REMOTES}/")
+        raise Denied(403, f"Use GET, POST or DELETE on http://{name}{REMOTE_SUFFIX}/")
     try:
         url = urlsplit(found.url)
         return found, url, Endpoint.of(url)
@@ -148,23 +154,23 @@ def _remote(
         raise Denied(502, f"The URL of {name} is not a valid http or https URL") from None
 
 
-def _onward(
-    request: h11.Request, url: SplitResult, line: Connection, remote: Remote | None
+def _upstream_request(
+    request: h11.Request, url: SplitResult, upstream: Upstream, remote: RemoteServer | None
 ) -> h11.Request:
     host = Endpoint.of(url).authority(url.scheme)
     target = (url.path or "/") + (f"?{url.query}" if url.query else "")
-    headers = end_to_end(request)
+    headers = end_to_end_headers(request)
     added = {"authorization": login} if (login := basic_credentials(url)) else {}
     if remote:
-        headers = [header for header in headers if _FOR_REMOTES.fullmatch(header[0].lower())]
+        headers = [header for header in headers if _REMOTE_HEADERS.fullmatch(header[0].lower())]
         added |= {name.lower(): value.strip() for name, value in remote.headers.items()}
         target = quote(target, safe="%/?:@!$&'()*+,;=[]")
-    if line.proxy_headers is not None:
+    if upstream.proxy_headers is not None:
         target = f"http://{host}{target}"
-        added |= line.proxy_headers
+        added |= upstream.proxy_headers
     try:
         ours = {name.encode(): value.encode() for name, value in added.items()}
-        ours = {name: value for name, value in ours.items() if name not in FRAMING | PER_HOP}
+        ours = {name: value for name, value in ours.items() if name not in FRAMING | HOP_BY_HOP}
         headers = [header for header in headers if header[0].lower() not in ours]
         return h11.Request(
             method=request.method,

@@ -91,7 +91,7 @@ async def _stop(process: asyncio.subprocess.Process) -> None:
 
 @asynccontextmanager
 async def _piped_to(log_file: Path) -> AsyncIterator[int]:
-    """A descriptor to write to. The file, and one before it, hold the newest output."""
+    """A descriptor to write to. What is written goes to the log file, which is rotated once."""
 
     def drain() -> None:
         with suppress(OSError):  # A full disk costs the log, and nothing else.

@@ -13,18 +13,20 @@ from selfwright_bot.services.child import inherited_environment
 
 
 @dataclass(frozen=True)
-class _Manager:
+class _PackageManager:
     install: str
     redis: str
     refresh: str | None = None
 
 
 _MANAGERS = {
-    "apt-get": _Manager("install -y --no-install-recommends", "redis-server", refresh="update"),
-    "dnf": _Manager("install -y", "/usr/bin/redis-server"),  # From Redis, or from Valkey.
-    "pacman": _Manager("-S --needed --noconfirm", "valkey"),
-    "zypper": _Manager("--non-interactive install", "redis"),
-    "apk": _Manager("add", "redis"),
+    "apt-get": _PackageManager(
+        "install -y --no-install-recommends", "redis-server", refresh="update"
+    ),
+    "dnf": _PackageManager("install -y", "/usr/bin/redis-server"),  # From Redis, or from Valkey.
+    "pacman": _PackageManager("-S --needed --noconfirm", "valkey"),
+    "zypper": _PackageManager("--non-interactive install", "redis"),
+    "apk": _PackageManager("add", "redis"),
 }
 _PROGRAMS = {"Redis": ("redis-server", "valkey-server"), "bubblewrap": ("bwrap",)}
 
@@ -56,7 +58,7 @@ def how_to_install(program: str) -> str | None:
     """None if it is there."""
     if _find(program):
         return None
-    line = _line(_commands([program]))
+    line = _shell_line(_install_commands([program]))
     return f"Run: {line}" if line else "Install it from your distribution's packages."
 
 
@@ -65,16 +67,16 @@ def install_missing(needed: Sequence[str], *, ask: bool) -> None:
     if not missing:
         return
     need = f"Selfwright needs {' and '.join(missing)}."
-    commands = _commands(missing)
+    commands = _install_commands(missing)
     if not commands:
         raise CannotStart(f"{need} Use your distribution's packages, then start again.")
-    line = _line(commands)
+    line = _shell_line(commands)
     advice = f"{need} Run this, then start again:\n  {line}"
     if not shutil.which(commands[0][0]):
         raise CannotStart(
             f"{need} Run this as root, then start again:\n  {line.replace('sudo ', '')}"
         )
-    if ask and not _agrees(f"{need} This will run:\n  {line}\nGo ahead? [Y/n] "):
+    if ask and not _confirm(f"{need} This will run:\n  {line}\nGo ahead? [Y/n] "):
         raise CannotStart(advice)
     environment = inherited_environment() | {"DEBIAN_FRONTEND": "noninteractive"}
     for command in commands:  # A refresh that fails for one source need not stop the install.
@@ -92,7 +94,7 @@ def _find(program: str) -> str | None:
     return next(filter(None, found), None)
 
 
-def _commands(missing: Sequence[str]) -> list[list[str]]:
+def _install_commands(missing: Sequence[str]) -> list[list[str]]:
     sudo = [] if os.geteuid() == 0 else ["sudo"]
     for name, manager in _MANAGERS.items():
         if shutil.which(name):
@@ -102,11 +104,11 @@ def _commands(missing: Sequence[str]) -> list[list[str]]:
     return []
 
 
-def _line(commands: list[list[str]]) -> str:
+def _shell_line(commands: list[list[str]]) -> str:
     return " && ".join(" ".join(command) for command in commands)
 
 
-def _agrees(question: str) -> bool:
+def _confirm(question: str) -> bool:
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         return False
     try:

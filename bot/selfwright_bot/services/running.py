@@ -11,7 +11,7 @@ from redis import AuthenticationError, Redis, RedisError
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.settings import Settings, variable
 from selfwright_bot.services.child import inherited_environment, kept_running
-from selfwright_bot.services.home import holding
+from selfwright_bot.services.data_folder import lock_data_folder
 from selfwright_bot.services.programs import redis_server
 from selfwright_workers.folders import Folders
 from selfwright_workers.settings import WorkerSettings
@@ -22,8 +22,8 @@ _SOCKET = "redis.sock"
 
 @asynccontextmanager
 async def running_services(settings: Settings) -> AsyncIterator[str]:
-    """Holds the data folder, and yields the URL of a Redis that answers."""
-    with holding(settings.folders):
+    """Locks the data folder, and yields the URL of a Redis that answers."""
+    with lock_data_folder(settings.folders):
         if settings.redis_url:
             url = settings.redis_url.get_secret_value()
             await check_redis(url)
@@ -39,7 +39,7 @@ async def running_services(settings: Settings) -> AsyncIterator[str]:
 
 @asynccontextmanager
 async def private_redis(folders: Folders) -> AsyncIterator[str]:
-    """It keeps nothing on disk: the store is the only truth."""
+    """It keeps nothing on disk: all that must last is in the store."""
     socket = folders.runtime / _SOCKET
     log_file = folders.home / "logs" / "redis.log"
     url = private_url(folders)
@@ -53,7 +53,7 @@ async def private_redis(folders: Folders) -> AsyncIterator[str]:
     async with kept_running(command, {"LC_ALL": "C"}, log_file):
         try:
             async with asyncio.timeout(_START_SECONDS):
-                while await asyncio.to_thread(_trouble_with, url):
+                while await asyncio.to_thread(_ping_error, url):
                     await asyncio.sleep(0.01)
         except TimeoutError:
             raise CannotStart(
@@ -76,7 +76,7 @@ def worker_process(settings: Settings, redis_url: str) -> tuple[list[str], dict[
 
 async def check_redis(url: str) -> None:
     # The library's own message is left out, as it may quote a part of a mistyped password.
-    trouble = await asyncio.to_thread(_trouble_with, url)
+    trouble = await asyncio.to_thread(_ping_error, url)
     if isinstance(trouble, AuthenticationError):
         raise CannotStart("Redis refused the user or password in REDIS_URL. Correct them.")
     if trouble:
@@ -86,7 +86,7 @@ async def check_redis(url: str) -> None:
         )
 
 
-def _trouble_with(url: str) -> Exception | None:
+def _ping_error(url: str) -> Exception | None:
     try:
         with Redis.from_url(url, socket_timeout=5, socket_connect_timeout=5) as client:
             client.ping()

@@ -15,7 +15,7 @@ from selfwright_bot.base.errors import CannotStart, Refused
 from selfwright_bot.base.settings import Settings, load_settings
 from selfwright_bot.chat.access import DIRECT, Access, is_channel
 from selfwright_bot.domain.chat import Place
-from selfwright_bot.jobs.client import Jobs
+from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack.adapter import Slack
 from selfwright_bot.platforms.telegram.adapter import Telegram
@@ -153,7 +153,7 @@ async def _services(settings: Settings, store: Store, scratch: Path) -> AsyncIte
         except (CannotStart, Refused) as error:
             yield Finding("FAILED", "Services", str(error))
             return
-        jobs = Jobs(url, settings.folders, settings.registry)
+        jobs = JobClient(url, settings.folders, settings.registry)
         stack.push_async_callback(jobs.close)
         if troubles := [] if starting else await jobs.troubles():
             yield Finding("FAILED", "Workers", " ".join(troubles))
@@ -162,7 +162,7 @@ async def _services(settings: Settings, store: Store, scratch: Path) -> AsyncIte
         yield await _finding("Sandbox", _probe(jobs, settings, store))
 
 
-async def _probe(jobs: Jobs, settings: Settings, store: Store) -> str:
+async def _probe(jobs: JobClient, settings: Settings, store: Store) -> str:
     wanted = (settings.sandbox == "auto" and store.installation.sandbox()) or settings.sandbox
     chosen = await jobs.run(Probe.model_validate({"wanted": wanted}))
     return f"A worker answers, and finds that the {chosen.sandbox} sandbox works."

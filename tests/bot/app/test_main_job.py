@@ -41,7 +41,7 @@ def test_an_approved_request_brings_the_agent_back_with_its_packages(sandboxed, 
     assert "- pip cowsay 6.1" in model.requests[-1].system
     assert "- pip cowsay 6.1" in (sandboxed.workspace / "CLAUDE.md").read_text()
     assert chat.finish() == 0
-    assert sandboxed.sandbox.survey() == []
+    assert sandboxed.sandbox.list_containers() == []
 
 
 def test_a_rejection_reaches_the_agent_with_its_reason(selfwright, model):

@@ -16,9 +16,9 @@ from selfwright_bot.jobs import client as jobs
 from selfwright_bot.platforms.slack.adapter import Slack
 from selfwright_bot.store.store import FILE_NAME
 from selfwright_bot.turns.turn import MOST_INTERRUPTIONS
-from selfwright_workers.jobs import Build, Container, Start
+from selfwright_workers.jobs import Build, Start
 from selfwright_workers.revision import Package
-from selfwright_workers.wire import Reply
+from selfwright_workers.wire import JobUpdate
 from tests.standins.model import Held, call
 from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
@@ -53,7 +53,7 @@ def test_a_frozen_container_is_replaced_a_slow_turn_finishes_and_sigterm_drains(
     model.on("think hard", slow := Held(call("bash", command="echo thawed")))
     telegram.say(admin, telegram.dm(admin), "think hard")
     assert slow.reached.wait(420)
-    [frozen] = sandboxed.sandbox.survey()
+    [frozen] = sandboxed.sandbox.list_containers()
     assert machine.signal_containers(signal.SIGSTOP)
 
     model.on("try it", call("bash", command="echo ran"))
@@ -61,7 +61,7 @@ def test_a_frozen_container_is_replaced_a_slow_turn_finishes_and_sigterm_drains(
     telegram.sees(telegram.dm(member), "Interrupted, outcome unknown", 120)
     telegram.say(member, telegram.dm(member), "try it again")
     telegram.sees(telegram.dm(member), "Result: ran")
-    [fresh] = sandboxed.sandbox.survey()
+    [fresh] = sandboxed.sandbox.list_containers()
     assert fresh.boot != frozen.boot
 
     machine.family()
@@ -154,11 +154,11 @@ def stored(installation, sql):
 
 
 async def test_no_outage_or_kill_from_outside_is_held_against_a_change(selfwright, monkeypatch):
-    send, faults = jobs.Jobs._send, {}
+    send, faults = jobs.JobClient._send, {}
 
     async def send_with_faults(self, job, progress):
         if faults.get(type(job)):
-            return Reply(kind=faults[type(job)].pop(), text="Made to fail.")
+            return JobUpdate(kind=faults[type(job)].pop(), text="Made to fail.")
         return await send(self, job, progress)
 
     async def at_rest():
@@ -167,7 +167,7 @@ async def test_no_outage_or_kill_from_outside_is_held_against_a_change(selfwrigh
         await bot.settled()
         return bot.change(id).state
 
-    monkeypatch.setattr(jobs.Jobs, "_send", send_with_faults)
+    monkeypatch.setattr(jobs.JobClient, "_send", send_with_faults)
     monkeypatch.setattr(jobs, "ENGINE_SECONDS", 0)
     async with bot_in_process(settings_for(selfwright.home, "local")) as bot:
         faults[Build] = ["no engine"]
@@ -213,21 +213,6 @@ async def test_a_version_that_nobody_approved_is_on_record(selfwright):
         bot.undo()
         await bot.settled()
         assert bot.change(id).outcome.endswith("New in it: npm ms@2.1.1.")
-
-
-@pytest.mark.parametrize(
-    ("last_words", "killed"),
-    [
-        ("It was killed.", True),
-        ("Exited with status 137.\nout of memory, it printed", True),
-        ("Exited with status 137. It ran out of memory.", False),
-        ("Exited with status 1.\nIt was killed.", False),
-        ("", False),
-    ],
-)
-def test_only_a_signal_from_outside_excuses_a_crash(last_words, killed):
-    container = Container(name=MAIN, boot="1.1", running=False, last_words=last_words)
-    assert container.was_killed is killed
 
 
 def test_what_could_not_be_done_is_never_passed_over_in_silence(selfwright, model, telegram):

@@ -19,9 +19,9 @@ from hypothesis.stateful import (
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.change import MOVING, OPEN, State
-from selfwright_bot.jobs.client import Jobs
+from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.services.child import kept_running
-from selfwright_bot.services.home import holding
+from selfwright_bot.services.data_folder import lock_data_folder
 from selfwright_bot.services.running import private_redis, worker_process
 from selfwright_bot.store.agents import Agents
 from selfwright_bot.store.store import FILE_NAME
@@ -40,7 +40,7 @@ class Fuse:
 
     def __init__(self, monkeypatch):
         self.set(None)
-        run = Jobs.run
+        run = JobClient.run
 
         async def run_until_blown(jobs, job, progress=None):
             await self._burn()
@@ -48,7 +48,7 @@ class Fuse:
             await self._burn()
             return result
 
-        monkeypatch.setattr(Jobs, "run", run_until_blown)
+        monkeypatch.setattr(JobClient, "run", run_until_blown)
 
     def set(self, points):
         self._left, self.blown = points, asyncio.Event()
@@ -185,7 +185,7 @@ def test_only_approved_changes_go_live_and_each_at_most_once(tmp_path, monkeypat
     with asyncio.Runner() as loop:
         # Redis and the workers outlast the bot's crashes, as they do under Compose.
         own = settings_for(tmp_path, "local")
-        with holding(own.folders):  # This makes the folders.
+        with lock_data_folder(own.folders):  # This makes the folders.
             pass
         url = loop.run(stack.enter_async_context(private_redis(own.folders)))
         log = tmp_path / "logs/workers.log"

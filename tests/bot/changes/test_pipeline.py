@@ -171,4 +171,4 @@ def test_undo_takes_back_one_change_from_chat_or_the_command_line(selfwright, mo
     history = selfwright.run("changes")
     assert re.search(r"\+ npm isarray 2\.0\.5\n.*Undone by the operator\.", history)
     assert "takes back change 2, asked by the operator" in history
-    assert selfwright.sandbox.survey() == []
+    assert selfwright.sandbox.list_containers() == []

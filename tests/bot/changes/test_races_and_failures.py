@@ -5,7 +5,7 @@ import pytest
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.change import State
-from selfwright_bot.jobs.client import Jobs
+from selfwright_bot.jobs.client import JobClient
 from selfwright_workers.jobs import JobFailed, Start
 from selfwright_workers.revision import Package
 from tests.installation import Installation
@@ -35,7 +35,7 @@ async def test_broken_source_is_caught_and_changes_approved_at_once_all_go_live(
             assert "read_rss.py" in failure.value.lines
         assert bot.live == live
         assert "alive" in (await link.call("bash", {"command": "echo alive"}, "1")).text
-        assert [container.name for container in installation.sandbox.survey()] == [MAIN]
+        assert [container.name for container in installation.sandbox.list_containers()] == [MAIN]
 
         # Each brings is-number, in a version of its own.
         first, second = bot.install(npm=["is-odd@3.0.1"]), bot.install(npm=["to-regex-range@5.0.1"])
@@ -84,7 +84,7 @@ async def test_what_comes_along_is_what_was_approved_or_else_someone_is_told(tmp
 
 
 async def test_no_change_is_blamed_for_what_it_did_not_cause(tmp_path, monkeypatch):
-    run = Jobs.run
+    run = JobClient.run
 
     async def engine_down(self, job, progress=None):
         if isinstance(job, Start):
@@ -108,12 +108,12 @@ async def test_no_change_is_blamed_for_what_it_did_not_cause(tmp_path, monkeypat
         await bot.bot.supervisor._stop(MAIN)
 
         told = listen_as_admin(bot)
-        monkeypatch.setattr(Jobs, "run", engine_down)
+        monkeypatch.setattr(JobClient, "run", engine_down)
         await wake_in_vain(5, "Can't reach Docker")
         assert len(bot.store.changes.recent(9)) == 1 and not told
 
         # The revision before it is no better, so it stays, and going back is tried only once.
-        monkeypatch.setattr(Jobs, "run", runner_dies)
+        monkeypatch.setattr(JobClient, "run", runner_dies)
         await wake_in_vain(2, "container is gone")
         assert [each.state for each in bot.store.changes.recent(9)] == [State.LIVE, State.FAILED]
         assert "Rolling back change 1 failed." in told[-1]

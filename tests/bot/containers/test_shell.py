@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from selfwright_workers.folders import Folders, agent_owner
-from selfwright_workers.sandboxes.inside import MEMORY_BYTES, PROCESSES
+from selfwright_workers.sandboxes.layout import MEMORY_BYTES, PROCESSES
 from tests.standins.telegram import TelegramStandIn
 
 TOKEN = "xoxb-containment-5f2a9c"
@@ -176,9 +176,9 @@ def test_a_second_bot_refuses_and_a_third_cleans_up_only_its_own(agent, tmp_path
         serving = third.serve(telegram, SELFWRIGHT_ADMINS=admin.id)
         telegram.say(admin, telegram.dm(admin), "hello")
         telegram.sees(telegram.dm(admin), "hello")
-        assert [container.name for container in third.sandbox.survey()] == ["main"]
+        assert [container.name for container in third.sandbox.list_containers()] == ["main"]
         serving.stop()
-        assert not third.sandbox.survey()
+        assert not third.sandbox.list_containers()
     assert agent.shell("cat /tmp/proof") == "same container"
 
 

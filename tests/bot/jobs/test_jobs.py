@@ -11,24 +11,24 @@ from redis import Redis
 
 from selfwright_bot.jobs import client as jobs_module
 from selfwright_bot.jobs import pending
-from selfwright_bot.jobs.client import Jobs
+from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.jobs.pending import MOST_DEATHS
-from selfwright_bot.services.home import holding
+from selfwright_bot.services.data_folder import lock_data_folder
 from selfwright_bot.services.running import private_redis
 from selfwright_workers import wire
 from selfwright_workers.folders import Folders
 from selfwright_workers.jobs import (
     Build,
-    Choice,
-    Containers,
+    ChosenSandbox,
+    ContainerList,
     Done,
     ImageMissing,
     Job,
     JobFailed,
+    ListContainers,
     Probe,
     Start,
     Stop,
-    Survey,
 )
 from selfwright_workers.revision import Package, Revision
 from tests.support.processes import alive, descendants, ended, parent, until
@@ -36,8 +36,8 @@ from tests.support.processes import alive, descendants, ended, parent, until
 CONTAINER = Path(__file__).parents[3] / "container"
 REVISION = Revision(files={"Dockerfile": (CONTAINER / "Dockerfile").read_text(), "src/main.py": ""})
 BUILD = Build(sandbox="docker", revision=REVISION)
-SURVEY = Survey(sandbox="local")
-NOTHING = Containers(containers=())
+LIST = ListContainers(sandbox="local")
+NOTHING = ContainerList(containers=())
 
 pytestmark = pytest.mark.usefixtures("stalled")
 
@@ -47,7 +47,7 @@ class JobSystem:
 
     def __init__(self, url, folders):
         self.url, self.folders = url, folders
-        self.jobs = Jobs(url, folders)
+        self.jobs = JobClient(url, folders)
         self.redis = Redis.from_url(url)
         name = wire.Keys(folders).queue(wire.CONTROL)
         self.control = rq.Queue(name, self.redis, serializer="json")
@@ -75,7 +75,7 @@ class JobSystem:
 @pytest.fixture
 async def system(settings, monkeypatch):
     monkeypatch.setattr(jobs_module, "ENGINE_SECONDS", 0)
-    with holding(settings.folders):
+    with lock_data_folder(settings.folders):
         async with private_redis(settings.folders) as url:
             system = JobSystem(url, settings.folders)
             yield system
@@ -99,7 +99,7 @@ def test_every_job_has_its_result_on_the_wire():
 
 
 async def test_many_jobs_at_once_each_get_their_own_answer_and_leave_nothing(system):
-    asked = [SURVEY, Stop(sandbox="local", name="main")] * 10
+    asked = [LIST, Stop(sandbox="local", name="main")] * 10
     async with system.workers():
         assert await asyncio.gather(*map(system.jobs.run, asked)) == [NOTHING, Done()] * 10
         await until(lambda: not system.redis.keys("rq:job:*"))
@@ -118,7 +118,7 @@ async def test_auto_falls_back_to_local_and_gives_both_reasons_if_that_fails(
 ):
     stalled.hang_up()
     async with system.workers():
-        assert await system.jobs.run(Probe(wanted="auto")) == Choice(sandbox="local")
+        assert await system.jobs.run(Probe(wanted="auto")) == ChosenSandbox(sandbox="local")
         with pytest.raises(JobFailed, match="Docker"):
             await system.jobs.run(Probe(wanted="docker"))
     (tmp_path / "bwrap").symlink_to("/bin/false")
@@ -131,7 +131,7 @@ async def test_a_build_holds_up_no_other_job_and_ends_with_sigterm(system, stall
     async with system.workers() as workers:
         build = asyncio.create_task(system.jobs.run(BUILD))
         await stalled.caller()
-        assert await system.jobs.run(SURVEY) == NOTHING
+        assert await system.jobs.run(LIST) == NOTHING
         everyone = descendants(workers.pid)
         workers.terminate()
         assert await workers.wait() == 0
@@ -163,7 +163,7 @@ async def test_a_running_job_outlasts_a_restart_of_redis(system, stalled):
         redis = system.redis.info()["process_id"]
         os.kill(redis, signal.SIGKILL)
         await ended([redis])
-        assert await system.jobs.run(SURVEY) == NOTHING
+        assert await system.jobs.run(LIST) == NOTHING
         assert alive(child)
         stalled.hang_up()
         with pytest.raises(JobFailed, match="Docker"):
@@ -197,10 +197,10 @@ async def test_a_wipe_loses_no_queued_job_and_repeats_no_running_one(system, sta
     async with system.workers():
         build = asyncio.create_task(system.jobs.run(BUILD, said.append))
         await stalled.caller()
-        blocker = asyncio.create_task(system.jobs.run(Survey(sandbox="docker")))
+        blocker = asyncio.create_task(system.jobs.run(ListContainers(sandbox="docker")))
         blocking = await stalled.caller()
         await cancel(blocker)
-        survey = await system.queued(SURVEY)
+        survey = await system.queued(LIST)
         system.redis.flushall()
         os.kill(blocking, signal.SIGKILL)
         assert await survey == NOTHING
@@ -217,7 +217,7 @@ async def test_with_no_worker_a_control_job_says_so_and_fails_and_a_build_waits(
     said = []
     build = asyncio.create_task(system.jobs.run(BUILD, said.append))
     with pytest.raises(JobFailed, match="selfwright worker"):
-        await system.jobs.run(SURVEY, said.append)
+        await system.jobs.run(LIST, said.append)
     assert [line.split(".")[0] for line in said] == ["No worker is running"] * 2
     await cancel(build)
 
@@ -226,7 +226,7 @@ async def test_cancelling_withdraws_a_job_that_has_not_begun(system, stalled):
     await cancel(await system.queued(Stop(sandbox="docker", name="main")))
     assert len(system.control) == 0
     async with system.workers():
-        assert await system.jobs.run(SURVEY) == NOTHING
+        assert await system.jobs.run(LIST) == NOTHING
     assert stalled.callers.empty()
 
 
@@ -241,15 +241,15 @@ async def test_a_stop_left_by_an_earlier_bot_does_not_run_after_a_newer_job(syst
     system.control.enqueue_job(entry)  # A dead bot withdraws nothing.
     async with system.workers():
         assert await newer == Done()
-        assert await system.jobs.run(SURVEY) == NOTHING
+        assert await system.jobs.run(LIST) == NOTHING
     assert stalled.callers.empty()
 
 
 async def test_two_data_folders_on_one_redis_keep_their_jobs_apart(system, short_folder):
     other = JobSystem(system.url, Folders(short_folder / "other"))
-    waiting = await other.queued(SURVEY)
+    waiting = await other.queued(LIST)
     async with system.workers():
-        assert await system.jobs.run(SURVEY) == NOTHING
+        assert await system.jobs.run(LIST) == NOTHING
     assert len(other.control) == 1
     await cancel(waiting)
     await other.jobs.close()
@@ -259,11 +259,11 @@ async def test_a_worker_runs_nothing_that_an_entry_names(system, short_folder):
     witness = short_folder / "imported"
     (short_folder / "foreign.py").write_text(f"open({str(witness)!r}, 'w')\nrun = print\n")
     callbacks = {"on_success": rq.Callback("foreign.run"), "on_failure": rq.Callback("foreign.run")}
-    ticket = wire.Ticket(id="t", kind="foreign.run", body="{}")
+    envelope = wire.JobEnvelope(id="t", kind="foreign.run", body="{}")
     system.control.enqueue_call("foreign.run", **callbacks)
-    system.control.enqueue_call("foreign.run", kwargs=ticket.model_dump(), **callbacks)
+    system.control.enqueue_call("foreign.run", kwargs=envelope.model_dump(), **callbacks)
     rq.Queue(system.control.name, system.redis).enqueue_call("foreign.run")  # As a pickle.
     async with system.workers(PYTHONPATH=str(short_folder)):
-        assert await system.jobs.run(SURVEY) == NOTHING
+        assert await system.jobs.run(LIST) == NOTHING
     assert not witness.exists()
-    assert b"no job called" in system.redis.lpop(wire.Keys(system.folders).replies(ticket))
+    assert b"no job called" in system.redis.lpop(wire.Keys(system.folders).updates(envelope))

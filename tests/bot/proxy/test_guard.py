@@ -6,7 +6,7 @@ import pytest
 
 from selfwright_bot.proxy import guard
 from selfwright_bot.proxy.guard import is_public
-from selfwright_bot.proxy.server import NetworkPolicy, Proxy, Remote
+from selfwright_bot.proxy.server import NetworkPolicy, Proxy, RemoteServer
 
 CLOSED = """0.0.0.0 0.1.2.3 10.0.0.1 100.64.0.1 100.127.255.254 127.0.0.1 127.9.9.9 169.254.1.1
 172.16.0.1 172.31.255.255 192.168.1.1 192.0.0.192 198.18.0.1 224.0.0.1 239.1.1.1 240.0.0.1
@@ -166,7 +166,7 @@ async def test_a_tunnel_goes_through_the_company_proxy(network, company_proxy):
 
 async def test_a_remote_and_the_company_proxy_never_see_each_others_secret(network, company_proxy):
     port = await network.web(tls=True)
-    remote = Remote(f"https://site.test:{port}/s3cret", {"X-Key": "s3cret"}, True)
+    remote = RemoteServer(f"https://site.test:{port}/s3cret", {"X-Key": "s3cret"}, True)
     network.policy = NetworkPolicy(frozenset(), {"tracker": remote})
     assert (await network.get("http://tracker.mcp.internal/")).body == b"hello"
     assert company_proxy.lines == [f"CONNECT site.test:{port}"]

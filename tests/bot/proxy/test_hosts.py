@@ -7,7 +7,7 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.containers.container import Container
 from selfwright_bot.domain.edits import Edit, describe
 from selfwright_bot.domain.hosts import parse_host
-from selfwright_bot.proxy.server import NetworkPolicy, Remote
+from selfwright_bot.proxy.server import NetworkPolicy, RemoteServer
 from selfwright_workers.revision import Host, Server
 
 
@@ -53,30 +53,30 @@ def test_a_card_says_how_much_opens():
 async def test_a_private_host_is_told_by_its_addresses_with_no_connection(network):
     network.names["mixed.test"] = [network.public, "127.0.0.1"]
     hosts = ["site.test", "unknown.test", "intranet.test", "mixed.test", "wiki", "127.0.0.2"]
-    assert [await network.proxy.leads_inside(host) for host in hosts] == [False] * 2 + [True] * 4
+    assert [await network.proxy.is_private_host(host) for host in hosts] == [False] * 2 + [True] * 4
     assert not network.dialled
 
 
 async def test_ask_refuses_a_public_host_without_even_a_look_up(network):
-    network.proxy.asks, port = True, await network.web()
-    network.policy = NetworkPolicy(remotes={"far": Remote(f"http://site.test:{port}/", {})})
+    network.proxy.approved_hosts_only, port = True, await network.web()
+    network.policy = NetworkPolicy(remotes={"far": RemoteServer(f"http://site.test:{port}/", {})})
     for answer in (
         await network.get(f"http://site.test:{port}/"),
         await network.get(f"site.test:{port}", method="CONNECT"),
         await network.get("http://far.mcp.internal/"),
     ):
         assert answer.status == 403 and "allow_host" in answer.reason
-    assert await network.proxy.is_private(f"http://site.test:{port}/")
+    assert await network.proxy.needs_approval(f"http://site.test:{port}/")
     assert network.looked_up == network.dialled == []
 
 
 async def test_ask_opens_registries_directories_and_what_was_approved(network, monkeypatch):
-    network.proxy.asks, port = True, await network.web()
+    network.proxy.approved_hosts_only, port = True, await network.web()
     for name in ("registry", "directory", "remote"):
         network.names[f"{name}.test"] = [network.public]
     monkeypatch.setattr("selfwright_bot.proxy.server.DIRECTORIES", (f"directory.test:{port}",))
     network.registries = frozenset({("registry.test", port)})
-    remote = Remote(f"http://remote.test:{port}/", {}, approved=True)
+    remote = RemoteServer(f"http://remote.test:{port}/", {}, approved=True)
     network.policy = NetworkPolicy(remotes={"far": remote}, public_hosts=frozenset({"site.test"}))
     hosts = [f"{name}.test:{port}" for name in ("registry", "directory", "site", "remote")]
     answers = await asyncio.gather(
@@ -86,7 +86,7 @@ async def test_ask_opens_registries_directories_and_what_was_approved(network, m
 
 
 async def test_a_host_approved_as_public_cannot_be_pointed_inwards(network):
-    network.proxy.asks, url = True, f"http://site.test:{await network.web()}/"
+    network.proxy.approved_hosts_only, url = True, f"http://site.test:{await network.web()}/"
     network.policy = policy(Host(name="site.test"))
     assert (await network.get(url)).status == 200
     network.names["site.test"] = ["127.0.0.1"]

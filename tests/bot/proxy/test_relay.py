@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from selfwright_bot.proxy import relay
-from selfwright_bot.proxy.server import NetworkPolicy, Remote
+from selfwright_bot.proxy.server import NetworkPolicy, RemoteServer
 
 FETCH = "import sys, urllib.request as u; print(u.urlopen(sys.argv[1]).read().decode())"
 
@@ -133,7 +133,7 @@ async def test_a_silent_half_closed_tunnel_ends(network, monkeypatch):
 
 @pytest.mark.parametrize("tls", [False, True])
 async def test_leaving_a_stream_closes_it_at_the_server(network, monkeypatch, tls):
-    monkeypatch.setattr(relay, "SECONDS_TO_PART", 0.05)
+    monkeypatch.setattr(relay, "SECONDS_TO_CLOSE", 0.05)
     ended = asyncio.Event()
 
     async def endless(request):
@@ -238,7 +238,7 @@ async def test_mangled_requests_and_answers_end_in_an_answer(network):
         writer.write(mutate(chance, chance.choice(answers)))
 
     port = await network.tcp(serve)
-    remote = Remote(f"http://site.test:{port}/", {"X-Key": "s3cret"}, True)
+    remote = RemoteServer(f"http://site.test:{port}/", {"X-Key": "s3cret"}, True)
     network.policy = NetworkPolicy(frozenset(), {"a": remote})
     requests = [
         b"CONNECT site.test:%d HTTP/1.1\r\nHost: x\r\n\r\nhi" % port,

@@ -3,14 +3,14 @@ import asyncio
 import pytest
 from aiohttp import web
 
-from selfwright_bot.proxy.server import NetworkPolicy, Remote
+from selfwright_bot.proxy.server import NetworkPolicy, RemoteServer
 
 URL = "http://tracker.mcp.internal/"
 SECRET = {"Authorization": "Bearer s3cret"}
 
 
 def add(network, url, headers=SECRET, approved=True):
-    network.policy = NetworkPolicy(frozenset(), {"tracker": Remote(url, headers, approved)})
+    network.policy = NetworkPolicy(frozenset(), {"tracker": RemoteServer(url, headers, approved)})
 
 
 async def test_a_request_goes_to_that_url_whatever_the_container_sends(network):

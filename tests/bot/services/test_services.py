@@ -9,10 +9,10 @@ from redis import Redis
 
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.settings import Settings
-from selfwright_bot.jobs.client import Jobs
+from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.services import running_services
 from selfwright_bot.services.child import LOG_BYTES, kept_running
-from selfwright_workers.jobs import Containers, Survey
+from selfwright_workers.jobs import ContainerList, ListContainers
 from tests.support.processes import children, descendants, ended, parent, until
 
 BOT = """
@@ -33,9 +33,9 @@ asyncio.run(main())
 
 
 async def survey(url, settings):
-    jobs = Jobs(url, settings.folders)
+    jobs = JobClient(url, settings.folders)
     try:
-        return await jobs.run(Survey(sandbox="local"))
+        return await jobs.run(ListContainers(sandbox="local"))
     finally:
         await jobs.close()
 
@@ -54,12 +54,12 @@ async def test_services_are_private_come_back_when_killed_and_stop_at_the_end(se
             assert redis.config_get("port") == {"port": "0"}
         for path in (settings.home, settings.folders.runtime / "redis.sock"):
             assert path.stat().st_mode & 0o077 == 0
-        assert await survey(url, settings) == Containers(containers=())
+        assert await survey(url, settings) == ContainerList(containers=())
         redis_and_workers = set(children(os.getpid())) - others
         assert len(redis_and_workers) == 2
         for pid in redis_and_workers:
             os.kill(pid, signal.SIGKILL)
-        assert await survey(url, settings) == Containers(containers=())
+        assert await survey(url, settings) == ContainerList(containers=())
         ours = set(descendants(os.getpid())) - others
     await ended(ours)
 
@@ -88,7 +88,7 @@ async def test_children_get_no_keys_miss_a_ctrl_c_and_die_with_the_bot(
         await bot.wait()
     await ended(everyone)
     async with running_services(settings) as url:
-        assert await survey(url, settings) == Containers(containers=())
+        assert await survey(url, settings) == ContainerList(containers=())
 
 
 async def test_a_second_bot_needs_another_folder_and_may_share_the_redis(settings, short_folder):

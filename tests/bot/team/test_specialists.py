@@ -159,7 +159,7 @@ def test_retiring_clears_everything_and_a_namesake_inherits_nothing(main_agent):
     assert "Live." not in main_agent.say("/approve").shown
     assert not (main_agent.installation.home / "agents" / first["agentGroupId"]).exists()
     assert first["agentGroupId"] not in {
-        each.name for each in main_agent.installation.sandbox.survey()
+        each.name for each in main_agent.installation.sandbox.list_containers()
     }
 
     assert create(main_agent, "Builder")["agentGroupId"] != first["agentGroupId"]

@@ -132,13 +132,13 @@ def test_after_a_crash_the_turn_goes_on_and_its_open_call_is_not_run_again(selfw
     started = selfwright.fifo("started")
     chat.type("count")
     started.read_text()
-    (before,) = selfwright.sandbox.survey()
+    (before,) = selfwright.sandbox.list_containers()
     chat.kill()
 
     chat = selfwright.chat()
     assert "agent> Result: Interrupted, outcome unknown." in chat.output
     assert runs.read_text() == "run\n"
-    assert selfwright.sandbox.survey() == [before]  # It was adopted.
+    assert selfwright.sandbox.list_containers() == [before]  # It was adopted.
 
 
 def test_a_reply_that_a_crash_cut_short_is_asked_for_again(selfwright, model):

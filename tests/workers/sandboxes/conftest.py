@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from selfwright_workers.folders import agent_owner
-from selfwright_workers.jobs import Build, Start, Sweep
+from selfwright_workers.jobs import Build, Prune, Start
 from selfwright_workers.revision import Package, Revision
 from selfwright_workers.sandboxes.docker import DockerSandbox
 from selfwright_workers.sandboxes.local import LocalSandbox
@@ -48,16 +48,16 @@ class SandboxDriver:
 
     def run(self, built, script, **options):
         self.start(built, script, **options)
-        self.wait_until(lambda: not self.sandbox.survey()[0].running)
-        status, _, output = self.sandbox.survey()[0].last_words.partition("\n")
+        self.wait_until(lambda: not self.sandbox.list_containers()[0].running)
+        status, _, output = self.sandbox.list_containers()[0].exit_message.partition("\n")
         self.sandbox.stop("main")
         assert status == "Exited with status 0.", output
         return output
 
-    def sweep_a_day_later(self, *keep):
+    def prune_a_day_later(self, *keep):
         for path in self.folders.cache.glob("*/*/*"):
             os.utime(path, (time.time() - 24 * 3600,) * 2)
-        self.sandbox.sweep(Sweep(sandbox=self.kind, keep=keep))
+        self.sandbox.prune(Prune(sandbox=self.kind, keep=keep))
 
     @staticmethod
     def wait_until(condition):
@@ -70,4 +70,4 @@ def driver(sandbox_kind, tmp_path_factory):
     driver = SandboxDriver(sandbox_kind, tmp_path_factory.mktemp("h"))
     yield driver
     driver.sandbox.stop("main")
-    driver.sweep_a_day_later()
+    driver.prune_a_day_later()

@@ -3,7 +3,7 @@ import fcntl
 import pytest
 
 from selfwright_workers.folders import agent_owner
-from selfwright_workers.jobs import ImageMissing, JobFailed, Sweep
+from selfwright_workers.jobs import ContainerExit, ImageMissing, JobFailed, Prune
 
 
 def test_container_is_unprivileged_and_sees_only_its_own(driver):
@@ -34,30 +34,31 @@ def test_repeated_start_keeps_the_container_and_stop_ends_its_whole_tree(driver,
     driver.start(built, script)
     driver.wait_until((workspace / "one").exists)
     driver.start(built, "touch again")
-    assert [(c.boot, c.running) for c in driver.sandbox.survey()] == [("one", True)]
+    assert [(c.boot, c.running) for c in driver.sandbox.list_containers()] == [("one", True)]
     driver.start(built, script, boot="two")
     driver.wait_until((workspace / "two").exists)
     driver.sandbox.stop("main")
     with (workspace / "held").open() as held:
         fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    assert driver.sandbox.survey() == []
+    assert driver.sandbox.list_containers() == []
     assert not (workspace / "again").exists()
 
 
-def test_last_words_are_the_status_and_the_end_of_the_output(driver):
+def test_an_ended_container_reports_the_status_and_the_end_of_the_output(driver):
     driver.start(driver.build(), "seq 20000; exit 3")
-    driver.wait_until(lambda: not driver.sandbox.survey()[0].running)
-    words = driver.sandbox.survey()[0].last_words
+    driver.wait_until(lambda: not driver.sandbox.list_containers()[0].running)
+    words = driver.sandbox.list_containers()[0].exit_message
     assert words.startswith("Exited with status 3.") and words.endswith("20000")
     assert len(words) < 5000
+    assert rig.sandbox.list_containers()[0].exit == ContainerExit(status=3)
 
 
-def test_sweep_spares_what_is_new_or_kept(driver):
+def test_prune_spares_what_is_new_or_kept(driver):
     built = driver.build()
-    driver.sandbox.sweep(Sweep(sandbox=driver.kind, keep=()))
-    driver.sweep_a_day_later(built)
+    driver.sandbox.prune(Prune(sandbox=driver.kind, keep=()))
+    driver.prune_a_day_later(built)
     assert driver.run(built, "echo here") == "here"
-    driver.sweep_a_day_later()
+    driver.prune_a_day_later()
     with pytest.raises(ImageMissing):
         driver.start(built, "true")
 

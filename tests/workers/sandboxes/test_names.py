@@ -3,7 +3,7 @@ import pytest
 from selfwright_workers.jobs import JobFailed
 from selfwright_workers.registries import configured_registries
 from selfwright_workers.revision import Package, Revision, Server
-from selfwright_workers.sandboxes.launchers import read_request
+from selfwright_workers.sandboxes.launchers import parse_launch_command
 
 NO_NAMES = ["", "-y", "./x", "/x", "a/b", "a b", "a;b", "$(a)", "a\nb", "git+ssh://a", "a*", "~i"]
 REFUSED = {
@@ -40,7 +40,7 @@ def test_revision_holds_only_its_own_files(path):
 def test_server_that_cannot_be_pinned_is_refused(line):
     command, *args = line.split()
     with pytest.raises(JobFailed, match="can't be pinned"):
-        read_request(Server(name="a", command=command, args=args))
+        parse_launch_command(Server(name="a", command=command, args=args))
 
 
 def test_registries_come_from_the_tools_own_configuration(monkeypatch):

@@ -72,7 +72,7 @@ def test_server_is_pinned_in_a_folder_of_its_own(driver, monkeypatch):
     assert driver.run(bare, "test -e /opt/mcp || echo none") == "none"
 
     one = driver.build(on=built, servers=built.revision.servers[:1])
-    driver.sweep_a_day_later(one)
+    driver.prune_a_day_later(one)
     with pytest.raises(ImageMissing):
         driver.start(built, "true")
     assert driver.build(on=built, approved=True).revision == built.revision

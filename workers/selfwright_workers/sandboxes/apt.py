@@ -5,11 +5,15 @@ from collections.abc import Collection, Sequence
 
 from selfwright_workers.jobs import JobFailed
 from selfwright_workers.revision import Package
+from selfwright_workers.sandboxes.build_container import (
+    BuildContainer,
+    error_lines,
+    installed_package,
+)
 from selfwright_workers.sandboxes.protocol import Progress
-from selfwright_workers.sandboxes.workshop import Workshop, lines_that_matter, reported
 
 ARCHIVES = "/tmp/apt/archives"
-KEPT = "/tmp/apt-kept"  # Where a sandbox may mount a folder that outlasts the build.
+LISTS_CACHE = "/tmp/apt-kept"  # Where a sandbox may mount a folder that outlasts the build.
 _PINS = "/tmp/apt-pins"
 _APT_GET = (
     "apt-get",
@@ -27,17 +31,17 @@ _APT_GET = (
 )
 _PLANNED = re.compile(r"^(?:Inst|Unpacking) ([^\s:]+)\S* (?:\[\S+\] )?\(([^\s)]+)", re.MULTILINE)
 # Fetching and indexing the lists takes longer than installing a small package.
-_RECALL_LISTS = f"""
-cd {KEPT} && [ -n "$(find lists.tar -mmin -60)" ] && tar -xf lists.tar -C /tmp/apt
+_RESTORE_LISTS = f"""
+cd {LISTS_CACHE} && [ -n "$(find lists.tar -mmin -60)" ] && tar -xf lists.tar -C /tmp/apt
 """
-_KEEP_LISTS = f"""
-cd {KEPT} && new=$(mktemp -p .) &&
+_SAVE_LISTS = f"""
+cd {LISTS_CACHE} && new=$(mktemp -p .) &&
 tar -cf "$new" -C /tmp/apt lists srcpkgcache.bin && mv "$new" lists.tar || rm -f "$new"
 """
 
 
 def install(
-    shop: Workshop,
+    container: BuildContainer,
     wanted: Sequence[Package],
     pins: Collection[Package],
     present: Collection[Package],
@@ -45,63 +49,63 @@ def install(
 ) -> list[Package]:
     """Return `wanted` and all that came along, at their versions.
 
-    Debian serves only its newest versions, so `pins` hold only for as long as it has them.
+    Debian serves only its newest versions, so a pin is ignored once its version is gone.
     """
-    if not shop.has("apt-get"):
+    if not container.has("apt-get"):
         raise JobFailed(
             "This machine has no apt, so the local sandbox can't fetch Debian's packages. "
             "Ask for a pip or npm package instead, or use Docker with SELFWRIGHT_SANDBOX=docker."
         )
     stanzas = (f"Package: {p.name}\nPin: version {p.version}\nPin-Priority: 1001\n" for p in pins)
-    shop.write(_PINS, "\n".join(stanzas))
-    shop.execute(["mkdir", "-p", "/tmp/apt/lists/partial", f"{ARCHIVES}/partial"], {}, True)
+    container.write(_PINS, "\n".join(stanzas))
+    container.execute(["mkdir", "-p", "/tmp/apt/lists/partial", f"{ARCHIVES}/partial"], {}, True)
     command = [*_APT_GET, "install", "--yes", "--no-install-recommends", "--no-remove"]
     command += ["--allow-downgrades", *(p.name if p in pins else p.spec for p in wanted)]
 
     def attempt() -> tuple[int, str]:
         progress("Installing from Debian")
-        return shop.install_debs(command, present)
+        return container.install_debs(command, present)
 
     # Lists that are older than a pin would quietly give another version.
-    may_recall = all(pin in present for pin in pins)
-    recalled = may_recall and shop.execute(["sh", "-c", _RECALL_LISTS], {}, True)[0] == 0
-    status, output = attempt() if recalled else (1, "")
+    may_restore = all(pin in present for pin in pins)
+    restored = may_restore and container.execute(["sh", "-c", _RESTORE_LISTS], {}, True)[0] == 0
+    status, output = attempt() if restored else (1, "")
     done = planned(output)  # A try that fails may have got halfway.
     if status != 0:
-        updating = _update(shop, progress)
+        updating = _update(container, progress)
         status, output = attempt()
         if status != 0:
             unreachable = "\n".join(re.findall(r"^[WE]: Failed to fetch.*", updating, re.M)[:2])
             raise JobFailed(
                 f"apt can't install {', '.join(p.spec for p in wanted if p not in present)}.",
-                "\n".join(map(lines_that_matter, (output, unreachable))).strip(),
+                "\n".join(map(error_lines, (output, unreachable))).strip(),
             )
     installed = {package.name: package for package in (*done, *planned(output))}
     found = {package.name: package for package in present} | installed
     for package in wanted:
         if package.name not in installed:
-            found[package.name] = _already_installed(shop, package.name, output)
+            found[package.name] = _already_installed(container, package.name, output)
     return list(found.values())
 
 
 def planned(output: str) -> list[Package]:
     """What an `apt-get install` says that it has unpacked, or would."""
-    return [reported("apt", name, version) for name, version in _PLANNED.findall(output)]
+    return [installed_package("apt", name, version) for name, version in _PLANNED.findall(output)]
 
 
-def _update(shop: Workshop, progress: Progress) -> str:
-    """One source that is down must not stop the others, so this is judged by what follows."""
+def _update(container: BuildContainer, progress: Progress) -> str:
+    """Never fails, since one source may be down while the others have what is needed."""
     progress("Reading Debian's package lists")
-    status, output = shop.execute([*_APT_GET, "update"], {}, True)
+    status, output = container.execute([*_APT_GET, "update"], {}, True)
     if status == 0 and "Failed to fetch" not in output:
-        shop.execute(["sh", "-c", _KEEP_LISTS], {}, True)
+        container.execute(["sh", "-c", _SAVE_LISTS], {}, True)
     return output
 
 
-def _already_installed(shop: Workshop, name: str, plan: str) -> Package:
+def _already_installed(container: BuildContainer, name: str, plan: str) -> Package:
     query = ["dpkg-query", "--show", "--showformat=${db:Status-Status} ${Version}\n", name]
-    if found := re.search(r"^installed (\S+)", shop.execute(query, {}, True)[1], re.MULTILINE):
-        return reported("apt", name, found[1])
+    if found := re.search(r"^installed (\S+)", container.execute(query, {}, True)[1], re.MULTILINE):
+        return installed_package("apt", name, found[1])
     # apt settled for another name: a virtual package's provider, or "jq" for "jq+".
     other = re.search(r"selecting '(\S+)' instead", plan)
     advice = f"Ask for {other[1]} instead." if other else "Check its spelling."

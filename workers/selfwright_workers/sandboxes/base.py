@@ -3,28 +3,37 @@
 import fcntl
 from contextlib import suppress
 
-from selfwright_workers.jobs import Build, Built, ImageMissing, JobFailed, Start, Sweep
-from selfwright_workers.sandboxes import inside
-from selfwright_workers.sandboxes.builder import Builder
-from selfwright_workers.sandboxes.cache import Cache, Image, source_files
-from selfwright_workers.sandboxes.inside import Mount
+from selfwright_workers.jobs import (
+    Build,
+    Built,
+    ContainerExit,
+    ContainerStatus,
+    ImageMissing,
+    JobFailed,
+    Prune,
+    Start,
+)
+from selfwright_workers.sandboxes import layout
+from selfwright_workers.sandboxes.build_container import ImageStore
+from selfwright_workers.sandboxes.cache import Cache, ImageRecord, source_files
+from selfwright_workers.sandboxes.layout import Mount
 from selfwright_workers.sandboxes.network import bundle_mounts, public_registries
 from selfwright_workers.sandboxes.protocol import Progress
+from selfwright_workers.sandboxes.revision_builder import RevisionBuilder
 from selfwright_workers.sandboxes.servers import server_folders, server_mounts
-from selfwright_workers.sandboxes.workshop import Images
 
 
 class BaseSandbox:
-    def __init__(self, cache: Cache, images: Images) -> None:
+    def __init__(self, cache: Cache, images: ImageStore) -> None:
         self._cache = cache
         self._images = images
 
     def build(self, job: Build, progress: Progress) -> Built:
-        return Builder(self._cache, self._images, job, progress).build()
+        return RevisionBuilder(self._cache, self._images, job, progress).build()
 
-    def sweep(self, job: Sweep) -> None:
+    def prune(self, job: Prune) -> None:
         cache = self._cache
-        # While a build runs, what it needs is on nobody's list. The next sweep catches up.
+        # What a running build needs is not in `job.keep`, so leave it all to the next prune.
         with suppress(BlockingIOError), cache.lock("building", fcntl.LOCK_EX | fcntl.LOCK_NB):
             keep = {mount.source.parent for mount in bundle_mounts(cache, self._images.ca_bundle)}
             for built in job.keep:
@@ -32,21 +41,21 @@ class BaseSandbox:
                 keep.add(cache.files_folder(source_files(built.revision)))
                 if image := cache.image(built.image):
                     keep.update(server_folders(cache, image, built.revision).values())
-            cache.sweep(keep)
+            cache.prune(keep)
             recorded = {image.id for image in cache.images()}
-            self._images.sweep(recorded | {built.image for built in job.keep})
+            self._images.prune(recorded | {built.image for built in job.keep})
 
-    def _image(self, job: Start) -> Image:
+    def _image(self, job: Start) -> ImageRecord:
         image = self._cache.image(job.image)
         if image is None or not self._images.exists(image):
             raise ImageMissing(f"The image of {job.name} is gone, and must be built again.")
         return image
 
-    def _mounts(self, job: Start, image: Image) -> list[Mount]:
+    def _mounts(self, job: Start, image: ImageRecord) -> list[Mount]:
         folders = self._cache.folders
         given = [Mount(folders.link(job.name), "/run/link")]
         if job.workspace:
-            given.append(Mount(folders.workspace(job.name), inside.WORKSPACE, writable=True))
+            given.append(Mount(folders.workspace(job.name), layout.WORKSPACE, writable=True))
         if job.draft:
             given.append(Mount(folders.draft(job.name), "/draft", writable=True))
         for mount in given:
@@ -62,5 +71,16 @@ class BaseSandbox:
         ]
 
     def _environment(self, job: Start, mounts: list[Mount], system_path: str) -> dict[str, str]:
-        runner = inside.runner_environment(job.boot, system_path)
-        return public_registries(self._cache) | inside.trust(mounts) | runner
+        runner = layout.runner_environment(job.boot, system_path)
+        return public_registries(self._cache) | layout.ca_variables(mounts) | runner
+
+
+def ended_container(
+    name: str, boot: str, exit: ContainerExit, output: bytes, engine_error: str = ""
+) -> ContainerStatus:
+    # A bot of version 0.1.0 parses this first line, so its wording must stay.
+    how = "It was killed." if exit.status is None else f"Exited with status {exit.status}."
+    how = f"{how} {engine_error}".strip() + (" It ran out of memory." if exit.out_of_memory else "")
+    tail = output[-layout.OUTPUT_TAIL_BYTES :].decode(errors="replace")
+    message = f"{how}\n{tail}".strip()
+    return ContainerStatus(name=name, boot=boot, running=False, exit=exit, exit_message=message)

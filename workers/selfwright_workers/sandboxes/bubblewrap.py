@@ -8,8 +8,8 @@ from pathlib import Path
 
 from selfwright_workers.folders import Folders, agent_owner
 from selfwright_workers.jobs import JobFailed
-from selfwright_workers.sandboxes import inside
-from selfwright_workers.sandboxes.inside import Mount
+from selfwright_workers.sandboxes import layout
+from selfwright_workers.sandboxes.layout import Mount
 
 HOST = "/.host"  # The image's /usr and /etc are links into this, but for the files of its own.
 USR_ALIASES = ("bin", "sbin", "lib", "lib32", "lib64", "libx32")
@@ -22,7 +22,7 @@ _SHARED_ETC = (
 )
 _NETWORK_ETC = ("resolv.conf", "hosts")
 # The kernel counts processes by user namespace, so with one each, no agent can starve the others.
-_OWN_COUNT = 'if "$0" -Uc /bin/sh -c : 2>&-; then exec "$0" -Uc "$@"; fi; exec "$@"'
+_OWN_USER_NAMESPACE = 'if "$0" -Uc /bin/sh -c : 2>&-; then exec "$0" -Uc "$@"; fi; exec "$@"'
 
 
 def python_prefix() -> Path:
@@ -41,7 +41,7 @@ def system_path() -> str:
     ours = [f"{prefix}/bin" for prefix in _outside_tools()]
     if python_prefix() == Path("/usr"):  # It must come before a python3 in /usr/local.
         ours.append("/usr/bin")
-    return ":".join(dict.fromkeys([*ours, *inside.SYSTEM_PATH.split(":")]))
+    return ":".join(dict.fromkeys([*ours, *layout.SYSTEM_PATH.split(":")]))
 
 
 def shared_etc() -> list[Path]:
@@ -50,7 +50,7 @@ def shared_etc() -> list[Path]:
 
 def system_tool(name: str, package: str) -> str:
     """By its full path, so that no package's command can stand in for it."""
-    if found := shutil.which(name, path=inside.SYSTEM_PATH):
+    if found := shutil.which(name, path=layout.SYSTEM_PATH):
         return found
     raise JobFailed(f"The local sandbox needs {name}. Run: sudo apt-get install {package}")
 
@@ -71,7 +71,7 @@ def confine(
     command += [] if network else ["--unshare-net"]
     command += ["--proc", "/proc", "--dev", "/dev"]
     for scratch in sorted({"/dev/shm", "/tmp", cwd} - {mount.target for mount in mounts}):
-        command += ["--perms", "1777", "--size", str(inside.SCRATCH_BYTES), "--tmpfs", scratch]
+        command += ["--perms", "1777", "--size", str(layout.SCRATCH_BYTES), "--tmpfs", scratch]
     command += _system(folders, image)
     if network:
         files = (Path("/etc", name) for name in _NETWORK_ETC)
@@ -82,17 +82,24 @@ def confine(
 
     # Its own session, so that a signal to its process group reaches nothing outside.
     limited = [system_tool("setsid", "util-linux"), system_tool("nice", "coreutils")]
-    limited += [system_tool("prlimit", "util-linux"), f"--nproc={inside.PROCESSES}", "--core=0"]
-    limited += [f"--data={inside.MEMORY_BYTES}", "--", *argv]
+    limited += [system_tool("prlimit", "util-linux"), f"--nproc={layout.PROCESSES}", "--core=0"]
+    limited += [f"--data={layout.MEMORY_BYTES}", "--", *argv]
     if os.geteuid() != 0:
         return [*command, "--unshare-user", "--", *limited]
-    # A user namespace of root's would only disguise root. So root mounts, then really steps down.
+    # A user namespace of root's would only disguise root. So mount as root, then switch user.
     for capability in ("CAP_SETUID", "CAP_SETGID", "CAP_SETPCAP"):
         command += ["--cap-add", capability]
     user, group = agent_owner()
     command += ["--", system_tool("setpriv", "util-linux"), f"--reuid={user}", f"--regid={group}"]
     command += ["--clear-groups", "--inh-caps=-all", "--bounding-set=-all", "--no-new-privs"]
-    return [*command, "/bin/sh", "-c", _OWN_COUNT, system_tool("unshare", "util-linux"), *limited]
+    return [
+        *command,
+        "/bin/sh",
+        "-c",
+        _OWN_USER_NAMESPACE,
+        system_tool("unshare", "util-linux"),
+        *limited,
+    ]
 
 
 def _bind(mount: Mount) -> list[str]:
@@ -108,7 +115,7 @@ def _system(folders: Folders, image: Path) -> list[str]:
         Mount(Path("/usr"), f"{HOST}/usr"),
         Mount(own_usr if own_usr.is_dir() else Path("/usr"), "/usr"),
         Mount(image / "root/etc", "/etc"),
-        Mount(image / "packages", inside.PACKAGES),
+        Mount(image / "packages", layout.PACKAGES),
         *(Mount(path, f"{HOST}{path}") for path in shared_etc()),
     ]
     for prefix in _outside_tools():

@@ -1,4 +1,4 @@
-"""What the workers keep in the data folder. A thing is there whole, or not at all."""
+"""What the workers keep in the data folder. Each item is written whole, or not at all."""
 
 import fcntl
 import hashlib
@@ -16,18 +16,18 @@ from selfwright_workers.folders import Folders
 from selfwright_workers.jobs import SandboxKind
 from selfwright_workers.revision import Frozen, Package, Revision
 
-# A sweep's list is as old as its wait in the queue, and may lack what was built meanwhile.
+# Newer items are never pruned, since they may have been built while the job waited in its queue.
 GRACE_SECONDS = 3600
 
 
-class Script(Frozen):
+class InstallScript(Frozen):
     """An npm package's install scripts, which have not run."""
 
     folder: str
     description: str
 
 
-class Image(Frozen):
+class ImageRecord(Frozen):
     """What an image holds. This outlives the image, to tell what a rebuild has to match."""
 
     id: str
@@ -38,7 +38,7 @@ class Image(Frozen):
     packages: tuple[Package, ...] = ()
     dependencies: tuple[Package, ...] = ()
     commands: frozenset[str] = frozenset()  # Paths that its packages brought.
-    scripts: tuple[Script, ...] = ()
+    scripts: tuple[InstallScript, ...] = ()
 
 
 def digest(*parts: object) -> str:
@@ -60,14 +60,14 @@ def remove(path: Path) -> None:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def write_whole(path: Path, text: str) -> None:
+def write_atomically(path: Path, text: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}")
     partial.write_text(text, encoding="utf-8")
     partial.replace(path)
 
 
-def open_to_all(folder: Path) -> None:
+def make_world_readable(folder: Path) -> None:
     """Let the agent's user read what we wrote there, whatever our umask."""
     for path in (folder, *folder.rglob("*")):
         if not path.is_symlink():
@@ -87,8 +87,8 @@ class Cache:
             yield
 
     @contextmanager
-    def draft(self) -> Iterator[Path]:
-        """A new folder, which goes again unless it is published."""
+    def staging(self) -> Iterator[Path]:
+        """A new folder, which is removed afterwards unless it has been published."""
         folder = self.root / "drafts" / uuid.uuid4().hex
         folder.mkdir(parents=True)
         try:
@@ -96,10 +96,10 @@ class Cache:
         finally:
             remove(folder)
 
-    def publish(self, draft: Path, folder: Path) -> None:
+    def publish(self, staging: Path, folder: Path) -> None:
         folder.parent.mkdir(exist_ok=True)
         try:
-            draft.rename(folder)
+            staging.rename(folder)
         except OSError:
             if not folder.is_dir():  # Otherwise another job made the same thing first.
                 raise
@@ -112,36 +112,36 @@ class Cache:
         """A folder that holds just these files, and is named after them."""
         folder = self.files_folder(files)
         if not folder.is_dir():
-            with self.draft() as draft:
+            with self.staging() as staging:
                 for name, text in files.items():
-                    (draft / name).parent.mkdir(parents=True, exist_ok=True)
-                    (draft / name).write_bytes(text.encode())
-                open_to_all(draft)
-                self.publish(draft, folder)
+                    (staging / name).parent.mkdir(parents=True, exist_ok=True)
+                    (staging / name).write_bytes(text.encode())
+                make_world_readable(staging)
+                self.publish(staging, folder)
         os.utime(folder)
         return folder
 
     def record_file(self, image_id: str) -> Path:
         return self.root / "records" / f"{digest(image_id)}.json"
 
-    def record(self, image: Image) -> None:
-        write_whole(self.record_file(image.id), image.model_dump_json())
+    def record(self, image: ImageRecord) -> None:
+        write_atomically(self.record_file(image.id), image.model_dump_json())
 
-    def image(self, image_id: str) -> Image | None:
+    def image(self, image_id: str) -> ImageRecord | None:
         return _read_record(self.record_file(image_id))
 
-    def images(self) -> list[Image]:
+    def images(self) -> list[ImageRecord]:
         files = sorted(self.root.glob("records/*.json"))
         return [image for file in files if (image := _read_record(file))]
 
     def discard(self, path: Path) -> None:
-        """Moved aside first, so that a sweep that is killed leaves no half of a thing in use."""
-        with self.draft() as draft:
-            path.rename(draft / "discarded")
+        """Moved aside first, so that a job that is killed leaves nothing half deleted in use."""
+        with self.staging() as staging:
+            path.rename(staging / "discarded")
 
-    def sweep(self, keep: set[Path]) -> None:
-        for shelf in ("records", "servers", "files", "drafts"):
-            for path in list(self.root.glob(f"{shelf}/*")):
+    def prune(self, keep: set[Path]) -> None:
+        for folder in ("records", "servers", "files", "drafts"):
+            for path in list(self.root.glob(f"{folder}/*")):
                 with suppress(FileNotFoundError):
                     if path not in keep and time.time() - path.stat().st_mtime > GRACE_SECONDS:
                         self.discard(path)
@@ -152,8 +152,8 @@ def source_files(revision: Revision) -> dict[str, str]:
     return {path.removeprefix("src/"): text for path, text in files if path != "Dockerfile"}
 
 
-def _read_record(file: Path) -> Image | None:
+def _read_record(file: Path) -> ImageRecord | None:
     try:
-        return Image.model_validate_json(file.read_bytes())
+        return ImageRecord.model_validate_json(file.read_bytes())
     except (FileNotFoundError, ValueError):
         return None

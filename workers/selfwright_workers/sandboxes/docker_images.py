@@ -1,4 +1,4 @@
-"""Docker's images: a foundation made from the Dockerfile, and a layer for each change on top."""
+"""Docker's images: a foundation built from the Dockerfile, and a layer on top for each change."""
 
 import functools
 import io
@@ -9,23 +9,27 @@ from contextlib import contextmanager, suppress
 
 import docker
 from docker.errors import APIError, DockerException, ImageNotFound
-from docker.models.containers import Container
+from docker.models.containers import Container as DockerContainer
 from docker.types import Mount as EngineMount
 
 from selfwright_workers.folders import agent_owner
 from selfwright_workers.jobs import ImageMissing, JobFailed
 from selfwright_workers.revision import Package
-from selfwright_workers.sandboxes import apt, inside, network
-from selfwright_workers.sandboxes.cache import Cache, Image, digest
+from selfwright_workers.sandboxes import apt, layout, network
+from selfwright_workers.sandboxes.build_container import (
+    STEP_ENVIRONMENT,
+    BuildContainer,
+    error_lines,
+)
+from selfwright_workers.sandboxes.cache import Cache, ImageRecord, digest
 from selfwright_workers.sandboxes.docker_mounts import engine_mounts
-from selfwright_workers.sandboxes.inside import Mount
+from selfwright_workers.sandboxes.layout import Mount
 from selfwright_workers.sandboxes.protocol import Progress
-from selfwright_workers.sandboxes.workshop import STEP_ENVIRONMENT, Workshop, lines_that_matter
 from selfwright_workers.settings import WorkerSettings
 
 INSTALLATION_LABEL = "selfwright.installation"
 APT_VOLUME = "selfwright-apt"
-_WORKSHOP_LABEL = "selfwright.workshop"
+_BUILD_LABEL = "selfwright.workshop"
 _LONGEST_BUILD_SECONDS = 3600
 
 
@@ -53,12 +57,12 @@ class DockerImages:
             ) from error
 
     def check_new_dockerfile(self) -> None:
-        """Docker can follow any."""
+        """Docker can build any Dockerfile."""
 
-    def exists(self, image: Image) -> bool:
+    def exists(self, image: ImageRecord) -> bool:
         return self._has(image.id)
 
-    def foundation(self, dockerfile: str, may_run: bool, progress: Progress) -> Image:
+    def foundation(self, dockerfile: str, may_run: bool, progress: Progress) -> ImageRecord:
         context = {"Dockerfile": dockerfile, **network.bundle_files(self.ca_bundle)}
         key = digest(self._settings.base_image, context)
         tag = f"selfwright-foundation:{key}"
@@ -73,44 +77,46 @@ class DockerImages:
                 f"The image declares VOLUME {', '.join(volumes)}, but an agent may write only to "
                 "/workspace and /tmp. Remove that from the Dockerfile or its base image."
             )
-        return Image(id=found["Id"], dockerfile=dockerfile, runtime=key, size=found["Size"])
+        return ImageRecord(id=found["Id"], dockerfile=dockerfile, runtime=key, size=found["Size"])
 
     @contextmanager
-    def workshop(self, base: Image, folder: Mount | None = None) -> Iterator[Workshop]:
+    def build_container(
+        self, base: ImageRecord, folder: Mount | None = None
+    ) -> Iterator[BuildContainer]:
         mounts = network.bundle_mounts(self._cache, self.ca_bundle) + ([folder] if folder else [])
         volumes = [EngineMount("/tmp", None)]  # So that downloads stay out of the layer.
-        volumes += [] if folder else [EngineMount(apt.KEPT, f"{APT_VOLUME}-{base.runtime}")]
+        volumes += [] if folder else [EngineMount(apt.LISTS_CACHE, f"{APT_VOLUME}-{base.runtime}")]
         container = self.client.containers.create(
             base.id,
-            # It ends and goes by itself, should this job be killed.
+            # If this job is killed, the container still ends, and Docker removes it.
             entrypoint=["/bin/sleep", str(_LONGEST_BUILD_SECONDS)],
             auto_remove=True,
             init=True,
             user="0:0",
             working_dir="/",
             healthcheck={"test": ["NONE"]},
-            labels={INSTALLATION_LABEL: self._installation, _WORKSHOP_LABEL: "yes"},
+            labels={INSTALLATION_LABEL: self._installation, _BUILD_LABEL: "yes"},
             network_mode=self._settings.build_network,
             security_opt=["no-new-privileges"],
-            mem_limit=2 * inside.MEMORY_BYTES,
-            pids_limit=2 * inside.PROCESSES,
+            mem_limit=2 * layout.MEMORY_BYTES,
+            pids_limit=2 * layout.PROCESSES,
             mounts=[*engine_mounts(self.client, mounts), *volumes],
             use_config_proxy=False,
         )
         try:
             container.start()
-            shop = _DockerWorkshop(container, self, inside.trust(mounts))
+            build = _DockerBuildContainer(container, self, layout.ca_variables(mounts))
             if folder is None:
-                own = ("install", "-d", "-o", str(self.owner[0]), inside.PACKAGES)
-                shop.run(*own, failure="Could not prepare the image.", apt=True)
-            yield shop
+                own = ("install", "-d", "-o", str(self.owner[0]), layout.PACKAGES)
+                build.run(*own, failure="Could not prepare the image.", apt=True)
+            yield build
         finally:
             with suppress(APIError):
                 container.remove(force=True, v=True)
 
-    def sweep(self, keep: set[str]) -> None:
+    def prune(self, keep: set[str]) -> None:
         api = self.client.api
-        ours = [f"{INSTALLATION_LABEL}={self._installation}", f"{_WORKSHOP_LABEL}=yes"]
+        ours = [f"{INSTALLATION_LABEL}={self._installation}", f"{_BUILD_LABEL}=yes"]
         for container in api.containers(all=True, filters={"label": ours}):
             with suppress(APIError):
                 api.remove_container(container["Id"], force=True, v=True)
@@ -138,7 +144,7 @@ class DockerImages:
             raise JobFailed(
                 f"Can't pull the base image {base}. Set SELFWRIGHT_BASE_IMAGE to a Debian image "
                 "that you can reach, or make one with deploy/bootstrap-base-image.sh.",
-                lines_that_matter(str(error.explanation)),
+                error_lines(str(error.explanation)),
             ) from error
 
     def _build(self, tag: str, context: dict[str, str], progress: Progress) -> None:
@@ -161,17 +167,19 @@ class DockerImages:
                 output = ""
             output = (output + text)[-100_000:]
             if "error" in event:
-                lines = f"{lines_that_matter(output)}\n{lines_that_matter(event['error'])}"
+                lines = f"{error_lines(output)}\n{error_lines(event['error'])}"
                 raise JobFailed("The Dockerfile could not be built.", lines.strip())
 
 
-class _DockerWorkshop(Workshop):
-    def __init__(self, container: Container, images: DockerImages, trust: dict[str, str]) -> None:
+class _DockerBuildContainer(BuildContainer):
+    def __init__(
+        self, container: DockerContainer, images: DockerImages, ca_variables: dict[str, str]
+    ) -> None:
         self._container = container
         self._images = images
         # Given to each step and not to the container, whose variables the image would keep.
-        self._environment = STEP_ENVIRONMENT | network.proxies() | trust
-        self._environment["PATH"] = inside.SYSTEM_PATH
+        self._environment = STEP_ENVIRONMENT | network.proxies() | ca_variables
+        self._environment["PATH"] = layout.SYSTEM_PATH
 
     def execute(self, argv: Sequence[str], env: Mapping[str, str], apt: bool) -> tuple[int, str]:
         environment = {**self._environment, **env} | ({"HOME": "/root"} if apt else {})
@@ -185,7 +193,7 @@ class _DockerWorkshop(Workshop):
         return self.execute([*command, *quickly], {}, True)
 
     def save(self) -> tuple[str, int]:
-        changes = f"LABEL {_WORKSHOP_LABEL}=no"
+        changes = f"LABEL {_BUILD_LABEL}=no"
         tag = uuid.uuid4().hex[:12]
         image = self._container.commit(self._images.repository, tag, changes=changes)
         return image.attrs["Id"], image.attrs["Size"]

@@ -10,17 +10,19 @@ from docker.errors import NotFound
 from docker.types import Mount as EngineMount
 
 from selfwright_workers.jobs import JobFailed
-from selfwright_workers.sandboxes.inside import Mount
+from selfwright_workers.sandboxes.layout import Mount
 
 # An engine mounts this file from a folder that is named after the container.
 _OWN_ID = re.compile(rb"/([0-9a-f]{64})/(?:userdata/)?hostname /etc/hostname ")
 
 
 def engine_mounts(client: DockerClient, mounts: Sequence[Mount]) -> list[EngineMount]:
-    """Binds even for a part of a volume, which Docker can't mount by name before version 26."""
+    """Always bind mounts, since Docker before version 26 can't mount a part of a volume."""
     volumes = _own_volumes(client)
     return [
-        EngineMount(m.target, str(_outside(m.source, volumes)), "bind", read_only=not m.writable)
+        EngineMount(
+            m.target, str(_engine_path(m.source, volumes)), "bind", read_only=not m.writable
+        )
         for m in mounts
     ]
 
@@ -34,7 +36,7 @@ def _own_volumes(client: DockerClient) -> dict[Path, Path]:
     return {Path("/"): Path("/")}
 
 
-def _outside(path: Path, volumes: dict[Path, Path]) -> Path:
+def _engine_path(path: Path, volumes: dict[Path, Path]) -> Path:
     for folder in (path, *path.parents):
         if folder in volumes:
             return volumes[folder] / path.relative_to(folder)

@@ -32,13 +32,13 @@ _LAUNCHERS = {
 
 
 @dataclass(frozen=True)
-class Request:
+class LaunchCommand:
     package: Package
     command: str | None  # None: the one that goes by the package's name.
     args: tuple[str, ...]
 
 
-def read_request(server: Server) -> Request | None:
+def parse_launch_command(server: Server) -> LaunchCommand | None:
     """None for a server that is not started by `npx` or `uvx`."""
     first, *rest = (server.command or "").split() or [""]
     launcher = _LAUNCHERS.get(PurePosixPath(first).name)
@@ -52,7 +52,7 @@ def read_request(server: Server) -> Request | None:
         raise JobFailed(f"The server {server.name} can't be pinned. {error}") from None
 
 
-def _read(launcher: _Launcher, words: list[str]) -> Request:
+def _read(launcher: _Launcher, words: list[str]) -> LaunchCommand:
     source = None
     while words and words[0].startswith("-") and (word := words.pop(0)) != "--":
         option, has_value, value = word.partition("=")
@@ -68,4 +68,4 @@ def _read(launcher: _Launcher, words: list[str]) -> Request:
     if launcher.manager == "pip" and "/" not in spec:
         spec = spec.replace("@", "==")
     command = None if source is None else words[0]
-    return Request(Package.parse(launcher.manager, spec), command, tuple(words[1:]))
+    return LaunchCommand(Package.parse(launcher.manager, spec), command, tuple(words[1:]))

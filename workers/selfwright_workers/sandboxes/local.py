@@ -9,26 +9,27 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from selfwright_workers.jobs import Container, JobFailed, Start
+from selfwright_workers.jobs import ContainerExit, ContainerStatus, JobFailed, Start
 from selfwright_workers.revision import Frozen
-from selfwright_workers.sandboxes import inside
-from selfwright_workers.sandboxes.base import BaseSandbox
+from selfwright_workers.sandboxes import layout
+from selfwright_workers.sandboxes.base import BaseSandbox, ended_container
 from selfwright_workers.sandboxes.bubblewrap import confine, system_path
-from selfwright_workers.sandboxes.cache import Cache, remove, write_whole
+from selfwright_workers.sandboxes.cache import Cache, remove, write_atomically
 from selfwright_workers.sandboxes.local_images import LocalImages, make_foundation
 from selfwright_workers.settings import WorkerSettings
 
-# Outlives the job, and keeps only the end of the output. Closing its own tells us that it runs.
+# Outlives the job, and saves the container's exit status and the end of its output.
+# It closes its own stdout to tell us that it has started.
 _SUPERVISOR = f"""
 folder=$1; shift; exec >/dev/null
 {{ "$@"; echo $? > "$folder/status"; }} 2>&1 |
-    PATH={inside.SYSTEM_PATH} tail -c {inside.LAST_WORDS_BYTES} > "$folder/output"
+    PATH={layout.SYSTEM_PATH} tail -c {layout.OUTPUT_TAIL_BYTES} > "$folder/output"
 """
 _MARK = re.compile(rb"\0(selfwright-container-[0-9a-f]{32})\0")
 _STOP_SECONDS = 30
 
 
-class _Started(Frozen):
+class _StartRecord(Frozen):
     boot: str
     mark: str  # On the command line of its outermost processes. Unlike a pid, it is never reused.
 
@@ -42,7 +43,7 @@ class LocalSandbox(BaseSandbox):
         super().__init__(cache, self._local)
 
     def check(self) -> None:
-        with self._cache.draft() as image:
+        with self._cache.staging() as image:
             make_foundation(image)
             argv = ["python3", "-Ic", "import sys; assert sys.version_info >= (3, 11)"]
             command = confine(self._folders, image, [], argv, cwd="/tmp")
@@ -56,21 +57,27 @@ class LocalSandbox(BaseSandbox):
 
     def start(self, job: Start) -> None:
         with self._cache.lock(f"container-{job.name}"):
-            started = self._started(job.name)
-            if started and started.boot == job.boot and started.mark in _marked().values():
+            started = self._start_record(job.name)
+            if (
+                started
+                and started.boot == job.boot
+                and started.mark in _marked_processes().values()
+            ):
                 return
             image = self._image(job)
             mounts = self._mounts(job, image)
             environment = self._environment(job, mounts, system_path())
             files = self._local.current_folder(image)
             bwrap, *rest = confine(
-                self._folders, files, mounts, inside.RUNNER, cwd=inside.WORKSPACE
+                self._folders, files, mounts, layout.RUNNER, cwd=layout.WORKSPACE
             )
             self._remove(job.name)
 
             # Written first, so that a job that is killed leaves no process that we can't find.
             folder, mark = self._containers / job.name, f"selfwright-container-{uuid.uuid4().hex}"
-            write_whole(folder / "started", _Started(boot=job.boot, mark=mark).model_dump_json())
+            write_atomically(
+                folder / "started", _StartRecord(boot=job.boot, mark=mark).model_dump_json()
+            )
             supervisor = subprocess.Popen(
                 ["/bin/sh", "-c", _SUPERVISOR, mark, folder, bwrap, "--unsetenv", mark, *rest],
                 env=environment,
@@ -90,37 +97,41 @@ class LocalSandbox(BaseSandbox):
         with self._cache.lock(f"container-{name}"):
             self._remove(name)
 
-    def survey(self) -> list[Container]:
+    def list_containers(self) -> list[ContainerStatus]:
         containers = []
-        marks = set(_marked().values())
+        marks = set(_marked_processes().values())
         for name in sorted(folder.name for folder in self._containers.glob("*")):
             with self._cache.lock(f"container-{name}"):
-                if started := self._started(name):
+                if started := self._start_record(name):
                     # It may have started since we looked.
-                    running = started.mark in marks or started.mark in _marked().values()
-                    words = "" if running else self._last_words(name)
-                    containers.append(
-                        Container(name=name, boot=started.boot, running=running, last_words=words)
-                    )
+                    if started.mark in marks or started.mark in _marked_processes().values():
+                        status = ContainerStatus(name=name, boot=started.boot, running=True)
+                    else:
+                        status = self._ended(name, started.boot)
+                    containers.append(status)
         return containers
 
-    def _started(self, name: str) -> _Started | None:
+    def _start_record(self, name: str) -> _StartRecord | None:
         try:
-            return _Started.model_validate_json((self._containers / name / "started").read_bytes())
+            return _StartRecord.model_validate_json(
+                (self._containers / name / "started").read_bytes()
+            )
         except (FileNotFoundError, ValueError):
             return None
 
-    def _last_words(self, name: str) -> str:
-        status, output = "It was killed.", b""
+    def _ended(self, name: str, boot: str) -> ContainerStatus:
+        status, output = None, b""
         with suppress(FileNotFoundError, ValueError):
             output = (self._containers / name / "output").read_bytes()
-            status = f"Exited with status {int((self._containers / name / 'status').read_text())}."
-        return inside.last_words(status, output)
+            status = int((self._containers / name / "status").read_text())
+        return ended_container(name, boot, ContainerExit(status=status), output)
 
     def _remove(self, name: str) -> None:
-        if started := self._started(name):
+        if started := self._start_record(name):
             # One of them is the sandbox's first process, and the kernel ends the rest with it.
-            while pids := [pid for pid, mark in _marked().items() if mark == started.mark]:
+            while pids := [
+                pid for pid, mark in _marked_processes().items() if mark == started.mark
+            ]:
                 _kill(pids, started.mark)
         remove(self._containers / name)
 
@@ -133,7 +144,7 @@ def _mark_of(pid: int) -> str | None:
     return found[1].decode() if found else None
 
 
-def _marked() -> dict[int, str]:
+def _marked_processes() -> dict[int, str]:
     pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
     return {pid: mark for pid in pids if (mark := _mark_of(pid))}
 
@@ -154,7 +165,7 @@ def _kill(pids: list[int], mark: str) -> None:
 
 
 def _has_ended(pid: int) -> bool:
-    """A lost mark is not enough: the first process loses it before the rest have gone."""
+    """Go by its state: the first process loses its mark before the others have ended."""
     try:
         return b"\nState:\tZ" in Path(f"/proc/{pid}/status").read_bytes()
     except (FileNotFoundError, ProcessLookupError):

@@ -13,12 +13,18 @@ from pathlib import Path
 from selfwright_workers.folders import agent_owner
 from selfwright_workers.jobs import JobFailed
 from selfwright_workers.revision import Package
-from selfwright_workers.sandboxes import apt, inside, network, pip, unpacked
+from selfwright_workers.sandboxes import apt, layout, local_rootfs, network, pip
 from selfwright_workers.sandboxes.bubblewrap import USR_ALIASES, confine, python_prefix, system_path
-from selfwright_workers.sandboxes.cache import Cache, Image, digest, folder_size, open_to_all
-from selfwright_workers.sandboxes.inside import Mount
+from selfwright_workers.sandboxes.build_container import STEP_ENVIRONMENT, BuildContainer
+from selfwright_workers.sandboxes.cache import (
+    Cache,
+    ImageRecord,
+    digest,
+    folder_size,
+    make_world_readable,
+)
+from selfwright_workers.sandboxes.layout import Mount
 from selfwright_workers.sandboxes.protocol import Progress
-from selfwright_workers.sandboxes.workshop import STEP_ENVIRONMENT, Workshop
 from selfwright_workers.settings import WorkerSettings
 
 _HOST_PACKAGES = Path("/var/lib/dpkg/status")
@@ -58,68 +64,72 @@ class LocalImages:
             "Dockerfile. Ask for packages instead, or use Docker with SELFWRIGHT_SANDBOX=docker."
         )
 
-    def exists(self, image: Image) -> bool:
+    def exists(self, image: ImageRecord) -> bool:
         return image.runtime == _runtime() and self.folder(image.id).is_dir()
 
-    def foundation(self, dockerfile: str, may_run: bool, progress: Progress) -> Image:
-        image = Image(id=digest(dockerfile, _runtime()), dockerfile=dockerfile, runtime=_runtime())
+    def foundation(self, dockerfile: str, may_run: bool, progress: Progress) -> ImageRecord:
+        image = ImageRecord(
+            id=digest(dockerfile, _runtime()), dockerfile=dockerfile, runtime=_runtime()
+        )
         if not self.exists(image):
-            with self.cache.draft() as draft:
-                make_foundation(draft)
-                self.cache.publish(draft, self.folder(image.id))
+            with self.cache.staging() as staging:
+                make_foundation(staging)
+                self.cache.publish(staging, self.folder(image.id))
         return image
 
-    def current_folder(self, image: Image) -> Path:
-        """Its folder, caught up with any libraries that an upgrade of the host has brought."""
+    def current_folder(self, image: ImageRecord) -> Path:
+        """Its folder, with links to any libraries that the host has gained since the last use."""
         folder = self.folder(image.id)
         if _HOST_PACKAGES.exists() and _HOST_PACKAGES.stat().st_mtime > folder.stat().st_mtime:
-            unpacked.link_host(folder / "root")
+            local_rootfs.link_host(folder / "root")
             os.utime(folder)
         return folder
 
     @contextmanager
-    def workshop(self, base: Image, folder: Mount | None = None) -> Iterator[Workshop]:
+    def build_container(
+        self, base: ImageRecord, folder: Mount | None = None
+    ) -> Iterator[BuildContainer]:
         original = self.current_folder(base)
-        with self.cache.draft() as scratch, self.cache.draft() as copy:
+        with self.cache.staging() as scratch, self.cache.staging() as copy:
             os.chown(scratch, *agent_owner())
             if folder:
-                yield _LocalWorkshop(self, original, scratch, folder)
+                yield _LocalBuildContainer(self, original, scratch, folder)
                 return
-            # Nothing writes into Debian's files, so images can share them. Scripts do into npm's.
+            # Debian's files never change, so images share them. Install scripts do change npm's.
             subprocess.run(["cp", "-al", original / "root", copy], check=True)
             subprocess.run(["cp", "-a", "--reflink=auto", original / "packages", copy], check=True)
-            packages = Mount(copy / "packages", inside.PACKAGES, writable=True)
-            yield _LocalWorkshop(self, copy, scratch, packages)
+            packages = Mount(copy / "packages", layout.PACKAGES, writable=True)
+            yield _LocalBuildContainer(self, copy, scratch, packages)
 
-    def sweep(self, keep: set[str]) -> None:
+    def prune(self, keep: set[str]) -> None:
         for folder in list(self.cache.root.glob("images/*")):
             if folder.name not in keep:
                 self.cache.discard(folder)
 
 
 def make_foundation(folder: Path) -> None:
-    unpacked.write_etc(folder / "root")
-    unpacked.link_host(folder / "root")
+    local_rootfs.write_etc(folder / "root")
+    local_rootfs.link_host(folder / "root")
     (folder / "packages").mkdir()
-    open_to_all(folder)
+    make_world_readable(folder)
     os.chown(folder / "packages", *agent_owner())
 
 
-class _LocalWorkshop(Workshop):
+class _LocalBuildContainer(BuildContainer):
     def __init__(self, images: LocalImages, image: Path, scratch: Path, output: Mount) -> None:
         self._images = images
         self._image = image
         self._scratch = scratch
         self._mounts = [Mount(scratch, "/tmp", writable=True), output]
         self._mounts += network.bundle_mounts(images.cache, images.ca_bundle)
-        self._environment = STEP_ENVIRONMENT | network.proxies() | inside.trust(self._mounts)
+        self._environment = STEP_ENVIRONMENT | network.proxies() | layout.ca_variables(self._mounts)
         self._environment["PATH"] = system_path()
 
     def execute(self, argv: Sequence[str], env: Mapping[str, str], apt: bool) -> tuple[int, str]:
         if not apt:
             return self._confined(self._image, [], argv, env)
-        # apt is the host's, and judges by what the host has.
-        with self._images.cache.draft() as bare:
+        # This is the host's apt, which must see the host's list of installed packages.
+        with self._images.cache.staging() as bare:
             make_foundation(bare)
             (bare / "root/etc/apt").mkdir()
             mounts = [Mount(Path(path), path) for path in _APT_FOLDERS if Path(path).is_dir()]
@@ -153,7 +163,7 @@ class _LocalWorkshop(Workshop):
         self.run(*in_archives, *download, failure="apt could not download its packages.", apt=True)
 
         root = self._image / "root"
-        unpacked.unlink_host(root)
+        local_rootfs.unlink_host(root)
         for alias in USR_ALIASES:
             if Path("/", alias).is_symlink() and not (root / alias).is_symlink():
                 (root / "usr" / alias).mkdir(parents=True, exist_ok=True)
@@ -163,12 +173,12 @@ class _LocalWorkshop(Workshop):
             Path(folder).chmod(0o755)
         (self._scratch / "root").mkdir()
         scripts = self.run("bash", "-c", _UNPACK, failure="Could not unpack a package.", apt=True)
-        unpacked.link_alternatives(root, scripts)
+        local_rootfs.link_alternatives(root, scripts)
         has_modules = (root / _DEBIANS_MODULES[1:]).is_dir()
-        unpacked.link_host(root)
+        local_rootfs.link_host(root)
         if has_modules:
-            pip.create(self, inside.PIP_HOME, see_system=True)
-            link = ("sh", "-c", _SEE_DEBIANS_MODULES, inside.PIP_HOME, _DEBIANS_MODULES)
+            pip.create(self, layout.PIP_HOME, see_system=True)
+            link = ("sh", "-c", _SEE_DEBIANS_MODULES, layout.PIP_HOME, _DEBIANS_MODULES)
             self.run(*link, failure="Could not show Debian's modules to Python.")
         self.notes = (_UNPACKED_NOTE,)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from selfwright_workers.jobs import JobFailed
 from selfwright_workers.registries import npm_sources, pip_sources
-from selfwright_workers.sandboxes.cache import Cache, write_whole
-from selfwright_workers.sandboxes.inside import CA_BUNDLE, Mount
+from selfwright_workers.sandboxes.cache import Cache, write_atomically
+from selfwright_workers.sandboxes.layout import CA_BUNDLE, Mount
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "no_proxy")
 _REMEMBER_SECONDS = 24 * 3600
@@ -38,7 +38,7 @@ def registries(cache: Cache) -> dict[str, str]:
         **{f"npm_config_{key}": url for key, url in asking_npm.result().items()},
     }
     found = {name: value for name, value in variables.items() if value}
-    write_whole(cache.root / "registries.json", json.dumps(_public(found)))
+    write_atomically(cache.root / "registries.json", json.dumps(_public(found)))
     return found
 
 

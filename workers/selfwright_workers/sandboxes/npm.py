@@ -8,8 +8,8 @@ from pydantic import TypeAdapter
 
 from selfwright_workers.jobs import JobFailed
 from selfwright_workers.revision import Frozen, Package
-from selfwright_workers.sandboxes.cache import Script
-from selfwright_workers.sandboxes.workshop import Workshop, reported
+from selfwright_workers.sandboxes.build_container import BuildContainer, installed_package
+from selfwright_workers.sandboxes.cache import InstallScript
 
 _QUIET = ("--no-audit", "--no-fund", "--no-update-notifier", "--loglevel=error")
 _GUARD = "/tmp/start-nothing.cjs"
@@ -41,7 +41,7 @@ console.log(JSON.stringify(entries.map(([path, entry]) => {
 """
 
 
-class Installed(Frozen):
+class InstalledPackage(Frozen):
     folder: str
     name: str
     version: str
@@ -51,51 +51,51 @@ class Installed(Frozen):
 
     @property
     def package(self) -> Package:
-        return reported("npm", self.name, self.version)
+        return installed_package("npm", self.name, self.version)
 
     @property
-    def script(self) -> Script:
+    def script(self) -> InstallScript:
         line = " ".join(f"npm {self.package.spec} {'; '.join(self.scripts)}".split())
-        return Script(folder=self.folder, description=line)
+        return InstallScript(folder=self.folder, description=line)
 
 
-def installed(shop: Workshop, home: str) -> list[Installed]:
+def installed(container: BuildContainer, home: str) -> list[InstalledPackage]:
     """Shallowest first, so that the first of a name is the one that was asked for."""
-    if not (shop.has("npm") and shop.has("node")):
+    if not (container.has("npm") and container.has("node")):
         raise JobFailed(
             "There is no npm here. Install the apt package npm first, "
             "or install Node.js with npm on the machine that runs Selfwright."
         )
-    output = shop.run("node", "-e", _LIST, home, failure="Could not list what npm installed.")
-    found = TypeAdapter(list[Installed]).validate_json(output.splitlines()[-1])
+    output = container.run("node", "-e", _LIST, home, failure="Could not list what npm installed.")
+    found = TypeAdapter(list[InstalledPackage]).validate_json(output.splitlines()[-1])
     return sorted(found, key=lambda entry: entry.folder.count("/node_modules/"))
 
 
 def install(
-    shop: Workshop,
+    container: BuildContainer,
     home: str,
     wanted: Sequence[Package],
     pins: Collection[Package],
     registries: Mapping[str, str],
-) -> tuple[list[Installed], list[Script]]:
+) -> tuple[list[InstalledPackage], list[InstallScript]]:
     """Return all that `home` then holds, and the scripts of what is new in it."""
-    before = installed(shop, home)
+    before = installed(container, home)
     versions = {package.name: package.version or "latest" for package in wanted}
     # Such an override holds wherever a dependency's range admits that version, and nowhere else.
     newest_first = sorted(pins, key=_version_order, reverse=True)
     overrides = {pin.spec: pin.version for pin in newest_first if pin.name not in versions}
     project = {"private": True, "dependencies": versions, "overrides": overrides}
-    shop.write(f"{home}/package.json", json.dumps(project))
-    shop.write(_GUARD, _START_NOTHING)
+    container.write(f"{home}/package.json", json.dumps(project))
+    container.write(_GUARD, _START_NOTHING)
     new = [package for package in wanted if package not in {each.package for each in before}]
     failure = f"npm can't install {', '.join(package.spec for package in new or wanted)}."
-    shop.run(
+    container.run(
         *("npm", "install", f"--prefix={home}", "--ignore-scripts", *_QUIET),
         "--install-strategy=shallow",  # As in a global install, dependencies add no commands.
         failure=failure,
         env={**registries, "NODE_OPTIONS": f"--require={_GUARD}"},
     )
-    after = installed(shop, home)
+    after = installed(container, home)
     for entry in after:
         for need in entry.needs:
             if re.search(r"[:/]", need) and not need.startswith("npm:"):
@@ -105,9 +105,12 @@ def install(
 
 
 def run_scripts(
-    shop: Workshop, home: str, scripts: Sequence[Script], registries: Mapping[str, str]
+    container: BuildContainer,
+    home: str,
+    scripts: Sequence[InstallScript],
+    registries: Mapping[str, str],
 ) -> None:
-    shop.run(
+    container.run(
         *("npm", "rebuild", f"--prefix={home}", "--ignore-scripts=false", *_QUIET),
         *(script.folder for script in scripts),
         failure="An install script failed.",

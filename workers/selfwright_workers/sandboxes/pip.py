@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from selfwright_workers.jobs import JobFailed
 from selfwright_workers.registries import FIND_PIP
 from selfwright_workers.revision import Package
-from selfwright_workers.sandboxes.workshop import Workshop, reported
+from selfwright_workers.sandboxes.build_container import BuildContainer, installed_package
 
 _PINS = "/tmp/pip-pins"
 # Starting the environment's own python would run the .pth files and sitecustomize of the packages
@@ -48,33 +48,35 @@ if not os.path.exists(home + "/pyvenv.cfg"):
 """
 
 
-def create(shop: Workshop, home: str, *, see_system: bool) -> None:
+def create(container: BuildContainer, home: str, *, see_system: bool) -> None:
     failure = "Could not make a virtual environment."
-    shop.run("python3", "-Ic", _CREATE, home, "system" if see_system else "", failure=failure)
+    container.run("python3", "-Ic", _CREATE, home, "system" if see_system else "", failure=failure)
 
 
 def install(
-    shop: Workshop,
+    container: BuildContainer,
     home: str,
     wanted: Sequence[Package],
     pins: Collection[Package],
     registries: Mapping[str, str],
 ) -> list[Package]:
-    """Return all that `home` then holds. `pins` give way only where `wanted` needs them to."""
+    """Return all that `home` then holds. `pins` are dropped if they conflict with `wanted`."""
     names = {package.key for package in wanted}
-    shop.write(_PINS, "".join(f"{pin.spec}\n" for pin in pins if pin.key not in names))
+    container.write(_PINS, "".join(f"{pin.spec}\n" for pin in pins if pin.key not in names))
     command = ["python3", "-Ic", _PIP_IN, home, "install", "--only-binary=:all:", "--no-input"]
     command += ["--no-cache-dir", "--disable-pip-version-check", "--progress-bar=off"]
     command += ["--no-warn-script-location", *(package.spec for package in wanted)]
     failure = "pip can't install that. It takes only wheels from the registry."
     try:
-        output = shop.run(*command, f"--constraint={_PINS}", failure=failure, env=registries)
+        output = container.run(*command, f"--constraint={_PINS}", failure=failure, env=registries)
     except JobFailed as error:
         if "conflict" not in error.lines and "constraint" not in error.lines:
             raise
-        output = shop.run(*command, failure=failure, env=registries)
+        output = container.run(*command, failure=failure, env=registries)
     if missing := [line for line in output.splitlines() if "not provide the extra" in line]:
         raise JobFailed(failure, "\n".join(dict.fromkeys(missing)))
-    listed = shop.run("python3", "-Ic", _LIST, home, failure="Could not list what pip installed.")
+    listed = container.run(
+        "python3", "-Ic", _LIST, home, failure="Could not list what pip installed."
+    )
     rows = (line.split(maxsplit=2) for line in listed.splitlines() if line.startswith("found "))
-    return [reported("pip", name, version) for _, name, version in rows]
+    return [installed_package("pip", name, version) for _, name, version in rows]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from selfwright_workers.jobs import Build, Built, Container, Start, Sweep
+from selfwright_workers.jobs import Build, Built, ContainerStatus, Prune, Start
 
 Progress = Callable[[str], None]
 
@@ -18,6 +18,6 @@ class Sandbox(Protocol):
 
     def stop(self, name: str) -> None: ...
 
-    def survey(self) -> list[Container]: ...
+    def list_containers(self) -> list[ContainerStatus]: ...
 
-    def sweep(self, job: Sweep) -> None: ...
+    def prune(self, job: Prune) -> None: ...

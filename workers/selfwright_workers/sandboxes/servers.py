@@ -10,16 +10,22 @@ from selfwright_workers.folders import agent_owner
 from selfwright_workers.jobs import ImageMissing, JobFailed
 from selfwright_workers.revision import Frozen, Package, Revision, Server
 from selfwright_workers.sandboxes import npm, pip
-from selfwright_workers.sandboxes.cache import Cache, Image, Script, digest, folder_size
-from selfwright_workers.sandboxes.inside import SDK, SERVERS, Mount
-from selfwright_workers.sandboxes.launchers import Request, read_request
+from selfwright_workers.sandboxes.build_container import ImageStore, split_dependencies
+from selfwright_workers.sandboxes.cache import (
+    Cache,
+    ImageRecord,
+    InstallScript,
+    digest,
+    folder_size,
+)
+from selfwright_workers.sandboxes.launchers import LaunchCommand, parse_launch_command
+from selfwright_workers.sandboxes.layout import SDK, SERVERS, Mount
 from selfwright_workers.sandboxes.network import without_passwords
 from selfwright_workers.sandboxes.protocol import Progress
-from selfwright_workers.sandboxes.workshop import Images, split_found
 
 SDK_PACKAGE = Package(manager="pip", name="mcp", version="2.4.1")
 # All that it brings along, at the versions in constraints.txt, with which the runner is tested.
-_SDK_BRINGS = """
+_SDK_DEPENDENCIES = """
 annotated-types==0.8.0 anyio==4.16.0 attrs==26.1.0 cffi==2.1.1 click==8.5.1 cryptography==51.0.1
 h11==0.16.0 httpcore2==2.18.2 httpx2==2.18.2 idna==3.22 jsonschema==4.26.0
 jsonschema-specifications==2025.9.1 mcp-types==2.4.1 opentelemetry-api==1.46.2 pycparser==3.12
@@ -27,29 +33,29 @@ pydantic==2.14.4 pydantic-core==2.50.5 pyjwt==2.15.1 python-multipart==0.0.37 re
 rpds-py==2026.9.1 sse-starlette==4.0.1 starlette==1.11.2 truststore==0.10.5
 typing-extensions==4.16.0 typing-inspection==0.4.5 uvicorn==0.58.0
 """
-SDK_PINS = tuple(Package.parse("pip", spec) for spec in _SDK_BRINGS.split())
+SDK_PINS = tuple(Package.parse("pip", spec) for spec in _SDK_DEPENDENCIES.split())
 
 
-class Contents(Frozen):
+class InstalledServer(Frozen):
     package: Package
     dependencies: tuple[Package, ...]
     commands: tuple[str, ...]
-    scripts: tuple[Script, ...] = ()
+    scripts: tuple[InstallScript, ...] = ()
     size: int
 
 
-def _folder(cache: Cache, image: Image, target: str, *pins: Package) -> Path:
+def _folder(cache: Cache, image: ImageRecord, target: str, *pins: Package) -> Path:
     """Where these packages lie: with their scripts run, if that has been approved."""
-    tried = cache.root / "servers" / digest(image.runtime, target, [pin.spec for pin in pins])
-    ready = tried.with_suffix(".ready")
-    return ready if ready.is_dir() else tried
+    unscripted = cache.root / "servers" / digest(image.runtime, target, [pin.spec for pin in pins])
+    ready = unscripted.with_suffix(".ready")
+    return ready if ready.is_dir() else unscripted
 
 
 def _target(server: Server) -> str:
     return f"{SERVERS}/{server.name}"
 
 
-def server_folders(cache: Cache, image: Image, revision: Revision) -> dict[str, Path]:
+def server_folders(cache: Cache, image: ImageRecord, revision: Revision) -> dict[str, Path]:
     """The folders that a revision needs, by where its containers see them."""
     folders = {SDK: _folder(cache, image, SDK, SDK_PACKAGE, *SDK_PINS)} if revision.servers else {}
     for server in revision.servers:
@@ -59,7 +65,7 @@ def server_folders(cache: Cache, image: Image, revision: Revision) -> dict[str, 
     return folders
 
 
-def server_mounts(cache: Cache, image: Image, revision: Revision) -> list[Mount]:
+def server_mounts(cache: Cache, image: ImageRecord, revision: Revision) -> list[Mount]:
     mounts = []
     for target, folder in server_folders(cache, image, revision).items():
         source = next(folder.glob("files/lib/*/site-packages" if target == SDK else "files"), None)
@@ -70,10 +76,10 @@ def server_mounts(cache: Cache, image: Image, revision: Revision) -> list[Mount]
 
 
 @dataclass(frozen=True)
-class ServerBuilder:
+class ServerInstaller:
     cache: Cache
-    images: Images
-    image: Image
+    images: ImageStore
+    image: ImageRecord
     approved: bool
     registries: Callable[[], Mapping[str, str]]
     progress: Progress
@@ -84,15 +90,15 @@ class ServerBuilder:
             self._fetch(SDK, SDK_PACKAGE, SDK_PINS)
         os.utime(folder)
 
-    def build(self, server: Server) -> tuple[Server, Contents | None]:
-        request = read_request(server)
-        if request is None:
+    def build(self, server: Server) -> tuple[Server, InstalledServer | None]:
+        parsed = parse_launch_command(server)
+        if parsed is None:
             launch = (server.command, *server.args) if server.command else ()
             plain = {"package": None, "dependencies": (), "launch": launch}
             return server.model_copy(update=plain), None
 
         target = _target(server)
-        package, pins = request.package, server.dependencies
+        package, pins = parsed.package, server.dependencies
         if server.package and _satisfies(server.package, package):
             package = server.package
         folder = _folder(self.cache, self.image, target, package, *pins)
@@ -107,59 +113,63 @@ class ServerBuilder:
         filled = {
             "package": contents.package,
             "dependencies": contents.dependencies,
-            "launch": (f"{target}/{commands}/{_command(request, contents)}", *request.args),
+            "launch": (f"{target}/{commands}/{_command(parsed, contents)}", *parsed.args),
         }
         return server.model_copy(update=filled), contents
 
     def _fetch(self, target: str, wanted: Package, pins: tuple[Package, ...]) -> Path:
         self.progress(f"Fetching {wanted.manager} {wanted.spec}")
-        with self.cache.draft() as draft:
-            files = draft / "files"
+        with self.cache.staging() as staging:
+            files = staging / "files"
             files.mkdir()
             os.chown(files, *agent_owner())
-            scripts: list[Script] = []
-            with self.images.workshop(self.image, Mount(files, target, writable=True)) as shop:
+            scripts: list[InstallScript] = []
+            with self.images.build_container(
+                self.image, Mount(files, target, writable=True)
+            ) as container:
                 if wanted.manager == "npm":
-                    entries, scripts = npm.install(shop, target, [wanted], pins, self.registries())
+                    entries, scripts = npm.install(
+                        container, target, [wanted], pins, self.registries()
+                    )
                     found = [entry.package for entry in entries]
                     commands = next(e.commands for e in entries if e.name == wanted.name)
                 else:
-                    pip.create(shop, target, see_system=False)
-                    before = shop.list(f"{target}/bin")
-                    found = pip.install(shop, target, [wanted], pins, self.registries())
-                    commands = tuple(Path(p).name for p in shop.list(f"{target}/bin") - before)
-            (package,), dependencies = split_found([wanted], found)
-            contents = Contents(
+                    pip.create(container, target, see_system=False)
+                    before = container.list(f"{target}/bin")
+                    found = pip.install(container, target, [wanted], pins, self.registries())
+                    commands = tuple(Path(p).name for p in container.list(f"{target}/bin") - before)
+            (package,), dependencies = split_dependencies([wanted], found)
+            contents = InstalledServer(
                 package=package,
                 dependencies=dependencies,
                 commands=tuple(sorted(commands)),
                 scripts=tuple(scripts),
                 size=folder_size(files),
             )
-            (draft / "contents.json").write_text(contents.model_dump_json(), "utf-8")
+            (staging / "contents.json").write_text(contents.model_dump_json(), "utf-8")
             named_by = pins if target == SDK else dependencies
             folder = _folder(self.cache, self.image, target, package, *named_by)
-            self.cache.publish(draft, folder)
+            self.cache.publish(staging, folder)
         return folder
 
-    def _run_scripts(self, target: str, tried: Path) -> Path:
+    def _run_scripts(self, target: str, unscripted: Path) -> Path:
         """In a copy, so that a script that fails or is killed spoils nothing."""
-        contents = _contents(tried)
+        contents = _contents(unscripted)
         self.progress(f"Running the install scripts of {contents.package.name}")
         registries = {name: without_passwords(url) for name, url in self.registries().items()}
-        with self.cache.draft() as draft:
-            subprocess.run(["cp", "-a", tried / "files", draft], check=True)
-            folder = Mount(draft / "files", target, writable=True)
-            with self.images.workshop(self.image, folder) as shop:
-                npm.run_scripts(shop, target, contents.scripts, registries)
+        with self.cache.staging() as staging:
+            subprocess.run(["cp", "-a", unscripted / "files", staging], check=True)
+            folder = Mount(staging / "files", target, writable=True)
+            with self.images.build_container(self.image, folder) as container:
+                npm.run_scripts(container, target, contents.scripts, registries)
             done = contents.model_copy(update={"scripts": ()})
-            (draft / "contents.json").write_text(done.model_dump_json(), "utf-8")
-            self.cache.publish(draft, tried.with_suffix(".ready"))
-        return tried.with_suffix(".ready")
+            (staging / "contents.json").write_text(done.model_dump_json(), "utf-8")
+            self.cache.publish(staging, unscripted.with_suffix(".ready"))
+        return unscripted.with_suffix(".ready")
 
 
-def _contents(folder: Path) -> Contents:
-    return Contents.model_validate_json((folder / "contents.json").read_bytes())
+def _contents(folder: Path) -> InstalledServer:
+    return InstalledServer.model_validate_json((folder / "contents.json").read_bytes())
 
 
 def _satisfies(pinned: Package, asked: Package) -> bool:
@@ -168,19 +178,19 @@ def _satisfies(pinned: Package, asked: Package) -> bool:
     return asked.version is None or f"{pinned.version}.".startswith(f"{asked.version}.")
 
 
-def _command(request: Request, contents: Contents) -> str:
-    name = request.package.bare_name.rpartition("/")[2]
+def _command(parsed: LaunchCommand, contents: InstalledServer) -> str:
+    name = parsed.package.bare_name.rpartition("/")[2]
     for command in contents.commands:
-        if command == (request.command or name):
+        if command == (parsed.command or name):
             return command
-    if request.command is None:
+    if parsed.command is None:
         alike = [command for command in contents.commands if command.replace("_", "-") == name]
         if len(choices := alike or contents.commands) == 1:
             return choices[0]
     if not contents.commands:
-        raise JobFailed(f"{request.package.name} has no command to run, so it is not a server.")
-    option = "--package" if request.package.manager == "npm" else "--from"
+        raise JobFailed(f"{parsed.package.name} has no command to run, so it is not a server.")
+    option = "--package" if parsed.package.manager == "npm" else "--from"
     raise JobFailed(
-        f"{request.package.name} has no command named {(request.command or name)[:80]!r}. "
-        f"Write {option} {request.package.name} and then one of: {', '.join(contents.commands)}."
+        f"{parsed.package.name} has no command named {(parsed.command or name)[:80]!r}. "
+        f"Write {option} {parsed.package.name} and then one of: {', '.join(contents.commands)}."
     )

@@ -1,4 +1,4 @@
-"""Makes the data folder, and keeps it to one bot."""
+"""Makes the data folder, and locks it so that only one bot uses it."""
 
 import fcntl
 import logging
@@ -14,10 +14,10 @@ log = logging.getLogger(__name__)
 
 
 @contextmanager
-def holding(folders: Folders) -> Iterator[None]:
+def lock_data_folder(folders: Folders) -> Iterator[None]:
     with ExitStack() as stack:
         try:
-            _make(folders)
+            _make_folders(folders)
             lock = stack.enter_context((folders.home / "bot.lock").open("a+"))
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -38,22 +38,22 @@ def holding(folders: Folders) -> Iterator[None]:
 
 
 def make_private(folder: Path) -> None:
-    _own(folder)
-    # A folder that holds other things, such as someone's home, is not ours to close.
+    _make_owned_folder(folder)
+    # A folder that holds other things, such as someone's home, keeps its permissions.
     if not any(folder.iterdir()):
         folder.chmod(0o700)
 
 
-def _make(folders: Folders) -> None:
+def _make_folders(folders: Folders) -> None:
     make_private(folders.home)
     if folders.home.stat().st_mode & 0o077:
         log.warning("Other users can look into the data folder. Run: chmod 700 %s", folders.home)
     for folder in (folders.runtime, folders.home / "logs"):
-        _own(folder)
+        _make_owned_folder(folder)
         folder.chmod(0o700)
 
 
-def _own(folder: Path) -> None:
+def _make_owned_folder(folder: Path) -> None:
     folder.mkdir(0o700, parents=True, exist_ok=True)
     # The runtime folder may lie in /tmp, where anyone could have put a folder or a link first.
     if {folder.lstat().st_uid, folder.stat().st_uid} != {os.geteuid()}:

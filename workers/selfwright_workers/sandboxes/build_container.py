@@ -1,4 +1,4 @@
-"""The seam between the builder, which both sandboxes share, and each one's kind of image."""
+"""What `RevisionBuilder` needs of a sandbox: its images, and a container to install in."""
 
 import re
 from abc import ABC, abstractmethod
@@ -9,8 +9,8 @@ from typing import Protocol
 
 from selfwright_workers.jobs import JobFailed
 from selfwright_workers.revision import Manager, Package
-from selfwright_workers.sandboxes.cache import Image
-from selfwright_workers.sandboxes.inside import Mount
+from selfwright_workers.sandboxes.cache import ImageRecord
+from selfwright_workers.sandboxes.layout import Mount
 from selfwright_workers.sandboxes.network import without_passwords
 from selfwright_workers.sandboxes.protocol import Progress
 
@@ -25,7 +25,7 @@ _NOISE = re.compile(
 )
 
 
-def lines_that_matter(output: str) -> str:
+def error_lines(output: str) -> str:
     lines = [line.rstrip() for line in without_passwords(output).splitlines()]
     lines = [line for line in dict.fromkeys(lines) if line and not _NOISE.search(line)]
     complaints = [line for line in lines if _COMPLAINT.search(line)]
@@ -33,7 +33,7 @@ def lines_that_matter(output: str) -> str:
     return "\n".join(line if len(line) < 300 else f"{line[:150]}…{line[-150:]}" for line in shown)
 
 
-def reported(manager: Manager, name: str, version: str) -> Package:
+def installed_package(manager: Manager, name: str, version: str) -> Package:
     """A package that a manager says it installed, which a rebuild must be able to ask for."""
     try:
         return Package(manager=manager, name=name, version=version)
@@ -42,10 +42,10 @@ def reported(manager: Manager, name: str, version: str) -> Package:
         raise JobFailed(f"The {manager} package {spec!r} has no name that can be pinned.") from None
 
 
-def split_found(
+def split_dependencies(
     wanted: Sequence[Package], found: Sequence[Package]
 ) -> tuple[tuple[Package, ...], tuple[Package, ...]]:
-    """What was asked for, at the versions found, and what came along."""
+    """The wanted packages at the versions that were found, and their dependencies."""
     first = {package.key: package for package in reversed(found)}
     if missing := [package.spec for package in wanted if package.key not in first]:
         raise JobFailed(f"{', '.join(missing)} did not get installed. Check the name.")
@@ -54,7 +54,7 @@ def split_found(
     return packages, tuple(sorted(others, key=lambda package: (package.manager, package.spec)))
 
 
-class Workshop(ABC):
+class BuildContainer(ABC):
     """A throwaway container with the network, where packages are installed.
 
     Steps run as the agent's user, with nothing that pip or npm installed on their PATH.
@@ -79,7 +79,7 @@ class Workshop(ABC):
     ) -> str:
         status, output = self.execute(argv, env or {}, apt)
         if status != 0:
-            raise JobFailed(failure, lines_that_matter(output) or f"Exit status {status}.")
+            raise JobFailed(failure, error_lines(output) or f"Exit status {status}.")
         return output
 
     def has(self, command: str) -> bool:
@@ -99,23 +99,23 @@ class Workshop(ABC):
             self.run("sh", "-c", script, path, piece, failure=f"Could not write {path}.")
 
 
-class Images(Protocol):
+class ImageStore(Protocol):
     """One sandbox's images."""
 
     ca_bundle: Path | None
 
-    def foundation(self, dockerfile: str, may_run: bool, progress: Progress) -> Image:
-        """The image with no packages. Unless it `may_run`, the Dockerfile's steps must not."""
+    def foundation(self, dockerfile: str, may_run: bool, progress: Progress) -> ImageRecord:
+        """The Dockerfile's image, with no packages. Its steps are run only if `may_run`."""
 
     def check_new_dockerfile(self) -> None:
         """Fail, and say why, unless this sandbox can follow a change to the Dockerfile."""
 
-    def exists(self, image: Image) -> bool: ...
+    def exists(self, image: ImageRecord) -> bool: ...
 
-    def workshop(
-        self, base: Image, folder: Mount | None = None
-    ) -> AbstractContextManager[Workshop]:
-        """Open on a copy of `base`, or, to fill a `folder`, on `base` itself."""
+    def build_container(
+        self, base: ImageRecord, folder: Mount | None = None
+    ) -> AbstractContextManager[BuildContainer]:
+        """Start one from `base`, to make a new image or else to install into `folder`."""
 
-    def sweep(self, keep: set[str]) -> None:
+    def prune(self, keep: set[str]) -> None:
         """Remove this installation's other images, and what killed builds left behind."""

@@ -1,4 +1,4 @@
-"""What a container looks like from within, in either sandbox."""
+"""A container's paths, limits and environment, which are the same in both sandboxes."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,9 +20,9 @@ MEMORY_BYTES = 2 * 1024**3
 SCRATCH_BYTES = 512 * 1024**2
 PROCESSES = 512
 CPUS = 2
-LAST_WORDS_BYTES = 4000
+OUTPUT_TAIL_BYTES = 4000
 
-_TRUST_VARIABLES = (
+_CA_VARIABLES = (
     "SSL_CERT_FILE",
     "CURL_CA_BUNDLE",
     "GIT_SSL_CAINFO",
@@ -39,10 +39,10 @@ class Mount:
     writable: bool = False
 
 
-def trust(mounts: list[Mount]) -> dict[str, str]:
+def ca_variables(mounts: list[Mount]) -> dict[str, str]:
     """The variables that make every tool trust the CA bundle, if one is mounted."""
     mounted = any(mount.target == CA_BUNDLE for mount in mounts)
-    return dict.fromkeys(_TRUST_VARIABLES, CA_BUNDLE) if mounted else {}
+    return dict.fromkeys(_CA_VARIABLES, CA_BUNDLE) if mounted else {}
 
 
 def runner_environment(boot: str, system_path: str) -> dict[str, str]:
@@ -53,8 +53,3 @@ def runner_environment(boot: str, system_path: str) -> dict[str, str]:
         "NODE_PATH": f"{NPM_HOME}/node_modules",
         "PATH": f"{PACKAGE_PATH}:{system_path}:{GAMES_PATH}",
     }
-
-
-def last_words(status: str, output: bytes) -> str:
-    text = output[-LAST_WORDS_BYTES:].decode(errors="replace")
-    return f"{status}\n{text}".strip()

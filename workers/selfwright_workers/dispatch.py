@@ -6,20 +6,20 @@ from rq.timeouts import JobTimeoutException
 
 from selfwright_workers import jobs
 from selfwright_workers.revision import Frozen
-from selfwright_workers.sandboxes import orders
+from selfwright_workers.sandboxes import remote_build
 from selfwright_workers.sandboxes.docker import DockerSandbox
 from selfwright_workers.sandboxes.local import LocalSandbox
 from selfwright_workers.sandboxes.protocol import Progress, Sandbox
 from selfwright_workers.settings import WorkerSettings
 
 
-def perform(job: jobs.Job[Any], settings: WorkerSettings, progress: Progress) -> Frozen:
+def run_job(job: jobs.Job[Any], settings: WorkerSettings, progress: Progress) -> Frozen:
     try:
         return _dispatch(job, settings, progress)
     except JobTimeoutException:
         raise
     except Exception:
-        # An engine that stops takes its containers along, which can look like any failure.
+        # When Docker stops, so do its containers, and that can look like any other failure.
         if getattr(job, "sandbox", None) == "docker":
             try:
                 DockerSandbox(settings).check()
@@ -33,19 +33,21 @@ def _dispatch(job: jobs.Job[Any], settings: WorkerSettings, progress: Progress) 
         case jobs.Probe():
             return _probe(job, settings)
         case jobs.Build(sandbox="docker") if settings.registry:
-            return orders.build_or_order(job, settings, progress)
-        case jobs.Order():
-            return orders.fill(job, settings, progress)
+            return remote_build.build_or_delegate(job, settings, progress)
+        case jobs.RemoteBuild():
+            return remote_build.build_and_push(job, settings, progress)
         case jobs.Build():
             return _sandbox(job.sandbox, settings).build(job, progress)
-        case jobs.Survey():
-            return jobs.Containers(containers=tuple(_sandbox(job.sandbox, settings).survey()))
+        case jobs.ListContainers():
+            return jobs.ContainerList(
+                containers=tuple(_sandbox(job.sandbox, settings).list_containers())
+            )
         case jobs.Start():
             _sandbox(job.sandbox, settings).start(job)
         case jobs.Stop():
             _sandbox(job.sandbox, settings).stop(job.name)
-        case jobs.Sweep():
-            _sandbox(job.sandbox, settings).sweep(job)
+        case jobs.Prune():
+            _sandbox(job.sandbox, settings).prune(job)
         case _:
             raise TypeError(f"No sandbox does {type(job).__name__}")
     return jobs.Done()
@@ -55,10 +57,10 @@ def _sandbox(kind: jobs.SandboxKind, settings: WorkerSettings) -> Sandbox:
     return DockerSandbox(settings) if kind == "docker" else LocalSandbox(settings)
 
 
-def _probe(job: jobs.Probe, settings: WorkerSettings) -> jobs.Choice:
+def _probe(job: jobs.Probe, settings: WorkerSettings) -> jobs.ChosenSandbox:
     if job.wanted != "auto":
         _sandbox(job.wanted, settings).check()
-        return jobs.Choice(sandbox=job.wanted)
+        return jobs.ChosenSandbox(sandbox=job.wanted)
     reasons = []
     for kind in ("docker", "local"):
         try:

@@ -14,11 +14,11 @@ from rq.executions import Execution
 from rq.timeouts import JobTimeoutException
 
 from selfwright_workers import wire
-from selfwright_workers.jobs import ImageMissing, JobFailed, Order, Outage
+from selfwright_workers.dispatch import run_job
+from selfwright_workers.jobs import ImageMissing, JobFailed, Outage
 from selfwright_workers.lifetime import tie_to_this_process
-from selfwright_workers.perform import perform
 from selfwright_workers.settings import WorkerSettings
-from selfwright_workers.wire import Reply, Ticket
+from selfwright_workers.wire import JobEnvelope, JobUpdate
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _MINUTES_ALLOWED = {wire.CONTROL: 5, wire.BUILD: 60, wire.IMAGES: 60}
 _KEEP_SECONDS = 600
 
 
-class Entry(rq.job.Job):
+class _DataOnlyJob(rq.job.Job):
     """An RQ job that is only data: no function, callback or webhook that it names is used."""
 
     work: Callable[[], None]  # Set by the worker.
@@ -40,19 +40,19 @@ class Entry(rq.job.Job):
         self.work()
 
 
-class Consumer(rq.Worker):
+class QueueWorker(rq.Worker):
     max_connection_wait_time = 1.0
 
     def __init__(self, settings: WorkerSettings, redis_url: str, queue: str) -> None:
         self._settings = settings
         self._keys = wire.Keys(settings.folders, settings.registry)
         self._queue = queue
-        self._ticket: Ticket | None = None
+        self._envelope: JobEnvelope | None = None
         super().__init__(
             self._keys.queue(queue),
             connection=Redis.from_url(redis_url),
             serializer="json",
-            job_class=Entry,
+            job_class=_DataOnlyJob,
             job_monitoring_interval=wire.HEARTBEAT_SECONDS,
         )
 
@@ -72,20 +72,20 @@ class Consumer(rq.Worker):
         self.connection.set(self._keys.worker(self._queue), self.name, ex=wire.SILENCE_SECONDS)
 
     def maintain_heartbeats(self, job: rq.job.Job, execution: Execution) -> None:
-        self._reply(Reply(kind="alive"))
+        self._send_update(JobUpdate(kind="alive"))
         with suppress(RedisError):  # A long build should outlast a restart of Redis.
             super().maintain_heartbeats(job, execution)
 
     def execute_job(self, job: rq.job.Job, queue: rq.Queue) -> None:
-        assert isinstance(job, Entry)
+        assert isinstance(job, _DataOnlyJob)
         try:
-            self._ticket = Ticket.model_validate(job.kwargs)
+            self._envelope = JobEnvelope.model_validate(job.kwargs)
         except (ValueError, rq.exceptions.DeserializationError):
             log.warning("Dropped %r, which is not a Selfwright job.", job.id)
             self.connection.delete(job.key)
             queue.intermediate_queue.remove(job.id)
             return
-        job.work = self._answer
+        job.work = self._run_and_report
         job.timeout = _MINUTES_ALLOWED[self._queue] * 60
         self._tie = tie_to_this_process(signal.SIGTERM)
         super().execute_job(job, queue)
@@ -95,7 +95,7 @@ class Consumer(rq.Worker):
         if pid and status:
             with suppress(ProcessLookupError):
                 os.killpg(pid, signal.SIGKILL)  # What the job had started.
-            self._reply(Reply(kind="died"))
+            self._send_update(JobUpdate(kind="died"))
         return pid, status, usage
 
     def setup_work_horse_signals(self) -> None:
@@ -104,59 +104,62 @@ class Consumer(rq.Worker):
             signal.signal(ending, lambda *_: os.killpg(0, signal.SIGKILL))
         self._tie()
 
-    def _answer(self) -> None:
+    def _run_and_report(self) -> None:
         try:
-            self._run_if_wanted()
+            self._run_if_claimed()
         except Outage as outage:
-            self._reply(
-                Reply(kind="no engine", text=outage.summary, lines=_printable(outage.lines))
+            self._send_update(
+                JobUpdate(kind="no engine", text=outage.summary, lines=_printable(outage.lines))
             )
         except JobFailed as failure:
             missing = isinstance(failure, ImageMissing)
             summary, lines = _printable(failure.summary), _printable(failure.lines)
-            self._reply(
-                Reply(kind="image missing" if missing else "failed", text=summary, lines=lines)
+            self._send_update(
+                JobUpdate(kind="image missing" if missing else "failed", text=summary, lines=lines)
             )
         except JobTimeoutException:
             summary = f"The job was stopped after {_MINUTES_ALLOWED[self._queue]} minutes."
-            self._reply(Reply(kind="failed", text=f"{summary} Check the network, and try again."))
+            self._send_update(
+                JobUpdate(kind="failed", text=f"{summary} Check the network, and try again.")
+            )
             os.killpg(0, signal.SIGKILL)
         except Exception as error:
             log.exception("A job failed unexpectedly.")
             summary = "The worker could not do the job. Its log has the details."
             lines = _printable(f"{type(error).__name__}: {error}")
-            self._reply(Reply(kind="failed", text=summary, lines=lines))
+            self._send_update(JobUpdate(kind="failed", text=summary, lines=lines))
 
-    def _run_if_wanted(self) -> None:
-        assert self._ticket
-        job = self._ticket.open()
+    def _run_if_claimed(self) -> None:
+        assert self._envelope
+        job = self._envelope.job()
         if wire.queue_of(job) != self._queue:
-            raise JobFailed(f"{self._ticket.kind} does not belong on the {self._queue} queue.")
+            raise JobFailed(f"{self._envelope.kind} does not belong on the {self._queue} queue.")
         try:
-            claimant = self.connection.get(self._keys.claim(self._ticket, job))
+            claimant = self.connection.get(self._keys.claim(self._envelope, job))
         except RedisError:
             return  # The bot hears nothing, and queues the job again.
-        if claimant == self._ticket.id.encode():
-            self._reply(Reply(kind="began"))
-            result = perform(job, self._settings, self._progress)
-            text = result.model_dump_json()
-            self._reply(Reply(kind="order" if isinstance(result, Order) else "done", text=text))
+        if claimant == self._envelope.id.encode():
+            self._send_update(JobUpdate(kind="began"))
+            result = run_job(job, self._settings, self._progress)
+            self._send_update(JobUpdate.of_result(result))
 
     def _progress(self, line: str) -> None:
-        self._reply(Reply(kind="progress", text=_printable(line)))
+        self._send_update(JobUpdate(kind="progress", text=_printable(line)))
 
-    def _reply(self, reply: Reply) -> None:
-        assert self._ticket
-        if reply.kind != "alive":
-            said = "" if reply.kind in ("done", "order") else f"{reply.text}\n{reply.lines}".strip()
-            log.info("%s %.8s %s %s", self._ticket.kind, self._ticket.id, reply.kind, said)
-        key = self._keys.replies(self._ticket)
+    def _send_update(self, update: JobUpdate) -> None:
+        assert self._envelope
+        if update.kind != "alive":
+            detail = (
+                "" if update.kind in ("done", "order") else f"{update.text}\n{update.lines}".strip()
+            )
+            log.info("%s %.8s %s %s", self._envelope.kind, self._envelope.id, update.kind, detail)
+        key = self._keys.updates(self._envelope)
         with suppress(RedisError), self.connection.pipeline() as pipeline:
-            pipeline.rpush(key, reply.model_dump_json())
+            pipeline.rpush(key, update.model_dump_json())
             pipeline.expire(key, _KEEP_SECONDS)
             pipeline.execute()
 
 
 def _printable(text: str) -> str:
-    """A file name that is not UTF-8 must not keep a reply from being sent."""
+    """A file name that is not UTF-8 must not keep an update from being sent."""
     return text.encode(errors="replace").decode()

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from redis import RedisError
 
-from selfwright_workers.consumer import Consumer
 from selfwright_workers.lifetime import tie_to_this_process
+from selfwright_workers.queue_worker import QueueWorker
 from selfwright_workers.settings import WorkerSettings
-from selfwright_workers.wire import BUILD, queues_behind
+from selfwright_workers.wire import BUILD, queues_to_serve
 
 log = logging.getLogger(__name__)
 
@@ -22,7 +22,7 @@ _SHORTEST_LIFE_SECONDS = 1.0
 
 def run(settings: WorkerSettings, redis_url: str, queues: Sequence[str]) -> None:
     """Serve until SIGTERM or SIGINT. A job that this cuts short is queued again by the bot."""
-    queues = queues_behind(queues, settings.registry)
+    queues = queues_to_serve(queues, settings.registry)
     if queues == [BUILD]:
         log.warning(
             "SELFWRIGHT_REGISTRY is not set, so this builds only for a bot whose data folder is "
@@ -58,7 +58,7 @@ def _fork(settings: WorkerSettings, redis_url: str, queue: str) -> int:
         os.setpgrp()  # A Ctrl-C is for the parent to act on.
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _SIGNALS)
         log.info("Serving the %s queue.", queue)
-        Consumer(settings, redis_url, queue).work(logging_level="WARNING")
+        QueueWorker(settings, redis_url, queue).work(logging_level="WARNING")
     except RedisError as error:
         log.error("Cannot use Redis. Check that it runs, and REDIS_URL. %s", error)
     except Exception:

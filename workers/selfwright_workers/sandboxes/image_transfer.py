@@ -1,0 +1,83 @@
+"""Pushes and pulls images. The registry only carries them between machines, and may lose any."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from docker.errors import APIError
+
+from selfwright_workers.jobs import Outage, PushedImage
+from selfwright_workers.sandboxes.build_container import error_lines
+from selfwright_workers.sandboxes.cache import Cache, ImageRecord, digest
+from selfwright_workers.sandboxes.docker_images import DockerImages
+from selfwright_workers.sandboxes.protocol import Progress
+from selfwright_workers.settings import WorkerSettings
+
+_REFUSAL = re.compile(r"unauthorized|denied|credentials|authentication|authorization", re.I)
+
+
+class ImageTransfer:
+    def __init__(
+        self, settings: WorkerSettings, cache: Cache, images: DockerImages, progress: Progress
+    ) -> None:
+        assert settings.registry
+        self._server = settings.registry.partition("/")[0]
+        self._repository = f"{settings.registry}/selfwright-agents"
+        # Always the same, so that a registry's clean-up of untagged images takes the older ones.
+        self._tag = settings.folders.installation
+        self._cache = cache
+        self._images = images
+        self._progress = progress
+
+    def push(self, image: ImageRecord, notes: tuple[str, ...] = ()) -> PushedImage:
+        self._progress("Pushing the image to the registry")
+        api = self._images.client.api
+        with self._cache.lock("pushing"), self._temporary_name(f"{self._repository}:{self._tag}"):
+            api.tag(image.id, self._repository, self._tag)
+            output = self._transfer("push to", api.push, self._tag)
+        if not (found := re.findall(r"digest: (sha256:[0-9a-f]{64})", output)):
+            raise Outage(f"The registry {self._server} named no digest.", error_lines(output))
+        return PushedImage(digest=found[-1], record=image.model_dump_json(), notes=notes)
+
+    def pull(self, pushed: PushedImage) -> ImageRecord:
+        """Its id is this engine's, which need not be the sender's."""
+        self._progress("Pulling the image from the registry")
+        api = self._images.client.api
+        with self._temporary_name(name := f"{self._repository}@{pushed.digest}"):
+            self._transfer("pull from", api.pull, pushed.digest)
+            own = {"id": self._images.client.images.get(name).id}
+            return self.adopt(ImageRecord.model_validate_json(pushed.record).model_copy(update=own))
+
+    def adopt(self, image: ImageRecord) -> ImageRecord:
+        """Record and tag it as this installation's, so that it is pruned when no longer needed."""
+        self._cache.record(image)
+        self._images.client.api.tag(image.id, self._images.repository, digest(image.id))
+        return image
+
+    @contextmanager
+    def _temporary_name(self, name: str) -> Iterator[None]:
+        """Remove the name afterwards, or it would keep its image from being pruned."""
+        try:
+            yield
+        finally:
+            with suppress(APIError):
+                self._images.client.api.remove_image(name)
+
+    def _transfer(self, verb: str, send: Any, tag: str) -> str:
+        """Every failure is an `Outage`: the change is not at fault, so it waits."""
+        output = []
+        try:
+            for event in send(self._repository, tag, stream=True, decode=True):
+                if problem := event.get("error") or event.get("errorDetail", {}).get("message"):
+                    break
+                output.append(event.get("status", ""))
+            else:
+                return "\n".join(output)
+        except APIError as error:
+            problem = str(error.explanation)
+        fix = "Check that it is running, and SELFWRIGHT_REGISTRY."
+        if _REFUSAL.search(problem):
+            fix = f"Run `docker login {self._server}` as the workers' user."
+        summary = f"Can't {verb} the registry {self._server}. {fix}"
+        raise Outage(summary, error_lines(problem))
