@@ -1,7 +1,7 @@
 """The file: a gzipped tar that starts with a manifest and ends with a checksum.
 
-Every later format must keep the checksum and the manifest's `format`, so that any version can tell a
-damaged backup from a newer one.
+Every later format must keep the checksum and the manifest's `format`, so that any version can tell
+a damaged backup from a newer one.
 """
 
 import gzip

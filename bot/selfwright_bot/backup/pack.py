@@ -22,7 +22,7 @@ _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 class _Unreadable(Exception):
-    """One file can't be read, and is left out. An error in writing, by contrast, ends the backup."""
+    """One file can't be read, and is left out. An error in writing ends the backup."""
 
 
 class Packer:

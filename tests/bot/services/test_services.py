@@ -17,16 +17,16 @@ from tests.support.processes import children, descendants, ended, parent, until
 
 BOT = """
 import asyncio, signal
-from selfwright_bot.jobs import Jobs
+from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.services import running_services
 from selfwright_bot.settings import load_settings
-from selfwright_workers.jobs import Survey
+from selfwright_workers.jobs import ListContainers
 
 async def main():
     signal.signal(signal.SIGINT, lambda *_: None)
     settings = load_settings()
     async with running_services(settings) as url:
-        await Jobs(url, settings.folders).run(Survey(sandbox="docker"))
+        await JobClient(url, settings.folders).run(ListContainers(sandbox="docker"))
 
 asyncio.run(main())
 """

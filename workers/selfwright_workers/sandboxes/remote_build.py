@@ -55,7 +55,7 @@ def build_or_delegate(
 
 @translate_docker_errors()
 def build_and_push(job: RemoteBuild, settings: WorkerSettings, progress: Progress) -> PushedImage:
-    """On a build machine. That may be the agents' host too, whose images must not be pruned here."""
+    """On a build machine. If that is the agents' host too, the host's images must stay."""
     own = {"home": settings.folders.cache / "orders", "base_image": job.base_image}
     settings = settings.model_copy(update=own)
     machine_cache = Cache(settings.folders, "docker")
