@@ -21,7 +21,7 @@ class RefusingEngine(BaseHTTPRequestHandler):
         self.do_GET()
 
 
-@pytest.mark.parametrize(("job", "arguments"), [("stop", ["main"]), ("survey", [])])
+@pytest.mark.parametrize(("job", "arguments"), [("stop", ["main"]), ("list_containers", [])])
 def test_the_engines_refusal_is_told_plainly(job, arguments, tmp_path, monkeypatch):
     with HTTPServer(("127.0.0.1", 0), RefusingEngine) as engine:
         threading.Thread(target=engine.serve_forever, args=(0.01,), daemon=True).start()
