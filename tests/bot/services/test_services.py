@@ -19,7 +19,7 @@ BOT = """
 import asyncio, signal
 from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.services import running_services
-from selfwright_bot.settings import load_settings
+from selfwright_bot.base.settings import load_settings
 from selfwright_workers.jobs import ListContainers
 
 async def main():

@@ -48,7 +48,10 @@ def test_a_builder_adds_a_tool_and_undo_removes_it(sandboxed, model, feed):
         next(r for r in model.requests if "agentGroupId" in str(r.results)).results[0]
     )
     assert created["role"] == "builder"
-    assert {each.name for each in sandboxed.sandbox.list_containers()} == {"main", created["agentGroupId"]}
+    assert {each.name for each in sandboxed.sandbox.list_containers()} == {
+        "main",
+        created["agentGroupId"],
+    }
     builders = [request for request in model.requests if "You are a builder" in request.system]
     assert builders[1].results[0].split() == ["Dockerfile", "src"]
     assert "create_agent" not in builders[0].tools
