@@ -50,7 +50,7 @@ def test_an_ended_container_reports_the_status_and_the_end_of_the_output(driver)
     words = driver.sandbox.list_containers()[0].exit_message
     assert words.startswith("Exited with status 3.") and words.endswith("20000")
     assert len(words) < 5000
-    assert rig.sandbox.list_containers()[0].exit == ContainerExit(status=3)
+    assert driver.sandbox.list_containers()[0].exit == ContainerExit(status=3)
 
 
 def test_prune_spares_what_is_new_or_kept(driver):
