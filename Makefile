@@ -5,16 +5,20 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 
 SEED ?= 1
 FAULTS ?= 200
+# More than a small machine has cores, since tests spend much of their time waiting.
+PROCESSES ?= 5
 
-.PHONY: run test lint chaos bench picture
+.PHONY: run test test-fast lint chaos bench picture
 
 run: .venv/installed
 	@$(BIN)/selfwright chat
 
 test: .venv/installed-dev
 	@$(BIN)/python -m selfwright_bot.services
-	$(BIN)/python -m unittest discover -s container/src/tests -t container/src
-	$(BIN)/python -m pytest -n 3 --dist loadfile
+	$(BIN)/python -m pytest -n $(PROCESSES) --dist loadgroup
+
+test-fast: .venv/installed-dev
+	$(BIN)/python -m pytest -n 3 --dist worksteal --fast -q -r fE
 
 chaos: .venv/installed-dev
 	@$(BIN)/python -m selfwright_bot.services

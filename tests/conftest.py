@@ -1,5 +1,6 @@
 import fcntl
 import os
+import subprocess
 
 import pytest
 
@@ -11,6 +12,34 @@ from tests.installation import Installation
 from tests.standins.model import ModelStandIn
 
 NO_ENGINE = "the Docker half needs an engine: set DOCKER_HOST, or run .ci/run"
+_CHEAP = {"tmp_path_factory", "event_loop_policy", "sandbox_kind", "_no_processes_if_fast"}
+
+
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="skip each test that starts a process")
+
+
+def pytest_collection_modifyitems(items):
+    """Tests of one file that share a bot go to one process. Others go to any that is free."""
+    for item in items:
+        fixtures = item._fixtureinfo.name2fixturedefs
+        if any(
+            each[-1].scope != "function" for name, each in fixtures.items() if name not in _CHEAP
+        ):
+            item.add_marker(pytest.mark.xdist_group(item.module.__name__))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _no_processes_if_fast(request):
+    """Skipped at the attempt, so that there is no list of slow tests to keep true."""
+
+    def skip(*_, **__):
+        pytest.skip("it starts a process")
+
+    with pytest.MonkeyPatch.context() as patch:
+        if request.config.getoption("fast"):
+            patch.setattr(subprocess.Popen, "__init__", skip)
+        yield
 
 
 @pytest.fixture(scope="session", params=["local", "docker"])

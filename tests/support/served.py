@@ -20,6 +20,7 @@ class ServedBot:
     def __init__(self, installation, model, slack, telegram):
         self.installation, self.model = installation, model
         self.slack, self.telegram = self.chats = slack, telegram
+        self.process = None
         self._members = {}
         for chat in self.chats:
             chat.admin, chat.deputy = chat.user("admin"), chat.user("deputy")
@@ -48,8 +49,9 @@ class ServedBot:
 
     def check(self):
         assert [*self.slack.refusals, *self.telegram.refusals, *self.model.refusals] == []
-        assert "Traceback" not in self.process.output
-        assert "Warning" not in self.process.output
+        output = self.process.output if self.process else ""
+        assert "Traceback" not in output
+        assert "Warning" not in output
 
 
 @contextmanager

@@ -3,6 +3,7 @@ import json
 import os
 import random
 import sqlite3
+import subprocess
 import tarfile
 from contextlib import closing
 from datetime import UTC, datetime
@@ -16,16 +17,25 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.store.store import FILE_NAME, Store
 from selfwright_workers.folders import Folders
 from tests.installation import Installation
-from tests.standins.model import Held, call
+from tests.standins.model import Held, ModelStandIn, call
 
 VERSION = "python3 -c 'import cowsay; print(cowsay.__version__)'"
 SECRET = "tracker-secret-5f1c"
 
 
+@pytest.fixture(scope="module")
+def used_home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("used")
+    with ModelStandIn() as model, Installation(folder, "local", **model.settings) as installation:
+        installation.run("chat", input="Remember the lighthouse\n")
+    assert not model.refusals
+    return installation.home
+
+
 @pytest.fixture
-def used(selfwright):
+def used(used_home, selfwright):
     """An installation that has run once."""
-    selfwright.run("chat", input="Remember the lighthouse\n")
+    subprocess.run(["cp", "-a", used_home, selfwright.home], check=True)  # With its owners.
     return selfwright
 
 
