@@ -1,4 +1,4 @@
-"""Turns waiting pending into what the model reads: who said what, the thread so far, and files."""
+"""What the model reads of waiting messages: who said what, the thread so far, and files."""
 
 import asyncio
 import base64

@@ -163,7 +163,7 @@ async def test_no_outage_or_kill_from_outside_is_held_against_a_change(selfwrigh
 
     async def at_rest():
         await bot.settled()
-        bot.bot.check()
+        bot.bot.reconcile()
         await bot.settled()
         return bot.change(id).state
 
@@ -205,11 +205,11 @@ async def test_a_version_that_nobody_approved_is_on_record(selfwright):
         bot.tap(id)
         await bot.settled()
         change = bot.change(id)
-        change.applied = [
+        applied = [
             edit.model_copy(update={"before": Package.parse("npm", "ms@2.1.1")})
             for edit in change.applied
         ]
-        bot.store.changes.save(change)
+        bot.store.changes.save(change.model_copy(update={"applied": applied}))
         bot.undo()
         await bot.settled()
         assert bot.change(id).outcome.endswith("New in it: npm ms@2.1.1.")

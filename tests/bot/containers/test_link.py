@@ -8,7 +8,7 @@ import socket
 import pytest
 
 from selfwright_bot.containers import link as module
-from selfwright_bot.containers.frames import LARGEST_FRAME, Interrupted, ToolResult
+from selfwright_bot.containers.frames import LARGEST_FRAME, Interrupted
 from selfwright_bot.containers.link import MOST_FRAMES, LimitedReader, Link
 
 PONG = b'{"type": "pong"}\n'
@@ -72,7 +72,8 @@ async def test_mangled_frames_end_in_a_reason_or_in_what_the_model_can_be_sent()
 @pytest.mark.parametrize("over", [0, 1])
 async def test_a_frame_may_be_as_large_as_stated_and_no_larger(over):
     link, result = await hears(line(FRAMES[1]).rjust(LARGEST_FRAME + over))
-    assert result == (Interrupted() if over else ToolResult.of("hi"))
+    assert result.text == (Interrupted().text if over else "hi")
+    assert isinstance(result, Interrupted) == bool(over)
     assert ("over 16,777,216 bytes" in link.ended) == bool(over)
 
 

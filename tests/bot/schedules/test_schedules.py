@@ -226,7 +226,7 @@ def test_runs_count_against_the_budget_and_wait_when_it_is_spent(served):
 
     def spent():
         with closing(Store(served.installation.home, read_only=True)) as store:
-            return next(s.dollars for s in store.spending.shares("", "person") if user.id in s.name)
+            return next(s.dollars for s in store.spending.totals("", "person") if user.id in s.name)
 
     before = spent()
     exchange(chat, chat.deputy, admin_dm, "/usage cap 0.000001", "Today's cap")

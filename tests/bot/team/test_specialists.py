@@ -138,7 +138,7 @@ def test_one_budget_ends_a_ring_of_thanks(main_agent):
     main_agent.model.on("> Welcome.", "Noted.")
     main_agent.model.on("> Noted.", send("Polite", "Thanks."), "Passed on.")
     done = ask(main_agent, "Polite", "Begin.", call("create_agent", name="Politer"), "Noted.")
-    assert done.shown.count(f"has set off {LONGEST_CHAIN} queue") == 1
+    assert done.shown.count(f"has set off {LONGEST_CHAIN} turns") == 1
     assert 10 < sum(bool(each.text) for each in done.requests) <= LONGEST_CHAIN + 1
     assert "> Here." in ask(main_agent, "Polite", "Still there?", "Here.").requests[-1].text
 
