@@ -1,10 +1,14 @@
-"""The RQ worker for one queue. It forks a child for each job, and tells the bot how that goes."""
+"""The RQ worker for one queue. It forks a child for each job, and tells the bot how that goes.
+
+docs/architecture.md gives the reason for each member of RQ that is overridden here.
+"""
 
 import logging
 import os
 import signal
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import rq
@@ -36,7 +40,7 @@ class _DataOnlyJob(rq.job.Job):
         super().restore({field: raw_data[field] for field in kept if field in raw_data})
         self.result_ttl, self.failure_ttl = 0, _KEEP_SECONDS
 
-    def _execute(self) -> None:
+    def perform(self) -> None:
         self.work()
 
 
@@ -53,12 +57,9 @@ class QueueWorker(rq.Worker):
             connection=Redis.from_url(redis_url),
             serializer="json",
             job_class=_DataOnlyJob,
+            worker_ttl=wire.HEARTBEAT_SECONDS + 15,  # RQ's idle heartbeat comes 15 s before this.
             job_monitoring_interval=wire.HEARTBEAT_SECONDS,
         )
-
-    @property
-    def dequeue_timeout(self) -> int:
-        return wire.HEARTBEAT_SECONDS
 
     @property
     def connection_timeout(self) -> int:
@@ -85,9 +86,8 @@ class QueueWorker(rq.Worker):
             self.connection.delete(job.key)
             queue.intermediate_queue.remove(job.id)
             return
-        job.work = self._run_and_report
+        job.work = partial(self._run_in_child, tie_to_this_process(signal.SIGTERM))
         job.timeout = _MINUTES_ALLOWED[self._queue] * 60
-        self._tie = tie_to_this_process(signal.SIGTERM)
         super().execute_job(job, queue)
 
     def wait_for_horse(self) -> tuple[int | None, int | None, Any]:
@@ -98,11 +98,12 @@ class QueueWorker(rq.Worker):
             self._send_update(JobUpdate(kind="died"))
         return pid, status, usage
 
-    def setup_work_horse_signals(self) -> None:
+    def _run_in_child(self, tie_to_parent: Callable[[], None]) -> None:
         # The child leads a process group, so this ends the programs that a build runs as well.
         for ending in (signal.SIGTERM, signal.SIGINT):
             signal.signal(ending, lambda *_: os.killpg(0, signal.SIGKILL))
-        self._tie()
+        tie_to_parent()
+        self._run_and_report()
 
     def _run_and_report(self) -> None:
         try:

@@ -13,7 +13,7 @@ from selfwright_bot.app.endpoint import serving
 from selfwright_bot.app.logs import bot_log
 from selfwright_bot.app.startup import running_bot
 from selfwright_bot.base.errors import CannotStart
-from selfwright_bot.base.imports import lean
+from selfwright_bot.base.imports import importing_without
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.model.protocol import Model
@@ -42,7 +42,7 @@ async def in_terminal(
     alone = {"admins": (YOU.id,), "admin_channel": (here,), "approvals": 1, "self_approval": True}
     terminal = Terminal(settings.folders.home / "history", greeting, script)
     async with running_bot(settings.model_copy(update=alone), model, [terminal]) as bot:
-        log_to(settings.log_format, bot_log(settings.folders.home))  # None may break up the screen.
+        log_to(settings.log_format, bot_log(settings.folders.home))  # To the file, not the screen.
         await bot.listen()
 
 
@@ -101,7 +101,7 @@ async def _build_ahead(bot: Bot) -> None:
 def platforms(settings: Settings) -> list[Adapter[Any]]:
     adapters: list[Adapter[Any]] = []
     if token := settings.telegram_bot_token:
-        with lean("rich", "pygments"):  # For httpx's own command line.
+        with importing_without("rich", "pygments"):  # Only httpx's command line uses them.
             from selfwright_bot.platforms.telegram.adapter import Telegram
 
         adapters.append(Telegram(token.get_secret_value(), settings.telegram_api_url))
@@ -128,7 +128,7 @@ async def model_of(settings: Settings) -> AsyncIterator[Model | None]:
     if not settings.anthropic_api_key:
         yield None
         return
-    with lean("aiohttp"):  # For another transport.
+    with importing_without("aiohttp"):  # Only a transport that we don't use needs it.
         from selfwright_bot.model.claude import Claude
 
     key = settings.anthropic_api_key.get_secret_value()

@@ -1,4 +1,4 @@
-"""For the large libraries, which would take more time and memory to load than they need."""
+"""Loads large libraries with less time and memory. docs/architecture.md has the figures."""
 
 import gc
 import sys
@@ -7,11 +7,11 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def lean(*unwanted: str) -> Iterator[None]:
+def importing_without(*unwanted: str) -> Iterator[None]:
     """Imports inside this find the `unwanted` modules missing, unless those are loaded already."""
     hidden = [name for name in unwanted if name not in sys.modules]
     sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]  # None means missing.
-    gc.disable()  # What a library makes is for good, so collecting it would only take time.
+    gc.disable()  # What an import creates is never freed, so collecting would only take time.
     try:
         yield
     finally:
