@@ -10,8 +10,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
 
+from tenacity import RetryCallState
+
 from selfwright_bot.base.disk import is_disk_full
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.base.retry import retrying
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.changes.cleanup import Cleanup
 from selfwright_bot.changes.recorder import ChangeRecorder
@@ -28,7 +31,7 @@ from selfwright_workers.revision import Package, Revision
 
 log = logging.getLogger(__name__)
 
-_MOST_TRIES = 3
+_RETRY_PAUSES = (0, 0)
 
 
 class ChangePipeline:
@@ -127,13 +130,12 @@ class ChangePipeline:
 
     async def _keep_applying(self, change: Change) -> None:
         """One failure spends no approval: a container may have been killed from outside."""
-        for _ in range(_MOST_TRIES - 1):
-            try:
-                await self._apply(change)
-                return
-            except JobFailed as failure:
-                log.warning("Change %s is tried again. %s", change.id, failure)
-        await self._apply(change)
+
+        def tell(state: RetryCallState) -> None:
+            failure = state.outcome and state.outcome.exception()
+            log.warning("Change %s is tried again. %s", change.id, failure)
+
+        await retrying(JobFailed, _RETRY_PAUSES).copy(before_sleep=tell)(self._apply, change)
 
     async def _apply(self, change: Change) -> None:
         live = self._store.agents.live(change.agent)

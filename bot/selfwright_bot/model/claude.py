@@ -5,13 +5,14 @@ import itertools
 import json
 import random
 import re
-import time
 from collections.abc import Callable
 
 import anthropic
 import httpx2
 from pydantic_core import PydanticSerializationError, to_json
+from tenacity import RetryCallState
 
+from selfwright_bot.base.retry import retrying
 from selfwright_bot.base.types import Json
 from selfwright_bot.model.protocol import ContextFull, ModelError, StaleThinking, Step, Unacceptable
 from selfwright_bot.model.stream import Garbled, StreamedStep
@@ -68,17 +69,15 @@ class Claude:
         if not re.fullmatch(r"[!-~]+", self._key):
             raise ModelError("ANTHROPIC_API_KEY is empty or has stray characters; copy it again.")
         body = _body(self.name, self._max_tokens, system, tools, messages)
-        pauses = iter(PAUSES)
-        deadline = time.monotonic() + PATIENCE
-        while True:
-            try:
-                return await self._attempt(body, on_text)
-            except _Transient as failure:
-                pause = next(pauses, None)
-                hopeless = failure.retry_after > LONGEST_PAUSE or time.monotonic() > deadline
-                if pause is None or hopeless:
-                    raise ModelError(str(failure)) from None
-                await asyncio.sleep(max(failure.retry_after, pause * random.uniform(0.75, 1)))
+        usual = retrying(_Transient, [pause * random.uniform(0.75, 1) for pause in PAUSES])
+        attempts = usual.copy(
+            wait=lambda state: max(_asked_wait(state), usual.wait(state)),
+            stop=lambda state: usual.stop(state) or _is_hopeless(state),
+        )
+        try:
+            return await attempts(self._attempt, body, on_text)
+        except _Transient as failure:
+            raise ModelError(str(failure)) from None
 
     async def _attempt(self, body: bytes, on_text: Callable[[str], None]) -> Step:
         reply = StreamedStep()
@@ -167,6 +166,15 @@ class Claude:
     def _host(self) -> str:
         """The rest of the URL may hold a password."""
         return self._client.base_url.netloc.decode() or "that address"
+
+
+def _asked_wait(state: RetryCallState) -> float:
+    failure = state.outcome and state.outcome.exception()
+    return failure.retry_after if isinstance(failure, _Transient) else 0
+
+
+def _is_hopeless(state: RetryCallState) -> bool:
+    return _asked_wait(state) > LONGEST_PAUSE or (state.seconds_since_start or 0) > PATIENCE
 
 
 def _retry_after(response: httpx2.Response) -> float:

@@ -13,6 +13,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.base.retry import retrying
 from selfwright_bot.domain.chat import Attachment, Message, Place, Post
 from selfwright_bot.platforms.adapter import Receiver, TryLater, Undeliverable
 from selfwright_bot.platforms.slack import files, outgoing
@@ -85,12 +86,8 @@ class Slack:
         await call(self._client.conversations_history(channel=place.chat, limit=1))
 
     async def connect(self) -> None:
-        for pause in _START_PAUSES:  # A start may well meet the outage that it follows.
-            try:
-                return await self._connect()
-            except _Away:
-                await asyncio.sleep(pause)
-        return await self._connect()
+        # A start may well meet the outage that it follows.
+        await retrying(_Away, _START_PAUSES)(self._connect)
 
     async def _connect(self) -> None:
         if missing := await self.check():

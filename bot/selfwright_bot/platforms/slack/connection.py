@@ -13,6 +13,7 @@ import aiohttp
 from slack_sdk.web.async_client import AsyncWebClient
 
 from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.base.retry import retrying
 from selfwright_bot.base.types import Json
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack.api import call, unreachable
@@ -25,6 +26,10 @@ FIRST_RETRY, LONGEST_RETRY = 0.5, 8.0
 
 Socket = aiohttp.ClientWebSocketResponse
 Handler = Callable[[Json], Awaitable[bool]]  # Whether the payload may be acknowledged.
+
+
+class _NotAlone(CannotStart):
+    """Slack counts another connection, which may be a crashed process's."""
 
 
 class Connection:
@@ -42,14 +47,15 @@ class Connection:
 
     async def open_alone(self) -> None:
         """Slack gives each event to one connection only, so a second would take half of them."""
-        for wait in (0, *LINGER_WAITS):
-            await asyncio.sleep(wait)
-            socket, connections = await self._open()
-            if connections == 1:
-                self._socket = socket
-                return
-            await socket.close()
-        raise CannotStart(
+        await retrying(_NotAlone, LINGER_WAITS)(self._open_alone)
+
+    async def _open_alone(self) -> None:
+        socket, connections = await self._open()
+        if connections == 1:
+            self._socket = socket
+            return
+        await socket.close()
+        raise _NotAlone(
             "Another process is connected to the Slack app of SLACK_APP_TOKEN. Stop it, or give "
             "each its own app. If this one has just crashed, try again in a minute."
         )

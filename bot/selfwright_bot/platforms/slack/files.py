@@ -8,6 +8,7 @@ import aiohttp
 from slack_sdk.web.async_client import AsyncWebClient
 from yarl import URL
 
+from selfwright_bot.base.retry import retrying
 from selfwright_bot.domain.chat import Place
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack.api import call, unreachable
@@ -15,6 +16,10 @@ from selfwright_bot.platforms.slack.parts import Upload
 
 DOWNLOAD_LIMIT = 50 * 2**20
 _FILE_HOSTS = ("https://files.slack.com", "https://files.slack-gov.com")
+
+
+class _NotPosted(Exception):
+    """Slack has the file, but no message holds it yet."""
 
 
 async def upload(client: AsyncWebClient, place: Place, part: Upload) -> str:
@@ -38,12 +43,15 @@ async def upload(client: AsyncWebClient, place: Place, part: Upload) -> str:
     )
     file_id = str(answer["file"]["id"])
     # Slack posts the file a moment later, and a card's buttons must not get there first.
-    with suppress(TryLater, Undeliverable):
-        for wait in (0.1, 0.4, 1, 2, 4):
-            await asyncio.sleep(wait)
-            if (await call(client.files_info(file=file_id)))["file"].get("shares"):
-                break
+    with suppress(TryLater, Undeliverable, _NotPosted):
+        await asyncio.sleep(0.1)
+        await retrying(_NotPosted, (0.4, 1, 2, 4))(_require_posted, client, file_id)
     return file_id
+
+
+async def _require_posted(client: AsyncWebClient, file_id: str) -> None:
+    if not (await call(client.files_info(file=file_id)))["file"].get("shares"):
+        raise _NotPosted
 
 
 async def download(client: AsyncWebClient, ref: str) -> bytes:

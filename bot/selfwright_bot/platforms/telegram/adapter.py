@@ -12,6 +12,7 @@ from typing import Any
 import telegram
 
 from selfwright_bot.base.errors import CannotStart, DiskFull
+from selfwright_bot.base.retry import retrying
 from selfwright_bot.domain.chat import Attachment, Message, Place, Post
 from selfwright_bot.domain.text import clip
 from selfwright_bot.platforms.adapter import Receiver, TryLater, Undeliverable
@@ -75,14 +76,8 @@ class Telegram:
         try:
             if not re.fullmatch(r"[\w:-]+", client.token, re.ASCII):
                 raise TryLater(BAD_TOKEN)
-            for pause in _START_PAUSES:  # A start may well meet the outage that it follows.
-                try:
-                    await self._greet()
-                    break
-                except Unreachable:
-                    await asyncio.sleep(pause)
-            else:
-                await self._greet()
+            # A start may well meet the outage that it follows.
+            await retrying(Unreachable, _START_PAUSES)(self._greet)
         except (TryLater, Undeliverable) as problem:
             await self.close()
             hint = " Check SELFWRIGHT_TELEGRAM_API_URL." if isinstance(problem, Refusal) else ""
