@@ -2,8 +2,10 @@
 
 import codecs
 import errno
+import math
 import os
 import stat
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +22,8 @@ READ_ONLY = (
     "and ask for packages with install_packages."
 )
 _COMPOSED = ("CLAUDE.md", "AGENTS.md")
+_LIBRARIES = "/run/link/libraries.zip"  # The bot puts it there.
+_MARKED_OR_WINDOWS = ["utf_16", "utf_32", "cp1252"]
 _EDITABLE_BYTES = 20_000_000
 _changing = threading.Lock()  # One for all files, since a change takes only a moment.
 read_whole: set[Path] = set()  # A builder's container is new for each task, and so is this.
@@ -40,14 +44,31 @@ def read(file: Path, limit: int) -> bytes:
 
 def encoding_of(data: bytes) -> tuple[bytes, str]:
     """The byte order mark, if there is one, and the encoding of what follows it."""
-    for mark, name in (
-        (codecs.BOM_UTF8, "utf-8"),
-        (codecs.BOM_UTF16_LE, "utf-16-le"),
-        (codecs.BOM_UTF16_BE, "utf-16-be"),
-    ):
-        if data.startswith(mark):
-            return mark, name
-    return b"", "utf-8"
+    name = "utf-8"
+    # Offered UTF-16 for bytes with no NULs, the library takes a short "café" for Chinese.
+    unmarked = b"\0" in data[:2] and b"\0" in data[2:]
+    if unmarked or not _is_utf8(data):
+        if _LIBRARIES not in sys.path:
+            sys.path.append(_LIBRARIES)  # Last, so that a package that brings its own keeps it.
+        from charset_normalizer import from_bytes
+
+        order = "be" if data[0] in (0x00, 0xFE) else "le"
+        match = from_bytes(
+            data[: len(data) // 2 * 2 or 1],  # It may have been cut in the middle of a character.
+            cp_isolation=[f"utf_16_{order}", f"utf_32_{order}"] if unmarked else _MARKED_OR_WINDOWS,
+            threshold=math.inf,  # Keys and code look like noise to it.
+        ).best()
+        name = match.encoding if match else "cp1252"
+        name = codecs.lookup(f"{name}_{order}" if match and match.bom else name).name
+    mark = "\ufeff".encode(name, "ignore")
+    return mark if data.startswith(mark) else b"", name
+
+
+def _is_utf8(data: bytes) -> bool:
+    """But for a few stray bytes. The library allows none, and misreads even a sound "£100"."""
+    text = data.decode(errors="ignore")
+    stray = len(data) - len(text.encode())
+    return not stray or stray < len(text) - len(text.encode("ascii", "ignore"))
 
 
 class Document:
@@ -65,7 +86,14 @@ class Document:
         if 2 * self.text.count("\r\n") > self.text.count("\n"):
             new = new.replace("\r\n", "\n").replace("\n", "\r\n")
         text = self.text[:start] + new + self.text[end:]
-        save(self._file, self._mark + text.encode(self._encoding, "surrogateescape"))
+        try:
+            data = text.encode(self._encoding, "surrogateescape")
+        except UnicodeEncodeError as error:
+            raise ToolError(
+                f"{self._file} is saved as {self._encoding}, which has no {text[error.start]!r}. "
+                "The file is unchanged. Leave that out, or first convert it to UTF-8 with iconv."
+            ) from None
+        save(self._file, self._mark + data)
 
 
 @contextmanager

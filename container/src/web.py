@@ -52,10 +52,7 @@ class Page(NamedTuple):
                 # Pages that claim Latin-1 are written in its Windows superset.
                 name = codecs.lookup(name or "").name
                 return self.body.decode("cp1252" if name == "iso8859-1" else name, "replace")
-        try:
-            return codecs.getincrementaldecoder("utf-8")().decode(self.body, final=not self.cut)
-        except UnicodeDecodeError:
-            return self.body.decode("cp1252", "replace")
+        return self.body.decode(encoding, "replace")
 
     @property
     def head(self) -> bytes:

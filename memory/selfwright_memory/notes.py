@@ -1,6 +1,5 @@
 """The instructions and the text files in memory, read again only where they have changed."""
 
-import codecs
 import os
 import re
 import stat
@@ -8,6 +7,7 @@ import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
+from selfwright_memory.encoding import decode
 from selfwright_memory.folder import FileRefused, Folder
 
 INSTRUCTIONS = "instructions.prepend.md"
@@ -42,7 +42,8 @@ class Notes:
                 texts[path] = self._texts[path]
                 continue
             with suppress(FileRefused):
-                texts[path] = _decode(self._folder.read(path, LARGEST_NOTE, cut=True))
+                text = decode(self._folder.read(path, LARGEST_NOTE, cut=True))
+                texts[path] = re.sub(r"\r\n?", "\n", text)
         seen = {path: files[path] for path in texts} | memory.folders
         self._stamps = {p: _stamp(each) for p, each in seen.items() if each.st_ctime_ns < settled}
         self._texts, self._folders = texts, list(memory.folders)
@@ -74,17 +75,3 @@ def _stamp(status: os.stat_result) -> _Stamp:
 def _is_note(path: str) -> bool:
     """Not the scratch files that editors leave, nor a name that can't be shown."""
     return path.isprintable() and "/." not in path and not path.endswith("~")
-
-
-def _decode(data: bytes) -> str:
-    """As editors save it: UTF-8 or UTF-16, with or without a mark, or Windows' own encoding."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = data.decode("utf-16", errors="replace")
-    else:
-        try:
-            # Not final, since a file that was cut at the limit may end in half a character.
-            decoder = codecs.getincrementaldecoder("utf-8-sig")()
-            text = decoder.decode(data, final=len(data) < LARGEST_NOTE)
-        except UnicodeDecodeError:
-            text = data.decode("cp1252", errors="replace")
-    return re.sub(r"\r(\0?\n)?", "\n", text)  # With a NUL in between, it is unmarked UTF-16.

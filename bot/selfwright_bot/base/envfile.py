@@ -1,24 +1,28 @@
 """Reads and edits a `.env` file as people and their editors save it."""
 
 import io
+import logging
 import os
 import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from dotenv.parser import parse_stream
+from dotenv import dotenv_values
 
 from selfwright_bot.base.errors import CannotStart
+from selfwright_memory.encoding import decode, encoding_of
+
+logging.getLogger("dotenv").setLevel(logging.ERROR)  # We name the lines that it can't read.
 
 _NAME = re.compile(r"[A-Za-z_][\w.-]*", re.ASCII)
 _INVISIBLE = re.compile("[\ufeff\u200b\u2060\x1a]")
 _CURLY_QUOTED = re.compile("[\u201c\u201e\u2018](.*)[\u201d\u201c\u2019]")
+_QUOTED = r"""[ \t]*(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*")"""
+# A line, or the several that a quoted value spans. python-dotenv tells no entry's place.
+_ENTRY = re.compile(rf"(?:[^\r\n=#]*={_QUOTED})?[^\r\n]*(?:\r\n?|\n|\Z)", re.DOTALL)
 _ASSIGNMENT = re.compile(
-    r"""(?P<before>[^=]*=)
-    (?:[ \t]*'(?:\\.|[^'\\])*' | [ \t]*"(?:\\.|[^"\\])*" | [^\r\n]*?)
-    (?P<after>(?:[ \t]+\#[^\r\n]*)?\s*)""",
-    re.VERBOSE | re.DOTALL,
+    rf"(?P<before>[^=]*=)(?:{_QUOTED}|[^\r\n]*?)(?P<after>(?:[ \t]+#[^\r\n]*)?\s*)", re.DOTALL
 )
 _HEADING = b"# Selfwright's settings. Keep this file private: it holds keys.\n"
 
@@ -32,22 +36,21 @@ def read_env_file(path: Path) -> dict[str, str]:
     except OSError as error:
         raise CannotStart(f"Cannot read {path}: {error.strerror}. Check who owns it.") from None
 
-    text = data.decode(_encoding(data), "replace")
+    text = re.sub(r"\r\n?", "\n", _INVISIBLE.sub("", decode(data)))
     values: dict[str, str] = {}
     unreadable: list[str] = []
-    for entry in parse_stream(io.StringIO(_INVISIBLE.sub("", text), newline=None)):
-        if entry.key is None and not entry.error:
-            continue
-        if entry.key and _NAME.fullmatch(entry.key) and entry.value is not None:
-            quoted = _CURLY_QUOTED.fullmatch(entry.value)
-            values[entry.key.upper()] = quoted[1] if quoted else entry.value
-        else:
-            source = entry.original.string  # It begins with any blank lines above it.
-            number = entry.original.line + source.removesuffix(source.lstrip()).count("\n")
+    number = 1
+    for entry in _ENTRY.findall(text):
+        name, value = _parsed(entry)
+        if _NAME.fullmatch(name) and value is not None:
+            quoted = _CURLY_QUOTED.fullmatch(value)
+            values[name.upper()] = quoted[1] if quoted else value
+        elif entry.strip() and not entry.lstrip().startswith("#"):
             unreadable.append(
                 f"Cannot read line {number} of {path}. "
                 "Write it as NAME=value with any quotes closed, or start it with #."
             )
+        number += entry.count("\n")
     if unreadable:
         raise CannotStart("\n".join(unreadable))
     return values
@@ -61,9 +64,9 @@ def write_env_file(path: Path, values: Mapping[str, str]) -> None:
     path = path.resolve()  # A link stays a link.
     try:
         data = path.read_bytes() if path.exists() else _HEADING
-        encoding = _encoding(data)
-        # Bytes that a guessed code page lacks go back as they came.
-        errors = "surrogateescape" if encoding == "cp1252" else "replace"
+        encoding = encoding_of(data)
+        # Bytes that the encoding lacks go back as they came.
+        errors = "surrogateescape" if encoding in ("utf-8", "cp1252") else "replace"
         text = data.decode(encoding, errors)
         mark = "\ufeff" if text.startswith("\ufeff") else ""
         text = mark + _edited(_INVISIBLE.sub("", text), values)
@@ -79,16 +82,22 @@ def write_env_file(path: Path, values: Mapping[str, str]) -> None:
         ) from None
 
 
+def _parsed(entry: str) -> tuple[str, str | None]:
+    found = dotenv_values(stream=io.StringIO(entry), interpolate=False)
+    return next(iter(found.items()), ("", None))
+
+
 def _edited(text: str, values: Mapping[str, str]) -> str:
+    """Not by `set_key`, which drops a line's `export`, its comment and Windows' line ends."""
     newline = found[0] if (found := re.search(r"\r\n?|\n", text)) else "\n"
     new = dict(values)
     edited = ""
-    for entry in parse_stream(io.StringIO(text, newline="")):
-        source, name = entry.original.string, (entry.key or "").upper()
-        if name in values and (parts := _ASSIGNMENT.fullmatch(source)):
-            source = parts["before"] + _quoted(values[name]) + parts["after"]
+    for entry in _ENTRY.findall(text):
+        name = _parsed(entry)[0].upper()
+        if name in values and (parts := _ASSIGNMENT.fullmatch(entry)):
+            entry = parts["before"] + _quoted(values[name]) + parts["after"]
             new.pop(name, None)
-        edited += source
+        edited += entry
     if new and edited and not edited.endswith(("\n", "\r")):
         edited += newline
     return edited + "".join(f"{name}={_quoted(value)}{newline}" for name, value in new.items())
@@ -113,17 +122,3 @@ def _replace(path: Path, data: bytes) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
-
-
-def _encoding(data: bytes) -> str:
-    """One that leaves a byte order mark in the text."""
-    for encoding in ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be"):
-        if data.startswith("\ufeff".encode(encoding)):
-            return encoding
-    if b"\0" in data[:2]:
-        return "utf-16-le" if data[0] else "utf-16-be"
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8"

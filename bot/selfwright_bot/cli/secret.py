@@ -1,5 +1,6 @@
 """`selfwright secret`."""
 
+import re
 import sys
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,7 @@ import click
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.cli.common import settings
+from selfwright_memory.encoding import decode
 
 if TYPE_CHECKING:
     from selfwright_bot.store.vault import Vault
@@ -33,11 +35,11 @@ def set_secret(name: str) -> None:
     if sys.stdin.isatty():
         value = click.prompt(f"Value of {name}", hide_input=True)
     else:
-        try:
-            data = sys.stdin.buffer.read()
-            value = data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        except UnicodeDecodeError:
-            raise Refused("The value is not UTF-8 text. Nothing was changed.") from None
+        data = sys.stdin.buffer.read()
+        value = decode(data)
+        # Any bytes pass for Windows-1252, and a binary key must not be stored as other bytes.
+        if value.encode() not in data and re.search(r"[\x00-\x08\x0e-\x1f\ufffd]", value):
+            raise Refused("The value is not text, so nothing was changed. Encode it, as in base64.")
     _vault().set(name, value.strip())
     click.echo(f"{name} is set. A server that is running gets it when its agent next starts.")
 

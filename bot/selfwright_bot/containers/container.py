@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
 from selfwright_bot.containers.frames import LARGEST_HELLO, VERSION, Hello, ServerStatus
+from selfwright_bot.containers.libraries import lend_libraries
 from selfwright_bot.containers.link import LimitedReader, Link, OverLimit
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.jobs.client import JobClient
@@ -80,6 +81,7 @@ class Container:
         folder = self._runtime.folders.link(self._name)
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o755)  # The runtime folder around it is private.
+        lend_libraries(folder)
         await self._listen("link.sock", self._greet)
         await self._listen("proxy.sock", self._relay)
 

@@ -75,6 +75,20 @@ class Files(RunnerTest):
             self.runner.ok("write_file", path=file.name, content="4\n", append=True)
             self.assertEqual(file.read_bytes(), "\ufeffé\r\n2\r\n3\r\n4\r\n".encode(encoding))
 
+    def test_a_windows_file_is_read_and_stays_one(self):
+        file = self.file("Café “Zoë”: €5\n".encode("cp1252"))
+        self.assertEqual(self.runner.ok("read_file", path=file.name), "Café “Zoë”: €5\n")
+        self.runner.ok("edit_file", path=file.name, old="Zoë", new="José")
+        self.runner.ok("write_file", path=file.name, content="£4\n", append=True)
+        refusal = self.runner.error("edit_file", path=file.name, old="Café", new="二")
+        self.assertIn("convert it to UTF-8", refusal)
+        self.assertEqual(file.read_bytes(), "Café “José”: €5\n£4\n".encode("cp1252"))
+
+    def test_a_stray_byte_leaves_a_file_utf_8(self):
+        file = self.file("née Zoë ".encode() + b"\xff")
+        self.runner.ok("edit_file", path=file.name, old="Zoë", new="二")
+        self.assertEqual(file.read_bytes(), "née 二 ".encode() + b"\xff")
+
     def test_an_edit_keeps_odd_bytes_the_mode_and_a_symlink(self):
         file = self.file(b"caf\xe9 old")
         file.chmod(0o555)  # Nor can we write to a file that root has put in our folder.

@@ -26,6 +26,6 @@ def run(path: str) -> Content:
     if shown.endswith("\n"):
         rest = f"sed -n '{line},{line + 499}p'"
     else:
-        rest = f"tail -c +{len(mark + shown.encode(encoding)) + 1}"
+        rest = f"tail -c +{len(mark + shown.encode(encoding, 'replace')) + 1}"
     size = file.stat().st_size
     return f"{shown}\n[Cut here; the file has {size:,} bytes. Read on with bash: {rest} FILE]"

@@ -198,3 +198,9 @@ def test_a_full_workspace_is_reported_and_a_runaway_writer_stopped(agent):
     assert "Interrupted" in agent.shell("truncate -s 12G big; sleep 100")
     agent.chat.prints("its processes were stopped", start)
     assert agent.shell("rm big; echo deleted") == "deleted"
+
+
+def test_the_runner_has_its_library_and_the_agents_python_does_not(agent):
+    (agent.installation.workspace / "menu.txt").write_bytes("Café “Zoë”: €5".encode("cp1252"))
+    assert agent.use("read_file", path="menu.txt") == "Café “Zoë”: €5"
+    assert "libraries.zip" not in agent.shell(python("import sys; print(sys.path)"))

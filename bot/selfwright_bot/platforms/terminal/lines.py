@@ -8,7 +8,9 @@ import stat
 import sys
 from collections.abc import AsyncIterator, Iterable
 
-_STRAY_BYTE = re.compile(r"[\udc80-\udcff]")
+from selfwright_memory.encoding import decode, encoding_of
+
+_CHUNK = 65536
 
 
 async def lines(script: Iterable[str] | None) -> AsyncIterator[str]:
@@ -26,32 +28,24 @@ async def lines(script: Iterable[str] | None) -> AsyncIterator[str]:
 
 
 def mended(line: str) -> str:
-    """Bytes that were not UTF-8 are most likely Windows-1252, so they are read as that."""
-    line = _STRAY_BYTE.sub(
-        lambda stray: stray[0].encode(errors="surrogateescape").decode("cp1252", "replace"), line
-    )
-    # Files that were joined have a byte order mark in the middle.
-    line = line.replace("\0", "").lstrip("\ufeff").rstrip()
+    """Each line is decoded by itself, since a pipe's later lines can't be waited for."""
+    line = decode(line.replace("\0", "").encode(errors="surrogateescape"))
+    line = line.lstrip("\ufeff").rstrip()  # Joined files have a byte order mark in the middle.
     return line if "\n" in line else line.lstrip()  # Pasted code keeps its indentation.
 
 
 async def _decoded(fd: int) -> AsyncIterator[str]:
     data = await _read(fd)
-    if len(data) == 1:
-        data += await _read(fd)
-    decoder = _decoder(data)
+    while not re.search(rb"[\r\n]", data) and len(data) < _CHUNK and (more := await _read(fd)):
+        data += more
+    if (encoding := encoding_of(data)).startswith(("utf-16", "utf-32")):
+        decoder = codecs.getincrementaldecoder(encoding)("replace")
+    else:  # The bytes are kept for `mended`.
+        decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     while data:
         yield decoder.decode(data)
         data = await _read(fd)
     yield decoder.decode(b"", final=True)
-
-
-def _decoder(start: bytes) -> codecs.IncrementalDecoder:
-    if start.startswith(codecs.BOM_UTF16_LE) or start[1:2] == b"\0":
-        return codecs.getincrementaldecoder("utf-16-le")("replace")
-    if start.startswith((codecs.BOM_UTF16_BE, b"\0")):
-        return codecs.getincrementaldecoder("utf-16-be")("replace")
-    return codecs.getincrementaldecoder("utf-8")("surrogateescape")
 
 
 async def _read(fd: int) -> bytes:
@@ -65,4 +59,4 @@ async def _read(fd: int) -> bytes:
             await readable.wait()
         finally:
             loop.remove_reader(fd)
-    return os.read(fd, 65536)
+    return os.read(fd, _CHUNK)
