@@ -48,7 +48,12 @@ class Message:
     # False for a post in a thread that names nobody: it counts only if the bot is in that thread.
     addressed: bool = True
     attachments: tuple[Attachment, ...] = ()
-    more_coming: bool = False  # Part of an album, whose other parts arrive as further messages.
+    # One act of a person can arrive as several messages, which make one turn.
+    more_coming: bool = False  # A further part may follow, as in an album or a long paste.
+    continues: bool = False  # It goes with the sender's message of a moment ago, as a forward does.
+    partial: bool = False  # A fuller copy, with the same id, is probably on its way.
+    edit: str = ""  # Set if this corrects the message with that id. Each edit has its own value.
+    unread: tuple[str, ...] = ()  # What it holds that we can't read, such as "a story".
     reply_to: str = ""  # The id of the message that this one answers.
     quote: str = ""  # That message's author and text.
     link: str = ""  # Opens this message, where the platform has such links.
@@ -63,6 +68,14 @@ class Message:
     def audience(self) -> str:
         """What an agent can be bound to: someone's direct messages, or a channel."""
         return self.sender.id if self.private else f"{self.place.platform}:{self.place.chat}"
+
+
+@dataclass(frozen=True)
+class History:
+    """A thread before the message that brought the bot into it."""
+
+    lines: tuple[str, ...] = ()  # Each "author: text".
+    attachments: tuple[Attachment, ...] = ()  # Oldest first.
 
 
 @dataclass(frozen=True)
@@ -111,8 +124,9 @@ class Card:
 @dataclass(frozen=True)
 class File:
     name: str
-    path: str  # The bot's own copy.
+    path: str  # The bot's own copy. Without one, `text` is the content.
     caption: str = ""
+    text: str = ""
     kind: Literal["file"] = "file"
 
 

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from typing import Any
 
 from selfwright_bot.domain.chat import Card
 
@@ -15,6 +16,18 @@ _BLANK = re.compile(
 def units(text: str) -> int:
     """Length in UTF-16 units, in which an emoji counts as two."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def mended(value: Any) -> Any:
+    """JSON can carry half of a surrogate pair, which UTF-8 can't. This makes each half a U+FFFD."""
+    match value:
+        case str() if not value.isascii():
+            return value.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+        case list():
+            return [mended(each) for each in value]
+        case dict():
+            return {mended(key): mended(each) for key, each in value.items()}
+    return value
 
 
 def clip(text: str, limit: int) -> str:

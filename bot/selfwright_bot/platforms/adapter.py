@@ -1,9 +1,9 @@
 """The seam between the bot and a chat platform. Adapters translate, and decide nothing."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol, TypeVar
 
-from selfwright_bot.domain.chat import Attachment, Card, Message, Place, Post, Tap
+from selfwright_bot.domain.chat import Attachment, Card, History, Message, Place, Post, Tap
 
 # One message's worth of a post, in the adapter's own form. Its repr shows all of its content.
 Part = TypeVar("Part")
@@ -53,6 +53,10 @@ class Adapter(Protocol[Part]):
     def name(self) -> str:
         """How people address the bot there. Known once it is connected."""
 
+    @property
+    def account(self) -> str:
+        """The bot's own id there, once it is connected. Message ids hold for one account only."""
+
     async def connect(self) -> None:
         """Check the credentials, and raise `CannotStart` naming the setting that is wrong."""
 
@@ -67,16 +71,19 @@ class Adapter(Protocol[Part]):
     def pace(self, place: Place) -> float:
         """Seconds between messages that the chat bears for good, with bursts of three."""
 
-    def render(self, post: Post) -> Sequence[Part]:
-        """Split a post into messages, losing nothing. A card's buttons are on its last part.
+    @property
+    def render(self) -> Callable[[Post], Sequence[Part]]:
+        """Splits a post into messages, losing nothing. A card's buttons are on its last part.
 
         A post can change. It is then rendered again, and the parts that differ are edited.
+        A long one is rendered in another process, so the function and its parts must pickle.
         """
 
     async def send(self, place: Place, part: Part) -> str:
         """Returns the new message's id."""
 
-    async def edit(self, place: Place, message_id: str, part: Part) -> None: ...
+    async def edit(self, place: Place, message_id: str, part: Part) -> None:
+        """If it is `Undeliverable`, the part is sent anew."""
 
     async def delete(self, place: Place, message_id: str) -> None: ...
 
@@ -85,8 +92,8 @@ class Adapter(Protocol[Part]):
 
     async def download(self, attachment: Attachment) -> bytes: ...
 
-    async def earlier(self, message: Message) -> list[str]:
-        """The thread before this message, as "author: text", if the platform can tell."""
+    async def earlier(self, message: Message) -> History:
+        """The thread before this message, if the platform can tell."""
 
     async def describe(self, message: Message) -> Message:
         """Fill in the sender's name and the link, where those take a call to the platform."""

@@ -8,13 +8,14 @@ import warnings
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.retry import retrying
-from selfwright_bot.domain.chat import Attachment, Message, Place, Post
+from selfwright_bot.domain.chat import Attachment, History, Message, Place, Post
 from selfwright_bot.platforms.adapter import Receiver, TryLater, Undeliverable
 from selfwright_bot.platforms.slack import files, outgoing
 from selfwright_bot.platforms.slack.api import Declined, call
@@ -54,6 +55,10 @@ class Slack:
         self.name = ""
         self._next_edit = 0.0
         self._status_timers: dict[Place, asyncio.Task[None]] = {}
+
+    @property
+    def account(self) -> str:
+        return self._bot_user
 
     @property
     def outage(self) -> str | None:
@@ -115,8 +120,9 @@ class Slack:
     def pace(self, place: Place) -> float:
         return 1.0
 
-    def render(self, post: Post) -> list[Part]:
-        return outgoing.render(post, self._commands)
+    @property
+    def render(self) -> Callable[[Post], list[Part]]:
+        return partial(outgoing.render, commands=self._commands)
 
     async def send(self, place: Place, part: Part) -> str:
         if isinstance(part, Upload):
@@ -168,8 +174,8 @@ class Slack:
     async def download(self, attachment: Attachment) -> bytes:
         return await files.download(self._client, attachment.ref)
 
-    async def earlier(self, message: Message) -> list[str]:
-        return await self._lookups.earlier(message)
+    async def earlier(self, message: Message) -> History:
+        return History(tuple(await self._lookups.earlier(message)))
 
     async def describe(self, message: Message) -> Message:
         user = message.sender.id.removeprefix("slack:")

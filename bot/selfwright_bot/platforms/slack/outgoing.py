@@ -55,11 +55,18 @@ def render(post: Post, commands: Collection[str] = ()) -> list[Part]:
         case Card():
             return render_card(post)
         case File() if len(post.caption) > CAPTION_LIMIT:
-            return [*render(Reply(post.caption)), Upload(post.name, post.path)]
+            return [
+                *render(Reply(post.caption)),
+                Upload(post.name, post.path or post.text.encode()),
+            ]
         case File():
-            return [Upload(post.name, post.path, escape(post.caption))]
+            return [Upload(post.name, _source(post), escape(post.caption))]
         case _:
             assert_never(post)
+
+
+def _source(file: File) -> str | bytes:
+    return file.path or file.text.encode()
 
 
 def _with_bangs(text: str, commands: Collection[str]) -> str:

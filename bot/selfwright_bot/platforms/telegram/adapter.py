@@ -5,7 +5,7 @@ import logging
 import re
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
@@ -13,7 +13,7 @@ import telegram
 
 from selfwright_bot.base.errors import CannotStart, DiskFull
 from selfwright_bot.base.retry import retrying
-from selfwright_bot.domain.chat import Attachment, Message, Place, Post
+from selfwright_bot.domain.chat import Attachment, History, Message, Place, Post
 from selfwright_bot.domain.text import clip
 from selfwright_bot.platforms.adapter import Receiver, TryLater, Undeliverable
 from selfwright_bot.platforms.telegram import incoming, outgoing, parts
@@ -50,6 +50,10 @@ class Telegram:
     @property
     def name(self) -> str:
         return self._client.name
+
+    @property
+    def account(self) -> str:
+        return str(self._client.id)
 
     @property
     def privacy_mode(self) -> bool:
@@ -135,8 +139,9 @@ class Telegram:
     def pace(self, place: Place) -> float:
         return 3.0 if outgoing.is_group(place) else 1.0
 
-    def render(self, post: Post) -> Sequence[Part]:
-        return parts.render(post)
+    @property
+    def render(self) -> Callable[[Post], Sequence[Part]]:
+        return parts.render
 
     async def send(self, place: Place, part: Part) -> str:
         async with self._turn(place):
@@ -174,8 +179,8 @@ class Telegram:
             # The library takes a missing file for a bad token.
             raise TryLater("Telegram did not hand over the file.", problem.seconds) from None
 
-    async def earlier(self, message: Message) -> list[str]:
-        return []  # Bots cannot read a chat's history.
+    async def earlier(self, message: Message) -> History:
+        return History()  # Bots cannot read a chat's history.
 
     async def describe(self, message: Message) -> Message:
         return message

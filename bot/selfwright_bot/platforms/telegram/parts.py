@@ -55,9 +55,10 @@ def render(post: Post) -> list[Part]:
             return _card(post)
         case File():
             caption = text(post.caption)
+            content = Path(post.path) if post.path else post.text.encode()
             if _fits(caption, _MAX_CAPTION):
-                return [Upload(post.name, Path(post.path), next(split(caption), Piece("")))]
-            return [Upload(post.name, Path(post.path), Piece("")), *map(Words, split(caption))]
+                return [Upload(post.name, content, next(split(caption), Piece("")))]
+            return [Upload(post.name, content, Piece("")), *map(Words, split(caption))]
     assert_never(post)
 
 

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import uuid
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -13,6 +13,7 @@ from pathlib import Path
 from selfwright_bot.domain.chat import (
     Attachment,
     Card,
+    History,
     Message,
     Notice,
     Person,
@@ -48,9 +49,14 @@ _OWN_COMMANDS = {
 _OWN_COMMAND = re.compile(rf"[/!]({'|'.join(_OWN_COMMANDS)})(?:\s+(.*))?", re.I | re.S | re.A)
 
 
+def _whole(post: Post) -> list[Post]:
+    return [post]
+
+
 class Terminal:
     platform = "terminal"
     name = "agent"
+    account = ""
     outage: str | None = None
 
     def __init__(
@@ -91,8 +97,9 @@ class Terminal:
     def pace(self, place: Place) -> float:
         return 0.0
 
-    def render(self, post: Post) -> Sequence[Post]:
-        return [post]
+    @property
+    def render(self) -> Callable[[Post], Sequence[Post]]:
+        return _whole
 
     async def send(self, place: Place, part: Post) -> str:
         message_id = uuid.uuid4().hex
@@ -115,8 +122,8 @@ class Terminal:
     async def download(self, attachment: Attachment) -> bytes:
         raise Undeliverable("The terminal chat takes no attachments.")
 
-    async def earlier(self, message: Message) -> list[str]:
-        return []
+    async def earlier(self, message: Message) -> History:
+        return History()
 
     async def describe(self, message: Message) -> Message:
         return message

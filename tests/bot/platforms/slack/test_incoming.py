@@ -126,13 +126,13 @@ async def test_a_mention_under_an_alert_sees_the_thread_so_far(slack, member, ad
     slack.say(member, room, "why?", mention=True)
     message = (await heard())[-1]
     slack.say(member, room, "later")
-    assert await adapter.earlier(message) == [
+    assert list((await adapter.earlier(message)).lines) == [
         "Monitor (app): Disk full\n  db-1 is at 99% & rising",
         "admin: looking\n  member: it is fine",
         "Pager (app): host db",
         "Selfwright (app): noted",
     ]
-    assert await adapter.earlier(replace(message, id=room.thread)) == []
+    assert (await adapter.earlier(replace(message, id=room.thread))).lines == ()
 
 
 async def test_a_long_thread_gives_its_start_and_its_end(
@@ -142,13 +142,13 @@ async def test_a_long_thread_gives_its_start_and_its_end(
     for number in range(131):
         slack.say(member, room, str(number))
     message = (await heard())[-1]
-    assert await adapter.earlier(message) == [
+    assert list((await adapter.earlier(message)).lines) == [
         "starter: A new thread",
         "[81 messages are left out here]",
         *(f"member: {number}" for number in range(81, 130)),
     ]
     monkeypatch.setattr(lookups, "MOST_PAGES", 1)
-    assert "left out" in (await adapter.earlier(message))[-1]
+    assert "left out" in (await adapter.earlier(message)).lines[-1]
 
 
 @pytest.fixture
