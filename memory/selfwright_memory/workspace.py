@@ -2,6 +2,8 @@
 
 import itertools
 import re
+import threading
+import unicodedata
 from contextlib import suppress
 from pathlib import PurePosixPath
 
@@ -19,6 +21,7 @@ class Workspace:
         self.folder = folder
         self.excess = ""  # A sentence, if it was too large when it was last measured.
         self.notes = Notes(folder)
+        self._naming = threading.Lock()  # Two uploads at once must not take one name.
 
     def prepare(self) -> None:
         self.folder.create()
@@ -50,12 +53,22 @@ class Workspace:
             raise FileRefused(f"{self.excess} Have files deleted, and send it again.")
         if len(data) > LARGEST_FILE:
             raise FileRefused(f"It is larger than {LARGEST_FILE // 2**20} MB. Send a link to it.")
-        last_part = name.replace("\\", "/").rpartition("/")[2]
-        safe = PurePosixPath(re.sub(r"[^\w.-]+", "_", last_part).lstrip(".-") or "file")
+        safe = _safe_name(name)
         stem, suffix = safe.stem[:50], safe.suffix[:10]
         names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
-        path = next(
-            path for each in names if not self.folder.exists(path := f"uploads/{each}{suffix}")
-        )
-        self.folder.write(path, data)
+        with self._naming:
+            path = next(
+                path for each in names if not self.folder.exists(path := f"uploads/{each}{suffix}")
+            )
+            self.folder.write(path, data)
         return f"{MOUNT}/{path}"
+
+
+def _safe_name(name: str) -> PurePosixPath:
+    """Letters, digits and marks of any script stay. To `\\w`, a Hindi or Thai vowel is none."""
+    last_part = unicodedata.normalize("NFC", name.replace("\\", "/").rpartition("/")[2])
+    kept = "".join(
+        each if each in "_.-\u200c\u200d" or unicodedata.category(each)[0] in "LMN" else " "
+        for each in last_part
+    )
+    return PurePosixPath(re.sub(" +", "_", kept).lstrip(".-") or "file")

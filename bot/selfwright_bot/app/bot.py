@@ -125,7 +125,7 @@ class Bot:
         )
         core = Feature(
             listeners={
-                MessageQueued: lambda event: runner.wake(event.conversation),
+                MessageQueued: lambda event: runner.wake(event.conversation, event.joins),
                 ConversationStopped: lambda event: runner.cancel(event.conversation),
                 CapChanged: lambda event: runner.reconcile(),
                 DiskFilled: lambda event: self._disk.filled(),

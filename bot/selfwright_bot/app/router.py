@@ -1,9 +1,10 @@
 """Takes every message and tap of every platform, stores it, and hands it to whom it is for."""
 
+import asyncio
 import logging
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Awaitable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
@@ -14,17 +15,21 @@ from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.access_requests import AccessRequests
 from selfwright_bot.chat.cards import Cards
 from selfwright_bot.chat.commands import Commands
-from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.domain.chat import Card, Message, Place, Tap
+from selfwright_bot.chat.outbox import MY_FAULT, Outbox
+from selfwright_bot.domain.chat import NOBODY, Card, Message, Place, Tap
 from selfwright_bot.domain.feature import Invocation
 from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
+from selfwright_bot.store.arrivals import Arrival
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.queue import TurnQueue
-from selfwright_bot.turns.reader import over_limit
+from selfwright_bot.turns.reader import over_limit, unread_notice
 
 log = logging.getLogger(__name__)
 
 _REMEMBERED_SECONDS = 7 * 24 * 3600  # Longer than any platform delivers a message again.
+_TWIN_SECONDS = 1
+_DESCRIBING_SECONDS = 5
+_EDITED_COMMAND = "I don't run a command that was edited. Send it as a new message."
 
 
 class Router:
@@ -53,7 +58,7 @@ class Router:
     def message(self, message: Message) -> None:
         with self._accepting():
             self._store.arrivals.add(message)
-        self._wake(Place(message.place.platform, message.place.chat))
+        self._wake(message.place.whole_chat)
 
     def tap(self, tap: Tap) -> str:
         with self._accepting():
@@ -97,58 +102,92 @@ class Router:
             self._tasks.ensure(("arrivals", chat), lambda: self._work_through(chat))
 
     async def _work_through(self, chat: Place) -> None:
-        while arrived := self._store.arrivals.next(chat):
-            message = replace(arrived, place=self._store.current(arrived.place))
+        while arrival := self._store.arrivals.next(chat):
+            wait = arrival.at + _TWIN_SECONDS - time.time()
+            if arrival.message.partial and 0 < wait <= _TWIN_SECONDS:
+                await self._tasks.sleep(("arrivals", chat), wait)
+            else:
+                await self._handle(arrival)
+
+    async def _handle(self, arrival: Arrival) -> None:
+        place = self._store.current(arrival.message.place)
+        message = await self._described(replace(arrival.message, place=place))
+        answer: str | Awaitable[str] = ""
+        with self._store.transaction():
+            if self._store.arrivals.mark_handled(arrival):
+                with self._apologising(place), self._store.transaction():
+                    self._outbox.retry_cards(place.whole_chat)
+                    if isinstance(answer := self._route(message), str):
+                        self._answer(message, answer)
+        if not isinstance(answer, str):
+            with self._apologising(place):
+                self._answer(message, await answer)
+
+    @contextmanager
+    def _apologising(self, place: Place) -> Iterator[None]:
+        """So that one message can't hold up those behind it."""
+        try:
+            yield
+        except Exception as error:
+            if is_disk_full(error):
+                raise
+            log.exception("A message in %s:%s could not be handled", place.platform, place.chat)
+            self._outbox.say(place, MY_FAULT)
+
+    async def _described(self, message: Message) -> Message:
+        try:
             if message.addressed or self._is_followed(message):
-                with suppress(TryLater, Undeliverable):  # A name and a link are not worth a wait.
-                    message = await self._adapters[chat.platform].describe(message)
-            with self._store.transaction():
-                self._store.arrivals.mark_handled(arrived)
-                self._outbox.retry_cards(chat)
-                try:
-                    with self._store.transaction():
-                        self._route(message)
-                except Exception as error:
-                    if is_disk_full(error):
-                        raise
-                    log.exception(
-                        "A message in %s:%s could not be handled", chat.platform, chat.chat
-                    )
-                    self._outbox.say(
-                        message.place, "Something went wrong on my side. It is in the log."
-                    )
+                async with asyncio.timeout(_DESCRIBING_SECONDS):
+                    return await self._adapters[message.place.platform].describe(message)
+        except (TryLater, Undeliverable, TimeoutError):
+            pass  # A name and a link are not worth a wait.
+        except Exception:
+            log.exception("The sender of %s could not be looked up", message.key)
+        return message
 
     def _is_followed(self, message: Message) -> bool:
         agent = self._store.agents.answering(message.audience)
         followed = self._store.conversations.at(message.place, agent)
         return bool(followed or self._card_answered(message))
 
-    def _route(self, message: Message) -> None:
+    def _route(self, message: Message) -> str | Awaitable[str]:
+        """Returns the answer, if it is a command."""
+        if message.sender.id == NOBODY.id:
+            return unread_notice(message)
         if self._access_requests.pairs(message) or self._answers_card(message):
-            return
+            return ""
         agent = self._store.agents.answering(message.audience)
         conversation = self._store.conversations.at(message.place, agent)
         if not (message.addressed or conversation):
-            return
+            return ""
         if not self._access.may_talk(message):
             if message.addressed:
                 self._access_requests.open(message)
-            return
+            return ""
         conversation = conversation or self._store.conversations.add(
             agent, message.place, message.private
         )
-        if command := self._commands.parse(message.text):
-            name, rest = command
-            by_admin = self._access.is_admin(message.sender.id)
-            answer = self._commands.run(
-                name, Invocation(message, conversation, rest.split(), by_admin)
-            )
-        elif not (
-            answer := over_limit(message, self._store.conversations.pending(conversation.id))
-        ):
-            self._queue.post(conversation.id, message)
-        if answer:
-            self._outbox.say(message.place, answer)
+        if message.continues or not (command := self._commands.parse(message.text)):
+            self._pass_on(message, conversation.id)
+            return ""
+        if message.edit:
+            return _EDITED_COMMAND
+        name, rest = command
+        by_admin = self._access.is_admin(message.sender.id)
+        return self._commands.run(name, Invocation(message, conversation, rest.split(), by_admin))
+
+    def _answer(self, message: Message, text: str) -> None:
+        if text:
+            self._outbox.answer(message.place, text)
+
+    def _pass_on(self, message: Message, conversation: int) -> None:
+        if refusal := over_limit(message, self._store.conversations.count_waiting(conversation)):
+            return self._outbox.say(message.place, refusal)
+        if message.unread:
+            self._outbox.say(message.place, unread_notice(message))
+        if message.text or message.attachments or not message.unread:
+            self._queue.post(conversation, message)
+        return None
 
     def _card_answered(self, message: Message) -> Card | None:
         if not message.reply_to:
@@ -164,10 +203,10 @@ class Router:
         gives_reason = name in ("", "reject") and reason.strip() and message.addressed
         if gives_reason and self._cards.add_reason(tap):
             return True
-        if name != "reject":
+        if name != "reject" or message.edit:
             return False
         if refusal := self._cards.refusal(tap):
-            self._outbox.say(message.place, refusal)
+            self._answer(message, refusal)
         else:
             self._cards.decide(tap)
         return True

@@ -40,6 +40,7 @@ async def running_bot(
         for adapter in adapters:
             stack.push_async_callback(adapter.close)
             await adapter.connect()
+            store.set_account(adapter.platform, adapter.account)
         if not store.agents.all():
             with store.transaction():
                 store.agents.add(

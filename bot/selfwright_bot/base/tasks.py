@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Hashable
+from contextlib import suppress
 
 from selfwright_bot.base.disk import is_disk_full
 
@@ -16,6 +17,7 @@ class Tasks:
         self._on_disk_full = on_disk_full
         self._running: dict[Hashable, asyncio.Task[object]] = {}
         self._again: dict[Hashable, Work] = {}
+        self._sleeping: dict[Hashable, asyncio.Event] = {}
         self._closed = False
 
     def ensure(self, key: Hashable, work: Work) -> None:
@@ -27,6 +29,8 @@ class Tasks:
             return
         if key in self._running:
             self._again[key] = work
+            if key in self._sleeping:
+                self._sleeping[key].set()
             return
 
         async def run() -> object:
@@ -34,6 +38,19 @@ class Tasks:
 
         task = self._running[key] = asyncio.create_task(run(), name=str(key))
         task.add_done_callback(lambda _: self._finished(key))
+
+    def is_running(self, key: Hashable) -> bool:
+        return key in self._running
+
+    async def sleep(self, key: Hashable, seconds: float) -> None:
+        """For the task with that key. `ensure` wakes it early, since there is then news for it."""
+        woken = self._sleeping[key] = asyncio.Event()
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds):
+                    await woken.wait()
+        finally:
+            del self._sleeping[key]
 
     def cancel(self, key: Hashable) -> bool:
         self._again.pop(key, None)

@@ -1,7 +1,7 @@
 """Commands: answered by the bot itself, with no model call, and also while the agent is broken."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Awaitable, Iterable
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.feature import Command, Invocation
@@ -14,6 +14,13 @@ def number(word: str, usage: str) -> int:
     if not re.fullmatch(r"#?[0-9]{1,15}", word):
         raise Refused(usage)
     return int(word.removeprefix("#"))
+
+
+async def _awaited(answer: Awaitable[str]) -> str:
+    try:
+        return await answer
+    except Refused as refusal:
+        return str(refusal)
 
 
 class Commands:
@@ -38,15 +45,16 @@ class Commands:
             return None
         return match[2].lower(), match[3] or ""
 
-    def run(self, name: str, invocation: Invocation) -> str:
+    def run(self, name: str, invocation: Invocation) -> str | Awaitable[str]:
         if not (command := self._commands.get(name)):
             return f"There is no command /{name}. /help lists them."
         if command.admins_only and not invocation.by_admin:
             return f"Only an admin can use /{name}."
         try:
-            return command.run(invocation)
+            answer = command.run(invocation)
         except Refused as refusal:
             return str(refusal)
+        return answer if isinstance(answer, str) else _awaited(answer)
 
     def _help(self, invocation: Invocation) -> str:
         lines = ["Just write to me. These commands need no model:"]

@@ -5,7 +5,6 @@ progress and moves cards on, and makes it harmless to redo a step after a crash.
 """
 
 import asyncio
-import hashlib
 import logging
 import time
 import uuid
@@ -15,18 +14,21 @@ from functools import partial
 from typing import Any
 
 from selfwright_bot.base.errors import DiskFull
+from selfwright_bot.base.retry import retrying
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.access import DIRECT, Access
-from selfwright_bot.chat.pacer import Pacer
-from selfwright_bot.domain.chat import Card, Notice, Place, Post
+from selfwright_bot.chat.delivery import LONGEST_PAUSE, Delivery
+from selfwright_bot.domain.chat import Card, File, Notice, Place, Post, Reply
 from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
 from selfwright_bot.store.posts import DuePost
 from selfwright_bot.store.store import Store
 
 log = logging.getLogger(__name__)
 
-_LONGEST_BACKOFF = 8.0
+MY_FAULT = "Something went wrong on my side. It is in the log."
 _FAILURE = "undeliverable"
+_UPLOAD_SECONDS = 2  # A file that takes longer is overtaken by what follows it.
+_UNSTORED_PAUSES = (0.5, 1, 2, 4, *[LONGEST_PAUSE] * 36)  # Five minutes.
 
 
 class Outbox:
@@ -37,13 +39,14 @@ class Outbox:
         self._adapters = adapters
         self._access = access
         self._tasks = tasks
-        self._pacer = Pacer()
-        self._news: dict[Place, asyncio.Event] = {}
+        self._delivery = Delivery(store.posts, adapters, tasks)
 
-    def put(self, key: str, place: Place, post: Post, *, under: str = "") -> None:
+    def put(
+        self, key: str, place: Place, post: Post, *, under: str = "", urgent: bool = False
+    ) -> None:
         """`under` is the key of an earlier post, in whose thread this one goes."""
         place = self._store.current(place)
-        self._store.posts.put(key, place, post, under)
+        self._store.posts.put(key, place, post, under, urgent)
         self._wake(place)
 
     def remove(self, key: str) -> None:
@@ -51,9 +54,17 @@ class Outbox:
         for place in self._store.posts.places(key):
             self._wake(place)
 
-    def say(self, place: Place, text: str, *, once: str = "") -> None:
-        """`once` names the news, so that it is not told there a second time."""
-        self.put(once or uuid.uuid4().hex, place, Notice(text))
+    def say(self, place: Place, text: str, *, once: str = "", under: str = "") -> None:
+        """`once` names the news, so that it is not told there a second time.
+
+        Nor is a notice added while the same one is waiting, so none can clog a chat.
+        """
+        if not self._store.posts.is_waiting(self._store.current(place), Notice(text), under):
+            self.put(once or uuid.uuid4().hex, place, Notice(text), under=under)
+
+    def answer(self, place: Place, text: str) -> None:
+        """For a command. It goes ahead of whatever waits there."""
+        self.put(uuid.uuid4().hex, place, Notice(text), urgent=True)
 
     def tell_admins(self, text: str, *, once: str = "") -> None:
         for place in self._access.admin_places():
@@ -62,7 +73,8 @@ class Outbox:
     def alert_admins(self, text: str) -> None:
         """For when nothing can be stored. It is sent directly, and a crash loses it."""
         for place in self._access.admin_places():
-            self._tasks.ensure(("alert", place), partial(self._alert, place, text))
+            patiently = retrying(TryLater, _UNSTORED_PAUSES)
+            self._tasks.ensure(("alert", place), partial(patiently, self._alert, place, text))
 
     def show_card(self, card: Card) -> None:
         """Update every copy. An open card also goes wherever the admins are now."""
@@ -82,90 +94,54 @@ class Outbox:
             self._wake(chat)
 
     def _wake(self, place: Place) -> None:
-        chat = Place(place.platform, place.chat)
-        if chat in self._news:
-            self._news[chat].set()
+        chat = place.whole_chat
         if chat.platform in self._adapters:
-            self._tasks.ensure(("deliver", chat), lambda: self._deliver(chat))
+            self._tasks.ensure(("deliver", chat), lambda: self._work_through(chat))
 
     async def _alert(self, place: Place, text: str) -> None:
-        adapter = self._adapters[place.platform]
-        while True:
-            try:
-                if place.chat.startswith(DIRECT):
-                    place = await adapter.direct(place.chat.removeprefix(DIRECT))
-                for part in adapter.render(Notice(text)):
-                    await adapter.send(place, part)
-                return
-            except TryLater as delay:
-                await asyncio.sleep(delay.seconds or _LONGEST_BACKOFF)
+        await self._delivery.say_now(await self._opened(place), text)
 
-    async def _deliver(self, chat: Place) -> None:
-        adapter = self._adapters[chat.platform]
-        backoff = 0.5
-        while due := self._store.posts.next_due(chat):
-            if due.unfinished and (
-                wait := self._pacer.wait_for_unfinished(chat, adapter.pace(chat), due.touched)
-            ):
-                await self._wait_for_news(chat, wait)
-                continue
-            try:
-                if chat.chat.startswith(DIRECT):
-                    dm = await adapter.direct(chat.chat.removeprefix(DIRECT))
-                    self._store.move_chat(chat, dm)
-                    self._wake(dm)
-                    return
-                await self._send_changes(adapter, chat, due)
-                backoff = 0.5
-            except TryLater as delay:
-                log.info("Delivery to %s:%s waits: %s", chat.platform, chat.chat, delay)
-                await asyncio.sleep(delay.seconds or backoff)
-                backoff = min(backoff * 2, _LONGEST_BACKOFF)
-                continue
-            except Undeliverable as failure:
-                self._report(due, str(failure))
-            except DiskFull:
-                raise
-            except Exception:
-                # One post that an adapter can't handle must not hold up its chat for ever.
-                log.exception("Delivery to %s:%s failed", chat.platform, chat.chat)
-                self._report(due, "Something went wrong on my side. It is in the log.")
-            self._store.posts.mark_delivered(due)
+    async def _opened(self, place: Place) -> Place:
+        """Someone's direct messages have no chat id until the platform has been asked for it."""
+        if not place.chat.startswith(DIRECT):
+            return place
+        return await self._adapters[place.platform].direct(place.chat.removeprefix(DIRECT))
 
-    async def _send_changes(self, adapter: Adapter[Any], chat: Place, due: DuePost) -> None:
-        parts = adapter.render(due.post) if due.post else []
-        for index, part in enumerate(parts):
-            digest = hashlib.sha256(repr(part).encode()).hexdigest()[:16]
-            if index < len(due.shown) and due.shown[index][1] == digest:
-                continue
-            await self._pacer.take_turn(chat, adapter.pace(chat))
-            if index < len(due.shown):
-                await adapter.edit(due.place, due.shown[index][0], part)
-                due.shown[index] = (due.shown[index][0], digest)
+    async def _work_through(self, chat: Place) -> None:
+        upload = ("upload", chat)
+        while due := self._store.posts.next_due(chat, files=not self._tasks.is_running(upload)):
+            if isinstance(due.post, File):
+                self._tasks.ensure(upload, partial(self._upload, due))
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._tasks.wait(upload), _UPLOAD_SECONDS)
+                    return  # Its end has woken this chat again.
+            elif seconds := self._delivery.seconds_until(due):
+                await self._tasks.sleep(("deliver", chat), seconds)
             else:
-                due.shown.append((await adapter.send(due.place, part), digest))
-            await self._save_shown(due)
-        while len(due.shown) > len(parts):
-            await self._pacer.take_turn(chat, adapter.pace(chat))
-            await adapter.delete(due.place, due.shown.pop()[0])
-            await self._save_shown(due)
+                await self._attempt(due)
 
-    async def _save_shown(self, due: DuePost) -> None:
-        """Held until there is room for it, since a send that is forgotten is made again."""
-        while True:
-            try:
-                return self._store.posts.save_shown(due)
-            except DiskFull as full:
-                self._tasks.report("A send could not be noted", full)
-                await asyncio.sleep(1)
+    async def _upload(self, due: DuePost) -> None:
+        await asyncio.sleep(self._delivery.seconds_until(due))
+        await self._attempt(due)
+        asyncio.get_running_loop().call_soon(self._wake, due.place)  # Once this task is over.
 
-    async def _wait_for_news(self, chat: Place, seconds: float) -> None:
-        news = self._news[chat] = asyncio.Event()
+    async def _attempt(self, due: DuePost) -> None:
         try:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(news.wait(), seconds)
-        finally:
-            del self._news[chat]
+            if due.place.chat.startswith(DIRECT):
+                dm: Place = await retrying(TryLater, _UNSTORED_PAUSES)(self._opened, due.place)
+                self._store.move_chat(due.place.whole_chat, dm)
+                return self._wake(dm)
+            if not await self._delivery.attempt(due):
+                return None
+        except (TryLater, Undeliverable) as failure:
+            self._report(due, str(failure))
+        except DiskFull:
+            raise
+        except Exception:
+            # One post that an adapter can't handle must not hold up its chat for ever.
+            log.exception("Delivery to %s:%s failed", due.place.platform, due.place.chat)
+            self._report(due, MY_FAULT)
+        return self._store.posts.mark_delivered(due)
 
     def _report(self, due: DuePost, cause: str) -> None:
         place = due.place
@@ -175,6 +151,9 @@ class Outbox:
         log.warning("Could not post in %s: %s", where, cause)
         if due.unfinished or due.post is None or due.key.startswith(_FAILURE):
             return
+        if isinstance(due.post, Reply | File):  # Someone waits for it, and a notice may get there.
+            what = due.post.name if isinstance(due.post, File) else "my reply"
+            self.say(place, f"I could not send {what}. {cause}", once=f"{_FAILURE}:{due.key}")
         elsewhere = [each for each in self._access.admin_places() if each != place]
         # Keyed by the hour, so that a dead chat makes one notice and not one for each post.
         key = f"{_FAILURE}:{where}:{time.time() // 3600}"

@@ -15,10 +15,10 @@ _MEMORY = "/memory N shows an edit, and /memory restore N puts its file back as 
 
 
 def memory_feature(store: Store, memory: Memory, outbox: Outbox) -> Feature:
-    def edits(call: Invocation) -> str:
+    async def edits(call: Invocation) -> str:
         agent = call.conversation.agent
-        if news := memory.record_outside_edits(agent):
-            outbox.say(call.message.place, news)
+        if news := await memory.record_outside_edits(agent):
+            outbox.answer(call.message.place, news)
         if not call.words:
             recent = reversed(store.memories.recent(agent, _LISTED_EDITS))
             lines = [headline(edit) for edit in recent]
@@ -30,7 +30,7 @@ def memory_feature(store: Store, memory: Memory, outbox: Outbox) -> Feature:
         before = store.memories.content_before(edit)
         if not restoring:
             return f"{headline(edit)}\n{diff(before, edit.content)}"
-        memory.put_back(agent, edit.path, before, str(call.message.sender))
+        await memory.put_back(agent, edit.path, before, str(call.message.sender))
         return f"{edit.path} is as it was before edit {id}. That is in /memory too."
 
     def headline(edit: MemoryEdit) -> str:

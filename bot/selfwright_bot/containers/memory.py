@@ -36,12 +36,12 @@ class Memory:
             self._workspaces[agent] = Workspace(folder)
         return self._workspaces[agent]
 
-    def prepare(self, agent: str, revision: Revision) -> None:
+    async def prepare(self, agent: str, revision: Revision) -> None:
         workspace = self.workspace(agent)
         workspace.prepare()
         workspace.publish(self._compose(agent, workspace.notes.read(), revision, []))
 
-    def prompt(self, agent: str, failed_servers: Collection[str]) -> tuple[str, str]:
+    async def prompt(self, agent: str, failed_servers: Collection[str]) -> tuple[str, str]:
         """The system prompt as of now, and a sentence on any instructions that did not fit."""
         notes = self._glance(agent)
         live = self._store.agents.live(agent).content
@@ -70,12 +70,14 @@ class Memory:
         finally:
             self._calls[agent] -= 1
 
-    def record_outside_edits(self, agent: str, *, at_a_glance: bool = False) -> str:
+    async def record_outside_edits(self, agent: str, *, at_a_glance: bool = False) -> str:
         """Returns what to tell the chat, if they touch the instructions."""
-        edit = "" if self._calls[agent] else self.record(agent, _OUTSIDER, at_a_glance=at_a_glance)
+        if self._calls[agent]:
+            return ""
+        edit = await self.record(agent, _OUTSIDER, at_a_glance=at_a_glance)
         return edit and f"The standing instructions were changed by {_OUTSIDER}:\n{edit}"
 
-    def record(self, agent: str, author: str, *, at_a_glance: bool = False) -> str:
+    async def record(self, agent: str, author: str, *, at_a_glance: bool = False) -> str:
         """Add what has changed to the history. Returns the diff of the instructions, if any."""
         if agent not in self._recorded:
             latest = self._store.memories.latest(agent).items()
@@ -100,7 +102,7 @@ class Memory:
         status = self.workspace(agent).folder.walk(path, 1).get(path)
         return _CUT if status and status.st_size > LARGEST_NOTE else ""
 
-    def put_back(self, agent: str, path: str, content: str | None, author: str) -> None:
+    async def put_back(self, agent: str, path: str, content: str | None, author: str) -> None:
         if content and content.endswith(_CUT):
             raise Refused(
                 f"Nothing was restored. {path} was over {LARGEST_NOTE // 1024} KB then, and "
@@ -114,7 +116,7 @@ class Memory:
                 folder.delete(path)
         except FileRefused as refusal:
             raise Refused(f"Nothing was restored. {refusal}") from None
-        self.record(agent, author)
+        await self.record(agent, author)
 
 
 def diff(before: str | None, after: str | None) -> str:

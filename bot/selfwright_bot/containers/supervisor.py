@@ -280,7 +280,7 @@ class Supervisor:
     async def _start(self, agent: str, revision: StoredRevision) -> Link:
         running, row = self.agents[agent], self._store.agents.get(agent)
         revision = replace(revision, content=row.share_of(revision.content))
-        self._memory.prepare(agent, revision.content)
+        await self._memory.prepare(agent, revision.content)
         boot = self._store.agents.next_boot(agent, revision.id)
         running.container.expect(
             boot, revision.content.servers, revision.content.hosts, approved=True

@@ -13,6 +13,10 @@ class Place:
     thread: str = ""
     under: str = ""  # Only for a send: hang it below this message, as its thread or as a reply.
 
+    @property
+    def whole_chat(self) -> "Place":
+        return Place(self.platform, self.chat)
+
 
 @dataclass(frozen=True)
 class Person:
@@ -21,6 +25,9 @@ class Person:
 
     def __str__(self) -> str:
         return f"{self.name} ({self.id})"
+
+
+NOBODY = Person("selfwright:nobody", "Someone unknown")
 
 
 @dataclass(frozen=True)
@@ -63,6 +70,11 @@ class Message:
     @property
     def key(self) -> str:
         return f"{self.place.platform}:{self.place.chat}:{self.id}"
+
+    @property
+    def joins(self) -> bool:
+        """Whether it belongs in the turn of its sender's last message, if there is still time."""
+        return self.continues or bool(self.edit)
 
     @property
     def audience(self) -> str:

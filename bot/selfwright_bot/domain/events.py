@@ -14,6 +14,7 @@ from selfwright_bot.domain.chat import Message
 @dataclass(frozen=True)
 class MessageQueued:
     conversation: Conversation
+    joins: bool  # It goes with its sender's last message.
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,9 @@ class Invocation:
 class Command:
     name: str
     help: str  # Without one, it is in no menu.
-    run: Callable[[Invocation], str]  # Returns the answer, if there is one. May raise `Refused`.
+    # Returns the answer, if there is one. May raise `Refused`. It runs in the transaction that
+    # takes its message, unless it is asynchronous.
+    run: Callable[[Invocation], str | Awaitable[str]]
     admins_only: bool = False
 
 

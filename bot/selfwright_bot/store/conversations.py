@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from selfwright_bot.domain.agents import Conversation
 from selfwright_bot.domain.chat import Message, Place
-from selfwright_bot.store.arrivals import MESSAGE
+from selfwright_bot.store.arrivals import MESSAGE, stored_message
 from selfwright_bot.store.database import Tables
 
 
@@ -20,16 +20,17 @@ class PendingMessage:
 
 
 def _conversation(row: sqlite3.Row) -> Conversation:
+    place = Place(row["platform"], row["chat"], row["thread"])
     return Conversation(
         row["id"],
         row["agent"],
-        Place(row["platform"], row["chat"], row["thread"]),
+        place,
         bool(row["private"]),
         row["origin"],
         row["root"],
         row["interruptions"],
         not row["prompt"],
-        MESSAGE.validate_json(row["cause"]) if row["cause"] else None,
+        stored_message(row["cause"], place) if row["cause"] else None,
     )
 
 
@@ -127,14 +128,30 @@ class Conversations(Tables):
 
     def pending(self, id: int) -> list[PendingMessage]:
         rows = self._db.rows(
-            "SELECT id, cause, note, wakes, at FROM pending_messages"
-            " WHERE conversation = ? ORDER BY id",
+            "SELECT p.id, p.cause, note, wakes, at, platform, chat, thread"
+            " FROM pending_messages p JOIN conversations c ON c.id = conversation"
+            " WHERE conversation = ? ORDER BY p.id",
             id,
         )
         return [
-            PendingMessage(id, MESSAGE.validate_json(cause), note, bool(wakes), at)
-            for id, cause, note, wakes, at in rows
+            PendingMessage(id, stored_message(cause, Place(*place)), note, bool(wakes), at)
+            for id, cause, note, wakes, at, *place in rows
         ]
+
+    def count_waiting(self, id: int) -> int:
+        """People's messages that will start a turn."""
+        sql = "SELECT count(*) FROM pending_messages WHERE conversation = ? AND wakes AND note = ''"
+        return int(self._db.value(sql, id))
+
+    def has_work(self, id: int) -> bool:
+        return bool(
+            self._db.value(
+                "SELECT cause IS NOT NULL OR EXISTS ("
+                "  SELECT 1 FROM pending_messages WHERE conversation = c.id AND wakes"
+                ") FROM conversations c WHERE id = ?",
+                id,
+            )
+        )
 
     def mute_pending(self, id: int) -> None:
         self._db.run("UPDATE pending_messages SET wakes = 0 WHERE conversation = ?", id)

@@ -1,17 +1,21 @@
 """What each chat should show, and what it shows so far."""
 
 import json
+import logging
 import time
 from dataclasses import dataclass
 from typing import Annotated
 
-from pydantic import Field, TypeAdapter
+from pydantic import Field, TypeAdapter, ValidationError
 
 from selfwright_bot.domain.chat import Card, Notice, Place, Post, Reply
 from selfwright_bot.store.database import Tables
 
+log = logging.getLogger(__name__)
+
 _POST: TypeAdapter[Post] = TypeAdapter(Annotated[Post, Field(discriminator="kind")])
 _CARD = TypeAdapter(Card)
+_DUE_IN_CHAT = "platform = ? AND chat = ? AND version > delivered"
 _CARDS_IN_CHAT = "platform = ? AND chat = ? AND json_extract(body, '$.kind') = 'card'"
 
 
@@ -23,17 +27,29 @@ class DuePost:
     key: str
     place: Place
     post: Post | None  # None if it is to go.
+    size: int  # In characters.
     unfinished: bool
+    urgent: bool
     version: int
     shown: list[tuple[str, str]]  # Each of its messages: the id, and a digest of the content.
     touched: float  # When it was made, or last delivered.
 
 
+def _post(body: str) -> Post:
+    try:
+        return _POST.validate_json(body)
+    except ValidationError:
+        log.warning("A stored post is damaged.")
+        return Notice("A message of mine was damaged before it could be sent. Please ask again.")
+
+
 class Posts(Tables):
-    def put(self, key: str, place: Place, post: Post, under: str) -> None:
+    def put(self, key: str, place: Place, post: Post, under: str, urgent: bool = False) -> None:
         self._db.run(
-            "INSERT INTO posts (key, platform, chat, thread, under, body, unfinished, touched)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key, platform, chat, thread) DO UPDATE"
+            "INSERT INTO posts"
+            " (key, platform, chat, thread, under, body, unfinished, urgent, touched)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            " ON CONFLICT (key, platform, chat, thread) DO UPDATE"
             " SET body = excluded.body, unfinished = excluded.unfinished,"
             " version = version + 1"
             " WHERE body IS NOT excluded.body",
@@ -44,6 +60,7 @@ class Posts(Tables):
             under,
             _POST.dump_json(post).decode(),
             isinstance(post, Reply | Notice) and not post.done,
+            urgent,
             time.time(),
         )
 
@@ -64,13 +81,33 @@ class Posts(Tables):
         sql = "SELECT platform, chat, thread FROM posts WHERE key = ? AND shown != '[]'"
         return [Place(*row) for row in self._db.rows(sql, key)]
 
-    def next_due(self, chat: Place) -> DuePost | None:
-        """Finished posts go first, in order. Unfinished ones take turns."""
+    def is_waiting(self, place: Place, post: Post, under: str) -> bool:
+        """Whether the very same post has yet to be delivered there."""
+        return bool(
+            self._db.value(
+                f"SELECT 1 FROM posts WHERE {_DUE_IN_CHAT} AND thread = ? AND under = ?"
+                " AND body = ?",
+                place.platform,
+                place.chat,
+                place.thread,
+                under,
+                _POST.dump_json(post).decode(),
+            )
+        )
+
+    def has_urgent(self, place: Place) -> bool:
+        sql = f"SELECT 1 FROM posts WHERE {_DUE_IN_CHAT} AND urgent"
+        return bool(self._db.value(sql, place.platform, place.chat))
+
+    def next_due(self, chat: Place, *, files: bool) -> DuePost | None:
+        """Urgent posts go first, then finished ones in order. Unfinished ones take turns."""
         rows = self._db.rows(
-            "SELECT * FROM posts WHERE platform = ? AND chat = ? AND version > delivered"
-            " ORDER BY unfinished, unfinished * touched, id LIMIT 1",
+            f"SELECT * FROM posts WHERE id = (SELECT id FROM posts WHERE {_DUE_IN_CHAT}"
+            " AND (? OR json_extract(body, '$.kind') IS NOT 'file')"
+            " ORDER BY urgent DESC, unfinished, unfinished * touched, id LIMIT 1)",
             chat.platform,
             chat.chat,
+            files,
         )
         if not rows:
             return None
@@ -79,8 +116,10 @@ class Posts(Tables):
             row["id"],
             row["key"],
             Place(row["platform"], row["chat"], row["thread"], self._top_of(row["under"])),
-            _POST.validate_json(row["body"]) if row["body"] else None,
+            _post(row["body"]) if row["body"] else None,
+            len(row["body"] or ""),
             bool(row["unfinished"]),
+            bool(row["urgent"]),
             row["version"],
             [(id, digest) for id, digest in json.loads(row["shown"])],
             row["touched"],
@@ -99,6 +138,15 @@ class Posts(Tables):
 
     def save_shown(self, due: DuePost) -> None:
         self._db.run("UPDATE posts SET shown = ? WHERE id = ?", json.dumps(due.shown), due.id)
+
+    def forget_shown(self, platform: str, chat: str | None = None) -> None:
+        """For when message ids start over: open cards are posted anew, and nothing is edited."""
+        self._db.run(
+            "UPDATE posts SET shown = '[]', version = version + (json_extract(body, '$.open') IS 1)"
+            " WHERE platform = ? AND chat = coalesce(?, chat)",
+            platform,
+            chat,
+        )
 
     def mark_delivered(self, due: DuePost) -> None:
         sql = "UPDATE posts SET delivered = ?, touched = ? WHERE id = ?"

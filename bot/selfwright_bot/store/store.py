@@ -50,14 +50,7 @@ class Store:
             ids = [f"{place.platform}:{place.chat}" for place in (new, old)]
             self._db.run("UPDATE OR REPLACE roles SET id = ? WHERE id = ?", *ids)
             self._db.run("UPDATE OR REPLACE bindings SET audience = ? WHERE audience = ?", *ids)
-            # Message ids start over there, so open cards are posted anew and nothing is edited.
-            self._db.run(
-                "UPDATE posts SET shown = '[]',"
-                " version = version + (json_extract(body, '$.open') IS 1)"
-                " WHERE platform = ? AND chat = ?",
-                old.platform,
-                old.chat,
-            )
+            self.posts.forget_shown(old.platform, old.chat)
             for table in ("conversations", "posts"):
                 self._db.run(
                     f"UPDATE OR REPLACE {table} SET chat = ? WHERE platform = ? AND chat = ?",
@@ -65,6 +58,16 @@ class Store:
                     old.platform,
                     old.chat,
                 )
+
+    def set_account(self, platform: str, account: str) -> None:
+        """Under another bot's token, message ids start again."""
+        with self.transaction():
+            known = self._db.value("SELECT account FROM accounts WHERE platform = ?", platform)
+            if known not in (None, account):
+                self.arrivals.forget_ids(platform)
+                self.posts.forget_shown(platform)
+            if known != account:
+                self._db.run("REPLACE INTO accounts VALUES (?, ?)", platform, account)
 
     def current(self, place: Place) -> Place:
         chat = self._db.value(

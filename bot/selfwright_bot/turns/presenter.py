@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 import time
-import uuid
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -21,11 +20,13 @@ _STREAM_SECONDS = 0.08
 _TYPING_DELAY_SECONDS = 0.3  # A quicker answer needs no sign.
 _TYPING_SECONDS = 4
 _LONGEST_ACTIVITY = 100
+_LONGEST_STREAMED = 20_000  # Each update stores and renders all of it. The rest shows at the end.
 
 
 class TurnPresenter:
     def __init__(self, outbox: Outbox, adapter: Adapter[Any], conversation: Conversation) -> None:
         self.answering = ""
+        self.has_begun = False  # The model has started to answer.
         self._outbox = outbox
         self._adapter = adapter
         self._conversation = conversation
@@ -53,7 +54,7 @@ class TurnPresenter:
         self._reply = f"reply:{self._conversation.id}:{position}"
 
     def stream(self, text: str) -> None:
-        self._streamed = text
+        self._streamed, self.has_begun = text, True
         if not self._flush:
             wait = self._shown_at + _STREAM_SECONDS - time.monotonic()
             self._flush = asyncio.get_running_loop().call_later(max(wait, 0.01), self._put_streamed)
@@ -61,7 +62,7 @@ class TurnPresenter:
     def finish(self, text: str) -> None:
         if self._flush:
             self._flush.cancel()
-        self._flush, self._streamed = None, ""
+        self._flush, self._streamed, self.has_begun = None, "", True
         if text.strip():
             self._outbox.put(self._reply, self._place, Reply(text, answering=self.answering))
             self.answering = ""
@@ -74,6 +75,7 @@ class TurnPresenter:
             self.say(trouble)
 
     async def calling(self, call: Json) -> None:
+        self.has_begun = True
         given = next((value for value in call["input"].values() if isinstance(value, str)), "")
         self.doing(f"{call['name']}: {given}")
         await asyncio.sleep(0)  # The terminal lists every call, also one that takes no time.
@@ -86,26 +88,25 @@ class TurnPresenter:
         self._show(text)
 
     def say(self, text: str) -> None:
-        self._put(uuid.uuid4().hex, Notice(text))
+        self._outbox.say(self._place, text, under=self._conversation.root)
 
     def tell_admins(self, text: str) -> None:
         self._outbox.tell_admins(text.strip())
 
     def say_once(self, subject: str, text: str) -> None:
-        self._put(f"once:{self._conversation.id}:{subject}", Notice(text))
+        key = f"once:{self._conversation.id}:{subject}"
+        self._outbox.say(self._place, text, once=key, under=self._conversation.root)
 
     def _show(self, activity: str) -> None:
         self._shows_work = True
-        self._put(self._activity, Notice(activity, done=False))
-
-    def _put(self, key: str, post: Notice) -> None:
-        self._outbox.put(key, self._place, post, under=self._conversation.root)
+        post = Notice(activity, done=False)
+        self._outbox.put(self._activity, self._place, post, under=self._conversation.root)
 
     def _put_streamed(self) -> None:
         self._flush, self._shown_at = None, time.monotonic()
-        if self._streamed.strip():
+        if (start := self._streamed[:_LONGEST_STREAMED]).strip():
             self._shows_work = True
-            self._outbox.put(self._reply, self._place, Reply(self._streamed, False, self.answering))
+            self._outbox.put(self._reply, self._place, Reply(start, False, self.answering))
 
     async def _keep_typing(self) -> None:
         await asyncio.sleep(_TYPING_DELAY_SECONDS)

@@ -33,7 +33,8 @@ class TurnQueue:
             wakes = self.may_chain(cause)
             self._conversations.lengthen_chain(cause)
         self._conversations.add_pending(id, cause, note, wakes)
-        self._publish(MessageQueued(conversation))  # `TurnRunner` takes it from here.
+        joins = not note and cause.joins
+        self._publish(MessageQueued(conversation, joins))  # `TurnRunner` takes it from here.
 
     def may_chain(self, cause: Message) -> bool:
         """One limit covers all the turns that a person's message sets off, in whichever agent."""
@@ -44,8 +45,7 @@ class TurnQueue:
         return False
 
     def has_work(self, id: int) -> bool:
-        in_a_turn = bool(self._conversations.get(id).cause)
-        return in_a_turn or any(each.wakes for each in self._conversations.pending(id))
+        return self._conversations.has_work(id)
 
     def stop(self, id: int) -> bool:
         """End the turn, and the work that it gave to others. What waits is kept for the next."""

@@ -1,6 +1,5 @@
 """Runs conversations side by side, and each one's turns in order."""
 
-import asyncio
 import itertools
 import logging
 import time
@@ -10,7 +9,7 @@ from typing import Any
 
 from selfwright_bot.base.disk import is_disk_full
 from selfwright_bot.base.tasks import Tasks
-from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.chat.outbox import MY_FAULT, Outbox
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.agents import Conversation
@@ -31,8 +30,8 @@ from selfwright_workers.jobs import JobFailed
 
 log = logging.getLogger(__name__)
 
-_MY_FAULT = "Something went wrong on my side. It is in the log. Please try again."
-_ALBUM_SECONDS = 1.0
+_MY_FAULT = f"{MY_FAULT} Please try again."
+_NEXT_PART_SECONDS = 1.0
 
 
 class TurnRunner:
@@ -61,10 +60,16 @@ class TurnRunner:
         self._adapters = adapters
         self._tasks = tasks
         self._publish = publish
+        self._opened: dict[int, TurnPresenter] = {}  # Of the turns that this process began.
 
-    def wake(self, conversation: Conversation) -> None:
+    def wake(self, conversation: Conversation, joins: bool = False) -> None:
+        id = conversation.id
+        is_early = id in self._opened and not self._opened[id].has_begun
+        if joins and is_early and conversation.cause and self._is_continued(id, conversation.cause):
+            # Nothing has been said or done yet, so the turn starts again, with both messages.
+            self._store.conversations.close_turn(id)
+            self._tasks.cancel(("turns", id))
         if (steps := self._steps) and conversation.place.platform in self._adapters:
-            id = conversation.id
             self._tasks.ensure(("turns", id), lambda: self._run(id, steps))
 
     def cancel(self, conversation: Conversation) -> None:
@@ -101,16 +106,22 @@ class TurnRunner:
                 with self._store.transaction():
                     presenter.say(_MY_FAULT)
                     self._queue.give_up(id, _MY_FAULT)
+            finally:
+                self._opened.pop(id, None)
 
     async def _take_turn(
         self, conversation: Conversation, steps: StepRunner, presenter: TurnPresenter
     ) -> None:
         agent = self._store.agents.get(conversation.agent)
-        if news := self._memory.record_outside_edits(agent.id, at_a_glance=True):
+        if news := await self._memory.record_outside_edits(agent.id, at_a_glance=True):
             self._outbox.say(conversation.place, news)
         with self._supervisor.needed(agent.id, presenter.building):
             await self._supervisor.link(agent.id)
-            cause = conversation.cause or await self._open_turn(conversation, presenter)
+            if not (cause := conversation.cause):
+                cause = await self._open_turn(conversation, presenter)
+                while self._is_continued(conversation.id, cause):
+                    cause = await self._open_turn(conversation, presenter)
+                self._opened[conversation.id] = presenter
             presenter.answering = cause.id
             caller = Caller(agent, conversation, cause, presenter.doing)
             await Turn(
@@ -141,10 +152,10 @@ class TurnRunner:
         taken = await self._next_messages(id)
         adapter = self._adapters[conversation.place.platform]
         reader = MessageReader(adapter, self._memory.workspace(conversation.agent), presenter.say)
-        joins_thread = conversation.fresh and not conversation.origin
-        if (
-            conversation.interruptions >= MOST_INTERRUPTIONS
-        ):  # Reading its files may be what kills the bot.
+        is_new = conversation.fresh and not self._store.transcripts.position(id)
+        joins_thread = is_new and not conversation.origin
+        # Reading its files may be what kills the bot.
+        if conversation.interruptions >= MOST_INTERRUPTIONS:
             joins_thread = False
             if any(pending.cause.attachments and not pending.note for pending in taken):
                 presenter.say("I kept crashing on the files sent here, so they are set aside.")
@@ -164,14 +175,19 @@ class TurnRunner:
                     )
         return cause
 
+    def _is_continued(self, id: int, cause: Message) -> bool:
+        """Whether the next message that waits is part of the same act of the same person."""
+        waiting = self._store.conversations.pending(id)
+        following = next((each for each in waiting if each.wakes), None)
+        if not following or following.note or cause.run:
+            return False
+        return following.cause.joins and following.cause.sender.id == cause.sender.id
+
     async def _next_messages(self, id: int) -> list[PendingMessage]:
         """A turn serves one person or one schedule, so that all it asks for is theirs."""
         pending = self._store.conversations.pending(id)
-        while (
-            pending[-1].cause.more_coming
-            and 0 < (wait := pending[-1].at + _ALBUM_SECONDS - time.time()) <= _ALBUM_SECONDS
-        ):
-            await asyncio.sleep(wait)
+        while 0 < (wait := _until_next_part(pending[-1])) <= _NEXT_PART_SECONDS:
+            await self._tasks.sleep(("turns", id), wait)
             pending = self._store.conversations.pending(id)
         first = _first_waking(pending)
 
@@ -184,3 +200,7 @@ class TurnRunner:
 
 def _first_waking(pending: list[PendingMessage]) -> Message:
     return next(each.cause for each in pending if each.wakes)
+
+
+def _until_next_part(last: PendingMessage) -> float:
+    return last.at + _NEXT_PART_SECONDS - time.time() if last.cause.more_coming else 0

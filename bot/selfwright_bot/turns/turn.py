@@ -54,7 +54,7 @@ class Turn:
 
     async def run(self) -> None:
         close_open_calls(self.store, self._id)
-        system = self._system_prompt()
+        system = await self._system_prompt()
         for _ in range(MOST_STEPS):
             if self.store.conversations.get(self._id).interruptions >= MOST_INTERRUPTIONS:
                 return self._set_aside()
@@ -75,11 +75,11 @@ class Turn:
                 self.store.transcripts.append(self._id, "user", [result])
         return self._end(f"I stopped after {MOST_STEPS} steps. Tell me to go on, if I should.")
 
-    def _system_prompt(self) -> str:
+    async def _system_prompt(self) -> str:
         """It holds for the whole turn. What the agent writes to memory holds from the next."""
         health = self.supervisor.server_health(self._agent)
         down = [name for name, how in health.items() if how.status == "failed"]
-        system, overflow = self.memory.prompt(self._agent, down)
+        system, overflow = await self.memory.prompt(self._agent, down)
         if overflow:
             self.presenter.say_once(overflow, overflow)
         return system
@@ -122,14 +122,14 @@ class Turn:
         await self.presenter.calling(call)
         link = await self.supervisor.link(self._agent)
         # A turn starts with a mere glance at memory.
-        if not self._has_called and (news := self.memory.record_outside_edits(self._agent)):
+        if not self._has_called and (news := await self.memory.record_outside_edits(self._agent)):
             self.presenter.say(news)
         self._has_called = True
         with self.memory.in_a_call(self._agent):
             result = await self.toolbox.run(call, self.caller, link)
         if isinstance(result, Interrupted):
             self.store.conversations.count_interruption(self._id)
-        if diff := self.memory.record(self._agent, str(self.caller.cause.sender)):
+        if diff := await self.memory.record(self._agent, str(self.caller.cause.sender)):
             self.presenter.say(f"The standing instructions changed:\n{diff}")
         return result
 
