@@ -90,3 +90,19 @@ def test_a_glance_gives_the_same_prompt_as_reading_everything(tmp_path):
         assert compose(glanced, []) == compose(whole, [])
         unread += glanced != whole
     assert unread > 0
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    return workspace_in(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "name", ["रिपोर्ट.pdf", "ใบเสร็จ.pdf", "تَقْرِير.txt", "見積書.xlsx", "می\u200cروم.txt", "𠮷" * 50]
+)
+def test_an_upload_keeps_its_name_in_any_script(workspace, name):
+    assert workspace.add_upload(name, b"1") == f"/workspace/uploads/{name}"
+
+
+def test_an_upload_from_a_mac_gets_the_name_that_people_type(workspace):
+    assert workspace.add_upload("re\u0301sume\u0301.pdf", b"1") == "/workspace/uploads/résumé.pdf"

@@ -153,7 +153,8 @@ class Bot:
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)
         listening = [adapter.listen(self.router) for adapter in self.adapters.values()]
-        running = [asyncio.ensure_future(each) for each in (*listening, self._keep_reconciling())]
+        own = (self._keep_reconciling(), self.health.lag.measure())
+        running = [asyncio.ensure_future(each) for each in (*listening, *own)]
         running += [until] if until else []
         waiting = asyncio.ensure_future(signalled.wait())
         try:

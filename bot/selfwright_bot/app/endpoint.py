@@ -71,5 +71,5 @@ async def _page(path: bytes, health: Health, store: Store) -> tuple[HTTPStatus, 
     if path == b"/metrics":
         from selfwright_bot.app.metrics import metrics
 
-        return HTTPStatus.OK, _METRICS, metrics(await health.status(), store)
+        return HTTPStatus.OK, _METRICS, metrics(await health.status(), health.lag.worst, store)
     return HTTPStatus.NOT_FOUND, "text/plain", b"There are /healthz and /metrics.\n"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from selfwright_bot.app.lag import LoopLag
 from selfwright_bot.base.disk import has_room
 from selfwright_bot.base.types import Json
 from selfwright_bot.changes import cards
@@ -26,6 +27,7 @@ class Health:
         adapters: Mapping[str, Adapter[Any]],
         model_name: str | None,
     ) -> None:
+        self.lag = LoopLag()
         self._store = store
         self._runtime = runtime
         self._supervisor = supervisor

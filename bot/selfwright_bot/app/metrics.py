@@ -14,16 +14,17 @@ from selfwright_bot.domain.change import State
 from selfwright_bot.store.store import Store
 
 
-def metrics(status: Json, store: Store) -> bytes:
+def metrics(status: Json, lag: float, store: Store) -> bytes:
     registry = CollectorRegistry()
     ProcessCollector(registry=registry)
-    registry.register(_BotCollector(status, store))
+    registry.register(_BotCollector(status, lag, store))
     return generate_latest(registry)
 
 
 @dataclass(eq=False)
 class _BotCollector(Collector):
     status: Json
+    lag: float
     store: Store
 
     def collect(self) -> Iterator[Metric]:
@@ -34,6 +35,7 @@ class _BotCollector(Collector):
             ("chats_behind", "Chats with a post that is not delivered yet", status["chats_behind"]),
             ("today_dollars", "The estimated cost of this UTC day", status["dollars_today"]),
             ("cap_dollars", "The cap on that", status["dollars_cap"]),
+            ("event_loop_lag_seconds", "Its longest delay in the last minute", self.lag),
         ):
             yield GaugeMetricFamily(f"selfwright_{name}", text, value)
         yield _gauge("chat_connected", "1 while messages come in", "platform", status["chats"])

@@ -54,6 +54,7 @@ def test_metrics_count_what_happened(served):
     assert found["selfwright_chat_connected", "telegram"] == 1
     assert found["selfwright_agents", "down"] == 0
     assert found["selfwright_tokens_total", "main", "in"] > 1000
+    assert found[("selfwright_event_loop_lag_seconds",)] > 0
     assert found[("process_open_fds",)] > 0
     assert get(served, "/")[0] == 404
 
