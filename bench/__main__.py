@@ -10,7 +10,7 @@ from pathlib import Path
 
 import docker
 
-from bench import footprint, growth, packages, replies
+from bench import bystander, footprint, growth, packages, replies
 from bench.report import hardware, markdown, tell
 
 TABLE = {
@@ -29,7 +29,7 @@ GROWTH = {
     "revisions": growth.revisions,
     "build": growth.build,
 }
-PARTS = TABLE | GROWTH | {"soak": footprint.soak}
+PARTS = TABLE | GROWTH | {"bystander": bystander.bystander, "soak": footprint.soak}
 
 
 def read_options():
@@ -37,7 +37,7 @@ def read_options():
     add = parser.add_argument
     listed = (
         f"{', '.join(TABLE)} (by default, all of these); "
-        f"growth, or any of {', '.join(GROWTH)}; soak"
+        f"growth, or any of {', '.join(GROWTH)}; bystander; soak"
     )
     add("parts", nargs="*", metavar="PART", help=listed)
     add("--quick", action="store_true", help="tiny sizes, only to see that it runs")

@@ -36,6 +36,8 @@ class Model(ModelStandIn):
         self.history = 0  # How many messages the last request held.
         self.once_live = "true"  # The command to run on hearing that a change is live.
         self.asked_at = 0
+        self.scripts = {}  # By the words that start each: its calls, and then its answer.
+        self._rest = {}  # By a call's id: the steps that follow it.
         self._unchecked = deque()
 
     def check(self):
@@ -54,15 +56,24 @@ class Model(ModelStandIn):
         start = max(raw.rfind(b'{"role":"user"'), raw.rfind(b'{"role": "user"'))
         last = json.JSONDecoder().raw_decode(raw[start:].decode())[0]
         self._unchecked.append((http.headers, raw, last))
-        reply = self._reply(Request({"messages": [last]}))
+        reply, *rest = self._steps(last)
         if isinstance(reply, str):
             block, stop_reason = {"type": "text", "text": reply}, "end_turn"
         else:
             block, stop_reason = {"id": f"toolu_{uuid.uuid4().hex}", **reply}, "tool_use"
+            self._rest[block["id"]] = rest
         usage = {"input_tokens": len(raw) // 4, "output_tokens": 1}
         stream = events("claude-sonnet-5-5", [block], stop_reason, usage, None)
         text = "".join(f"event: {each['type']}\ndata: {json.dumps(each)}\n\n" for each in stream)
         return web.Response(text=text, content_type="text/event-stream")
+
+    def _steps(self, last):
+        request = Request({"messages": [last]})
+        if rest := self._rest.pop(last["content"][0].get("tool_use_id"), None):
+            assert not request.errors, request.errors
+            return rest
+        started = next((words for words in self.scripts if words in request.text), None)
+        return self.scripts[started] if started else [self._reply(request)]
 
     def _reply(self, request):
         if "about to be shortened" in request.text:
