@@ -118,6 +118,8 @@ class Process:
                 env[name] = ":".join(parts)
         own = self._spec.get("env") or {}
         own = {name: v if isinstance(v, str) else json.dumps(v) for name, v in own.items()}
+        if "NODE_OPTIONS" in own:  # Ours lead Node to the proxy.
+            own["NODE_OPTIONS"] = f"{env.get('NODE_OPTIONS', '')} {own['NODE_OPTIONS']}".strip()
         return {**env, "HOME": home, **own}
 
 

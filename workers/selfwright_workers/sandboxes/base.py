@@ -2,6 +2,7 @@
 
 import fcntl
 from contextlib import suppress
+from pathlib import Path
 
 from selfwright_workers.jobs import (
     Build,
@@ -36,6 +37,7 @@ class BaseSandbox:
         # What a running build needs is not in `job.keep`, so leave it all to the next prune.
         with suppress(BlockingIOError), cache.lock("building", fcntl.LOCK_EX | fcntl.LOCK_NB):
             keep = {mount.source.parent for mount in bundle_mounts(cache, self._images.ca_bundle)}
+            keep.add(cache.files_folder(_node_preload()))
             for built in job.keep:
                 keep.add(cache.record_file(built.image))
                 keep.add(cache.files_folder(source_files(built.revision)))
@@ -66,6 +68,7 @@ class BaseSandbox:
         return [
             *given,
             Mount(self._cache.files(source_files(job.revision)), "/app/src"),
+            Mount(self._cache.files(_node_preload()), layout.NODE_PRELOAD),
             *bundle_mounts(self._cache, self._images.ca_bundle),
             *server_mounts(self._cache, image, job.revision),
         ]
@@ -73,6 +76,12 @@ class BaseSandbox:
     def _environment(self, job: Start, mounts: list[Mount], system_path: str) -> dict[str, str]:
         runner = layout.runner_environment(job.boot, system_path)
         return public_registries(self._cache) | layout.ca_variables(mounts) | runner
+
+
+def _node_preload() -> dict[str, str]:
+    """Mounted, and in no image or revision, so that every agent has it after an upgrade."""
+    files = Path(__file__).with_name("node").glob("*.cjs")
+    return {file.name: file.read_text("utf-8") for file in files}
 
 
 def ended_container(

@@ -11,6 +11,7 @@ NPM_HOME = f"{PACKAGES}/npm"
 SDK = "/opt/mcp/sdk"
 SERVERS = "/opt/mcp/servers"
 CA_BUNDLE = "/run/ca-bundle.crt"
+NODE_PRELOAD = "/run/node"
 
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 PACKAGE_PATH = f"{PIP_HOME}/bin:{NPM_HOME}/node_modules/.bin"
@@ -50,6 +51,7 @@ def runner_environment(boot: str, system_path: str) -> dict[str, str]:
         "SELFWRIGHT_BOOT": boot,
         "HOME": f"{WORKSPACE}/.home",
         "LANG": "C.UTF-8",
+        "NODE_OPTIONS": f"--require={NODE_PRELOAD}/preload.cjs",
         "NODE_PATH": f"{NPM_HOME}/node_modules",
         "PATH": f"{PACKAGE_PATH}:{system_path}:{GAMES_PATH}",
     }
