@@ -62,6 +62,8 @@ async def serve(settings: Settings) -> None:
                 f"No admin is set for {names}. Whoever sends this code to the bot in a direct "
                 f"message becomes one.\nPairing code: {bot.access_requests.start_pairing()}",
             )
+        if shortage := bot.access.shortage():
+            log.warning("%s", shortage)
         if not model:
             log.warning("ANTHROPIC_API_KEY is not set, so only commands will work.")
         for id in settings.admin_channel:

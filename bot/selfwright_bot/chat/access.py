@@ -50,10 +50,37 @@ class Access:
             raise Refused(f"{id} is in SELFWRIGHT_ADMINS. Take them out there, and restart.")
         if role is None and id in self._settings.users:
             raise Refused(f"{id} is in SELFWRIGHT_USERS. Take them out there, and restart.")
-        if role != "admin" and self.admins() == [id]:
-            raise Refused(f"{id} is the only admin. Add another one first.")
+        if role != "admin" and self.is_admin(id):
+            self._keep_enough_admins(without=id)
         self._store.people.set_role(id, role)
         self._store.audit.add(str(by), "role set", f"{id}: {role or 'none'}")
+
+    def shortage(self) -> str | None:
+        """Why no change could be approved, if there are admins, but too few."""
+        if 0 < len(self._present_admins()) < self._settings.approvals:
+            return (
+                "A change needs two approvals, and only one admin is on a platform that is "
+                "running. Add another with /admins add ID, or set SELFWRIGHT_APPROVALS=1."
+            )
+        return None
+
+    def _present_admins(self) -> list[str]:
+        return [id for id in self.admins() if id.partition(":")[0] in self._platforms]
+
+    def _keep_enough_admins(self, without: str) -> None:
+        if self.admins() == [without]:
+            raise Refused(f"{without} is the only admin. Add another one first.")
+        present = self._present_admins()
+        if present == [without]:
+            raise Refused(
+                f"{without} is the only admin on a platform that is running, so nobody could "
+                f"approve. Add another one on {' or '.join(map(str.title, self._platforms))} first."
+            )
+        if without in present and len(present) <= self._settings.approvals:
+            raise Refused(
+                f"A change needs two approvals, and without {without} only one admin could give "
+                "one. Add another admin first."
+            )
 
     def admin_places(self) -> list[Place]:
         return self._chats(self.admin_channel) or self.admin_dms()
