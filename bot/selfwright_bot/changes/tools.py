@@ -77,7 +77,11 @@ def change_tools(
         agent, host = caller.agent.owner, parse_host(given.host)
         if hostname(host).endswith(REMOTE_SUFFIX):
             raise Refused("That name stands for an MCP server. Use add_mcp_server.")
-        host = Host(name=host.name, private=await proxy.is_private_host(hostname(host)))
+        found = await proxy.look_up(hostname(host))
+        # A name may resolve only later, as on a VPN. Where public hosts are open anyway, all that
+        # an approval can add is its private addresses.
+        private = found.private or not (found.resolves or proxy.approved_hosts_only)
+        host = Host(name=host.name, private=private)
         if not (host.private or proxy.approved_hosts_only):
             raise Refused(
                 f"{host.name} has no private address, so it needs no approval. "
@@ -86,6 +90,11 @@ def change_tools(
         if host in store.agents.live(agent).content.hosts:
             raise Refused(f"{host.name} is open to you already.")
         answer = receipt(requests.ask(agent, asker_of(caller), {host.key: host}, given.reason))
+        if not found.resolves:
+            answer["note"] = (
+                f"{hostname(host)} does not resolve on the bot's machine, and an approval won't "
+                "change that. Say so. If it is misspelt, withdraw this request."
+            )
         if hostname(host) in ("localhost", "127.0.0.1", "::1"):
             answer["note"] = "Unset no_proxy and NO_PROXY to use it, or it means your container."
         return answer

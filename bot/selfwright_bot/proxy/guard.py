@@ -88,7 +88,7 @@ class Guard:
                         raise _private_address_error(endpoint)
                 else:
                     # Behind a company's proxy, public names often resolve only there.
-                    if not trusted and not addresses and _is_internal(endpoint.host):
+                    if not trusted and not addresses and is_internal(endpoint.host):
                         raise _private_address_error(endpoint)
                     upstream = await self._dial_company_proxy(company)
                     if scheme != "http":
@@ -107,14 +107,14 @@ class Guard:
                 raise Denied(502, f"The connection to {endpoint} failed") from None
             raise
 
-    async def is_private(self, host: str) -> bool:
-        """Goes by a look-up alone, and connects to nothing."""
+    async def is_private(self, host: str) -> bool | None:
+        """Goes by a look-up alone, and connects to nothing. None if it does not resolve."""
         addresses: list[Address] = []
         with suppress(TimeoutError):
             async with asyncio.timeout(SECONDS_PER_ADDRESS):
                 addresses = await self._resolve(host)
         if not addresses:
-            return _is_internal(host)
+            return None
         return any(not is_public(address) or _is_own_address(address) for address in addresses)
 
     @cached_property
@@ -168,14 +168,17 @@ class Guard:
 
 
 def company_proxy_error(what: str) -> Denied:
-    return Denied(502, f"The company proxy {what}; an admin can check HTTPS_PROXY and HTTP_PROXY")
+    return Denied(
+        502,
+        f"The company proxy {what}; an admin can check HTTPS_PROXY and HTTP_PROXY",
+    )
 
 
 def _private_address_error(endpoint: Endpoint) -> Denied:
     return Denied(403, f"{endpoint} is a private or local address; ask for it with allow_host")
 
 
-def _is_internal(name: str) -> bool:
+def is_internal(name: str) -> bool:
     return "." not in name or name.endswith((".localhost", ".local", ".internal", ".home.arpa"))
 
 

@@ -11,7 +11,14 @@ from urllib.parse import SplitResult, quote, urlsplit
 import h11
 
 from selfwright_bot.domain.hosts import Endpoint
-from selfwright_bot.proxy.guard import Denied, Guard, Resolver, Upstream, basic_credentials
+from selfwright_bot.proxy.guard import (
+    Denied,
+    Guard,
+    Resolver,
+    Upstream,
+    basic_credentials,
+    is_internal,
+)
 from selfwright_bot.proxy.relay import FRAMING, HOP_BY_HOP, AgentConnection, end_to_end_headers
 
 REMOTE_SUFFIX = ".mcp.internal"
@@ -39,6 +46,12 @@ class NetworkPolicy:
     hosts: frozenset[str] = frozenset()  # "host" or "host:port". Open even if private.
     remotes: Mapping[str, RemoteServer] = field(default_factory=dict)
     public_hosts: frozenset[str] = frozenset()  # Open only for as long as they are public.
+
+
+@dataclass(frozen=True)
+class Lookup:
+    resolves: bool
+    private: bool  # By its addresses or, if it has none, by its name.
 
 
 class Proxy:
@@ -78,7 +91,11 @@ class Proxy:
             writer.transport.abort()
 
     async def is_private_host(self, host: str) -> bool:
-        return await self._guard.is_private(host)
+        return (await self.look_up(host)).private
+
+    async def look_up(self, host: str) -> Lookup:
+        private = await self._guard.is_private(host)
+        return Lookup(False, is_internal(host)) if private is None else Lookup(True, private)
 
     async def needs_approval(self, url: str) -> bool:
         """Whether a remote server there stays closed until it is approved. Sends it nothing."""
