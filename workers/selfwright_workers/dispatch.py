@@ -1,5 +1,6 @@
 """Gives each job to the sandbox that it names."""
 
+import logging
 from typing import Any
 
 from rq.timeouts import JobTimeoutException
@@ -12,6 +13,8 @@ from selfwright_workers.sandboxes.local import LocalSandbox
 from selfwright_workers.sandboxes.protocol import Progress, Sandbox
 from selfwright_workers.settings import WorkerSettings
 
+log = logging.getLogger(__name__)
+
 
 def run_job(job: jobs.Job[Any], settings: WorkerSettings, progress: Progress) -> Frozen:
     try:
@@ -22,7 +25,7 @@ def run_job(job: jobs.Job[Any], settings: WorkerSettings, progress: Progress) ->
         # When Docker stops, so do its containers, and that can look like any other failure.
         if getattr(job, "sandbox", None) == "docker":
             try:
-                DockerSandbox(settings).check()
+                DockerSandbox(settings).ping()
             except jobs.JobFailed as down:
                 raise jobs.Outage(down.summary, down.lines) from None
         raise
@@ -66,5 +69,7 @@ def _probe(job: jobs.Probe, settings: WorkerSettings) -> jobs.ChosenSandbox:
         try:
             return _probe(jobs.Probe(wanted=kind), settings)
         except jobs.JobFailed as failure:
+            if failure.summary == jobs.DOCKER_UNUSABLE:
+                log.warning("%s", failure)
             reasons.append(f"{kind}: {failure}")
     raise jobs.JobFailed("Neither sandbox works here. Mend one of them.", "\n".join(reasons))

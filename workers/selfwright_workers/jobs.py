@@ -15,6 +15,8 @@ from selfwright_workers.revision import Frozen, Revision
 SandboxKind = Literal["docker", "local"]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]{0,62}$")]
 ResultT = TypeVar("ResultT", bound=Frozen)
+# The summary of a failed `Probe` that waiting won't mend. A new kind of failure would be refused.
+DOCKER_UNUSABLE = "Docker runs, but its containers can't use the data folder."
 
 
 class JobFailed(Exception):

@@ -2,10 +2,15 @@
 
 import ast
 import json
+import re
 import subprocess
 import sys
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
+
+Address = tuple[str, int]
 
 _DEFAULT_PORTS = {"http": 80, "https": 443}
 # A virtual environment may have no pip, but Python carries a copy for making one.
@@ -17,7 +22,9 @@ sys.path += glob.glob(os.path.join(sysconfig.get_config_var("WHEEL_PKG_DIR") or 
 _ASK_PIP = (
     FIND_PIP
     + """
-import runpy
+import importlib.util, runpy
+if not importlib.util.find_spec("pip"):
+    sys.exit()
 from pip._internal.models.index import PyPI
 print(f"default.index-url={PyPI.simple_url!r}")
 print(f"default.files-url={'https://' + PyPI.file_storage_domain!r}")
@@ -36,16 +43,20 @@ class PipSources:
     files: str | None  # The default index serves its files from a second host.
 
 
-def configured_registries() -> frozenset[tuple[str, int]]:
-    """The host and port of each. This runs the three tools, and takes about a second."""
-    pip = pip_sources()
-    urls = [pip.index, pip.files, *pip.extra_indexes, *pip.links]
-    urls += [*npm_sources().values(), *apt_sources()]
-    return frozenset(address for url in urls if url and (address := _address(url)))
+class LookupFailed(Exception):
+    """A tool is installed, but did not answer. It may next time, so this is never kept."""
+
+    def __init__(self, tool: str, command: str) -> None:
+        super().__init__(
+            f"Could not ask {tool} which registries it uses, so a mirror may be missed. "
+            f"See what `{command}` prints."
+        )
 
 
 def pip_sources() -> PipSources:
-    output = _output_of(sys.executable, "-c", _ASK_PIP) or _output_of("python3", "-c", _ASK_PIP)
+    failure = LookupFailed("pip", "python3 -m pip config list")
+    output = _output_of(failure, sys.executable, "-c", _ASK_PIP)
+    output = output or _output_of(failure, "python3", "-c", _ASK_PIP)
     listed = dict(line.split("=", 1) for line in output.splitlines() if "=" in line)
 
     def urls(option: str) -> tuple[str, ...]:
@@ -62,20 +73,47 @@ def pip_sources() -> PipSources:
 
 def npm_sources() -> dict[str, str]:
     """By npm's own keys: "registry", and "@scope:registry" for a scope that has its own."""
-    listed = json.loads(_output_of("npm", "config", "list", "--json") or "{}")
-    return {
-        key: url
-        for key, url in listed.items()
-        if key.rpartition(":")[2] == "registry" and isinstance(url, str) and _address(url)
-    }
+    failure = LookupFailed("npm", "npm config list --json")
+    output = _output_of(failure, "npm", "config", "list", "--json")
+    # A version manager's shim may print more, before or after.
+    for brace in re.finditer("{", output):
+        with suppress(ValueError):
+            listed, _ = json.JSONDecoder().raw_decode(output, brace.start())
+            if found := {
+                key: url
+                for key, url in listed.items()
+                if key.rpartition(":")[2] == "registry" and isinstance(url, str) and _address(url)
+            }:
+                return found
+    if output:
+        raise failure
+    return {}
 
 
 def apt_sources() -> tuple[str, ...]:
-    output = _output_of("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
+    command = ("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
+    output = _output_of(LookupFailed("apt", "apt-get indextargets"), *command)
     return tuple(filter(_address, dict.fromkeys(output.split())))
 
 
-def _address(url: str) -> tuple[str, int] | None:
+def _pip_addresses() -> frozenset[Address]:
+    pip = pip_sources()
+    return _addresses([pip.index, pip.files, *pip.extra_indexes, *pip.links])
+
+
+# Each runs one tool, which takes up to a second, and gives the host and port of its registries.
+TOOLS: tuple[Callable[[], frozenset[Address]], ...] = (
+    _pip_addresses,
+    lambda: _addresses(npm_sources().values()),
+    lambda: _addresses(apt_sources()),
+)
+
+
+def _addresses(urls: Iterable[str | None]) -> frozenset[Address]:
+    return frozenset(address for url in urls if url and (address := _address(url)))
+
+
+def _address(url: str) -> Address | None:
     """None for a registry that is no web server, such as a folder."""
     try:
         parts = urlsplit(url)
@@ -86,17 +124,19 @@ def _address(url: str) -> tuple[str, int] | None:
     return None
 
 
-def _output_of(*argv: str) -> str:
-    """What a tool prints, or nothing where it is not installed or does not work."""
+def _output_of(failure: LookupFailed, *argv: str) -> str:
+    """What a tool prints, or nothing where it is not installed."""
     try:
         # From "/", so that no project's files in the current folder have a say.
         return subprocess.check_output(
             argv,
             cwd="/",
-            text=True,
-            timeout=60,
+            errors="replace",
+            timeout=30,
             stdin=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
-    except (OSError, subprocess.SubprocessError):
+    except FileNotFoundError:
         return ""
+    except (OSError, subprocess.SubprocessError) as error:
+        raise failure from error

@@ -1,13 +1,12 @@
 """Starts what the bot stands on, then the bot itself, and stops it all in the reverse order."""
 
-import asyncio
-import functools
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any
 
 from selfwright_bot.app import control
 from selfwright_bot.app.bot import Bot
+from selfwright_bot.app.sandbox import choose_sandbox
 from selfwright_bot.base.errors import CannotStart, DiskFull
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.containers.container import Runtime
@@ -17,12 +16,12 @@ from selfwright_bot.domain.feature import Feature
 from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.model.protocol import Model
 from selfwright_bot.platforms.adapter import Adapter
+from selfwright_bot.proxy.registries import Registries
 from selfwright_bot.proxy.server import Proxy
 from selfwright_bot.services import ensure_programs, running_services
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
-from selfwright_workers.jobs import JobFailed, Probe, SandboxKind
-from selfwright_workers.registries import configured_registries
+from selfwright_workers.jobs import JobFailed
 
 
 @asynccontextmanager
@@ -47,20 +46,13 @@ async def running_bot(
                     MAIN, MAIN, store.agents.add_revision(shipped_revision(), None).id, "main", None
                 )
 
-        registries = functools.cache(
-            lambda: asyncio.ensure_future(asyncio.to_thread(configured_registries))
-        )
         asks = settings.network == "ask"
-        proxy = Proxy(
-            lambda: asyncio.shield(registries()),
-            ca_bundle=settings.ca_bundle,
-            approved_hosts_only=asks,
-        )
+        proxy = Proxy(Registries(), ca_bundle=settings.ca_bundle, approved_hosts_only=asks)
         try:
             runtime = Runtime(
                 folders,
                 jobs,
-                await _sandbox(settings, store, jobs),
+                await choose_sandbox(settings, store, jobs),
                 proxy,
                 Vault(folders.home),
                 store.audit,
@@ -85,17 +77,3 @@ async def running_bot(
         yield bot
         with suppress(DiskFull):
             store.installation.set_running(False)
-
-
-async def _sandbox(settings: Settings, store: Store, jobs: JobClient) -> SandboxKind:
-    """Probed once and stored, so that an engine that is down today moves nobody to another."""
-    stored = store.installation.sandbox()
-    wanted = stored if stored and settings.sandbox == "auto" else settings.sandbox
-    if wanted == stored == "docker":
-        return "docker"  # A probe fails at once, where other jobs wait for an engine to start.
-    chosen = (await jobs.run(Probe.model_validate({"wanted": wanted}))).sandbox
-    if chosen != stored:
-        with store.transaction():
-            store.installation.set_sandbox(chosen)
-            store.agents.forget_images()
-    return chosen

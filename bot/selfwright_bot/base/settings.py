@@ -187,7 +187,7 @@ def load_settings() -> Settings:
     _warn_of_misspelling(in_file, ".env")
     from_environment = _by_field(os.environ)
     try:
-        return Settings(**_by_field(in_file) | from_environment)
+        settings = Settings(**_by_field(in_file) | from_environment)
     except ValidationError as error:
         problems = []
         for field, *position in (wrong["loc"] for wrong in error.errors()):
@@ -196,6 +196,21 @@ def load_settings() -> Settings:
             name, fix = variable(str(field)), FIXES[str(field)]
             problems.append(f"{entry}{name} in {source} is not valid. Set it to {fix}.")
         raise CannotStart("\n".join(problems)) from None
+    _check_data_folder(settings.home)
+    return settings
+
+
+def _check_data_folder(home: Path) -> None:
+    """Or a command that only reads would take it for one where no bot has run yet."""
+    try:
+        os.scandir(home).close()
+    except FileNotFoundError:
+        pass
+    except OSError as error:
+        raise CannotStart(
+            f"Cannot use {home}: {error.strerror}. "
+            "Set SELFWRIGHT_HOME to a folder that you can write, or run Selfwright as its owner."
+        ) from None
 
 
 def _by_field(variables: Mapping[str, str]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import logging
 
 import click
 
-from selfwright_bot.base.errors import CannotStart, Refused
+from selfwright_bot.base.faults import explain
 from selfwright_bot.cli import audit, backup, reports, run, secret, setup, worker
 
 
@@ -12,8 +12,12 @@ class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
-        except (CannotStart, Refused) as error:
-            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise  # As after `| head`. Click ends quietly.
+        except Exception as error:
+            if explanation := explain(error):
+                raise click.ClickException(explanation) from None
+            raise
 
 
 @click.group(cls=_Group, context_settings={"help_option_names": ["-h", "--help"]})

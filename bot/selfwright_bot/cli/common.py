@@ -15,6 +15,14 @@ def settings() -> "Settings":
     return load_settings()
 
 
+def online_settings() -> "Settings":
+    """For a command that reaches out to the network."""
+    from selfwright_bot.services.network import prepare_network
+
+    prepare_network(loaded := settings())
+    return loaded
+
+
 def stored() -> "Store | None":
     """The store, to read beside a running bot. None if no bot has run here."""
     from selfwright_bot.store.store import FILE_NAME, Store

@@ -2,7 +2,7 @@
 
 import click
 
-from selfwright_bot.cli.common import settings
+from selfwright_bot.cli.common import online_settings, settings
 
 
 @click.command()
@@ -12,7 +12,7 @@ def chat() -> None:
 
     from selfwright_bot.app import modes
 
-    asyncio.run(modes.chat(settings()))
+    asyncio.run(modes.chat(online_settings()))
 
 
 @click.command()
@@ -22,7 +22,7 @@ def serve() -> None:
 
     from selfwright_bot.app import modes
 
-    asyncio.run(modes.serve(settings()))
+    asyncio.run(modes.serve(online_settings()))
 
 
 @click.command()
@@ -32,7 +32,7 @@ def demo() -> None:
 
     from selfwright_bot.demo.tour import tour
 
-    asyncio.run(tour(settings()))
+    asyncio.run(tour(online_settings()))
 
 
 @click.command()

@@ -5,7 +5,7 @@ import sys
 import click
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.cli.common import settings, show
+from selfwright_bot.cli.common import online_settings, show
 
 
 @click.command()
@@ -18,7 +18,7 @@ def init(no_input: bool) -> None:
     from selfwright_bot.setup.pairing import pair_and_test
     from selfwright_bot.setup.questions import Questions
 
-    questions = Questions(settings(), asks=not no_input)
+    questions = Questions(online_settings(), asks=not no_input)
     try:
         questions.go_through()
         chosen = questions.settings

@@ -19,6 +19,7 @@ from selfwright_bot.cli import common
 )
 def worker(queues: str) -> None:
     """Build and run containers for a bot that has REDIS_URL set."""
+    from selfwright_bot.services.network import check_network
     from selfwright_bot.services.running import worker_process
     from selfwright_workers.wire import QUEUES
 
@@ -30,6 +31,7 @@ def worker(queues: str) -> None:
         raise CannotStart(
             "Set REDIS_URL to the bot's Redis. Without it, the bot has its own workers."
         )
+    check_network(settings)
     # A fresh process, so that the keys that this one has read are not in it.
     command, environment = worker_process(settings, settings.redis_url.get_secret_value())
     os.execve(command[0], [*command, *names], environment)

@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.services.network import environment_as_given
 from selfwright_workers.lifetime import tie_to_this_process
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ def inherited_environment() -> dict[str, str]:
     """What Docker, the package managers and company proxies need. None of the bot's keys."""
     return {
         name: value
-        for name, value in os.environ.items()
+        for name, value in environment_as_given().items()
         if name.upper() in _INHERITED or name.upper().startswith(_INHERITED_FAMILIES)
     }
 

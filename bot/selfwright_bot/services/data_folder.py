@@ -4,10 +4,11 @@ import fcntl
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.domain.agents import MAIN
 from selfwright_workers.folders import Folders
 
 log = logging.getLogger(__name__)
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def lock_data_folder(folders: Folders) -> Iterator[None]:
+    check_layout(folders)
     with ExitStack() as stack:
         try:
             _make_folders(folders)
@@ -35,6 +37,15 @@ def lock_data_folder(folders: Folders) -> Iterator[None]:
                 "Set SELFWRIGHT_HOME to a folder that you can write."
             ) from None
         yield
+
+
+def check_layout(folders: Folders) -> None:
+    """Raises `OSError` now for a folder that would fail later, in a worker or in a turn."""
+    ours = [folders.runtime, folders.cache, folders.agents]
+    ours += [folders.home / name for name in ("logs", "secrets")]
+    for folder in (*ours, folders.agent(MAIN)):
+        with suppress(FileNotFoundError):
+            os.scandir(folder).close()
 
 
 def make_private(folder: Path) -> None:

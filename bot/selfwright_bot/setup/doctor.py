@@ -12,6 +12,7 @@ from selfwright_bot.app.control import ask
 from selfwright_bot.app.modes import platforms
 from selfwright_bot.base.disk import has_room
 from selfwright_bot.base.errors import CannotStart, Refused
+from selfwright_bot.base.faults import explain
 from selfwright_bot.base.settings import Settings, load_settings
 from selfwright_bot.chat.access import DIRECT, Access, is_channel
 from selfwright_bot.domain.chat import Place
@@ -19,13 +20,16 @@ from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack.adapter import Slack
 from selfwright_bot.platforms.telegram.adapter import Telegram
+from selfwright_bot.services.network import prepare_network
 from selfwright_bot.services.programs import how_to_install, needed_programs
 from selfwright_bot.services.running import check_redis, private_url, running_services
 from selfwright_bot.setup import credentials
+from selfwright_bot.setup.data_checks import check_store, folder_faults
 from selfwright_bot.store.store import FILE_NAME, Store
 from selfwright_workers.jobs import JobFailed, Probe
 
 LEAST_FREE_BYTES = 2 * 10**9  # The first image takes about half of this.
+_FAULTS = (CannotStart, Refused, OSError)
 _PRIVACY_FIX = (
     "Make the bot an admin of each group, or turn off /setprivacy in @BotFather and add it again."
 )
@@ -39,30 +43,43 @@ class Finding:
 
 
 async def examine() -> AsyncIterator[Finding]:
+    try:
+        settings = load_settings()
+        prepare_network(settings)
+    except _FAULTS as error:
+        yield _failed("Settings", error)
+        return
+    home = settings.folders.home
+    yield _settings_file()
     with tempfile.TemporaryDirectory(prefix="selfwright-") as scratch:
+        store = None
         try:
-            settings = load_settings()
-            home = settings.folders.home
-            used = (home / FILE_NAME).exists()
-            store = Store(home if used else Path(scratch), read_only=used)
-        except (CannotStart, OSError) as error:
-            yield Finding("FAILED", "Settings", str(error))
-            return
-        with closing(store):
-            yield _settings_file()
+            if (home / FILE_NAME).exists():
+                check_store(home / FILE_NAME)
+                store = Store(home, read_only=True)
+                yield Finding("ok", "Store", "It is whole.")
+        except _FAULTS as error:
+            yield _failed("Store", error)
+        for fault in folder_faults(settings.folders):
+            yield Finding("FAILED", "Data", fault)
+        with closing(store or Store(Path(scratch))) as store:
             yield await _finding("Model", credentials.model_key(settings))
             async for finding in _chats(settings, store):
                 yield finding
             async for finding in _services(settings, store, Path(scratch)):
                 yield finding
-            yield _disk(home)
+    yield _disk(home)
+
+
+def _failed(subject: str, error: Exception) -> Finding:
+    return Finding("FAILED", subject, explain(error) or str(error))
 
 
 async def _finding(subject: str, check: Awaitable[str]) -> Finding:
     try:
         return Finding("ok", subject, await check)
-    except (CannotStart, TryLater, Undeliverable, JobFailed) as error:
-        return Finding("FAILED", subject, str(error))
+    except (*_FAULTS, TryLater, Undeliverable, JobFailed) as error:
+        return _failed(subject, error)
 
 
 def _settings_file() -> Finding:
@@ -95,6 +112,8 @@ async def _chats(settings: Settings, store: Store) -> AsyncIterator[Finding]:
             stack.push_async_callback(adapter.close)
         if not access.admin_dms():
             yield Finding("FAILED", "Admins", "Nobody can approve. Run `selfwright init` to pair.")
+        if shortage := access.shortage():
+            yield Finding("FAILED", "Admins", shortage)
         for id in settings.admin_channel:
             if id.partition(":")[0] not in adapters:
                 yield Finding("FAILED", "Cards", f"{id} needs its platform's token. Set that.")
@@ -150,8 +169,8 @@ async def _services(settings: Settings, store: Store, scratch: Path) -> AsyncIte
                 url = await stack.enter_async_context(running_services(settings))
             else:
                 url = private_url(settings.folders)
-        except (CannotStart, Refused) as error:
-            yield Finding("FAILED", "Services", str(error))
+        except _FAULTS as error:
+            yield _failed("Services", error)
             return
         jobs = JobClient(url, settings.folders, settings.registry)
         stack.push_async_callback(jobs.close)

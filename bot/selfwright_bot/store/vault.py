@@ -73,7 +73,7 @@ class Vault:
     def hider(self) -> Callable[[str], str]:
         """Puts each secret's name in the place of its value. Make one for a batch of texts."""
         for name in self.names():
-            with suppress(Refused):  # It was removed just now.
+            with suppress(Refused):  # It was removed just now, or no server can have it.
                 self._value(name)
         names = dict(self._names_by_spelling)
         if not names:
@@ -86,6 +86,11 @@ class Vault:
             value = self._path(name).read_bytes().decode()
         except FileNotFoundError:
             raise _not_set([name]) from None
+        except (OSError, UnicodeError):
+            raise Refused(
+                f"The secret {name} is damaged, or can't be read. Whoever runs Selfwright must "
+                f"remove {self._path(name)}, and run `selfwright secret set {name}`."
+            ) from None
         if len(value) >= _SHORTEST_HIDDEN:
             self._names_by_spelling |= dict.fromkeys(_spellings(value), name)
         return value

@@ -1,7 +1,7 @@
 import pytest
 
 from selfwright_workers.jobs import JobFailed
-from selfwright_workers.registries import configured_registries
+from selfwright_workers.registries import TOOLS
 from selfwright_workers.revision import Package, Revision, Server
 from selfwright_workers.sandboxes.launchers import parse_launch_command
 
@@ -46,4 +46,4 @@ def test_server_that_cannot_be_pinned_is_refused(line):
 def test_registries_come_from_the_tools_own_configuration(monkeypatch):
     monkeypatch.setenv("PIP_INDEX_URL", "https://user:word@pip.test:8443/simple")
     monkeypatch.setenv("npm_config_registry", "http://npm.test/")
-    assert {("pip.test", 8443), ("npm.test", 80)} <= configured_registries()
+    assert {("pip.test", 8443), ("npm.test", 80)} <= {each for tool in TOOLS for each in tool()}

@@ -1,6 +1,7 @@
 """The bubblewrap command that confines a program, showing it only what it needs of the host."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Sequence
@@ -53,6 +54,26 @@ def system_tool(name: str, package: str) -> str:
     if found := shutil.which(name, path=layout.SYSTEM_PATH):
         return found
     raise JobFailed(f"The local sandbox needs {name}. Run: sudo apt-get install {package}")
+
+
+def how_to_allow(complaint: str) -> str:
+    """The commands that mend what bubblewrap complained of, where we know them."""
+    # AppArmor lets it make the namespace, and then denies it every capability there.
+    if re.search(r"setting up [ug]id map: Permission denied|loopback: Failed RTM_", complaint):
+        profile = "bwrap-userns-restrict"
+        return (
+            "On Ubuntu 24.04 and later, AppArmor stops it until it has a profile. Run:\n"
+            "  sudo apt-get install apparmor-profiles\n"
+            f"  sudo cp /usr/share/apparmor/extra-profiles/{profile} /etc/apparmor.d/\n"
+            f"  sudo apparmor_parser -r /etc/apparmor.d/{profile}"
+        )
+    if "namespace" in complaint:
+        return (
+            "Outside a container, run these, and keep the ones that exist in /etc/sysctl.d:\n"
+            "  sudo sysctl user.max_user_namespaces=15000\n"
+            "  sudo sysctl kernel.unprivileged_userns_clone=1"
+        )
+    return ""
 
 
 def confine(

@@ -21,6 +21,7 @@ from selfwright_workers.sandboxes.build_container import error_lines
 from selfwright_workers.sandboxes.cache import Cache
 from selfwright_workers.sandboxes.docker_images import INSTALLATION_LABEL, DockerImages
 from selfwright_workers.sandboxes.docker_mounts import engine_mounts
+from selfwright_workers.sandboxes.docker_probe import probe_engine
 from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.settings import WorkerSettings
 
@@ -51,6 +52,11 @@ class DockerSandbox(BaseSandbox):
 
     @translate_docker_errors()
     def check(self) -> None:
+        self.ping()
+        probe_engine(self._engine, self._cache)
+
+    @translate_docker_errors()
+    def ping(self) -> None:
         if self._engine.client.version()["Os"] != "linux":
             raise JobFailed("This Docker engine does not run Linux containers. Switch it to them.")
 

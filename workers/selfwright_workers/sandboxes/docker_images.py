@@ -56,6 +56,9 @@ class DockerImages:
                 network.without_passwords(str(error)),
             ) from error
 
+    def proxies(self) -> dict[str, str]:
+        return network.proxies(shares_loopback=self._settings.build_network == "host")
+
     def check_new_dockerfile(self) -> None:
         """Docker can build any Dockerfile."""
 
@@ -149,7 +152,7 @@ class DockerImages:
 
     def _build(self, tag: str, context: dict[str, str], progress: Progress) -> None:
         progress("Building the image from the Dockerfile, which takes a few minutes")
-        arguments = network.proxies() | network.public_registries(self._cache)
+        arguments = self.proxies() | network.public_registries(self._cache)
         output = ""
         for event in self.client.api.build(
             fileobj=_archive(context),
@@ -178,7 +181,7 @@ class _DockerBuildContainer(BuildContainer):
         self._container = container
         self._images = images
         # Given to each step and not to the container, whose variables the image would keep.
-        self._environment = STEP_ENVIRONMENT | network.proxies() | ca_variables
+        self._environment = STEP_ENVIRONMENT | images.proxies() | ca_variables
         self._environment["PATH"] = layout.SYSTEM_PATH
 
     def execute(self, argv: Sequence[str], env: Mapping[str, str], apt: bool) -> tuple[int, str]:

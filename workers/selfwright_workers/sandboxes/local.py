@@ -13,7 +13,7 @@ from selfwright_workers.jobs import ContainerExit, ContainerStatus, JobFailed, S
 from selfwright_workers.revision import Frozen
 from selfwright_workers.sandboxes import layout
 from selfwright_workers.sandboxes.base import BaseSandbox, ended_container
-from selfwright_workers.sandboxes.bubblewrap import confine, system_path
+from selfwright_workers.sandboxes.bubblewrap import confine, how_to_allow, system_path
 from selfwright_workers.sandboxes.cache import Cache, remove, write_atomically
 from selfwright_workers.sandboxes.local_images import LocalImages, make_foundation
 from selfwright_workers.settings import WorkerSettings
@@ -49,10 +49,11 @@ class LocalSandbox(BaseSandbox):
             command = confine(self._folders, image, [], argv, cwd="/tmp")
             done = subprocess.run(command, env={"PATH": system_path()}, capture_output=True)
         if done.returncode != 0:
+            said = done.stderr.decode(errors="replace").strip()[-1000:]
             raise JobFailed(
-                "bubblewrap can't make a sandbox here. Allow it user namespaces (on Ubuntu, with "
-                "an AppArmor profile for bwrap), or use Docker with SELFWRIGHT_SANDBOX=docker.",
-                done.stderr.decode(errors="replace").strip()[-1000:],
+                "bubblewrap can't make a sandbox here. Allow it user namespaces, "
+                "or use Docker with SELFWRIGHT_SANDBOX=docker.",
+                f"{said}\n{how_to_allow(said)}",
             )
 
     def start(self, job: Start) -> None:

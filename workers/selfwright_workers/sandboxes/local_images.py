@@ -122,7 +122,8 @@ class _LocalBuildContainer(BuildContainer):
         self._scratch = scratch
         self._mounts = [Mount(scratch, "/tmp", writable=True), output]
         self._mounts += network.bundle_mounts(images.cache, images.ca_bundle)
-        self._environment = STEP_ENVIRONMENT | network.proxies() | layout.ca_variables(self._mounts)
+        self._environment = STEP_ENVIRONMENT | layout.ca_variables(self._mounts)
+        self._environment |= network.proxies(shares_loopback=True)
         self._environment["PATH"] = system_path()
 
     def execute(self, argv: Sequence[str], env: Mapping[str, str], apt: bool) -> tuple[int, str]:

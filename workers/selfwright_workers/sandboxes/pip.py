@@ -70,6 +70,11 @@ def install(
     try:
         output = container.run(*command, f"--constraint={_PINS}", failure=failure, env=registries)
     except JobFailed as error:
+        if "SOCKS support" in error.lines:
+            raise JobFailed(
+                "pip can't use a SOCKS proxy from a Docker network. Whoever runs Selfwright can "
+                "set SELFWRIGHT_BUILD_NETWORK=host, or an HTTP proxy in HTTPS_PROXY."
+            ) from None
         if "conflict" not in error.lines and "constraint" not in error.lines:
             raise
         output = container.run(*command, failure=failure, env=registries)

@@ -1,0 +1,42 @@
+"""What `doctor` looks for in the data folder: faults that a bot meets only when it gets there."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from selfwright_bot.base.errors import CannotStart, Refused
+from selfwright_bot.base.faults import explain
+from selfwright_bot.services.data_folder import check_layout
+from selfwright_bot.store.vault import Vault
+from selfwright_workers.folders import Folders
+
+
+def check_store(file: Path) -> None:
+    """Reads every page. Opening the store reads only a few."""
+    try:
+        with closing(sqlite3.connect(file)) as connection:
+            [verdict] = connection.execute("PRAGMA integrity_check(1)").fetchone()
+    except sqlite3.OperationalError:
+        return  # It can't be opened, and opening the store says why.
+    except sqlite3.DatabaseError as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise CannotStart(
+            f"{file} is damaged: {verdict.splitlines()[-1]}. Check the disk, and put back a "
+            "backup with `selfwright restore --replace FILE`."
+        )
+
+
+def folder_faults(folders: Folders) -> Iterator[str]:
+    nearest = next(each for each in (folders.home, *folders.home.parents) if each.exists())
+    if not os.access(nearest, os.W_OK):
+        yield f"Cannot write to {nearest}. Set SELFWRIGHT_HOME to a folder that you can write."
+    try:
+        check_layout(folders)
+        vault = Vault(folders.home)
+        for name in vault.names():
+            vault.fill(f"${{{name}}}")
+    except (CannotStart, Refused, OSError) as error:
+        yield explain(error) or ""

@@ -1,0 +1,54 @@
+import threading
+
+import pytest
+
+from selfwright_bot.proxy.registries import Registries
+from selfwright_workers.folders import Folders
+from selfwright_workers.registries import LookupFailed, npm_sources
+from selfwright_workers.sandboxes.cache import Cache
+from selfwright_workers.sandboxes.network import public_registries
+
+MIRROR = """echo '{"registry": "http://npm.test/"}'"""
+
+
+@pytest.fixture
+def npm_is(tmp_path, monkeypatch):
+    def shim(script):
+        (tmp_path / "npm").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "npm").chmod(0o755)
+
+    monkeypatch.setenv("PATH", str(tmp_path))
+    return shim
+
+
+def test_a_shims_banner_is_passed_over(npm_is):
+    npm_is(f"printf 'Using {{node}} 20 \\377 {{}}\\n'; {MIRROR}; echo Bye")
+    assert npm_sources() == {"registry": "http://npm.test/"}
+
+
+@pytest.mark.parametrize("broken", ["echo No version is set", "exit 1"])
+async def test_a_failure_closes_nothing_else_and_is_not_kept(npm_is, tmp_path, monkeypatch, broken):
+    monkeypatch.setenv("PIP_INDEX_URL", "http://pip.test/")
+    in_bot, cache = Registries(), Cache(Folders(tmp_path), "local")
+    npm_is(broken)
+    assert ("pip.test", 80) in await in_bot()
+    assert public_registries(cache)["PIP_INDEX_URL"] == "http://pip.test/"
+    npm_is(MIRROR)
+    assert {("pip.test", 80), ("npm.test", 80)} <= await in_bot()
+    assert public_registries(cache)["npm_config_registry"] == "http://npm.test/"
+
+
+async def test_a_tool_that_hangs_when_asked_again_holds_nobody_up(monkeypatch):
+    monkeypatch.setattr("selfwright_bot.proxy.registries.RETRY_PATIENCE_SECONDS", 0.01)
+    asked, release = [], threading.Event()
+
+    def tool():
+        asked.append(1)
+        if asked[1:]:
+            release.wait()
+        raise LookupFailed("npm", "npm config list")
+
+    registries = Registries([tool, lambda: frozenset({("pip.test", 80)})])
+    assert [await registries() for _ in range(3)] == [{("pip.test", 80)}] * 3
+    release.set()
+    assert len(asked) <= 2
