@@ -6,6 +6,7 @@ docs/architecture.md gives the reason for each member of RQ that is overridden h
 import logging
 import os
 import signal
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -28,6 +29,16 @@ log = logging.getLogger(__name__)
 
 _MINUTES_ALLOWED = {wire.CONTROL: 5, wire.BUILD: 60, wire.IMAGES: 60}
 _KEEP_SECONDS = 600
+_UNCLAIMED_SECONDS = 30  # A bot that runs renews a lost claim within a few seconds.
+_TIDYING_SECONDS = 15
+
+
+class _Withdrawn(BaseException):
+    """Raised in a build, whose `finally` blocks then remove its container and its folders."""
+
+
+def _withdraw(*_: object) -> None:
+    raise _Withdrawn
 
 
 class _DataOnlyJob(rq.job.Job):
@@ -47,7 +58,12 @@ class _DataOnlyJob(rq.job.Job):
 class QueueWorker(rq.Worker):
     max_connection_wait_time = 1.0
 
-    def __init__(self, settings: WorkerSettings, redis_url: str, queue: str) -> None:
+    def __init__(
+        self, settings: WorkerSettings, redis_url: str, queue: str, on_build: Callable[[], None]
+    ) -> None:
+        self._on_build = on_build
+        self._unclaimed_beats = 0
+        self._withdrawn_at: float | None = None
         self._settings = settings
         self._keys = wire.Keys(settings.folders, settings.registry)
         self._queue = queue
@@ -76,6 +92,8 @@ class QueueWorker(rq.Worker):
         self._send_update(JobUpdate(kind="alive"))
         with suppress(RedisError):  # A long build should outlast a restart of Redis.
             super().maintain_heartbeats(job, execution)
+        if self._queue != wire.CONTROL:
+            self._end_if_withdrawn()
 
     def execute_job(self, job: rq.job.Job, queue: rq.Queue) -> None:
         assert isinstance(job, _DataOnlyJob)
@@ -86,24 +104,47 @@ class QueueWorker(rq.Worker):
             self.connection.delete(job.key)
             queue.intermediate_queue.remove(job.id)
             return
+        if self._queue != wire.CONTROL:
+            self._on_build()
         job.work = partial(self._run_in_child, tie_to_this_process(signal.SIGTERM))
         job.timeout = _MINUTES_ALLOWED[self._queue] * 60
         super().execute_job(job, queue)
 
     def wait_for_horse(self) -> tuple[int | None, int | None, Any]:
         pid, status, usage = super().wait_for_horse()
-        if pid and status:
+        if pid and (status or self._withdrawn_at):
             with suppress(ProcessLookupError):
                 os.killpg(pid, signal.SIGKILL)  # What the job had started.
+        if pid and status:
             self._send_update(JobUpdate(kind="died"))
         return pid, status, usage
+
+    def _end_if_withdrawn(self) -> None:
+        assert self._envelope
+        if self._withdrawn_at:
+            if time.monotonic() - self._withdrawn_at > _TIDYING_SECONDS:
+                self.kill_horse()
+            return
+        try:
+            claimant = self.connection.get(self._keys.own_claim(self._envelope))
+        except RedisError:
+            return
+        self._unclaimed_beats = 0 if claimant else self._unclaimed_beats + 1
+        forgotten = self._unclaimed_beats * wire.HEARTBEAT_SECONDS > _UNCLAIMED_SECONDS
+        if claimant == wire.WITHDRAWN or forgotten:
+            log.info("%s %.8s withdrawn", self._envelope.kind, self._envelope.id)
+            self._withdrawn_at = time.monotonic()
+            with suppress(ProcessLookupError):
+                os.kill(self.horse_pid, signal.SIGUSR1)
 
     def _run_in_child(self, tie_to_parent: Callable[[], None]) -> None:
         # The child leads a process group, so this ends the programs that a build runs as well.
         for ending in (signal.SIGTERM, signal.SIGINT):
             signal.signal(ending, lambda *_: os.killpg(0, signal.SIGKILL))
         tie_to_parent()
-        self._run_and_report()
+        with suppress(_Withdrawn):
+            signal.signal(signal.SIGUSR1, _withdraw)
+            self._run_and_report()
 
     def _run_and_report(self) -> None:
         try:
@@ -126,9 +167,8 @@ class QueueWorker(rq.Worker):
             os.killpg(0, signal.SIGKILL)
         except Exception as error:
             log.exception("A job failed unexpectedly.")
-            summary = "The worker could not do the job. Its log has the details."
             lines = _printable(f"{type(error).__name__}: {error}")
-            self._send_update(JobUpdate(kind="failed", text=summary, lines=lines))
+            self._send_update(JobUpdate(kind="failed", text=wire.WORKER_FAULT, lines=lines))
 
     def _run_if_claimed(self) -> None:
         assert self._envelope

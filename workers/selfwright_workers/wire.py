@@ -3,6 +3,9 @@
 The bot writes the job's id to a key that expires, called its claim. Then it puts a `JobEnvelope` on
 an RQ queue, and reads `JobUpdate`s from a list. A worker starts a job only if the claim still holds
 its id. So the bot withdraws a job by deleting the claim, and a dead bot's jobs expire with theirs.
+
+A build that has begun is ended when its claim reads `WITHDRAWN`. A missing claim ends it only after
+a while, since Redis may have lost it. A worker of version 0.1.0 lets the build finish.
 """
 
 import hashlib
@@ -22,6 +25,8 @@ CONTROL = "control"
 BUILD = "build"
 QUEUES = (CONTROL, BUILD)
 IMAGES = "images"  # One for each registry, since build machines share no data folder.
+WITHDRAWN = b"withdrawn"
+WORKER_FAULT = "The worker could not do the job. Its log has the details."
 HEARTBEAT_SECONDS = 2
 SILENCE_SECONDS = 3 * HEARTBEAT_SECONDS  # A worker that is silent for so long is gone.
 
@@ -141,6 +146,9 @@ class Keys:
         """Jobs for one container share a claim, so that an older one can't follow a newer."""
         if isinstance(job, jobs.Start | jobs.Stop):
             return f"selfwright:{self.folders.installation}:claim:container:{job.name}"
+        return self.own_claim(envelope)
+
+    def own_claim(self, envelope: JobEnvelope) -> str:
         return f"selfwright:claim:{envelope.id}"
 
     def _scope(self, queue: str) -> str:

@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -14,7 +15,13 @@ from redis import Redis, RedisError
 from selfwright_bot.base.disk import has_room
 from selfwright_bot.base.errors import DiskFull
 from selfwright_bot.base.types import Progress
-from selfwright_bot.jobs.pending import NO_REDIS, REDIS_SECONDS, PendingJob, no_worker_message
+from selfwright_bot.jobs.pending import (
+    NO_REDIS,
+    REDIS_SECONDS,
+    PendingJob,
+    WorkerFailed,
+    no_worker_message,
+)
 from selfwright_workers import wire
 from selfwright_workers.folders import Folders
 from selfwright_workers.jobs import (
@@ -37,6 +44,7 @@ ENGINE_SECONDS = 15  # How long any job waits for the engine, which is enough fo
 class JobClient:
     def __init__(self, redis_url: str, folders: Folders, registry: str | None = None) -> None:
         self.engine_outages = 0  # How often a job has found the engine down.
+        self._pending: set[PendingJob] = set()
         self._folders = folders
         self._registry = registry
         # Each waiting job holds a connection. Time limits are ours: on Python 3.11 the
@@ -48,7 +56,7 @@ class JobClient:
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self, job: Job[ResultT], progress: Progress | None = None) -> ResultT:
-        """Raises `JobFailed` or `DiskFull`. Cancelling withdraws a job that has not begun."""
+        """Raises `JobFailed` or `DiskFull`. Cancelling withdraws it, and ends a build."""
         async with self._lock_for(job):
             deadline = None
             while (outcome := await self._send(job, progress or log.debug)).kind == "no engine":
@@ -64,8 +72,26 @@ class JobClient:
             return await self.run(job.model_copy(update={"delivered": pushed}), progress)
         if not has_room(home := self._folders.home):
             raise DiskFull(f"A worker cannot write to {home}. Free some space there.")
+        if outcome.text == wire.WORKER_FAULT:
+            raise WorkerFailed(outcome.text, outcome.lines)
         failure = ImageMissing if outcome.kind == "image missing" else JobFailed
         raise failure(outcome.text, outcome.lines)
+
+    @property
+    def is_stalled(self) -> bool:
+        """Whether some job waits for Redis or a worker to come back."""
+        return any(each.is_stalled for each in self._pending)
+
+    @contextmanager
+    def blaming_outages(self) -> Iterator[None]:
+        """Containers end with their engine, so a failure while that was down is an `Outage`."""
+        before = self.engine_outages
+        try:
+            yield
+        except JobFailed as failure:
+            if self.engine_outages > before:
+                raise Outage(failure.summary, failure.lines) from failure
+            raise
 
     async def troubles(self) -> list[str]:
         """What keeps jobs from running, each with its fix."""
@@ -87,9 +113,11 @@ class JobClient:
         keys = wire.Keys(self._folders, job.registry if isinstance(job, RemoteBuild) else None)
         queue = rq.Queue(keys.queue(wire.queue_of(job)), self._for_rq, serializer="json")
         pending = PendingJob(job, self._redis, queue, keys, progress)
+        self._pending.add(pending)
         try:
             return await pending.outcome()
         finally:
+            self._pending.remove(pending)
             await pending.withdraw()
 
     def _lock_for(self, job: Job[Any]) -> AbstractAsyncContextManager[None]:

@@ -1,6 +1,7 @@
 """Queues one job and follows its updates. If the job is lost, it is queued again."""
 
 import asyncio
+import time
 import uuid
 from contextlib import suppress
 from typing import Any
@@ -27,6 +28,10 @@ _NO_BUILD_MACHINE = (
 NO_REDIS = "Redis does not answer. Check REDIS_URL if it is set, or see logs/redis.log."
 
 
+class WorkerFailed(JobFailed):
+    """The fault is the worker's, and not that of what it was given."""
+
+
 def no_worker_message(queue: str) -> str:
     return _NO_BUILD_MACHINE if queue == wire.IMAGES else _NO_WORKER
 
@@ -50,12 +55,18 @@ class PendingJob:
         self._updates = keys.updates(self._envelope)
         self._worker = keys.worker(wire.queue_of(job))
         self._no_worker = no_worker_message(wire.queue_of(job))
-        self._waits_forever = wire.queue_of(job) != wire.CONTROL
+        self._is_build = wire.queue_of(job) != wire.CONTROL
         self._rq_id = (
             self._envelope.id
         )  # The RQ job's id, which is new each time that it is queued.
-        self._claimed = self._queued = self._began = False
+        self._claimed = self._queued = self._began = self._ended = False
+        self._renewed_at = 0.0
         self._deaths = self._silent = self._stalled = 0
+
+    @property
+    def is_stalled(self) -> bool:
+        """For want of Redis or a worker."""
+        return self._stalled > 0
 
     async def outcome(self) -> JobUpdate:
         while True:
@@ -80,12 +91,15 @@ class PendingJob:
                 case "died":
                     self._requeue(killed=True)
                 case _:
+                    self._ended = True
                     return update
 
     async def withdraw(self) -> None:
         with suppress(RedisError, OSError):  # The claim then expires by itself.
             async with asyncio.timeout(REDIS_SECONDS):
-                if await self._redis.get(self._claim) == self._envelope.id.encode():
+                if self._is_build and not self._ended:
+                    await self._redis.set(self._claim, wire.WITHDRAWN, ex=_CLAIM_SECONDS)
+                elif await self._redis.get(self._claim) == self._envelope.id.encode():
                     await self._redis.delete(self._claim)
                 if await self._redis.lrem(self._queue.key, 1, self._rq_id):
                     await self._redis.delete(rq.job.Job.key_for(self._rq_id))
@@ -97,6 +111,8 @@ class PendingJob:
             await self._renew_claim()
             await asyncio.to_thread(self._enqueue)
             self._queued = True
+        if time.monotonic() - self._renewed_at > _CLAIM_SECONDS / 3:
+            await self._renew_claim()  # Or a build with much to say would lose it.
         if popped := await self._redis.blpop([self._updates], timeout=1):
             return JobUpdate.model_validate_json(popped[1])
 
@@ -122,12 +138,12 @@ class PendingJob:
         if self._claimed and await self._redis.get(self._claim) not in (None, ours):
             raise JobFailed("A newer job for the same container took this one's place.")
         await self._redis.set(self._claim, ours, ex=_CLAIM_SECONDS)
-        self._claimed = True
+        self._claimed, self._renewed_at = True, time.monotonic()
 
     def _requeue(self, *, killed: bool) -> None:
         self._deaths += killed
         if self._deaths >= MOST_DEATHS:
-            raise JobFailed(
+            raise WorkerFailed(
                 f"The worker died {MOST_DEATHS} times on this job. "
                 "Check that the machine has memory to spare, and see logs/workers.log."
             )
@@ -138,5 +154,5 @@ class PendingJob:
         self._stalled += 1
         if self._stalled == _NOTICE_SECONDS:
             self._progress(reason)
-        if self._stalled >= PATIENCE_SECONDS and not self._waits_forever:
+        if self._stalled >= PATIENCE_SECONDS and not self._is_build:
             raise Outage(reason)

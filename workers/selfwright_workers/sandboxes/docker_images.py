@@ -69,11 +69,12 @@ class DockerImages:
         context = {"Dockerfile": dockerfile, **network.bundle_files(self.ca_bundle)}
         key = digest(self._settings.base_image, context)
         tag = f"selfwright-foundation:{key}"
-        if not self._has(tag):
-            if not may_run:
-                raise ImageMissing("The agent's image is gone. Build its live revision first.")
-            self._pull_base(progress)
-            self._build(tag, context, progress)
+        with self._cache.lock(f"foundation-{key}"):  # Builds that need the same one share it.
+            if not self._has(tag):
+                if not may_run:
+                    raise ImageMissing("The agent's image is gone. Build its live revision first.")
+                self._pull_base(progress)
+                self._build(tag, context, progress)
         found = self.client.images.get(tag).attrs
         if volumes := found["Config"].get("Volumes"):
             raise JobFailed(

@@ -44,7 +44,9 @@ class ImageTransfer:
         """Its id is this engine's, which need not be the sender's."""
         self._progress("Pulling the image from the registry")
         api = self._images.client.api
-        with self._temporary_name(name := f"{self._repository}@{pushed.digest}"):
+        name = f"{self._repository}@{pushed.digest}"
+        # Two pulls of one image would remove each other's name for it.
+        with self._cache.lock(f"pulling-{pushed.digest[-2:]}"), self._temporary_name(name):
             self._transfer("pull from", api.pull, pushed.digest)
             own = {"id": self._images.client.images.get(name).id}
             return self.adopt(ImageRecord.model_validate_json(pushed.record).model_copy(update=own))

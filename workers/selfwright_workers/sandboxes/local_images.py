@@ -80,9 +80,10 @@ class LocalImages:
     def current_folder(self, image: ImageRecord) -> Path:
         """Its folder, with links to any libraries that the host has gained since the last use."""
         folder = self.folder(image.id)
-        if _HOST_PACKAGES.exists() and _HOST_PACKAGES.stat().st_mtime > folder.stat().st_mtime:
-            local_rootfs.link_host(folder / "root")
-            os.utime(folder)
+        with self.cache.lock("linking"):
+            if _HOST_PACKAGES.exists() and _HOST_PACKAGES.stat().st_mtime > folder.stat().st_mtime:
+                local_rootfs.link_host(folder / "root")
+                os.utime(folder)
         return folder
 
     @contextmanager

@@ -13,7 +13,7 @@ from docker.errors import APIError
 from selfwright_workers.folders import Folders
 from selfwright_workers.jobs import Build, Built, JobFailed, Prune, PushedImage, RemoteBuild
 from selfwright_workers.sandboxes.base import BaseSandbox
-from selfwright_workers.sandboxes.cache import Cache, ImageRecord
+from selfwright_workers.sandboxes.cache import Cache, ImageRecord, digest
 from selfwright_workers.sandboxes.docker import translate_docker_errors
 from selfwright_workers.sandboxes.docker_images import DockerImages
 from selfwright_workers.sandboxes.image_transfer import ImageTransfer
@@ -90,8 +90,9 @@ class _RemoteBuildImages(DockerImages):
 
     def foundation(self, dockerfile: str, may_run: bool, progress: Progress) -> ImageRecord:
         """A foundation is normally kept for good. One that a remote build makes is pruned."""
-        before = self.client.api.images("selfwright-foundation", quiet=True)
-        image = self.transfer.adopt(super().foundation(dockerfile, may_run, progress))
-        if image.id not in before:
-            self.client.api.remove_image(f"selfwright-foundation:{image.runtime}")
+        with self._cache.lock(f"dockerfile-{digest(dockerfile)}"):  # Its tag comes and goes.
+            before = self.client.api.images("selfwright-foundation", quiet=True)
+            image = self.transfer.adopt(super().foundation(dockerfile, may_run, progress))
+            if image.id not in before:
+                self.client.api.remove_image(f"selfwright-foundation:{image.runtime}")
         return image
