@@ -12,12 +12,20 @@ def bare(thing):
     return thing.id.removeprefix("slack:")
 
 
+def marked_up(text, mention=False):
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    text = re.sub(r"&lt;([@#][UC][A-Z0-9]+(?:\|[\w-]*)?)&gt;", r"<\1>", text)
+    text = re.sub(r"https?://(?:(?!&[lg]t;)[^\s|])+", r"<\g<0>>", text)
+    return f"<@{BOT_USER}> {text}" if mention else text
+
+
 class SlackStandIn(SlackApi, ChatStandIn):
     platform = "slack"
 
     def __init__(self):
         super().__init__()
         self.mention_first = False  # Whether `app_mention` comes before `message`.
+        self.bare_mentions = False  # Whether it lacks the files and attachments.
         self._buttons = {}  # By message and label. Kept, since a slow screen still shows them.
 
     @property
@@ -44,15 +52,20 @@ class SlackStandIn(SlackApi, ChatStandIn):
 
     def say(self, user, room, text, *, mention=False, files=(), reply_to=None):
         """Mentions such as <@U1> and <#C1|general> are sent as they are."""
-        text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-        text = re.sub(r"&lt;([@#][UC][A-Z0-9]+(?:\|[\w-]*)?)&gt;", r"<\1>", text)
-        text = re.sub(r"https?://(?:(?!&[lg]t;)[^\s|])+", r"<\g<0>>", text)
-        fields = {"user": bare(user), "text": f"<@{BOT_USER}> {text}" if mention else text}
+        fields = {"user": bare(user), "text": marked_up(text, mention)}
         if files:
             fields |= {"subtype": "file_share", "files": [self.new_file(*each) for each in files]}
         if reply_to:
             room = Room(room.id, reply_to.room.thread or reply_to.id)
         return self.post(room, **fields)
+
+    def paste(self, user, room, text, *, mention=False):
+        """Slack's editor posts a long text in parts. Returns the first."""
+        parts = [text[start : start + 4000] for start in range(0, len(text), 4000)]
+        said = self.say(user, room, parts[0], mention=mention)
+        for part in parts[1:]:
+            self.say(user, room, part)
+        return said
 
     def post(self, room, **fields):
         """A message with exactly these fields."""
@@ -80,16 +93,28 @@ class SlackStandIn(SlackApi, ChatStandIn):
             room, user="U0MON", bot_id="B0MON", bot_profile=profile, attachments=[attachment]
         )
 
+    def edit(self, said, text, *, mention=False):
+        self.change(said, text=marked_up(text, mention), edited={"ts": self.new_ts()})
+
     def preview_link(self, said):
-        """Slack adds a preview by editing the message, which also repeats the mention."""
+        """At worst, Slack marks this as an edit too."""
+        preview = {"title": "A page", "from_url": "https://example.com"}
+        self.change(said, attachments=[preview], edited={"ts": self.new_ts()})
+
+    def change(self, said, **fields):
+        """What is marked as an edit also repeats the mention."""
         message = self._stored(said)
         previous = dict(message)
-        message["attachments"] = [{"title": "A page", "from_url": "https://example.com"}]
-        message["edited"] = {"user": message["user"], "ts": self.new_ts()}
+        message |= fields
         change = {"type": "message", "subtype": "message_changed", "ts": self.new_ts()}
-        change |= {"message": message, "previous_message": previous}
-        for event in [change, *self._mention(said, message)]:
+        change |= {"hidden": True, "message": dict(message), "previous_message": previous}
+        events = [change, *(self._mention(said, message) if "edited" in fields else ())]
+        for event in reversed(events) if self.mention_first else events:
             self.run(self.publish(bare(said.room), event))
+
+    def remove(self, shown):
+        """Someone deletes a message of the bot's."""
+        self.messages[bare(shown.room)].remove(self._stored(shown))
 
     def shown(self, room):
         return [
@@ -181,9 +206,8 @@ class SlackStandIn(SlackApi, ChatStandIn):
             return []
         if f"<@{BOT_USER}>" not in message.get("text", "") or self.kinds[bare(said.room)] == "im":
             return []
-        return [
-            {key: message[key] for key in message.keys() - {"subtype"}} | {"type": "app_mention"}
-        ]
+        lacks = {"subtype", "files", "attachments"} if self.bare_mentions else {"subtype"}
+        return [{key: message[key] for key in message.keys() - lacks} | {"type": "app_mention"}]
 
     async def _post(self, channel, thread_ts, content):
         message = await super()._post(channel, thread_ts, content)

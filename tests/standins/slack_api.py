@@ -11,7 +11,7 @@ from aiohttp import web
 
 from selfwright_bot.platforms.slack.manifest import MANIFEST
 from tests.standins.server import StandIn
-from tests.standins.slack_blocks import ApiError, check_blocks, check_view
+from tests.standins.slack_blocks import ApiError, check_blocks, check_replacement, check_view, units
 from tests.standins.slack_sockets import Sockets
 
 BOT_TOKEN, APP_TOKEN = "xoxb-stand-in", "xapp-stand-in"
@@ -35,6 +35,7 @@ PER_MINUTE = {"chat.update": 50, "chat.delete": 50, "conversations.replies": 50,
 BURST = 4
 # These say how things stand. The caller broke no rule.
 NO_FAULT = {"not_in_channel", "message_not_found", "file_not_found", "user_not_found"}
+NO_FAULT |= {"block_mismatch", "edit_window_closed"}
 
 
 class RateLimited(ApiError):
@@ -59,6 +60,8 @@ class SlackApi(StandIn):
         self.whispers = []
         self.views = {}  # By trigger.
         self.trigger_seconds = 3
+        self.edit_refusal = None  # The error that every edit gets.
+        self.transfer_rate = math.inf  # Of files, in bytes a second. At 0 they stall.
         self._triggers = {}
         self._dms = {}
         self._left = set()
@@ -209,9 +212,13 @@ class SlackApi(StandIn):
         message = self._find(channel, ts)
         if message.get("bot_id") != BOT_ID:
             raise ApiError("cant_update_message")
-        if len(rest.get("text", "")) > 4000:
+        if self.edit_refusal:
+            raise ApiError(self.edit_refusal)
+        if units(rest.get("text", "")) > 4000:
             raise ApiError("msg_too_long")
-        message |= self._content(**rest) | {"edits": message["edits"] + 1}
+        content = self._content(**rest)
+        check_replacement(message.get("blocks", ()), content["blocks"])
+        message |= content | {"edits": message["edits"] + 1}
         change = {"type": "message", "subtype": "message_changed", "ts": self.new_ts()}
         await self.publish(channel, {**change, "message": dict(message)})
         return {"channel": channel, "ts": ts}
@@ -280,6 +287,7 @@ class SlackApi(StandIn):
         if int(length) < 1:
             raise ApiError("invalid_arguments")
         id = self.new_file(filename, None)["id"]
+        self.files[id]["length"] = int(length)
         return {"file_id": id, "upload_url": f"{self.url}/upload/{id}"}
 
     async def _files_completeUploadExternal(
@@ -306,16 +314,25 @@ class SlackApi(StandIn):
         return self.files[id]
 
     async def _files_info(self, file, **_):
-        shares = self._file(file)["shares"]
-        return {"file": {"shares": shares, "url_private_download": f"{self.url}/files/{file}"}}
+        known = {key: self._file(file)[key] for key in ("name", "shares")}
+        return {"file": known | {"url_private_download": f"{self.url}/files/{file}"}}
 
     async def _files_delete(self, file, **_):
         for channel, [share] in self._file(file)["shares"].get("public", {}).items():
             self.messages[channel].remove(self._find(channel, share["ts"]))
         del self.files[file]
 
+    async def _take_time(self, size):
+        await asyncio.sleep(size / self.transfer_rate if self.transfer_rate else 3600)
+
     async def _upload(self, request):
-        self.files[request.match_info["id"]]["content"] = await request.read()
+        file, chunks = self.files[request.match_info["id"]], []
+        if request.content_length != file["length"]:
+            raise web.HTTPBadRequest
+        async for chunk in request.content.iter_any():
+            chunks.append(chunk)
+            await self._take_time(len(chunk))
+        file["content"] = b"".join(chunks)
         return web.Response(text="OK")
 
     async def _download(self, request):
@@ -327,6 +344,7 @@ class SlackApi(StandIn):
             raise web.HTTPFound("/login")
         if not (file := self.files.get(request.match_info["id"])):
             raise web.HTTPNotFound
+        await self._take_time(len(file["content"]))
         kind = "text/html" if file["name"].endswith(".html") else "application/octet-stream"
         headers = {"Content-Disposition": "attachment"}
         return web.Response(body=file["content"], content_type=kind, headers=headers)

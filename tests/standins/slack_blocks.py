@@ -1,6 +1,7 @@
 """How Slack reads a message: what it refuses, what it shows, and whom it notifies."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass, field
 
 from markdown_it import MarkdownIt
@@ -44,11 +45,13 @@ def check_blocks(blocks):
     texts = [node for node in nodes(blocks) if isinstance(node.get("text"), str)]
     markdown = [node["text"] for node in texts if node["type"] == "markdown"]
     # Markdown is expanded: each of these becomes a block, and ends the block before it.
-    expanded = sum(
-        2 * (token.type in ("heading_open", "hr", "table_open"))
-        for text in markdown
-        for token in MARKDOWN.parse(text)
-    )
+    tokens = [token for text in markdown for token in MARKDOWN.parse(text)]
+    expanded = sum(2 * (token.type in ("heading_open", "hr", "table_open")) for token in tokens)
+    kinds = Counter(token.type for token in tokens)
+    if kinds["table_open"] > 1:
+        raise ApiError("invalid_blocks", errors=["only_one_table_allowed"])
+    if kinds["tr_open"] > 100 or kinds["th_open"] > 20:
+        raise ApiError("invalid_blocks", errors=["a table has at most 100 rows of 20 cells"])
     if (
         len(blocks) + expanded > 50
         or not all(node["text"] for node in texts)
@@ -58,6 +61,15 @@ def check_blocks(blocks):
         raise ApiError("invalid_blocks")
     if sum(map(units, markdown)) > 12_000 or sum(units(n["text"]) for n in texts) > 13_000:
         raise ApiError("msg_blocks_too_long")
+
+
+def check_replacement(old, new):
+    """Rich text can't be replaced by other blocks. Markdown may become rich text, or may not."""
+    was, now = ({block["type"] for block in blocks} for blocks in (old, new))
+    if "rich_text" in was and "rich_text" not in now:
+        raise ApiError("block_mismatch")
+    if "markdown" in was and not now & {"markdown", "rich_text"}:
+        raise ApiError("block_mismatch")
 
 
 def check_view(view):

@@ -65,6 +65,9 @@ class Sockets:
         self._queue({"type": kind, "payload": payload, "retry_attempt": 0})
         await self._flush()
 
+    async def send_raw(self, text):
+        await self.open[-1].send_str(text)
+
     async def ask_to_reconnect(self):
         await self.open[-1].send_json({"type": "disconnect", "reason": "refresh_requested"})
 

@@ -185,7 +185,7 @@ class Router:
             return self._outbox.say(message.place, refusal)
         if message.unread:
             self._outbox.say(message.place, unread_notice(message))
-        if message.text or message.attachments or not message.unread:
+        if message.text or message.quote or message.attachments or not message.unread:
             self._queue.post(conversation, message)
         return None
 

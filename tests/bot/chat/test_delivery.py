@@ -31,7 +31,6 @@ def test_a_bad_token_or_a_second_poller_stops_the_start_and_the_first_goes_on(se
     starts = [
         (slack.settings | {"SLACK_BOT_TOKEN": "xoxb-wrong"}, "SLACK_BOT_TOKEN was refused"),
         (telegram.settings | {"TELEGRAM_BOT_TOKEN": "1:wrong"}, "not accept TELEGRAM_BOT_TOKEN"),
-        (slack.settings, "Another process is connected to the Slack app of SLACK_APP_TOKEN"),
         (telegram.settings, "Another program is receiving the messages for this TELEGRAM_BOT"),
     ]
     with Installation(tmp_path, "local") as rival:

@@ -99,7 +99,7 @@ class Slack:
             log.warning("Give the Slack app %s, and install it again.", ", ".join(missing))
         try:
             with _blaming("SLACK_APP_TOKEN", self._app_token, "xapp-"):
-                await self._connection.open_alone()
+                await self._connection.open()
         except BaseException:
             await self.close()
             raise
@@ -175,17 +175,26 @@ class Slack:
         return await files.download(self._client, attachment.ref)
 
     async def earlier(self, message: Message) -> History:
-        return History(tuple(await self._lookups.earlier(message)))
+        return await self._lookups.earlier(message)
 
     async def describe(self, message: Message) -> Message:
         user = message.sender.id.removeprefix("slack:")
-        name, text, link = await asyncio.gather(
-            self._lookups.name(user),
+        profile, text, quote, attachments, link = await asyncio.gather(
+            self._lookups.profile(user),
             self._lookups.with_names(message.text),
+            self._lookups.with_names(message.quote),
+            self._lookups.named(message.attachments),
             self._lookups.link(message),
         )
-        sender, zone = replace(message.sender, name=name), self._lookups.zones.get(user, "")
-        return replace(message, sender=sender, text=text, link=link, time_zone=zone)
+        return replace(
+            message,
+            sender=replace(message.sender, name=profile.name),
+            text=text,
+            quote=quote,
+            attachments=attachments,
+            link=link,
+            time_zone=profile.zone,
+        )
 
     async def direct(self, person_id: str) -> Place:
         answer = await call(self._client.conversations_open(users=person_id.removeprefix("slack:")))

@@ -1,12 +1,15 @@
 """Slack's Web API, with every failure turned into `TryLater` or `Undeliverable`."""
 
+import json
 from collections.abc import Awaitable
+from typing import Any
 
 import aiohttp
-from slack_sdk.errors import SlackApiError, SlackRequestError
+from slack_sdk.errors import SlackApiError
 from slack_sdk.web.async_slack_response import AsyncSlackResponse
 
 from selfwright_bot.base.types import Json
+from selfwright_bot.domain.text import mended
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 
 _PASSING = {
@@ -31,7 +34,7 @@ class Declined(Undeliverable):
     """Slack understood the call, and said no."""
 
     def __init__(self, answer: Json) -> None:
-        self.code: str = answer["error"]
+        self.code = str(answer["error"])
         advice = _ADVICE.get(self.code, "")
         if self.code == "missing_scope":
             advice = f"Add the scope {answer.get('needed')}, and install the app again."
@@ -40,13 +43,24 @@ class Declined(Undeliverable):
 
 async def call(request: Awaitable[AsyncSlackResponse]) -> AsyncSlackResponse:
     try:
-        return await request
+        answer = await request
+        answer.data = whole(answer.data)
     except SlackApiError as error:
         raise _failure(error.response) from None
-    except SlackRequestError:
-        raise TryLater("Slack did not take the upload.") from None
+    except (RecursionError, ValueError):
+        raise TryLater("Slack's answer could not be read.") from None
     except (aiohttp.ClientError, OSError) as error:
         raise unreachable(error) from None
+    return answer
+
+
+def whole(value: Any) -> Any:
+    """With no half surrogates. Looking for one is far quicker than mending, and few have any."""
+    try:
+        json.dumps(value, ensure_ascii=False).encode()
+    except UnicodeEncodeError:
+        return mended(value)
+    return value
 
 
 def unreachable(error: Exception) -> TryLater:
@@ -60,9 +74,9 @@ def _failure(response: object) -> TryLater | Undeliverable:
     if response.status_code == 429:
         wait = str(response.headers.get("Retry-After", ""))
         return TryLater("Slack's rate limit was reached.", int(wait) if wait.isdecimal() else None)
-    answer = response.data if isinstance(response.data, dict) else {}
+    answer = whole(response.data) if isinstance(response.data, dict) else {}
     if response.status_code >= 500 or "error" not in answer:
         return TryLater(f"Slack's API gave no result (HTTP {response.status_code}).")
-    if answer["error"] in _PASSING:
+    if str(answer["error"]) in _PASSING:
         return TryLater(f"Slack answered {answer['error']}.")
     return Declined(answer)

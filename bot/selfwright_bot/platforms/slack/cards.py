@@ -25,7 +25,8 @@ STATUS_LIMIT = 5000  # 500 characters, each of them spelled out.
 
 
 def render_card(card: Card) -> list[Part]:
-    title, details = one_line(card.title), visible(card.details)
+    # One character past the limit is enough to show that they don't fit.
+    title, details = one_line(card.title), visible(card.details[: DETAILS_LIMIT + 1])
     facts = [(one_line(label), one_line(value)) for label, value in card.facts]
     linked = re.fullmatch(r"https?://[!-~]{1,900}", card.link)
     if card.link and not linked:
@@ -47,7 +48,7 @@ def render_card(card: Card) -> list[Part]:
         blocks.append(rich_text([_bold(note)]))
     if linked:
         blocks.append(rich_text([{"type": "link", "url": card.link, "text": "See the message"}]))
-    if status := clip(visible(card.status), STATUS_LIMIT).strip():
+    if status := clip(visible(card.status[: STATUS_LIMIT + 1]), STATUS_LIMIT).strip():
         blocks.append(small_print(*split_plain(status, CONTEXT_LIMIT)))
     if card.open:
         buttons = [_button("Approve", "primary", card), _button("Reject", "danger", card)]

@@ -5,31 +5,37 @@ token for ever without telling its caller.
 """
 
 import asyncio
+import json
 import logging
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 import aiohttp
 from slack_sdk.web.async_client import AsyncWebClient
 
-from selfwright_bot.base.errors import CannotStart
-from selfwright_bot.base.retry import retrying
 from selfwright_bot.base.types import Json
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
-from selfwright_bot.platforms.slack.api import call, unreachable
+from selfwright_bot.platforms.slack.api import call, unreachable, whole
+from selfwright_bot.platforms.slack.markup import as_dict
 
 log = logging.getLogger(__name__)
 
 HEARTBEAT = 10.0  # Seconds of silence before a ping, which must be answered in half that time.
-LINGER_WAITS = (1.0, 2.0, 4.0)  # For Slack to notice that a crashed process's socket is gone.
+RECOUNT_SECONDS = 60.0  # Between new sockets, while Slack counts a connection that is not ours.
+LINGER_SECONDS = 600.0  # How long that may pass for one that a crash left behind.
+LARGEST_FRAME = 16 * 2**20
+LAST_RETRY = 3  # Of an event that is not acknowledged.
 FIRST_RETRY, LONGEST_RETRY = 0.5, 8.0
 
 Socket = aiohttp.ClientWebSocketResponse
-Handler = Callable[[Json], Awaitable[bool]]  # Whether the payload may be acknowledged.
+# Given a payload, and whether Slack is trying for the last time. True acknowledges it.
+Handler = Callable[[Json, bool], Awaitable[bool]]
 
-
-class _NotAlone(CannotStart):
-    """Slack counts another connection, which may be a crashed process's."""
+_NOT_ALONE = (
+    "Another process is connected to the Slack app of SLACK_APP_TOKEN, and gets some of the "
+    "messages. Stop it, or give each its own app."
+)
 
 
 class Connection:
@@ -39,26 +45,32 @@ class Connection:
         self._app_token = app_token
         self._session: aiohttp.ClientSession | None = None
         self._socket: Socket | None = None
+        self._shared_since: float | None = None
 
     async def address(self) -> str:
         """A URL that is good for one socket."""
         answer = await call(self._client.apps_connections_open(app_token=self._app_token))
         return str(answer["url"])
 
-    async def open_alone(self) -> None:
-        """Slack gives each event to one connection only, so a second would take half of them."""
-        await retrying(_NotAlone, LINGER_WAITS)(self._open_alone)
-
-    async def _open_alone(self) -> None:
+    async def open(self) -> None:
+        """Open a socket, and leave any earlier one to the caller."""
         socket, connections = await self._open()
-        if connections == 1:
-            self._socket = socket
-            return
-        await socket.close()
-        raise _NotAlone(
-            "Another process is connected to the Slack app of SLACK_APP_TOKEN. Stop it, or give "
-            "each its own app. If this one has just crashed, try again in a minute."
-        )
+        ours = 2 if self._socket else 1
+        self._socket = socket
+        self._note_others(connections > ours)
+
+    def _note_others(self, any_other: bool) -> None:
+        """Slack gives each event to one connection, and does not say if another is alive."""
+        now, self.outage = time.monotonic(), None
+        if not any_other:
+            if self._shared_since is not None:
+                log.info("This is now the Slack app's only connection.")
+            self._shared_since = None
+        elif self._shared_since is None:
+            self._shared_since = now
+            log.warning("%s If it is only what a crash left behind, this will pass.", _NOT_ALONE)
+        elif now - self._shared_since >= LINGER_SECONDS:
+            self.outage = _NOT_ALONE
 
     async def run(self, handle: Handler) -> None:
         wait = 0.0
@@ -83,15 +95,22 @@ class Connection:
             self._session = None
 
     async def _serve(self, handle: Handler) -> None:
-        """Read one socket until Slack asks for a new one."""
+        """Read one socket until it is time for a new one."""
         if self._socket is None:
-            self._socket, _ = await self._open()
-        self.outage = None
+            await self.open()
         old = self._socket
-        while (envelope := await _receive(old)).get("type") != "disconnect":
-            await _pass_on(envelope, old, handle)
+        assert old
+        # Only a new socket's hello tells how many connections there are.
+        recount = asyncio.get_running_loop().time() + RECOUNT_SECONDS
+        with suppress(TimeoutError):
+            while True:
+                async with asyncio.timeout_at(None if self._shared_since is None else recount):
+                    envelope = await _receive(old)
+                if envelope.get("type") == "disconnect":
+                    break
+                await _pass_on(envelope, old, handle)
         # The new socket opens first, so that events always have somewhere to go.
-        self._socket, _ = await self._open()
+        await self.open()
         try:
             with suppress(TryLater):
                 while True:
@@ -107,6 +126,7 @@ class Connection:
                 socket = await self._session.ws_connect(
                     url,
                     heartbeat=HEARTBEAT,
+                    max_msg_size=LARGEST_FRAME,
                     proxy=self._client.proxy,
                     timeout=aiohttp.ClientWSTimeout(ws_close=1),
                 )
@@ -119,7 +139,8 @@ class Connection:
         except BaseException:
             await socket.close()
             raise
-        return socket, hello.get("num_connections", 1)
+        connections = hello.get("num_connections")
+        return socket, connections if isinstance(connections, int) else 1
 
     async def _drop(self) -> None:
         socket, self._socket = self._socket, None
@@ -128,15 +149,21 @@ class Connection:
 
 
 async def _receive(socket: Socket, timeout: float | None = None) -> Json:
-    with suppress(aiohttp.ClientError, OSError, ValueError):
+    """A frame that can't be read is empty, and costs the others nothing."""
+    with suppress(aiohttp.ClientError, OSError):
         frame = await socket.receive(timeout)
-        if frame.type is aiohttp.WSMsgType.TEXT:
-            return dict(frame.json())
+        if frame.type in (aiohttp.WSMsgType.TEXT, aiohttp.WSMsgType.BINARY):
+            with suppress(ValueError, RecursionError):
+                if isinstance(envelope := whole(json.loads(frame.data)), dict):
+                    return envelope
+            log.warning("Slack sent %d bytes that could not be read.", len(frame.data))
+            return {}
     raise TryLater("The connection to Slack was lost.")
 
 
 async def _pass_on(envelope: Json, socket: Socket, handle: Handler) -> None:
-    if "envelope_id" in envelope and await handle(envelope.get("payload", {})):
+    last = envelope.get("retry_attempt") == LAST_RETRY
+    if "envelope_id" in envelope and await handle(as_dict(envelope.get("payload")), last):
         try:
             await socket.send_json({"envelope_id": envelope["envelope_id"]})
         except (aiohttp.ClientError, OSError) as error:

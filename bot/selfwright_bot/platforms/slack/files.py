@@ -1,6 +1,7 @@
 """Files, to and from Slack."""
 
 import asyncio
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,12 +10,18 @@ from slack_sdk.web.async_client import AsyncWebClient
 from yarl import URL
 
 from selfwright_bot.base.retry import retrying
+from selfwright_bot.base.types import Json
 from selfwright_bot.domain.chat import Place
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack.api import call, unreachable
+from selfwright_bot.platforms.slack.content import ADDRESSES
+from selfwright_bot.platforms.slack.markup import as_dict, first
 from selfwright_bot.platforms.slack.parts import Upload
 
 DOWNLOAD_LIMIT = 50 * 2**20
+STALL_SECONDS = 60.0  # With no progress.
+LONGEST_TRANSFER = 900.0  # Enough for 50 MB at 60 KB/s.
+_CHUNK = 2**16
 _FILE_HOSTS = ("https://files.slack.com", "https://files.slack-gov.com")
 
 
@@ -32,16 +39,18 @@ async def upload(client: AsyncWebClient, place: Place, part: Upload) -> str:
             raise Undeliverable(f"{part.name} could not be read: {error.strerror}.") from None
     if not content:
         raise Undeliverable(f"{part.name} is empty, and Slack takes no empty files.")
-    answer = await call(
-        client.files_upload_v2(
-            channel=place.chat,
+    # Not the SDK's one call for all three steps: it gives the transfer 30 s, however large it is.
+    slot = await call(client.files_getUploadURLExternal(filename=part.name, length=len(content)))
+    file_id = str(slot["file_id"])
+    await _transfer(str(slot["upload_url"]), content, client.proxy)
+    await call(
+        client.files_completeUploadExternal(
+            files=[{"id": file_id, "title": part.name}],
+            channel_id=place.chat,
             thread_ts=place.thread or place.under or None,
-            filename=part.name,
-            file=content,
             initial_comment=part.comment or None,
         )
     )
-    file_id = str(answer["file"]["id"])
     # Slack posts the file a moment later, and a card's buttons must not get there first.
     with suppress(TryLater, Undeliverable, _NotPosted):
         await asyncio.sleep(0.1)
@@ -49,22 +58,56 @@ async def upload(client: AsyncWebClient, place: Place, part: Upload) -> str:
     return file_id
 
 
+async def _transfer(url: str, content: bytes, proxy: str | None) -> None:
+    stall, total = asyncio.timeout(STALL_SECONDS), asyncio.timeout(LONGEST_TRANSFER)
+
+    async def chunks() -> AsyncIterator[bytes]:
+        for start in range(0, len(content), _CHUNK):
+            yield content[start : start + _CHUNK]
+            if not stall.expired():
+                stall.reschedule(asyncio.get_running_loop().time() + STALL_SECONDS)
+
+    headers = {"Content-Length": str(len(content))}
+    try:
+        async with (
+            total,
+            stall,
+            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout()) as session,
+            session.post(url, data=chunks(), headers=headers, proxy=proxy) as response,
+        ):
+            status = response.status
+    except (aiohttp.ClientError, OSError) as error:
+        if total.expired():
+            raise Undeliverable(
+                f"The upload took over {LONGEST_TRANSFER / 60:.0f} minutes. Try a smaller file."
+            ) from None
+        raise unreachable(error) from None
+    if status == 413:
+        raise Undeliverable("The file is larger than Slack takes.")
+    if status != 200:
+        raise TryLater(f"Slack did not take the upload (HTTP {status}).")
+
+
+async def info(client: AsyncWebClient, file_id: str) -> Json:
+    return as_dict((await call(client.files_info(file=file_id)))["file"])
+
+
 async def _require_posted(client: AsyncWebClient, file_id: str) -> None:
-    if not (await call(client.files_info(file=file_id)))["file"].get("shares"):
+    if not (await info(client, file_id)).get("shares"):
         raise _NotPosted
 
 
 async def download(client: AsyncWebClient, ref: str) -> bytes:
     if ref.isalnum():
-        file = (await call(client.files_info(file=ref)))["file"]
-        ref = file.get("url_private_download", "")
+        ref = first(await info(client, ref), *ADDRESSES)
     if _origin(ref) not in map(_origin, (*_FILE_HOSTS, client.base_url)):
         raise Undeliverable("The file is not stored in Slack. Upload the file itself.")
     headers = {"Authorization": f"Bearer {client.token}"}
+    patience = aiohttp.ClientTimeout(LONGEST_TRANSFER, STALL_SECONDS, sock_read=STALL_SECONDS)
     try:
         # aiohttp leaves the token behind when a redirect leads to another origin.
         async with (
-            aiohttp.ClientSession() as session,
+            aiohttp.ClientSession(timeout=patience) as session,
             session.get(ref, headers=headers, proxy=client.proxy) as response,
         ):
             return await _content(response)
@@ -91,11 +134,12 @@ async def _content(response: aiohttp.ClientResponse) -> bytes:
             "Slack would not hand over the file. An admin should give the app the scope "
             "files:read, and install it again."
         )
-    content = bytearray()
+    chunks, size = [], 0
     async for chunk in response.content.iter_any():
-        content += chunk
-        if max(len(content), response.content_length or 0) > DOWNLOAD_LIMIT:
+        chunks.append(chunk)
+        size += len(chunk)
+        if max(size, response.content_length or 0) > DOWNLOAD_LIMIT:
             raise Undeliverable(
                 f"The file is over {DOWNLOAD_LIMIT // 2**20} MB. Send a smaller one."
             )
-    return bytes(content)
+    return await asyncio.to_thread(b"".join, chunks)

@@ -1,106 +1,86 @@
-"""Slack's messages as plain text, and its events as `Message`s."""
+"""Slack's events as `Message`s."""
 
 import re
-from collections.abc import Iterator
+from enum import Enum
 
 from selfwright_bot.base.types import Json
-from selfwright_bot.domain.chat import Attachment, Message, Person, Place
+from selfwright_bot.domain.chat import Message, Person, Place
+from selfwright_bot.platforms.slack.blocks import kind_of
+from selfwright_bot.platforms.slack.content import content_of
+from selfwright_bot.platforms.slack.markup import as_dict, first, plain
 
-_MARKUP = re.compile(r"<([^<>|]+)(?:\|([^<>]*))?>")
-_WRITTEN = {None, "file_share", "thread_broadcast", "me_message"}
+LONG_PART = 3000  # Slack's editor cuts a paste into parts of up to 4,000 characters.
+
+_WRITTEN = {"", "file_share", "thread_broadcast", "reply_broadcast", "me_message"}
+_HOUSEKEEPING = re.compile(
+    r"(channel|group|bot|sh_room)_\w+|(un)?pinned_item|message_(deleted|replied)|tombstone"
+    r"|reminder_add|assistant_app_thread|ekm_access_denied|joiner_notification\w*"
+    r"|app_conversation_\w+|tabbed_canvas_updated"
+)
 
 
-def message_from(event: Json, bot_user: str) -> Message | None:
-    """A post comes as both `message` and `app_mention`, so this reads only what both have."""
-    user = event.get("user")
-    if event.get("subtype") not in _WRITTEN or "edited" in event or event.get("bot_id"):
-        return None
-    if user in (None, bot_user, "USLACKBOT"):
-        return None
-    private = event["channel"].startswith("D")
-    thread = event.get("thread_ts", "")
-    text, mentions = re.subn(rf"<@{bot_user}(?:\|[^<>]*)?>[:,]? ?", "", event.get("text") or "")
-    if not (private or mentions or thread):
-        return None
+class Ignored(Enum):
+    NO_MESSAGE = "it is not a message"
+    HOUSEKEEPING = "it is Slack's own note, such as of someone joining"
+    FROM_AN_APP = "an app wrote it"
+    NO_EDIT = "Slack changed the message, not its author"
+    ELSEWHERE = "it is not for the bot"
+    MALFORMED = "it names no sender, channel or time"
+
+
+def message_from(event: Json, bot_user: str) -> Message | Ignored:
+    """This includes a channel's chatter, which may be part of a paste that mentions the bot."""
+    if event.get("type") not in ("message", "app_mention"):
+        return Ignored.NO_MESSAGE
+    changed = event.get("subtype") == "message_changed"
+    post = as_dict(event.get("message")) if changed else event
+    before = as_dict(event.get("previous_message"))
+    subtype, user = kind_of(post, "subtype"), first(post, "user")
+    if post.get("bot_id") or user in (bot_user, "USLACKBOT"):
+        return Ignored.FROM_AN_APP
+    if _HOUSEKEEPING.fullmatch(subtype):
+        return Ignored.HOUSEKEEPING
+    channel, id = first(event, "channel"), first(post, "ts", "event_ts")
+    if not (user and channel and id):
+        return Ignored.MALFORMED
+    edit = _stamp(post)
+    if changed and edit in ("", _stamp(before)):  # A preview, say, or a count of replies.
+        if not before or first(post, "text") == first(before, "text"):
+            return Ignored.NO_EDIT
+        edit = first(event, "ts", "event_ts") or id
+
+    content = content_of(post)
+    mention = re.compile(rf"<@{re.escape(bot_user)}(?:\|[^<>]*)?>[:,]? ?")
+    text, mentions = mention.subn("", content.own)
     text = text.strip()
-    forwarded = [each for each in event.get("attachments", ()) if each.get("is_share")]
+    private = channel.startswith("D") or event.get("channel_type") == "im"
+    addressed = private or mentions > 0
+    thread = first(post, "thread_ts")
+    if edit and not (addressed or thread or mention.search(first(before, "text"))):
+        return Ignored.ELSEWHERE
+    if thread in ("", id):  # A post that has replies is given its own id as its thread.
+        thread = "" if private else id
+
+    unread = content.unread
+    if subtype not in _WRITTEN:
+        unread += (f'a message of the kind "{subtype}"',)
+    elif not (text or mentions or content.quoted or content.files or unread):
+        unread = ("a message of an unknown kind",)
     return Message(
-        place=Place("slack", event["channel"], thread or ("" if private else event["ts"])),
-        id=event["ts"],
-        sender=Person(f"slack:{user}", str(user)),
+        place=Place("slack", channel, thread),
+        id=id,
+        sender=Person(f"slack:{user}", user),
         text=plain(text, ids=text.startswith(("!", "/"))),
         private=private,
-        addressed=private or mentions > 0,
-        attachments=tuple(_attachment(file) for file in event.get("files", ())),
-        quote="\n".join(
-            f"{each.get('author_name', 'someone')}: {plain(each.get('text', ''))}"
-            for each in forwarded
-        ),
+        addressed=addressed,
+        attachments=content.files,
+        more_coming=len(first(post, "text")) >= LONG_PART and not edit,
+        partial=event["type"] == "app_mention",  # It may lack its twin's files and attachments.
+        edit=edit,
+        unread=unread,
+        quote=plain(content.quoted),
     )
 
 
-def plain(text: str, *, ids: bool = False) -> str:
-    """With `ids`, people and channels are written as in the settings, for commands."""
-
-    def readable(markup: re.Match[str]) -> str:
-        target, label = markup[1], markup[2]
-        sign, name = target[0], target[1:]
-        if sign in "@#":
-            return f"slack:{name}" if ids else sign + (label or name)
-        if sign == "!":
-            return label or f"@{name}"
-        # Slack makes a link of whatever looks like an address, such as the package socket.io.
-        if label and target in (label, f"http://{label}", f"mailto:{label}", f"tel:{label}"):
-            return label
-        return f"{label} ({target})" if label else target
-
-    text = _MARKUP.sub(readable, text)
-    return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
-
-
-def full_text(post: Json) -> str:
-    """All that a post shows. Apps put most of theirs in blocks and attachments."""
-    lines = [plain(post.get("text") or "")]
-    if post.get("bot_id"):
-        blocks = _block_text(post.get("blocks", []))
-        lines = [blocks] if lines[0].rstrip("…") in blocks else [*lines, blocks]
-    for attachment in post.get("attachments", ()):
-        lines += [line for line in _attachment_lines(attachment) if line] or [
-            plain(attachment.get("fallback", ""))
-        ]
-    lines += [f"[file: {_attachment(file).name}]" for file in post.get("files", ())]
-    return "\n".join(line for line in lines if line)
-
-
-def _attachment(file: Json) -> Attachment:
-    # A file from another organisation comes as a bare id.
-    ref = file.get("url_private_download") or file.get("url_private") or file["id"]
-    return Attachment(file.get("name") or file.get("title") or "file", ref)
-
-
-def _attachment_lines(attachment: Json) -> Iterator[str]:
-    for key in ("pretext", "author_name", "title", "title_link", "text"):
-        yield plain(attachment.get(key) or "")
-    for field in attachment.get("fields") or ():
-        yield plain(f"{field.get('title', '')}: {field.get('value', '')}")
-    yield _block_text(attachment.get("blocks", []))
-    yield plain(attachment.get("footer") or "")
-
-
-def _block_text(node: object, between: str = "\n") -> str:
-    if isinstance(node, list):
-        return between.join(text for each in node if (text := _block_text(each)))
-    if not isinstance(node, dict):
-        return ""
-    match node:
-        case {"type": "mrkdwn", "text": str(text)}:
-            return plain(text)
-        case {"type": "link", "url": url}:
-            return f"{node['text']} ({url})" if node.get("text") else str(url)
-        case {"type": "user", "user_id": user}:
-            return f"@{user}"
-        case {"type": "rich_text_section" | "rich_text_preformatted" | "rich_text_quote"}:
-            return _block_text(node.get("elements"), between="")
-        case {"text": str(text)}:
-            return text
-    return _block_text(list(node.values()))
+def _stamp(post: Json) -> str:
+    return first(as_dict(post.get("edited")), "ts")

@@ -1,4 +1,4 @@
-"""The Bolt app: what happens on a message, a tap, and the reason for a rejection."""
+"""What happens on a message, a tap, and the reason for a rejection."""
 
 import asyncio
 import json
@@ -10,12 +10,14 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk.web.async_client import AsyncWebClient
 
 from selfwright_bot.base.types import Json
-from selfwright_bot.domain.chat import Person, Tap
+from selfwright_bot.domain.chat import Message, Person, Tap
 from selfwright_bot.platforms.adapter import Receiver, TryLater, Undeliverable
 from selfwright_bot.platforms.slack.api import call
 from selfwright_bot.platforms.slack.cards import reason_form
-from selfwright_bot.platforms.slack.incoming import message_from
+from selfwright_bot.platforms.slack.incoming import Ignored, message_from
+from selfwright_bot.platforms.slack.markup import as_dict, first
 from selfwright_bot.platforms.slack.parts import NO_PINGS, escape
+from selfwright_bot.platforms.slack.pastes import Pastes
 
 log = logging.getLogger(__name__)
 
@@ -30,8 +32,9 @@ class Listeners:
         self._bot_user = bot_user
         self._receiver = receiver
         self._tasks = tasks
+        self._pastes = Pastes()
         bolt_log = log.getChild("bolt")
-        bolt_log.setLevel(logging.ERROR)  # Its warnings are about events that we ignore on purpose.
+        bolt_log.setLevel(logging.ERROR)  # Its warnings are about taps that we ignore on purpose.
         self._app = AsyncApp(
             name="selfwright",
             logger=bolt_log,
@@ -41,22 +44,47 @@ class Listeners:
             process_before_response=True,
             request_verification_enabled=False,
         )
-        self._app.event("message")(self._message)
-        self._app.event("app_mention")(self._message)
         self._app.action("approve")(self._approve)
         self._app.action("reject")(self._reject)
         self._app.view("reason")(self._reason)
 
-    async def handle(self, payload: Json) -> bool:
-        """False if a listener failed: left unacknowledged, the event comes again."""
-        response = await self._app.async_dispatch(
-            AsyncBoltRequest(mode="socket_mode", body=payload)
-        )
-        return response.status < 500
+    async def handle(self, payload: Json, last_try: bool) -> bool:
+        """False if it could not be stored: left unacknowledged, an event comes again."""
+        try:
+            if "event" in payload:  # Not through Bolt, which fails on a field of the wrong type.
+                return self._event(payload, last_try)
+            request = AsyncBoltRequest(mode="socket_mode", body=payload)
+            return (await self._app.async_dispatch(request)).status < 500
+        except Exception:
+            log.exception("Something from Slack could not be read, and is skipped")
+            return True
 
-    async def _message(self, event: Json) -> None:
-        if message := message_from(event, self._bot_user):
-            self._receiver.message(message)
+    def _event(self, payload: Json, last_try: bool) -> bool:
+        message = message_from(as_dict(payload["event"]), self._bot_user)
+        if isinstance(message, Ignored):
+            level = logging.WARNING if message is Ignored.MALFORMED else logging.DEBUG
+            id = first(payload, "event_id")
+            log.log(level, "Slack's event %r is ignored: %s.", id, message.value)
+            return True
+        try:
+            for each in self._pastes.heard(message):
+                self._receiver.message(each)
+        except Exception as error:
+            log.error("The message %s could not be stored: %r", message.key, error)
+            if last_try and message.addressed and not message.partial:
+                self._answer(self._apologise(message))
+            return False
+        return True
+
+    async def _apologise(self, message: Message) -> None:
+        """Not through the outbox, which needs the store too."""
+        place = message.place
+        origin = {
+            "channel": place.chat,
+            "user": message.sender.id.removeprefix("slack:"),
+            "thread_ts": None if place.thread in ("", message.id) else place.thread,
+        }
+        await self._whisper(origin, "I could not store your message. Please send it again later.")
 
     async def _approve(self, ack: AsyncAck, body: Json, action: Json) -> None:
         line = self._receiver.tap(Tap(_sender(body), action["value"], approve=True))
@@ -92,8 +120,8 @@ class Listeners:
         async def attempt() -> None:
             try:
                 await answer
-            except (TryLater, Undeliverable) as error:
-                log.warning("A tap could not be answered. %s", error)
+            except Exception as error:  # It would end the task group, and with it the bot.
+                log.warning("Someone in Slack could not be answered: %r", error)
 
         self._tasks.create_task(attempt())
 

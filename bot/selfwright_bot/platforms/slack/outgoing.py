@@ -5,6 +5,9 @@ from collections.abc import Collection
 from itertools import groupby
 from typing import assert_never
 
+from markdown_it import MarkdownIt
+from markdown_it.token import Token
+
 from selfwright_bot.domain.chat import Card, File, Notice, Post, Reply
 from selfwright_bot.platforms.slack.cards import render_card
 from selfwright_bot.platforms.slack.parts import (
@@ -21,7 +24,9 @@ from selfwright_bot.platforms.slack.parts import (
 )
 from selfwright_bot.platforms.slack.splitting import (
     blocks_of,
+    fits,
     lines_of,
+    split_blocks,
     split_markdown,
     split_plain,
 )
@@ -40,13 +45,15 @@ _INLINE = re.compile(
     rf"|<(?=[A-Za-z/!?@#])|{_BARE}",
     re.DOTALL,
 )
+_SPANS = MarkdownIt("commonmark", {"html": False})
 
 
 def render(post: Post, commands: Collection[str] = ()) -> list[Part]:
     match post:
         case Reply():
             pieces = split_markdown(post.markdown, REPLY_LIMIT)
-            return [_markdown(str(piece)) for piece in pieces if piece.body.strip()]
+            texts = [t for piece in pieces if piece.body.strip() for t in split_blocks(str(piece))]
+            return [_markdown(text) for text in texts if text.strip()]
         case Notice():
             # Slack keeps the slash for itself. Progress quotes a shell, and names no command.
             notice = _with_bangs(post.text, commands) if post.done else post.text
@@ -55,10 +62,7 @@ def render(post: Post, commands: Collection[str] = ()) -> list[Part]:
         case Card():
             return render_card(post)
         case File() if len(post.caption) > CAPTION_LIMIT:
-            return [
-                *render(Reply(post.caption)),
-                Upload(post.name, post.path or post.text.encode()),
-            ]
+            return [*render(Reply(post.caption)), Upload(post.name, _source(post))]
         case File():
             return [Upload(post.name, _source(post), escape(post.caption))]
         case _:
@@ -75,7 +79,9 @@ def _with_bangs(text: str, commands: Collection[str]) -> str:
 
 def _markdown(text: str) -> Blocks:
     defused = _defuse(text)
-    if _could_ping(defused):
+    blocks = blocks_of(defused)
+    # A mention in code must not be changed, and Slack does not promise to ignore it there.
+    if _MENTION.search(defused) or any(_pings(token) for token, _ in blocks) or not fits(blocks):
         return Blocks([literal(text)], preview(text))
     return Blocks([{"type": "markdown", "text": defused}], preview(text), plain=text)
 
@@ -85,21 +91,23 @@ def _defuse(markdown: str) -> str:
     innermost = {
         number: (token.type, span.start) for token, span in blocks_of(markdown) for number in span
     }
-    result = ""
+    result = []
     numbered = enumerate(lines_of(markdown))
     # Block by block, since a backtick pairs only with another in its own block.
     for (kind, _), lines in groupby(numbered, lambda line: innermost.get(line[0], ("", 0))):
         text = "".join(line for _, line in lines)
         if kind not in ("fence", "code_block"):
             text = _INLINE.sub(lambda found: found["kept"] or found[0] + JOINER, text)
-        result += text
-    return result
+        result.append(text)
+    return "".join(result)
 
 
-def _could_ping(markdown: str) -> bool:
-    """A mention in code must not be changed, and Slack does not promise to ignore it there."""
-    return bool(_MENTION.search(markdown)) or any(
+def _pings(block: Token) -> bool:
+    """Whether it still shows a bare @here, as it may if that is spelled with an entity."""
+    texts = [block.content] if block.type == "inline" else block.meta.get("cells", ())
+    return any(
         child.type == "text" and re.search(_BARE, child.content)
-        for token, _ in blocks_of(markdown)
-        for child in token.children or ()
+        for text in texts
+        if "@" in text or "&" in text
+        for child in _SPANS.parseInline(text)[0].children or ()
     )

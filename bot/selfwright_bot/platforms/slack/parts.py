@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from selfwright_bot.base.types import Json
 from selfwright_bot.domain.text import clip
+from selfwright_bot.platforms.slack.markup import escaped
 
 JOINER = "\u2060"  # Invisible. After "<" or "@", it keeps Slack from reading markup there.
 NO_PINGS: Json = {"parse": "none", "link_names": False}
@@ -31,8 +32,7 @@ Part = Blocks | Upload
 
 def escape(text: str) -> str:
     """For the fields that Slack reads as its own markup."""
-    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return re.sub(BROADCAST, "@" + JOINER, text)
+    return re.sub(BROADCAST, "@" + JOINER, escaped(text))
 
 
 def preview(text: str) -> str:

@@ -8,11 +8,12 @@ from selfwright_bot.platforms.slack import connection
 from selfwright_bot.platforms.slack.adapter import SCOPES, Slack
 from tests.standins.slack import SlackStandIn
 from tests.standins.slack_api import MANIFEST
+from tests.support.processes import until
 
 
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
-    monkeypatch.setattr(connection, "LINGER_WAITS", (0.01, 0.01))
+    monkeypatch.setattr(connection, "RECOUNT_SECONDS", 0.05)
     monkeypatch.setattr(connection, "FIRST_RETRY", 0.01)
 
 
@@ -38,18 +39,36 @@ async def test_a_server_that_is_not_slack_or_is_down_stops_the_start():
         await adapter.connect()
 
 
-async def test_a_second_process_is_refused_and_the_first_goes_on(slack, member, new_adapter, heard):
-    assert await new_adapter().check() == []
-    with pytest.raises(CannotStart, match=r"Another process.*SLACK_APP_TOKEN"):
-        await new_adapter().connect()
-    slack.say(member, slack.dm(member), "still there?")
-    assert len(await heard()) == 1
+async def test_a_second_process_is_reported_until_it_is_gone(
+    slack, new_adapter, receiver, caplog, monkeypatch
+):
+    monkeypatch.setattr(connection, "LINGER_SECONDS", 0.2)
+    first, second = new_adapter(), new_adapter()
+    await first.connect()
+    assert await second.check() == [] and caplog.text == ""
+    await second.connect()
+    assert "Another process is connected" in caplog.text and second.outage is None
+    listening = asyncio.create_task(second.listen(receiver))
+    await until(lambda: "Another process" in (second.outage or ""))
+    await first.close()
+    await until(lambda: second.outage is None)
+    listening.cancel()
 
 
-async def test_a_connection_left_by_a_crash_is_waited_out(slack, new_adapter):
-    slack.sockets.lingering = 2
-    await new_adapter().connect()
-    await asyncio.to_thread(slack.wait_for, lambda: slack.sockets.opened == 3)
+@pytest.fixture
+def power_cut(slack):
+    slack.sockets.lingering = 3
+
+
+async def test_a_connection_left_by_a_crash_is_a_warning_that_passes(
+    power_cut, slack, member, adapter, heard, caplog
+):
+    slack.say(member, slack.dm(member), "back?")
+    await asyncio.to_thread(slack.wait_for, lambda: slack.sockets.opened >= 4)
+    assert [message.text for message in await heard()] == ["back?"]
+    warnings = caplog.get_records("setup") + caplog.records
+    assert sum("Another process" in each.message for each in warnings) == 1
+    assert adapter.outage is None
 
 
 async def test_reconnect_requests_leave_one_socket_and_lose_nothing(slack, member, adapter, heard):

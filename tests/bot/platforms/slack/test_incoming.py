@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 
 import pytest
@@ -27,7 +28,8 @@ async def test_both_events_of_a_mention_give_one_message(slack, member, heard, k
     slack.mention_first = mention_first
     said = slack.say(member, slack.channel(kind), "read it", mention=True, files=[("a.txt", b"a")])
     first, second = await heard()
-    assert first == second
+    assert (first.partial, second.partial) == (mention_first, not mention_first)
+    assert first == replace(second, partial=first.partial)
     assert (first.id, first.place.thread, first.text) == (said.id, said.id, "read it")
     assert first.addressed and not first.private and first.attachments[0].name == "a.txt"
 
@@ -45,7 +47,8 @@ async def test_previews_bots_and_chatter_are_acknowledged_and_start_nothing(
     room = slack.thread()
     said = slack.say(member, room, "see https://example.com", mention=True)
     (await heard()).clear()
-    slack.preview_link(said)
+    slack.change(said, attachments=[{"title": "A page", "from_url": "https://example.com"}])
+    slack.change(said, reply_count=1)
     slack.alert(room, "Down", "<@U0BOT> look")
     slack.say(member, slack.channel(), "lunch?")
     slack.post(room, user=bare(member), subtype="channel_join", text="<@U0BOT> has joined")
@@ -68,6 +71,71 @@ async def test_an_event_that_could_not_be_stored_comes_again(slack, member, rece
     slack.say(member, slack.dm(member), "keep me")
     assert {message.text for message in await heard()} == {"keep me"}
     assert receiver.failures == 0
+
+
+async def test_a_message_that_can_never_be_stored_ends_in_a_notice(
+    slack, member, receiver, adapter
+):
+    slack.sockets.ack_seconds = 0.1
+    receiver.failures = 99
+    slack.say(member, slack.dm(member), "keep me")
+    [notice] = await asyncio.to_thread(slack.wait_for, lambda: slack.whispers)
+    assert "send it again" in notice["text"] and notice["user"] == bare(member)
+
+
+async def test_nothing_malformed_holds_up_what_follows(slack, member, heard, caplog):
+    await asyncio.to_thread(slack.wait_for, lambda: slack.sockets.open)
+    for frame in ("{", "[]", "[" * 5000):
+        slack.run(slack.sockets.send_raw(frame))
+    for payload in (None, {"event": []}, {"type": "block_actions", "user": 7, "team": 7}):
+        slack.run(slack.sockets.deliver("events_api", payload))
+    slack_event(slack, {"type": "message", "text": "from nobody"})
+    slack.post(slack.dm(member), user=bare(member), text="half \ud83d", files=7, team=[])
+    [message] = await heard()
+    assert (message.text, message.unread) == ("half \ufffd", ("a file with no address",))
+    assert (slack.sockets.opened, slack.sockets.retries) == (1, 0)
+    assert caplog.text.count("bytes that could not be read") == 3 and "no sender" in caplog.text
+
+
+async def test_an_edit_keeps_its_id_and_place_and_a_preview_is_not_one(slack, member, heard):
+    said = slack.say(member, slack.dm(member), "Tuesday")
+    slack.change(said, thread_ts=said.id, reply_count=1)
+    slack.edit(said, "Thursday")
+    slack.change(said, attachments=[{"title": "A page"}])
+    slack.edit(said, "Friday")
+    original, *edits = await heard()
+    assert [each.text for each in edits] == ["Thursday", "Friday"]
+    assert {(each.id, each.place) for each in edits} == {(original.id, original.place)}
+    assert len({each.edit for each in (original, *edits)}) == 3
+
+
+@pytest.mark.parametrize("mention_at", [0, 2])
+async def test_the_parts_of_a_paste_share_a_thread(slack, member, heard, mention_at):
+    room, parts = slack.channel(), ["a" * 3900, "b" * 3900, "c"]
+    said = [slack.say(member, room, p, mention=n == mention_at) for n, p in enumerate(parts)]
+    slack.say(member, room, "lunch?")
+    messages = [each for each in await heard() if not each.partial]
+    assert [each.text for each in messages] == parts
+    assert {(each.place.thread, each.addressed) for each in await heard()} == {(said[0].id, True)}
+    assert [each.more_coming for each in messages] == [True, True, False]
+    assert [each.continues for each in messages] == [False, True, True]
+
+
+async def test_a_command_is_no_part_of_the_paste_before_it(slack, member, heard):
+    for text in ("a" * 3900, "!stop"):
+        slack.say(member, slack.dm(member), text)
+    assert [each.continues for each in await heard()] == [False, False]
+
+
+async def test_names_survive_in_any_script_and_few_are_kept(
+    slack, member, adapter, heard, monkeypatch
+):
+    monkeypatch.setattr(lookups, "MOST_PEOPLE", 1)
+    slack.say(member, slack.dm(member), f"请问<@{bare(slack.user('李雷' + chr(0xD83D)))}>的")
+    [message] = await heard()
+    for _ in range(2):
+        assert (await adapter.describe(message)).text == "请问@李雷\ufffd的"
+    assert slack.calls["users.info"] > 2
 
 
 async def test_messages_keep_their_order_and_wait_for_no_call(slack, member, heard):
@@ -167,7 +235,15 @@ async def test_a_download_that_fails_once_works_next_time(slack, new_adapter, pa
 async def test_a_file_that_comes_as_a_bare_id_is_looked_up(slack, member, adapter, heard):
     file = {"id": slack.new_file("a", b"shared")["id"], "file_access": "check_file_info"}
     slack.post(slack.dm(member), user=bare(member), subtype="file_share", files=[file])
-    assert await adapter.download((await heard())[0].attachments[0]) == b"shared"
+    [attachment] = (await adapter.describe((await heard())[0])).attachments
+    assert (attachment.name, await adapter.download(attachment)) == ("a", b"shared")
+
+
+async def test_a_download_that_stalls_is_given_up(slack, adapter, page, monkeypatch):
+    monkeypatch.setattr(files, "STALL_SECONDS", 0.1)
+    slack.transfer_rate = 0
+    with pytest.raises(TryLater):
+        await adapter.download(page)
 
 
 async def test_the_login_page_is_not_taken_for_the_file(slack, adapter, page):

@@ -6,6 +6,8 @@ import pytest
 from selfwright_bot.domain.chat import Card, File, Notice, Person, Place, Reply, Tap
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack import adapter as adapter_module
+from selfwright_bot.platforms.slack import files
+from selfwright_bot.platforms.slack.parts import Blocks
 from tests.standins.slack import bare
 
 CARD = Card(
@@ -62,14 +64,53 @@ async def test_a_mention_in_code_is_neither_changed_nor_a_ping(slack, room, show
     assert (shown.text, shown.pings) == ("Send `<!channel>`", [])
 
 
-async def test_refused_formatting_is_sent_and_edited_as_plain_text(
-    slack, adapter, room, place, show
-):
+async def test_refused_formatting_is_sent_and_edited_as_plain_text(slack, adapter, room, place):
+    def too_many_blocks(text):
+        return Blocks([{"type": "markdown", "text": text}], "preview", plain=text)
+
     text = "# heading @here\n" * 60
-    [shown] = await show(Reply(text))
-    await adapter.edit(place, shown.id, *adapter.render(Reply(text + "end")))
+    sent = await adapter.send(place, too_many_blocks(text))
+    [shown] = slack.shown(room)
+    await adapter.edit(place, sent, too_many_blocks(text + "end"))
     [edited] = slack.shown(room)
     assert (shown.text, edited.text, edited.pings) == (text, text + "end", [])
+
+
+async def test_a_refused_edit_is_undeliverable(slack, adapter, place, show):
+    [shown] = await show(Reply("`<!here>`"))
+    [part] = adapter.render(Reply("**done**"))
+    with pytest.raises(Undeliverable, match="block_mismatch"):
+        await adapter.edit(place, shown.id, part)
+    with pytest.raises(Undeliverable, match="cant_update_message"):
+        await adapter.edit(place, place.thread, part)
+    slack.edit_refusal = "edit_window_closed"
+    with pytest.raises(Undeliverable, match="edit_window_closed"):
+        await adapter.edit(place, shown.id, part)
+    slack.remove(shown)
+    with pytest.raises(Undeliverable, match="message_not_found"):
+        await adapter.edit(place, shown.id, part)
+
+
+async def test_a_slow_upload_outlasts_the_time_that_a_call_or_a_stall_has(
+    slack, adapter, show, tmp_path, monkeypatch
+):
+    """45 MB at 1 MB/s, with the clock fifteen times as fast."""
+    (path := tmp_path / "copy").write_bytes(content := bytes(45 * 2**20))
+    slack.transfer_rate = 15 * 2**20
+    monkeypatch.setattr(adapter._client, "timeout", 2)
+    monkeypatch.setattr(files, "STALL_SECONDS", 2.5)
+    [shown] = await show(File("三月.bin", str(path)))
+    assert shown.file == ("三月.bin", content)
+
+
+@pytest.mark.parametrize(
+    ("limit", "outcome"), [("STALL_SECONDS", TryLater), ("LONGEST_TRANSFER", Undeliverable)]
+)
+async def test_no_upload_is_endless(slack, show, monkeypatch, limit, outcome):
+    slack.transfer_rate = 0
+    monkeypatch.setattr(files, limit, 0.1)
+    with pytest.raises(outcome):
+        await show(File("reply.md", "", text="words"))
 
 
 async def test_a_notice_is_literal_small_print(slack, room, show):

@@ -1,5 +1,7 @@
+import pickle
 from dataclasses import replace
 
+import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
@@ -19,6 +21,7 @@ seeded = settings(
 )
 PINGS = ["<!channel>", "<!here|here>", "<@U123>", "<!subteam^S1>", "@here", "@everyone"]
 MARKUP = ["```", "```py\n", "\n```\n", "~~~", "`", "**", "_", "> ", "- ", "|a|b|\n|-|-|\n", "\\"]
+MARKUP += ["# ", "\n---\n", "|", "\n|x|\n", "[", "](", "&#64;here"]
 WORDS = ["\n", "\n\n", "\r\n", " ", "    ", "word", "List<T>", "&", "😀", "字", "\u202e"]
 texts = st.lists(st.sampled_from(PINGS + MARKUP + WORDS), max_size=60).map("".join)
 long_texts = st.builds(lambda text, times: text * times, texts, st.sampled_from([1, 1, 40]))
@@ -28,6 +31,10 @@ COMMANDS = ("help", "undo", "new", "memory", "status", "users", "install")
 
 def reading(part):
     return read({"blocks": part.blocks, "text": part.preview})
+
+
+def size(part):
+    return len(part.blocks[0].get("text") or reading(part).text)
 
 
 @seeded
@@ -59,6 +66,7 @@ def test_a_reply_fits_pings_nobody_and_keeps_every_character(text):
             assert (
                 reading(fallback).text.split() == part.blocks[0]["text"].replace(JOINER, "").split()
             )
+    assert len(sent) <= 7 * len(text)
     rest = iter(sent)
     assert all(character in rest for character in "".join(text.split()))
 
@@ -114,6 +122,41 @@ def test_a_long_code_block_is_closed_and_reopened():
         text = part.blocks[0]["text"]
         assert text.startswith("````python\n") and text.endswith("\n````")
     assert [line for part in parts for line in reading(part).text.splitlines()] == lines
+
+
+TABLE = "| a | b |\n|---|---|\n"
+AWKWARD = {
+    "3,000 rows and a huge cell": TABLE + f"| {'x' * 10_000} | y |\n" + "| 1 | 2 |\n" * 3000,
+    "100 rows and a long cell": TABLE + f"| {'x' * 1500} | y |\n" + "| 1 | 2 |\n" * 100,
+    "a long header": f"| {'h' * 950} |\n|-|\n" + "1\n" * 5000,
+    "a long header and long words": f"| {'h' * 950} |\n|-|\n" + f"a {'x' * 2600}\n" * 9,
+    "short rows": ("|a" * 600 + "\n" + "|-" * 600 + "\n" + "x\n" * 500 + "\n") * 3,
+    "many tables": (TABLE + "\n") * 200,
+    "many headings": "# a\n" * 2000,
+    "a long info string": "```" + "i" * 900 + "\n" + "code\n" * 4000,
+    "deep nesting": "> - " * 3000 + "x",
+    "backticks": " ".join("`" * count for count in range(1, 150)),
+    "brackets": "@" + "[a](" * 3000,
+    "one line": "x" * 100_000,
+}
+
+
+@pytest.mark.parametrize("text", AWKWARD.values(), ids=AWKWARD)
+def test_awkward_markdown_stays_within_slacks_limits_and_near_its_own_size(text):
+    parts = render(Reply(text))
+    for part in parts:
+        check_blocks(part.blocks)
+    assert len(text.strip()) * 0.9 <= sum(map(size, parts)) <= 7 * len(text)
+
+
+def test_tables_and_headings_past_slacks_limits_keep_their_formatting():
+    parts = render(Reply((TABLE + "| 1 | 2 |\n\n") * 2 + "# a\n" * 30))
+    assert [part.blocks[0]["type"] for part in parts] == ["markdown"] * 3
+
+
+async def test_the_renderer_and_its_parts_can_go_to_another_process(new_adapter):
+    parts = pickle.loads(pickle.dumps(new_adapter().render))(Reply("hi"))
+    assert pickle.loads(pickle.dumps(parts)) == render(Reply("hi"))
 
 
 def test_a_long_table_repeats_its_header():
