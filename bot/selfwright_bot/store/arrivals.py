@@ -93,5 +93,5 @@ class Arrivals(Tables):
 
 def _digest(message: Message) -> str:
     files = [each.ref for each in message.attachments]
-    content = (message.text, files, message.addressed, message.unread)
+    content = (message.text, message.quote, files, message.addressed, message.unread)
     return hashlib.sha256(repr(content).encode()).hexdigest()[:16]

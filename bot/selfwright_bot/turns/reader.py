@@ -11,7 +11,7 @@ from tenacity import RetryCallState
 
 from selfwright_bot.base.retry import retrying
 from selfwright_bot.base.types import Json
-from selfwright_bot.domain.chat import Attachment, Message
+from selfwright_bot.domain.chat import NOBODY, Attachment, Message
 from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
 from selfwright_bot.store.conversations import PendingMessage
 from selfwright_memory.folder import FileRefused
@@ -103,6 +103,8 @@ class MessageReader:
         blocks = [text_block("\n".join([*lines, _HEADING.sub("(they wrote:) ", message.text)]))]
         for attachment in message.attachments:
             blocks += await self._save(attachment, "Their file")
+        if message.sender == NOBODY:  # The router has told every other sender.
+            self._tell(unread_notice(message))
         if message.unread:
             blocks.append(note_block(f"Left out as unreadable: {', '.join(message.unread)}."))
         return blocks
