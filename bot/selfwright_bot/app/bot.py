@@ -13,7 +13,7 @@ from typing import Any
 
 from selfwright_bot.app.health import Health
 from selfwright_bot.app.router import Router
-from selfwright_bot.base.disk import Disk
+from selfwright_bot.base.disk import Damage, Disk
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.changes.feature import changes_feature
@@ -74,6 +74,7 @@ class Bot:
         self.access_requests = AccessRequests(store, access, outbox, settings.card_seconds)
         self.setup_cards = SetupCards(store, outbox)
         self._disk = Disk(home, outbox.alert_admins)
+        self._damage = Damage(store.take_damage, outbox.alert_admins)
 
         memory = Memory(runtime.folders, store, runtime.vault)
         self.supervisor = supervisor = Supervisor(
@@ -138,7 +139,7 @@ class Bot:
     def reconcile(self) -> None:
         """Compare the store with what is under way, and start whatever is missing."""
         # On a full disk, builds and model calls would be made again and again, and thrown away.
-        if not self._disk.is_still_full():
+        if not (self._damage.is_recent() or self._disk.is_still_full()):
             self._run_each(step for feature in self._features for step in feature.reconcile)
 
     def prune(self) -> None:

@@ -7,17 +7,22 @@ from contextlib import suppress
 from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
-from selfwright_workers.logs import LogEntry, parse_log
+from selfwright_bot.base.disk import is_not_of_damage
+from selfwright_workers.logs import LogEntry, LogFormat, log_to, parse_log
 
 _LARGEST = 5 * 2**20
 _SOURCES = ("bot", "workers")
 _FOLLOW_SECONDS = 0.25
 
 
-def bot_log(home: Path) -> logging.Handler:
-    return RotatingFileHandler(
+def log_for_bot(home: Path, format: LogFormat, *others: logging.Handler) -> None:
+    """To the bot's file, and to any other handlers."""
+    file = RotatingFileHandler(
         home / "logs" / "bot.log", "a", _LARGEST, 1, "utf-8", errors="replace"
     )
+    for handler in (*others, file):
+        handler.addFilter(is_not_of_damage)
+    log_to(format, *others, file)
 
 
 def read_logs(home: Path, last: int, follow: bool) -> Iterator[tuple[str, LogEntry]]:

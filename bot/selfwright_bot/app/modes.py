@@ -10,7 +10,7 @@ from typing import Any
 from selfwright_bot.app.bot import Bot
 from selfwright_bot.app.control import ask
 from selfwright_bot.app.endpoint import serving
-from selfwright_bot.app.logs import bot_log
+from selfwright_bot.app.logs import log_for_bot
 from selfwright_bot.app.startup import running_bot
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.imports import importing_without
@@ -19,7 +19,7 @@ from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.model.protocol import Model
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_workers.jobs import JobFailed
-from selfwright_workers.logs import Formatter, log_to, log_to_stderr
+from selfwright_workers.logs import Formatter, log_to_stderr
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ async def in_terminal(
     alone = {"admins": (YOU.id,), "admin_channel": (here,), "approvals": 1, "self_approval": True}
     terminal = Terminal(settings.folders.home / "history", greeting, script)
     async with running_bot(settings.model_copy(update=alone), model, [terminal]) as bot:
-        log_to(settings.log_format, bot_log(settings.folders.home))  # To the file, not the screen.
+        log_for_bot(settings.folders.home, settings.log_format)  # To the file, not the screen.
         await bot.listen()
 
 
@@ -54,7 +54,7 @@ async def serve(settings: Settings) -> None:
         running_bot(settings, model, adapters) as bot,
         serving(settings, bot.health, bot.store),
     ):
-        log_to(settings.log_format, logging.StreamHandler(), bot_log(settings.folders.home))
+        log_for_bot(settings.folders.home, settings.log_format, logging.StreamHandler())
         names = " and ".join(platform.title() for platform in bot.adapters)
         if not bot.access.admin_dms():
             _print_unlogged(

@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from selfwright_bot.backup import archive
 from selfwright_bot.backup.pack import Packer
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.store.database import damage_in
 from selfwright_bot.store.store import FILE_NAME
 from selfwright_bot.store.vault import Vault
 from selfwright_workers.folders import Folders
@@ -44,6 +45,8 @@ def create_backup(folders: Folders, file: Path, *, with_secrets: bool) -> Backup
             f"that {file.parent.absolute()} is a folder that you can write, with room in it."
         ) from None
     except sqlite3.Error as error:
+        if damage := damage_in(error, folders.home / FILE_NAME):
+            raise Refused(f"No backup was made. {damage}") from None
         raise Refused(
             f"No backup was made. Cannot copy {folders.home / FILE_NAME}: {error}. "
             f"Check its permissions, and the free space in {file.parent.absolute()}."

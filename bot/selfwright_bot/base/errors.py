@@ -11,3 +11,7 @@ class Refused(Exception):
 
 class DiskFull(CannotStart):
     """Nothing could be stored. All that was stored before is whole."""
+
+
+class StoreDamaged(CannotStart):
+    """A part of the store can't be read. The rest may still work."""

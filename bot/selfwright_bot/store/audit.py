@@ -47,7 +47,7 @@ class Audit(Tables):
         )
 
     def entries(self) -> Iterator[AuditEntry]:
-        return (AuditEntry(**row) for row in self._db.run("SELECT * FROM audit ORDER BY number"))
+        return (AuditEntry(**row) for row in self._db.each("SELECT * FROM audit ORDER BY number"))
 
     def first_broken(self) -> int | None:
         """The number of the first entry that was changed, or is missing."""

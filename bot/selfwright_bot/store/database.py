@@ -1,25 +1,50 @@
-"""The SQLite file: its transactions and its migrations."""
+"""The SQLite file: its transactions, its migrations, and reading it off the event loop."""
 
+import asyncio
+import os
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from selfwright_bot.base.errors import CannotStart, DiskFull
+from selfwright_bot.base.errors import CannotStart, DiskFull, StoreDamaged
+
+_KEPT_LOG_BYTES = 4 * 2**20
+_MOST_READERS = 2  # So that slow reads never take all of asyncio's threads.
+_STEPS_BETWEEN_CHECKS = 20_000
+
+
+def damage_in(error: sqlite3.Error, path: Path) -> StoreDamaged | None:
+    """The error in words, if it means that the file is damaged."""
+    name = getattr(error, "sqlite_errorname", "")
+    is_garbled = str(error).startswith(("Could not decode", "malformed database schema"))
+    if not (is_garbled or name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB"))):
+        return None
+    return StoreDamaged(
+        f"The store {path} is damaged. Stop Selfwright and check the disk. Then put back a copy "
+        "with `selfwright restore --replace BACKUP`, which keeps the damaged file aside. "
+        "Without a backup, sqlite3's .recover command can save what is still whole."
+    )
 
 
 class Database:
     def __init__(self, path: Path, migrations: Sequence[str], *, read_only: bool = False) -> None:
         self._path = path
+        self._damage: StoreDamaged | None = None
+        self._must_sync = False
+        self._readers = asyncio.Semaphore(_MOST_READERS)
         try:
-            self._connection = sqlite3.connect(path, isolation_level=None)
-            self._connection.row_factory = sqlite3.Row
-            self._connection.executescript(
-                "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON"
-            )
-            self._migrate(migrations, read_only)
-            self.run(f"PRAGMA query_only = {read_only}")
+            with self._naming_faults():
+                self._connection = sqlite3.connect(path, isolation_level=None)
+                self._connection.row_factory = sqlite3.Row
+                self._connection.executescript(
+                    "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                    f"PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = {_KEPT_LOG_BYTES}"
+                )
+                self._migrate(migrations, read_only)
+                self.run(f"PRAGMA query_only = {read_only}")
         except sqlite3.DatabaseError as error:
             raise CannotStart(
                 f"Cannot open {path}: {error}. Check its permissions and the free space, "
@@ -30,7 +55,9 @@ class Database:
         version = self.value("PRAGMA user_version")
         if version > len(migrations):
             raise CannotStart(f"{self._path} was written by a newer Selfwright. Upgrade this one.")
-        if version < len(migrations) and read_only:
+        if version == len(migrations):
+            return
+        if read_only:
             # An older bot may still be running on the file, so a temporary copy is migrated.
             with closing(self._connection) as original:
                 self._connection = sqlite3.connect("", isolation_level=None)
@@ -41,17 +68,22 @@ class Database:
                 self._connection.executescript(
                     f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}"
                 )
+        if version and not read_only:
+            with suppress(DiskFull):  # The freed pages then stay in the file, and are used again.
+                self.run("VACUUM")
+                self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 
     @contextmanager
     def transaction(self, *, durable: bool = False) -> Iterator[None]:
         """All or nothing. Never await inside one: the whole bot shares this connection.
 
         Every commit outlasts a crash of the bot. A durable one also outlasts a power cut, along
-        with all before it, and is for what we are about to acknowledge or act on.
+        with all before it, and is for what we are about to acknowledge or act on. A durable one
+        inside another makes that one durable.
         """
         outermost = not self._connection.in_transaction
-        if outermost:
-            self.run(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+        self._must_sync = durable or (self._must_sync and not outermost)
+        changes = self._connection.total_changes
         self.run("SAVEPOINT work")
         try:
             yield
@@ -64,25 +96,30 @@ class Database:
                 self.run("ROLLBACK TO work")
                 self.run("RELEASE work")
             raise
+        if outermost and self._must_sync and self._connection.total_changes != changes:
+            self._sync()
+
+    def _sync(self) -> None:
+        """As `synchronous = FULL` does, which can't be set once a transaction has begun.
+
+        SQLite locks other files than the log, so closing it here releases no lock.
+        """
+        try:
+            with Path(f"{self._path.resolve()}-wal").open("rb", buffering=0) as log:
+                os.fdatasync(log.fileno())
+        except OSError as error:
+            raise self._full(error.strerror) from None
 
     def run(self, sql: str, *parameters: object) -> sqlite3.Cursor:
-        with self._naming_a_full_disk():
+        with self._naming_faults():
             return self._connection.execute(sql, parameters)
 
-    @contextmanager
-    def _naming_a_full_disk(self) -> Iterator[None]:
-        try:
-            yield
-        except sqlite3.OperationalError as error:
-            if not error.sqlite_errorname.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-                raise
-            raise DiskFull(
-                f"Cannot write to {self._path}: {error}. Free some space there. "
-                "Nothing is lost, and work goes on by itself once there is room."
-            ) from None
+    def each(self, sql: str, *parameters: object) -> Iterator[sqlite3.Row]:
+        with self._naming_faults():
+            yield from self.run(sql, *parameters)
 
     def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
-        with self._naming_a_full_disk():  # A write that returns rows commits after the last.
+        with self._naming_faults():  # A write that returns rows commits after the last.
             return self.run(sql, *parameters).fetchall()
 
     def values(self, sql: str, *parameters: object) -> list[Any]:
@@ -91,8 +128,55 @@ class Database:
     def value(self, sql: str, *parameters: object) -> Any:
         return next(iter(self.values(sql, *parameters)), None)
 
+    async def read(self, sql: str, *parameters: object, seconds: float = 600) -> list[sqlite3.Row]:
+        """For a query that may be slow. It sees what is committed, and raises `TimeoutError`."""
+        deadline = time.monotonic() + seconds
+        address = f"{self._path.absolute().as_uri()}?mode=ro"
+
+        def is_late() -> bool:
+            return time.monotonic() > deadline
+
+        def fetch() -> list[sqlite3.Row]:
+            with self._naming_faults(), closing(sqlite3.connect(address, uri=True)) as connection:
+                connection.row_factory = sqlite3.Row
+                connection.set_progress_handler(is_late, _STEPS_BETWEEN_CHECKS)
+                return connection.execute(sql, parameters).fetchall()
+
+        try:
+            async with self._readers:
+                return await asyncio.to_thread(fetch)
+        except sqlite3.OperationalError:
+            if is_late():
+                raise TimeoutError from None
+            raise
+        finally:
+            deadline = 0  # If the caller was cancelled, this ends the query.
+
+    def take_damage(self) -> StoreDamaged | None:
+        """Any that a query has met since the last call, whoever caught the error."""
+        damage, self._damage = self._damage, None
+        return damage
+
     def close(self) -> None:
         self._connection.close()
+
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.DatabaseError as error:
+            if damage := damage_in(error, self._path):
+                self._damage = damage
+                raise damage from None
+            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+                raise self._full(error) from None
+            raise
+
+    def _full(self, reason: object) -> DiskFull:
+        return DiskFull(
+            f"Cannot write to {self._path}: {reason}. Free some space there. "
+            "Nothing is lost, and work goes on by itself once there is room."
+        )
 
 
 class Tables:

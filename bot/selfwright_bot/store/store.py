@@ -27,6 +27,7 @@ class Store:
         self._db = db = Database(home / FILE_NAME, MIGRATIONS, read_only=read_only)
         self.transaction = db.transaction
         self.close = db.close
+        self.take_damage = db.take_damage
         self.agents = Agents(db)
         self.arrivals = Arrivals(db)
         self.assignments = Assignments(db)

@@ -1,9 +1,12 @@
+import asyncio
+import os
 import random
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from selfwright_bot.base.errors import CannotStart, DiskFull
+from selfwright_bot.base.errors import CannotStart, DiskFull, StoreDamaged
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.chat import Place
@@ -71,3 +74,49 @@ def test_a_transcript_that_is_kept_in_memory_always_equals_the_stored_one(tmp_pa
             kept.append(id, chance.choice(["user", "assistant"]), chance.sample(blocks, 2))
         with closing(Store(tmp_path, read_only=True)) as fresh:
             assert kept.messages(id) == fresh.transcripts.messages(id)
+
+
+def test_a_durable_transaction_is_synced_once_committed_also_when_nested(tmp_path, monkeypatch):
+    db, synced = Database(tmp_path / "db", [FIRST]), []
+
+    def sync(descriptor):
+        with closing(Database(tmp_path / "db", [FIRST])) as other:
+            file = Path(f"/proc/self/fd/{descriptor}").readlink().name
+            synced.append((file, other.value("SELECT count(*) FROM notes")))
+
+    monkeypatch.setattr(os, "fdatasync", sync)
+    for outer, inner in [(False, True), (False, False), (True, False)]:
+        with db.transaction(durable=outer), db.transaction(durable=inner):
+            db.run("INSERT INTO notes VALUES ('more')")
+    assert synced == [("db-wal", 2), ("db-wal", 4)]
+
+
+async def test_damage_is_named_by_whichever_query_meets_it(tmp_path):
+    with closing(Database(tmp_path / "db", [FIRST])) as db:
+        db.run("INSERT INTO notes VALUES (CAST(x'ff' AS TEXT))")
+        with pytest.raises(StoreDamaged):
+            db.rows("SELECT * FROM notes")
+        db.run("DELETE FROM notes")
+        for _ in range(50):
+            db.run("INSERT INTO notes VALUES (zeroblob(1000))")
+    with (tmp_path / "db").open("r+b") as file:
+        file.seek(-4096, os.SEEK_END)
+        file.write(b"\xff" * 4096)
+    db, sql = Database(tmp_path / "db", [FIRST]), "SELECT * FROM notes"
+    for query in (db.rows, lambda sql: list(db.each(sql))):
+        with pytest.raises(CannotStart, match=r"is damaged.*selfwright restore"):
+            query(sql)
+    with pytest.raises(StoreDamaged):
+        await db.read(sql)
+    assert db.take_damage() and not db.take_damage()
+
+
+async def test_a_slow_read_leaves_the_loop_free_and_ends_when_cancelled_or_late(tmp_path):
+    db = Database(tmp_path / "my data #1", [FIRST])
+    endless = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT count(*) FROM n"
+    slow = asyncio.create_task(db.read(endless))
+    assert [text for (text,) in await db.read("SELECT * FROM notes")] == ["kept"]
+    slow.cancel()
+    with pytest.raises(TimeoutError):
+        await db.read(endless, seconds=0.01)
+    await asyncio.get_running_loop().shutdown_default_executor()
