@@ -3,6 +3,7 @@
 import copy
 import itertools
 import re
+import time
 
 from tests.standins import telegram_rules as rules
 from tests.standins.chat import ChatStandIn, Room, Said, Shown, User
@@ -111,6 +112,69 @@ class TelegramStandIn(BotApi, ChatStandIn):
 
     # What only Telegram has.
 
+    def tappable(self, shown):
+        """The commands in a message of the bot's that one tap would send."""
+        return rules.commands(shown.text, self.posted(shown).entities)
+
+    def stranger(self, name, seen_in_a_group=False):
+        """They have not pressed Start."""
+        user = self.user(name)
+        self._chat_of(self.dm(user)).refusal = (
+            (403, "Forbidden: bot can't initiate conversation with a user")
+            if seen_in_a_group
+            else (400, "Bad Request: chat not found")
+        )
+        return user
+
+    def broadcast(self, text):
+        """A post in a new broadcast channel, of which the bot is an admin. Returns the room."""
+        room = self._new_chat(-(10**12) - next(self._numbers), "channel", title="News")
+        chat = self._chat_of(room)
+        post = chat.add(None, "", sender_chat=chat.json, text=text, entities=rules.detected(text))
+        del post["from"]
+        self.push(channel_post=post)
+        return room
+
+    def paste(self, user, room, text, *, mention=False, pause=0.2):
+        """As the apps send a long text: in parts, each cut at a line break if one is near."""
+        rest, sent = _with_mention(text) if mention else text, []
+        while rest:
+            cut = rest.rfind("\n", 2048, 4096) + 1 if len(rest) > 4096 else 0
+            part, rest = rest[: cut or 4096], rest[cut or 4096 :]
+            sent.append(self.say(user, room, part.strip()))
+            time.sleep(pause if rest else 0)
+        return sent
+
+    def forward(self, user, room, text, author="Stranger"):
+        origin = {"type": "hidden_user", "date": 1, "sender_user_name": author}
+        return self.post(
+            user, room, text=text, entities=rules.detected(text), forward_origin=origin
+        )
+
+    def edit(self, said, text=None, *, mention=False, **content):
+        """With nothing to change, it is what a reaction can cause."""
+        if text is not None:
+            text = _with_mention(text) if mention else text
+            content |= {"text": text, "entities": rules.detected(text)}
+        messages = self._chat_of(said.room).messages
+        edited = messages[int(said.id)] | content | {"edit_date": int(time.time())}
+        messages[int(said.id)] = edited
+        self.push(edited_message=edited)
+
+    def delete(self, shown):
+        """Someone deletes a message of the bot's, which the bot is not told."""
+        chat = self._chat_of(shown.room)
+        with self.lock:
+            del chat.posted[int(shown.id)], chat.messages[int(shown.id)]
+
+    def become_another_bot(self):
+        """With a new token, for which every chat's message ids start again."""
+        with self.lock:
+            number, _, secret = self.token.partition(":")
+            self.token, self.updates = f"{int(number) + 1}:{secret}", []
+            for chat in self.chats.values():
+                chat.ids, chat.messages, chat.posted = itertools.count(2), {}, {}
+
     def make_bot_admin(self, room):
         self._chat_of(room).bot_is_admin = True
 
@@ -173,6 +237,7 @@ class TelegramStandIn(BotApi, ChatStandIn):
         """Send a message with any of the API's fields."""
         chat, sender = self._chat_of(room), self._users[user.id]
         with self.lock:
+            chat.refusal = None
             if answered := (reply_to.id if reply_to else room.thread):
                 original = copy.deepcopy(chat.messages[int(answered)])
                 original.pop("reply_to_message", None)

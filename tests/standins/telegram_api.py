@@ -51,6 +51,7 @@ class Chat:
         self.posted = {}
         self.topics = set()
         self.removed = False
+        self.refusal = None  # For a user who has not pressed Start.
         self.bot_is_admin = False
         self.moved_to = None
         self.flood = Bucket(burst=4, per_second=1 if kind == "private" else 20 / 60)
@@ -79,6 +80,7 @@ class BotApi(StandIn):
         self.commands = {}
         self.typing = []
         self.webhook = False
+        self.bytes_per_second = None  # Set for a slow line, on which uploads crawl.
         self.privacy_mode = False  # Only reported: it withholds nothing here.
         self.calls = Counter()
         self.allowed_updates = []
@@ -105,7 +107,7 @@ class BotApi(StandIn):
         try:
             if request.match_info["token"] != self.token:
                 raise ApiError(401, "Unauthorized")
-            given = await _parameters(request)
+            given = await _parameters(request, self.bytes_per_second)
             if name == "getUpdates":
                 result = await self._get_updates(given)
             elif method := getattr(self, f"api_{name}", None):
@@ -169,7 +171,8 @@ class BotApi(StandIn):
 
     def api_getMe(self, given):
         reads_all = not self.privacy_mode
-        return BOT | {"can_read_all_group_messages": reads_all, "has_topics_enabled": True}
+        me = BOT | {"id": int(self.token.partition(":")[0])}
+        return me | {"can_read_all_group_messages": reads_all, "has_topics_enabled": True}
 
     def api_getChatMember(self, given):
         if int(given["user_id"]) != BOT["id"]:
@@ -239,6 +242,8 @@ class BotApi(StandIn):
         chat = self.chats.get(given.get("chat_id"))
         if chat is None:
             raise bad_request("chat not found", fault=False)
+        if chat.refusal:
+            raise ApiError(*chat.refusal, fault=False)
         if chat.moved_to:
             description = "group chat was upgraded to a supergroup chat"
             raise bad_request(description, fault=False, migrate_to_chat_id=chat.moved_to)
@@ -316,8 +321,17 @@ def _as_json(posted):
     return {"text": posted.text, "entities": posted.entities}
 
 
-async def _parameters(request):
+async def _parameters(request, bytes_per_second):
     given = {}
+    if bytes_per_second and request.content_type == "multipart/form-data":
+        async for part in await request.multipart():
+            content = bytearray()
+            while chunk := await part.read_chunk(2**18):
+                content += chunk
+                await asyncio.sleep(len(chunk) / bytes_per_second)
+            value = (part.filename, bytes(content)) if part.filename else content.decode()
+            given[part.name] = json.loads(value) if part.name in JSON_FIELDS else value
+        return given
     for name, value in {**request.query, **await request.post()}.items():
         if isinstance(value, web.FileField):
             with value.file:

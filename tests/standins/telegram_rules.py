@@ -10,6 +10,7 @@ FIXED = {"code", "pre"}
 EXCLUSIVE = FIXED | {"text_link", "text_mention", "mention", "url"}
 URL = re.compile(r"https?://(?:[\w-]+\.)+[a-z]{2,}(?::\d+)?(?:[/?#][^\s<>]*)?")
 MENTION = re.compile(r"(?<!\w)@[A-Za-z0-9_]{2,32}(?!\w)")
+COMMAND = re.compile(r"(?<![\w/<>])/[A-Za-z0-9_]{1,64}(?:@[A-Za-z0-9_]{3,32})?+(?![\w/<>])")
 
 
 class ApiError(Exception):
@@ -63,8 +64,7 @@ def detected(text, given=()):
     """The entities that Telegram adds by itself, wherever no code or link is in the way."""
     taken = [each for each in given if each["type"] in EXCLUSIVE]
     found = []
-    commands = re.compile(r"(?<![\w/])/\w{1,64}(?:@\w+)?(?![\w/])")
-    for kind, pattern in (("url", URL), ("bot_command", commands), ("mention", MENTION)):
+    for kind, pattern in (("url", URL), ("bot_command", COMMAND), ("mention", MENTION)):
         for match in pattern.finditer(text):
             entity = entity_at(text, match, kind)
             if not any(overlap(entity, other) for other in taken + found):
@@ -79,6 +79,12 @@ def pings(text, entities):
         for each in every
         if each["type"] in ("mention", "text_mention") or each.get("url", "").startswith("tg://")
     ]
+
+
+def commands(text, entities):
+    """What a tap sends, for each command that Telegram makes a link of: never its arguments."""
+    found = detected(text, entities)
+    return [covered(text, each) for each in found if each["type"] == "bot_command"]
 
 
 def links(text, entities):

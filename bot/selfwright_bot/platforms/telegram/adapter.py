@@ -1,24 +1,31 @@
 """The Telegram adapter: long polling in, parts out."""
 
 import asyncio
+import io
 import logging
 import re
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
-from typing import Any
-
-import telegram
+from pathlib import Path
 
 from selfwright_bot.base.errors import CannotStart, DiskFull
 from selfwright_bot.base.retry import retrying
-from selfwright_bot.domain.chat import Attachment, History, Message, Place, Post
+from selfwright_bot.domain.chat import Attachment, History, Message, Notice, Place, Post
 from selfwright_bot.domain.text import clip
 from selfwright_bot.platforms.adapter import Receiver, TryLater, Undeliverable
-from selfwright_bot.platforms.telegram import incoming, outgoing, parts
-from selfwright_bot.platforms.telegram.client import BAD_TOKEN, Client, Moved, Refusal, Unreachable
+from selfwright_bot.platforms.telegram import incoming, outgoing, parts, reading
+from selfwright_bot.platforms.telegram.client import (
+    BAD_TOKEN,
+    FILE_WAIT,
+    Client,
+    Moved,
+    Refusal,
+    Unreachable,
+)
 from selfwright_bot.platforms.telegram.parts import Part
+from selfwright_bot.platforms.telegram.updates import Updates
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +41,17 @@ _WINDOW = 1.1  # A second, and some room for calls that arrive closer together t
 _TYPING_CALLS = 8  # In a second with more calls than this, replies need the room.
 _MAX_DOWNLOAD = 20 * 2**20
 _TOO_BIG = "Telegram lets bots download files of up to 20 MB. Send a smaller file, or a link."
+_NOT_STARTED = ("chat not found", "initiate conversation", "peer_id_invalid")
+# A tap in the menu sends a command at once, and these discard something even with no argument.
+_TYPED_ONLY = ("new", "undo")
 
 
 class Telegram:
-    platform = incoming.PLATFORM
+    platform = reading.PLATFORM
 
     def __init__(self, token: str, api_url: str) -> None:
         self.outage: str | None = None
+        self.broadcasts: set[str] = set()  # The broadcast channels from which posts have come.
         # The library raises for an empty token. That is for `connect` to report.
         self._client = Client(token.strip() or "?", api_url)
         self._commands: Mapping[str, str] = {}
@@ -91,7 +102,11 @@ class Telegram:
 
     async def set_commands(self, commands: Mapping[str, str]) -> None:
         self._commands = commands
-        menu = [(name, clip(line or name, 256)) for name, line in commands.items()]
+        menu = [
+            (name, clip(line or name, 256))
+            for name, line in commands.items()
+            if name not in _TYPED_ONLY
+        ]
         try:
             with self._client.errors():
                 await self._client.set_my_commands(menu)
@@ -106,7 +121,9 @@ class Telegram:
 
     async def listen(self, receiver: Receiver) -> None:
         self._receiver = receiver
-        translator = incoming.Translator(self._client.bot, self._commands)
+        me = reading.Me(self._client.id, self._client.username)
+        translator = incoming.Translator(me, self._commands)
+        intake = Updates(self._client, translator, receiver, self._say, self.broadcasts)
         offset = None
         back_off = _FIRST_BACK_OFF
         while True:
@@ -116,8 +133,9 @@ class Telegram:
                 )
                 offset = None  # It is spent, and after a quiet week the ids start anywhere.
                 for update in updates:
-                    await self._hand_over(update, translator, receiver)
+                    await intake.hand_over(update)
                     offset = update["update_id"] + 1
+                    await asyncio.sleep(0)  # A backlog comes a hundred at a time.
             except (TryLater, Undeliverable, DiskFull) as problem:
                 if self.outage != str(problem):
                     log.warning("%s", problem)
@@ -163,7 +181,7 @@ class Telegram:
     async def download(self, attachment: Attachment) -> bytes:
         try:
             with self._client.errors():
-                file = await self._client.get_file(attachment.ref)
+                file = await self._client.get_file(attachment.ref, read_timeout=FILE_WAIT)
         except Refusal as refusal:
             if refusal.mentions("too big"):
                 raise Undeliverable(_TOO_BIG) from None
@@ -174,7 +192,10 @@ class Telegram:
             raise Undeliverable(_TOO_BIG)
         try:
             with self._client.errors():
-                return bytes(await file.download_as_bytearray())
+                if (path := Path(file.file_path or "")).is_absolute():  # From a local server.
+                    return await asyncio.to_thread(path.read_bytes)
+                await file.download_to_memory(content := io.BytesIO())
+                return content.getvalue()
         except TryLater as problem:
             # The library takes a missing file for a bad token.
             raise TryLater("Telegram did not hand over the file.", problem.seconds) from None
@@ -204,6 +225,11 @@ class Telegram:
             self._report_move(Place(self.platform, place.chat), Place(self.platform, moved.chat))
             raise
         except Refusal as refusal:
+            if refusal.mentions(*_NOT_STARTED) and not outgoing.is_group(place):
+                raise Undeliverable(
+                    f"A Telegram bot cannot write first. User {place.chat} must open the bot's "
+                    "chat and press Start. If they have, check that this is their id."
+                ) from None
             if not (harmless and refusal.mentions(harmless)):
                 raise
 
@@ -214,27 +240,7 @@ class Telegram:
         except Exception:
             log.exception("A Telegram group's new id could not be stored. The next try repeats it.")
 
-    async def _hand_over(
-        self, raw: dict[str, Any], translator: incoming.Translator, receiver: Receiver
-    ) -> None:
-        try:
-            update = telegram.Update.de_json(raw, self._client)
-            messages = translator.messages(update.message) if update.message else []
-        except Exception:
-            log.exception("Skipped Telegram update %s, which cannot be read.", raw["update_id"])
-            return
-        for message in messages:
-            receiver.message(message)
-        if update.message and (move := incoming.move(update.message)):
-            receiver.chat_moved(*move)
-        if query := update.callback_query:
-            tap = incoming.tap(query)
-            await self._answer(query, receiver.tap(tap) if tap else "This button does nothing.")
-
-    async def _answer(self, query: telegram.CallbackQuery, line: str) -> None:
-        try:
-            with self._client.errors():
-                # A toast is gone before a long line can be read.
-                await query.answer(clip(line, 200), show_alert=len(line) > 50)
-        except (TryLater, Undeliverable) as problem:
-            log.warning("A tap was handled, but could not be answered. %s", problem)
+    async def _say(self, place: Place, text: str) -> None:
+        """For what the bot itself never gets to see."""
+        for part in parts.render(Notice(text)):
+            await self.send(place, part)

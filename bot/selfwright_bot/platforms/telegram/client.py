@@ -22,14 +22,20 @@ _SECOND_POLLER = (
     "Another program is receiving the messages for this TELEGRAM_BOT_TOKEN: a second poller "
     "or a webhook. Stop it, or give each program a bot of its own."
 )
-_TIMEOUT = 30
+NOT_A_GROUP = (
+    "That is a broadcast channel, where Telegram does not tell me who writes. "
+    "Make a group instead (New Group), and add me to that."
+)
+_TIMEOUT = 30  # For each read or write, so a slow transfer lasts as long as it moves.
+_UPLOAD_STALL = 60
+FILE_WAIT = 300  # The Bot API answers only once it has passed a whole file on, or fetched it.
 # Telegram's words for a refusal, and ours.
 _EXPLANATIONS = {
     "thread not found": "That Telegram topic no longer exists.",
     "topic_deleted": "That Telegram topic no longer exists.",
     "topic_closed": "That Telegram topic is closed. Reopen it.",
     "chat not found": "Telegram does not know that chat. Check its id, and add the bot to it.",
-    "initiate conversation": "A Telegram bot cannot write first. Open its chat and press Start.",
+    "channel chat": "That is a broadcast channel in which the bot may not post. Use a group.",
 }
 
 
@@ -65,7 +71,7 @@ class Client(telegram.Bot):
             connect_timeout=10,
             read_timeout=_TIMEOUT,
             write_timeout=_TIMEOUT,
-            media_write_timeout=10 * _TIMEOUT,
+            media_write_timeout=_UPLOAD_STALL,
         )
         root = api_url.strip().rstrip("/")
         super().__init__(token, f"{root}/bot", f"{root}/file/bot", request, request)
@@ -75,11 +81,14 @@ class Client(telegram.Bot):
         asked = {
             "offset": offset,
             "timeout": seconds,
-            "allowed_updates": ["message", "callback_query"],
+            "allowed_updates": ["message", "edited_message", "channel_post", "callback_query"],
         }
         with self.errors():
             updates = await self._post("getUpdates", asked, read_timeout=seconds + 10)
-        return cast(list[dict[str, Any]], updates)
+            numbered = [each for each in cast(list[Any], updates) if _has_id(each)]
+            if updates and not numbered:  # Only a later update's id can confirm these.
+                raise ValueError("its updates have no ids")
+        return numbered
 
     @contextmanager
     def errors(self) -> Iterator[None]:
@@ -109,3 +118,7 @@ class Client(telegram.Bot):
         cause = str(failure).partition(". Parsing the server response")[0]
         secret = re.escape(self.token.rpartition(":")[2])
         return re.sub(secret, "…", cause, flags=re.I)[:200] or type(failure).__name__
+
+
+def _has_id(update: Any) -> bool:
+    return isinstance(update, dict) and isinstance(update.get("update_id"), int)

@@ -1,147 +1,179 @@
 """Telegram's messages and button presses as the bot's events."""
 
-import mimetypes
 import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import replace
 
-import telegram
 from telegram.constants import ChatID
 
-from selfwright_bot.domain.chat import Attachment, Message, Person, Place, Tap
-
-PLATFORM = "telegram"
+from selfwright_bot.base.types import Json
+from selfwright_bot.domain.chat import Message, Person, Place, Tap
+from selfwright_bot.platforms.telegram.acts import Acts
+from selfwright_bot.platforms.telegram.content import author, is_service, read
+from selfwright_bot.platforms.telegram.reading import PLATFORM, Me, Reading, joined, name_of
 
 _ANONYMOUS = f"{PLATFORM}:anonymous"
 _SHARED_ACCOUNTS = (ChatID.ANONYMOUS_ADMIN, ChatID.FAKE_CHANNEL, ChatID.SERVICE_CHAT)
 _COMMAND = re.compile(r"(?P<name>/\w+|![A-Za-z]\w*)(?:@(?P<bot>\w+))?(?=\s|$)", re.ASCII)
-_ALBUMS_KEPT = 100
-
-
-@dataclass
-class _Album:
-    addressed: bool = False
-    passed_over: list[Message] = field(default_factory=list)
+# A reaction can arrive as an edit. The bot finds that nothing changed, while it knows the message.
+_OLDEST_EDIT = 6 * 24 * 3600
 
 
 class Translator:
-    """Remembers recent albums, since only one part of each has the caption that names the bot."""
-
-    def __init__(self, me: telegram.User, commands: Collection[str]) -> None:
+    def __init__(self, me: Me, commands: Collection[str]) -> None:
         self._me = me
         self._commands = commands
-        self._albums: dict[tuple[int, str], _Album] = {}
+        self._acts = Acts()
 
-    def messages(self, source: telegram.Message) -> list[Message]:
+    def messages(self, source: Json, edit: str = "") -> list[Message]:
         """What the bot should hear now that this has arrived."""
         sender = _sender(source)
-        if sender is None or not (_content(source) or _attachments(source)):
+        if sender is None or is_service(source) or (edit and not _is_correction(source)):
             return []
-        message, addressed = self._translate(source, sender)
-        if not source.media_group_id:
-            return [message] if addressed else []
-        album = self._albums.setdefault((source.chat_id, source.media_group_id), _Album())
-        if len(self._albums) > _ALBUMS_KEPT:
-            del self._albums[next(iter(self._albums))]
-        if addressed:
-            album.addressed = True
-            return [message, *album.passed_over]
-        if album.addressed:
-            return [message]
-        album.passed_over.append(message)
-        return []
-
-    def _translate(self, source: telegram.Message, sender: Person) -> tuple[Message, bool]:
-        private = source.chat.type == telegram.Chat.PRIVATE
+        content, addressed = self.content(source)
+        place, private = place_of(source), is_private(source)
         answered = _answered(source)
-        answers_me = bool(answered and answered.from_user and answered.from_user == self._me)
-        mentions = [each for each, words in _entities(source).items() if self._is_me(each, words)]
-        words = _content(source, mentions)
-        addressed = answers_me or bool(mentions)
-        if source.forward_origin:
-            # Someone else's words neither call the bot nor count as this sender's command.
-            words, addressed = f"Forwarded message:\n{_content(source)}".strip(), answers_me
-        elif command := _COMMAND.match(words):
-            if command["bot"]:
-                addressed = command["bot"].lower() == (self._me.username or "").lower()
-            else:  # "!important" is for nobody, and "/roll" is for some other bot.
-                addressed = addressed or command["name"][1:].lower() in self._commands
-            if addressed:
-                words = command["name"] + words[command.end() :]
-        thread = str(source.message_thread_id) if source.is_topic_message else ""
-        place = Place(PLATFORM, str(source.chat_id), thread)
+        writer = answered and answered.get("from")
+        answers_me = isinstance(writer, dict) and writer.get("id") == self._me.id
+        quoted = _quoted(source, answered)
         # "What is this?" under somebody's photo is a question about that photo.
-        quoted_files = _attachments(answered) if answered and not answers_me else ()
+        files = content.files | ({} if answers_me else quoted.files)
+        unread = content.unread + [f"{each} in the message it answers" for each in quoted.unread]
         message = Message(
             place=place,
-            id=str(source.message_id),
+            id=str(source["message_id"]),
             sender=sender,
-            text=words,
+            text=content.text,
             private=private,
-            attachments=_attachments(source) + quoted_files,
-            more_coming=bool(source.media_group_id),
-            reply_to=str(answered.message_id) if answered else "",
-            quote=_quote(source, answered),
-            link=_link(place, source.message_id),
+            edit=edit,
+            unread=tuple(dict.fromkeys(unread)),
+            reply_to=str(answered.get("message_id", "")) if answered else "",
+            quote=quoted.text,
+            link=_link(place, source["message_id"]),
         )
-        return message, addressed or private
+        command = _COMMAND.match(content.text)
+        if answers_me and not (command and command["bot"]):
+            addressed = True
+        if private and not (message.text or files or unread):
+            message = replace(message, text=f"@{self._me.username}")  # That was all of it.
+        is_command = bool(command and self._is_mine(command) and "\n" not in content.text)
+        return self._acts.heard(source, message, files, addressed or private, is_command)
 
-    def _is_me(self, entity: telegram.MessageEntity, words: str) -> bool:
-        if entity.type == entity.MENTION:
-            return words.lower() == f"@{self._me.username}".lower()
-        return entity.user == self._me
+    def content(self, source: Json) -> tuple[Reading, bool]:
+        """What a message holds, and whether that calls the bot."""
+        if "forward_origin" in source:
+            # Someone else's words neither call the bot nor count as this sender's command.
+            content = read(source)
+            if content.text or content.files:
+                content.text = joined("\n", _forwarded(content, source), content.text)
+            return content, False
+        # A command that was copied from a code span is still one.
+        content = read(source, self._me, marked=False)
+        if not (command := _COMMAND.match(content.text)):
+            content = read(source, self._me)
+            return content, content.mentions_me
+        if command["bot"]:
+            addressed = self._me.is_named(command["bot"])
+        else:  # "!important" is for nobody, and "/roll" is for some other bot.
+            addressed = content.mentions_me or self._is_mine(command)
+        if addressed:
+            content.text = command["name"] + content.text[command.end() :]
+        return content, addressed
+
+    def _is_mine(self, command: re.Match[str]) -> bool:
+        return command["name"][1:].lower() in self._commands
 
 
-def tap(query: telegram.CallbackQuery) -> Tap | None:
+def tap(query: Json) -> Tap | None:
     """A client can send any data, whatever the buttons were."""
-    answer, _, card = (query.data or "").partition(":")
+    answer, _, card = query.get("data", "").partition(":")
     if answer not in ("approve", "reject") or not card:
         return None
-    return Tap(_person(query.from_user), card, approve=answer == "approve")
+    return Tap(_person(query["from"]), card, approve=answer == "approve")
 
 
-def move(source: telegram.Message) -> tuple[Place, Place] | None:
+def move(source: Json) -> tuple[Place, Place] | None:
     """A group that becomes a supergroup says so under its old id, and again under its new one."""
-    old = source.migrate_from_chat_id or source.chat_id
-    new = source.migrate_to_chat_id or source.chat_id
+    old = source.get("migrate_from_chat_id") or source["chat"]["id"]
+    new = source.get("migrate_to_chat_id") or source["chat"]["id"]
     return (Place(PLATFORM, str(old)), Place(PLATFORM, str(new))) if old != new else None
 
 
-def _person(user: telegram.User) -> Person:
-    if user.id in _SHARED_ACCOUNTS:
+def place_of(source: Json) -> Place:
+    thread = source.get("message_thread_id", "") if source.get("is_topic_message") else ""
+    return Place(PLATFORM, str(int(source["chat"]["id"])), str(thread and int(thread)))
+
+
+def is_private(source: Json) -> bool:
+    return bool(source["chat"]["type"] == "private")
+
+
+def _is_correction(source: Json) -> bool:
+    """A live location moves, and a poll gains votes, by edits that nobody wrote."""
+    age = source.get("edit_date", 0) - source.get("date", 0)
+    return age < _OLDEST_EDIT and not source.keys() & {"location", "poll"}
+
+
+def _person(user: Json) -> Person:
+    if user["id"] in _SHARED_ACCOUNTS:
         return Person(_ANONYMOUS, "Anonymous")
-    return Person(f"{PLATFORM}:{user.id}", user.full_name)
+    return Person(f"{PLATFORM}:{int(user['id'])}", name_of(user))
 
 
-def _sender(source: telegram.Message) -> Person | None:
-    if source.sender_chat:
-        return Person(_ANONYMOUS, _author(source))
-    user = source.from_user
-    if user is None or (user.is_bot and user.id not in _SHARED_ACCOUNTS):
-        return None
-    return _person(user)
+def _sender(source: Json) -> Person | None:
+    if "sender_chat" in source:
+        return Person(_ANONYMOUS, _writer(source))
+    user = source["from"]
+    return None if user.get("is_bot") and user["id"] not in _SHARED_ACCOUNTS else _person(user)
 
 
-def _author(source: telegram.Message) -> str:
-    who = source.sender_chat.title if source.sender_chat else None
-    return who or (source.from_user.full_name if source.from_user else "Anonymous")
+def _writer(source: Json) -> str:
+    return name_of(source.get("sender_chat") or source.get("from") or {}) or "Anonymous"
 
 
-def _answered(source: telegram.Message) -> telegram.Message | None:
+def _forwarded(content: Reading, source: Json) -> str:
+    with content.attempt("origin"):
+        return f"Forwarded message from {author(source['forward_origin'])}:"
+    return "Forwarded message:"
+
+
+def _answered(source: Json) -> Json | None:
     """Every message in a topic looks like a reply to the one that opened the topic."""
-    answered = source.reply_to_message
-    if answered is None or answered.forum_topic_created:
+    answered = source.get("reply_to_message")
+    if not isinstance(answered, dict) or "forum_topic_created" in answered:
         return None
-    is_root = source.is_topic_message and answered.message_id == source.message_thread_id
-    return None if is_root else answered
+    is_root = answered.get("message_id") == source.get("message_thread_id")
+    return None if is_root and source.get("is_topic_message") else answered
 
 
-def _quote(source: telegram.Message, answered: telegram.Message | None) -> str:
-    chosen = source.quote.text if source.quote else ""
-    if answered is None:
-        return chosen
-    words = chosen or _content(answered) or ", ".join(each.name for each in _attachments(answered))
-    return f"{_author(answered)}: {words}"
+def _quoted(source: Json, answered: Json | None) -> Reading:
+    """What a message answers, here or in another chat. Its text begins with the author."""
+    quoted = Reading(None, unread=["a story"] if "reply_to_story" in source else [])
+    with quoted.attempt("reply"):
+        words = quoted.words(source.get("quote", {}), "text", "entities")
+        if other := answered or source.get("external_reply"):
+            # Of a text in another chat, Telegram passes on only the words that were chosen.
+            content = read(other if answered else {"text": words or "…"} | other)
+            quoted.files, quoted.unread = content.files, content.unread
+            names = ", ".join(each.name for each in content.files.values())
+            words = (answered and (words or _chosen(source, answered))) or content.text or names
+            if "forward_origin" in other:
+                words = f"{_forwarded(quoted, other)} {words}"
+            words = f"{_writer(other) if answered else author(other['origin'])}: {words}"
+        quoted.text = words
+    return quoted
+
+
+def _chosen(source: Json, answered: Json) -> str:
+    """The one task of a checklist, or option of a poll, that is answered."""
+    for field, holder, items, key in (
+        ("reply_to_checklist_task_id", "checklist", "tasks", "id"),
+        ("reply_to_poll_option_id", "poll", "options", "persistent_id"),
+    ):
+        for item in answered.get(holder, {}).get(items, ()) if field in source else ():
+            if item[key] == source[field]:
+                return f"{item['text']}\nThat is from this {read(answered).text}"
+    return ""
 
 
 def _link(place: Place, message_id: int) -> str:
@@ -150,52 +182,3 @@ def _link(place: Place, message_id: int) -> str:
         return ""
     path = [str(-int(place.chat) - 10**12), place.thread, str(message_id)]
     return "https://t.me/c/" + "/".join(filter(None, path))
-
-
-def _entities(source: telegram.Message) -> dict[telegram.MessageEntity, str]:
-    return source.parse_entities() if source.text else source.parse_caption_entities()
-
-
-def _content(source: telegram.Message, omit: list[telegram.MessageEntity] | None = None) -> str:
-    """The message in words, with the targets of its hidden links. Empty for a service message."""
-    if source.venue or source.location:
-        spot = source.venue.location if source.venue else source.location
-        assert spot
-        name = f"{source.venue.title}, {source.venue.address}, " if source.venue else ""
-        return f"Location: {name}latitude {spot.latitude}, longitude {spot.longitude}"
-    if contact := source.contact:
-        name = " ".join(filter(None, (contact.first_name, contact.last_name)))
-        return f"Contact: {name}, {contact.phone_number}"
-    if poll := source.poll:
-        return "\n- ".join([f"Poll: {poll.question}", *(each.text for each in poll.options)])
-    if source.sticker:
-        return source.sticker.emoji or ""
-    raw = (source.text or source.caption or "").encode("utf-16-le", "surrogatepass")
-    for entity in sorted(_entities(source), key=lambda each: -(each.offset + each.length)):
-        start, end = 2 * entity.offset, 2 * (entity.offset + entity.length)
-        if entity.url:
-            raw = raw[:end] + f" ({entity.url})".encode("utf-16-le") + raw[end:]
-        elif entity in (omit or ()):
-            after = raw[end:].decode("utf-16-le", "replace")
-            after = after.removeprefix(" ") if start else after.lstrip(",:")
-            raw = raw[:start] + after.encode("utf-16-le")
-    return raw.decode("utf-16-le", "replace").strip()
-
-
-def _attachments(source: telegram.Message) -> tuple[Attachment, ...]:
-    if source.photo:
-        largest = max(source.photo, key=lambda size: size.width * size.height)
-        return (Attachment("photo.jpg", largest.file_id),)
-    if sticker := source.sticker:
-        suffix = "webm" if sticker.is_video else "tgs" if sticker.is_animated else "webp"
-        return (Attachment(f"sticker.{suffix}", sticker.file_id),)
-    if source.voice:
-        return (Attachment("voice.ogg", source.voice.file_id),)
-    if source.video_note:
-        return (Attachment("video.mp4", source.video_note.file_id),)
-    if file := source.document or source.audio or source.video or source.animation:
-        unnamed = type(file).__name__.lower() + (
-            mimetypes.guess_extension(file.mime_type or "") or ""
-        )
-        return (Attachment(file.file_name or unnamed, file.file_id),)
-    return ()

@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from itertools import accumulate, pairwise
 
 from markdown_it import MarkdownIt
+from markdown_it.token import Token
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from selfwright_bot.platforms.telegram.text import (
@@ -22,6 +24,10 @@ from selfwright_bot.platforms.telegram.text import (
 _EMPHASIS = {"strong": BOLD, "em": ITALIC, "s": STRUCK}
 _LANGUAGE = re.compile(r"[\w+#.-]{0,32}", re.ASCII)
 _OPERAND = re.compile(r"[A-Za-z0-9)\]/]")
+_TABLE_RULE = re.compile(r"[\s>|:-]+")
+_WIDEST_COLUMN = 60  # A longer cell sticks out, and does not widen the other rows.
+_MOST_GROWTH = 4  # How many times longer than its source a block may become.
+_DEEPEST = 30
 
 
 class _Parser(MarkdownIt):
@@ -31,14 +37,31 @@ class _Parser(MarkdownIt):
 
 def formatted(markdown: str) -> Text:
     # With these rules off, List<T>, <a@b.org>, &lt; and "[1]: source" stay as they are.
-    parser = _Parser("commonmark", {"html": False}).enable(["table", "strikethrough"])
+    parser = _Parser("commonmark", {"html": False}).enable("strikethrough")
     parser.disable(["autolink", "entity", "reference"])
     lines = re.split(r"\r\n?|\n", markdown)
+    if _cells(lines) <= len(markdown) + 1000:
+        parser.enable("table")
     try:
-        nodes = Node(parser.parse(markdown)).children
-        return join("\n\n", (_in_full(node, lines) for node in nodes))
+        tokens = parser.parse(markdown)
+        for token in tokens:
+            if max(accumulate(each.nesting for each in token.children or ()), default=0) > _DEEPEST:
+                token.children = [Token("text", "", 0, content=token.content)]
+        return join("\n\n", (_in_full(node, lines) for node in Node(tokens).children))
     except RecursionError:
         return text(markdown)
+
+
+def _cells(lines: list[str]) -> int:
+    """At most how many the tables have. The parser gives each row as many as its heading."""
+    cells = width = 0
+    for line in lines:
+        if not line.strip(" \t"):
+            width = 0
+        elif _TABLE_RULE.fullmatch(line):
+            width = max(width, line.count("|"))
+        cells += width
+    return cells
 
 
 def _in_full(node: Node, lines: list[str]) -> Text:
@@ -48,7 +71,8 @@ def _in_full(node: Node, lines: list[str]) -> Text:
     lost = Counter(source) - Counter(shown.chars + "".join(map(_unseen, node.walk())))
     if any(char.isalnum() or not (char.isascii() or char.isspace()) for char in lost):
         return text(source)
-    return shown if shown.chars.strip() else text(source)
+    is_modest = len(shown.chars) <= _MOST_GROWTH * len(source)
+    return shown if shown.chars.strip() and is_modest else text(source)
 
 
 def _unseen(node: Node) -> str:
@@ -97,13 +121,19 @@ def _table(node: Node) -> Text:
         for section in node.children
         for row in section.children
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths = [
+        max((len(cell) for cell in column if len(cell) <= _WIDEST_COLUMN), default=3)
+        for column in zip(*rows, strict=True)
+    ]
+    unpadded = sum(len(cell) + 1 for row in rows for cell in row)
     rows.insert(1, ["-" * width for width in widths])
+    if len(rows) * (sum(widths) + 3 * len(widths)) > _MOST_GROWTH * unpadded:
+        widths = [0] * len(widths)
     lines = (" | ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
     return text("\n".join(lines), Style("pre"))
 
 
-def _inline(node: Node, links: bool = True) -> Text:
+def _inline(node: Node, links: bool = True, before: Node | None = None) -> Text:
     match node.type:
         case "text":
             return text(node.content)
@@ -112,19 +142,24 @@ def _inline(node: Node, links: bool = True) -> Text:
         case "softbreak" | "hardbreak":
             return text("\n")
     if node.type in ("link", "image"):
-        label = join("", (_inline(child, links=False) for child in node.children))
+        label = _children(node, links=False)
         url = _unseen(node)
         return link(label, url) if links else label + text(f" ({url})")
-    inner = join("", (_inline(child, links) for child in node.children))
+    inner = _children(node, links)
     if node.type not in _EMPHASIS:
         return inner
-    if _is_literal(node):
+    if _is_literal(node, before):
         return text(node.markup) + inner + text(node.markup)
     return inner.styled(_EMPHASIS[node.type])
 
 
-def _is_literal(emphasis: Node) -> bool:
+def _children(node: Node, links: bool) -> Text:
+    # The library finds a node's neighbour by searching all of them.
+    pairs = pairwise([None, *node.children])
+    return join("", (_inline(child, links, before) for before, child in pairs if child))
+
+
+def _is_literal(emphasis: Node, before: Node | None) -> bool:
     """As in 2*3*4, src/*/a* and __init__.py, where the marks are part of what is said."""
-    before = emphasis.previous_sibling
     last = before.content[-1:] if before and before.type == "text" else ""
     return emphasis.markup == "__" or bool(_OPERAND.match(last))

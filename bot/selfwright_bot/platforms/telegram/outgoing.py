@@ -1,6 +1,7 @@
 """The calls that put a part into a chat, in a simpler form if Telegram refuses the first."""
 
 import asyncio
+import io
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import telegram
 from selfwright_bot.domain.chat import Place
 from selfwright_bot.domain.text import units
 from selfwright_bot.platforms.adapter import Undeliverable
-from selfwright_bot.platforms.telegram.client import Client, Refusal
+from selfwright_bot.platforms.telegram.client import FILE_WAIT, Client, Refusal
 from selfwright_bot.platforms.telegram.parts import Part, Upload, Words
 from selfwright_bot.platforms.telegram.text import Piece
 
@@ -59,10 +60,11 @@ async def edit(client: Client, place: Place, message_id: int, part: Part) -> Non
             part.caption,
             lambda text, styles: client.edit_message_media(
                 telegram.InputMediaDocument(
-                    content, text, caption_entities=styles, filename=part.name
+                    _streamed(part, content, attach=True), text, caption_entities=styles
                 ),
                 place.chat,
                 message_id,
+                read_timeout=FILE_WAIT,
             ),
         )
         return
@@ -90,8 +92,8 @@ async def _upload(client: Client, place: Place, part: Upload) -> str:
             part.caption,
             lambda text, styles: method(
                 place.chat,
-                content,
-                filename=part.name,
+                _streamed(part, content),
+                read_timeout=FILE_WAIT,
                 caption=text,
                 caption_entities=styles,
                 message_thread_id=topic(place),
@@ -112,15 +114,24 @@ async def _styled_or_plain(
     piece: Piece,
     call: Callable[[str, Entities], Awaitable[telegram.Message | bool]],
 ) -> str:
-    try:
+    async def attempt(form: Piece) -> str:
         with client.errors():
-            sent = await call(piece.text, entities(piece))
-    except Refusal as refusal:
-        if not (piece.spans and refusal.mentions("entit", "url")):
-            raise
-        with client.errors():
-            sent = await call(piece.plain().text, [])
-    return str(sent.message_id) if isinstance(sent, telegram.Message) else ""
+            sent = await call(form.text, entities(form))
+        return str(sent.message_id) if isinstance(sent, telegram.Message) else ""
+
+    for simpler in (piece.plain, piece.bare):
+        try:
+            return await attempt(piece)
+        except Refusal as refusal:
+            if not (piece.spans and refusal.mentions("entit", "url")):
+                raise
+        piece = simpler()
+    return await attempt(piece)
+
+
+def _streamed(part: Upload, content: bytes, attach: bool = False) -> telegram.InputFile:
+    """Bytes would go in one write, under one time limit. A file goes a little at a time."""
+    return telegram.InputFile(io.BytesIO(content), part.name, attach, read_file_handle=False)
 
 
 def entities(piece: Piece) -> Entities:

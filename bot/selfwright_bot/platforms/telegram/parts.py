@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import assert_never
 
 from selfwright_bot.domain.chat import Card, File, Notice, Post, Reply
-from selfwright_bot.domain.text import clip, in_full, one_line, visible
+from selfwright_bot.domain.text import clip, in_full, mended, one_line, visible
 from selfwright_bot.platforms.telegram.markdown import formatted
 from selfwright_bot.platforms.telegram.text import (
     BOLD,
@@ -54,15 +54,17 @@ def render(post: Post) -> list[Part]:
         case Card():
             return _card(post)
         case File():
-            caption = text(post.caption)
-            content = Path(post.path) if post.path else post.text.encode()
+            name, caption = mended(post.name), text(post.caption)
+            content = Path(post.path) if post.path else mended(post.text).encode()
             if _fits(caption, _MAX_CAPTION):
-                return [Upload(post.name, content, next(split(caption), Piece("")))]
-            return [Upload(post.name, content, Piece("")), *map(Words, split(caption))]
+                return [Upload(name, content, next(split(caption), Piece("")))]
+            return [Upload(name, content, Piece("")), *map(Words, split(caption))]
     assert_never(post)
 
 
 def _fits(whole: Text, limit: int) -> bool:
+    if len(whole.chars.strip()) > limit:
+        return False
     pieces = split(whole, limit)
     next(pieces, None)
     return next(pieces, None) is None

@@ -1,4 +1,4 @@
-"""Styled text, and how it is cut into messages that fit and ping nobody."""
+"""Styled text, and how it is cut into messages that fit, ping nobody and run no command."""
 
 import re
 import unicodedata
@@ -14,6 +14,17 @@ MAX_ENTITIES = 100
 _MAX_URL = 1000
 _WEB_ADDRESS = re.compile(r"https?://(?:[a-z0-9-]+\.)+[a-z]{2,}(?::\d+)?(?:[/?#][^\s<>]*)?", re.I)
 _MENTION = re.compile(r"(?<![A-Za-z0-9_])@[A-Za-z0-9_]+")
+# Telegram links these, and a tap sends one without its arguments. It first removes the characters
+# that are listed after the word's own. A number goes with its command, to be copied with it.
+_COMMAND = re.compile(
+    r"(?<![\w/<>])/[A-Za-z0-9_\r\u2028-\u202e\u030a\u0333\u033f]++(?![\w/<>])"
+    r"(?:@[A-Za-z0-9_]+)?(?:(?: [a-z]{1,10})? #?[0-9]+(?![\w/]))?"
+)
+_ACTIVE = re.compile(f"{_COMMAND.pattern}|{_MENTION.pattern}")
+_SLASH = "\u2215"
+_INK = re.compile(r"\S")
+_MOST_INDENT = 200
+_SPARE_ENTITIES = 2  # A cut can leave a new command at each end of a piece.
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _BREAKS = ("\n\n", "\n", ". ", "。", " ")
 
@@ -45,12 +56,21 @@ class Piece:
     spans: tuple[Span, ...] = ()
 
     def plain(self) -> "Piece":
-        """The same with no entities: links are spelled out, and mentions get a harmless @."""
+        """Links are spelled out, mentions get a harmless @, and only commands keep an entity."""
         text = self.text
         for _, end, style in reversed(self.spans):
             if style.kind == "text_link":
                 text = text[:end] + _spelled_out(style) + text[end:]
-        return Piece(_MENTION.sub(lambda found: "\uff20" + found[0][1:], text))
+        text = _MENTION.sub(lambda found: "\uff20" + found[0][1:], text)
+        spans = [Span(*found.span(), CODE) for found in _COMMAND.finditer(text)]
+        for start, _, _ in spans[MAX_ENTITIES:]:
+            text = text[:start] + _SLASH + text[start + 1 :]
+        return Piece(text, tuple(spans[:MAX_ENTITIES]))
+
+    def bare(self) -> "Piece":
+        """With no entities at all, so that commands need a harmless slash."""
+        text = _COMMAND.sub(lambda found: _SLASH + found[0][1:], self.plain().text)
+        return Piece(text)
 
 
 @dataclass(frozen=True)
@@ -90,14 +110,18 @@ def link(label: Text, url: str) -> Text:
 
 def split(whole: Text, limit: int = MAX_TEXT) -> Iterator[Piece]:
     """Each cut depends only on the text near it, so earlier pieces stay put as more arrives."""
-    rest = _trimmed(_without_pings(whole))
-    while rest.chars:
-        end = _longest_fit(rest, limit)
-        if end < len(rest.chars):
-            end = _sensible_cut(rest.chars, end)
-        if (piece := _trimmed(rest[:end])).chars:
+    whole = _inactive(_with_addresses_linked(whole))
+    at, last = 0, len(whole.chars.rstrip())
+    while ink := _INK.search(whole.chars, at):
+        start = _indented(whole, at, ink.start())
+        near = whole[start : min(start + limit + 1, last)]
+        end = _longest_fit(near, limit)
+        if end < len(near.chars):
+            end = _sensible_cut(near.chars, end)
+        if length := len(near.chars[:end].rstrip()):
+            piece = _inactive(near[:length])
             yield Piece(piece.chars, _spans(piece))
-        rest = _trimmed(rest[end:])
+        at = start + end
 
 
 def _is_linkable(url: str) -> bool:
@@ -115,30 +139,41 @@ def _compatible(styles: frozenset[Style]) -> frozenset[Style]:
     return styles - {BOLD, ITALIC, UNDERLINE, STRUCK} if _is_fixed(styles) else styles
 
 
-def _without_pings(whole: Text) -> Text:
-    """Telegram finds @names by itself, except in code and links. The characters stay the same."""
+def _is_covered(styles: frozenset[Style]) -> bool:
+    """Telegram finds @names and commands by itself, except in code and links."""
+    return any(style.kind in ("code", "pre", "text_link") for style in styles)
+
+
+def _with_addresses_linked(whole: Text) -> Text:
+    """So that an address stays whole although it has an @name or a command in it."""
     styles = list(whole.styles)
-
-    def cover(found: re.Match[str], style: Style) -> None:
-        for at in range(*found.span()):
-            if not any(each.kind in ("code", "pre", "text_link") for each in styles[at]):
-                styles[at] = _compatible(styles[at] | {style})
-
     for found in _WEB_ADDRESS.finditer(whole.chars):
         url = found[0].rstrip(".,;:!?)")
-        if _MENTION.search(url) and _is_linkable(url):
-            cover(found, Style("text_link", url))
-    for found in _MENTION.finditer(whole.chars):
-        cover(found, CODE)
+        where = slice(found.start(), found.start() + len(url))
+        if _ACTIVE.search(url) and _is_linkable(url) and not any(map(_is_covered, styles[where])):
+            styles[where] = whole[where].styled(Style("text_link", url)).styles
     return Text(whole.chars, tuple(styles))
 
 
-def _trimmed(whole: Text) -> Text:
-    """Without the white space at its ends, except for the indentation of code."""
-    start = len(whole.chars) - len(whole.chars.lstrip())
-    while start and whole.chars[start - 1] != "\n" and _is_fixed(whole.styles[start - 1]):
+def _inactive(whole: Text) -> Text:
+    """With each @name and command as code. The characters stay the same."""
+    styles = list(whole.styles)
+    as_code = {old: old if _is_covered(old) else _compatible(old | {CODE}) for old in set(styles)}
+    for pattern in (_COMMAND, _MENTION):
+        for found in pattern.finditer(whole.chars):
+            where = slice(*found.span())
+            styles[where] = map(as_code.__getitem__, whole.styles[where])
+    return Text(whole.chars, tuple(styles))
+
+
+def _indented(whole: Text, earliest: int, start: int) -> int:
+    """Where a piece begins whose first character is at `start`: code keeps its indentation."""
+    earliest = max(earliest, start - _MOST_INDENT)
+    while (
+        start > earliest and whole.chars[start - 1] != "\n" and _is_fixed(whole.styles[start - 1])
+    ):
         start -= 1
-    return whole[start : len(whole.chars.rstrip())]
+    return start
 
 
 def _spelled_out(style: Style) -> str:
@@ -154,7 +189,7 @@ def _longest_fit(whole: Text, limit: int) -> int:
         for style in styles - before:
             entities += 1
             size += units(_spelled_out(style)) if style.kind == "text_link" else 0
-        if size > limit or entities > MAX_ENTITIES:
+        if size > limit or entities > MAX_ENTITIES - _SPARE_ENTITIES:
             return max(at, 1)
         before = styles
     return len(whole.chars)

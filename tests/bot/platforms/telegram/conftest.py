@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from selfwright_bot.base.errors import DiskFull
 from selfwright_bot.domain.chat import Place
 from selfwright_bot.platforms.telegram.adapter import Telegram
 from tests.standins.telegram import TelegramStandIn
@@ -16,10 +17,14 @@ class Bot:
         self.messages, self.taps, self.moves = [], [], []
         self.line = "Noted."
         self.broken = False
+        self.faults = {}  # How many more times a message with this text fails.
 
     def message(self, message):
         if self.broken:
-            raise OSError("The disk is full.")
+            raise DiskFull("The disk is full.")
+        if self.faults.get(message.text):
+            self.faults[message.text] -= 1
+            raise RuntimeError("A fault in the bot.")
         self.messages.append(message)
 
     def tap(self, tap):
@@ -31,7 +36,9 @@ class Bot:
 
     async def __aenter__(self):
         await self.adapter.connect()
-        await self.adapter.set_commands({"status": "What is running"})
+        await self.adapter.set_commands(
+            {"status": "What is running", "undo": "Back", "new": "Afresh"}
+        )
         self._listening = asyncio.create_task(self.adapter.listen(self))
         await self.until(lambda: self.api.polling)
         return self

@@ -83,18 +83,13 @@ async def test_a_forwarded_command_is_not_a_command(api, bot, member):
     origin = {"type": "hidden_user", "date": 1, "sender_user_name": "stranger"}
     for room in (api.dm(member), api.channel()):
         api.post(member, room, text="/undo", forward_origin=origin)
-    assert [each.text for each in await bot.heard()] == ["Forwarded message:\n/undo"]
+    assert [each.text for each in await bot.heard()] == ["Forwarded message from stranger:\n/undo"]
 
 
-async def test_edits_bots_and_service_messages_start_nothing(api, bot, member):
+async def test_bots_and_service_messages_start_nothing(api, bot, member):
     room = api.dm(member)
     api.say(api.user("other", is_bot=True), api.channel(), "hi", mention=True)
     api.post(member, room, forum_topic_closed={})
-    api.allowed_updates = []  # As for an edit made before the bot first chose its updates.
-    chat = {"id": 1, "type": "private"}
-    sender = {"id": 1, "is_bot": False, "first_name": "member"}
-    edit = {"message_id": 1, "date": 1, "chat": chat, "from": sender, "text": "hi"}
-    api.push(edited_message=edit)
     assert await bot.heard() == []
 
 

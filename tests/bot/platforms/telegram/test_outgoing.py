@@ -5,7 +5,8 @@ import pytest
 
 from selfwright_bot.domain.chat import Card, File, Notice, Reply
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
-from tests.standins.telegram_rules import covered
+from selfwright_bot.platforms.telegram import client
+from tests.standins.telegram_rules import commands, covered
 
 CARD = Card("c1", "Install jq", (("Asked by", "@member"),), "apt jq", "Waiting", open=True)
 
@@ -140,3 +141,56 @@ async def test_a_file_that_cannot_go_says_why(api, bot, member, tmp_path, size, 
             file.truncate(size)
     with pytest.raises(Undeliverable, match=why):
         await bot.post(api.dm(member), File("a", str(tmp_path / "a")))
+
+
+@pytest.mark.parametrize("refused", [0, 1, 2])
+@pytest.mark.parametrize(
+    "post",
+    [
+        Reply("**To drop it: /undo 7**, or [/new](https://example.com)"),
+        Notice("To drop it: /undo 7"),
+        File("a.txt", "", "To drop it: /undo 7", "a"),
+        replace(CARD, facts=(("Why", "To drop it: /undo 7"),)),
+    ],
+    ids=lambda post: post.kind,
+)
+async def test_a_command_is_no_link_and_copies_as_typed(api, bot, member, post, refused):
+    api.fail("formatting", refused)
+    [shown] = await bot.post(api.dm(member), post)
+    assert (api.tappable(shown), api.refusals) == ([], [])
+    spans = [covered(shown.text, each) for each in api.posted(shown).entities]
+    assert "/undo 7" in spans if refused < 2 else "\u2215undo 7" in shown.text
+
+
+def test_the_stand_in_links_a_command_without_its_arguments():
+    assert commands("/undo 7, (/new) /x@some_bot a/b /usr/bin </p> é/c", []) == [
+        "/undo",
+        "/new",
+        "/x@some_bot",
+    ]
+
+
+async def test_an_edit_of_a_deleted_message_is_undeliverable(api, bot, member):
+    [shown] = await bot.post(api.dm(member), Reply("Hel", done=False))
+    api.delete(shown)
+    with pytest.raises(Undeliverable):
+        await bot.adapter.edit(bot.place(shown.room), shown.id, *bot.adapter.render(Reply("Hello")))
+
+
+@pytest.mark.parametrize("seen_in_a_group", [False, True])
+async def test_someone_who_has_not_pressed_start_is_to_do_that(api, bot, seen_in_a_group):
+    with pytest.raises(Undeliverable, match="press Start"):
+        await bot.post(api.dm(api.stranger("new", seen_in_a_group)), Notice("hi"))
+
+
+async def test_a_file_keeps_its_name_in_any_script(api, bot, member):
+    [shown] = await bot.post(api.dm(member), File("отчёт 報告\ud83d.md", "", text="é\ud83d"))
+    assert shown.file == ("отчёт 報告\ufffd.md", "é\ufffd".encode())
+
+
+async def test_a_slow_upload_outlasts_the_limit_on_a_stall(api, member, new_bot, monkeypatch):
+    monkeypatch.setattr(client, "_UPLOAD_STALL", 1.5)
+    api.bytes_per_second = 10 * 2**20
+    async with new_bot() as bot:
+        [shown] = await bot.post(api.dm(member), File("big", "", text="x" * 30 * 2**20))
+    assert len(shown.file[1]) == 30 * 2**20

@@ -1,3 +1,6 @@
+import pickle
+import subprocess
+import sys
 from dataclasses import replace
 
 import pytest
@@ -18,18 +21,24 @@ MARKS = [
     *("\n> ", "\n- ", "\n1. ", "\n# ", "\n|-|-|\n", "<", ">", "[", "]", "(", ")", "![", "&", ";"),
     *("](https://example.com/a)", "](tg://user?id=1)", "https://example.com/", "]: ", '"', "\r"),
     *("@", "@admin", "word", "7", "😀", "e\u0301", "字", "\u202e", "👩\u200d💻"),
+    *("/", "/undo", " /new ", "/undo@selfwright_bot"),
 ]
 soup = st.lists(st.sampled_from(MARKS), min_size=1, max_size=40).map("".join)
 long_soup = st.builds(lambda each, size: each * (size // len(each)), soup, st.integers(3000, 9000))
 CARD = Card("c1", "Add a server", (), "", "Waiting", open=True)
 
 
+def forms(piece):
+    return piece, piece.plain(), piece.plain().bare()
+
+
 def checked(parts):
     """The texts, once Telegram's rules hold for them both styled and plain."""
-    for piece in (each for part in parts for each in (part.piece, part.piece.plain())):
+    for piece in (each for part in parts for each in forms(part.piece)):
         given = [each.to_dict() for each in entities(piece)]
         rules.check_text(piece.text, given)
         assert rules.pings(piece.text, given) == []
+        assert rules.commands(piece.text, given) == []
     return [part.piece.text for part in parts]
 
 
@@ -128,3 +137,66 @@ def test_the_longest_status_fits_under_the_longest_card():
         n for n in range(2800, 3000, 5) if len(render(replace(CARD, details="x" * n))) == 1
     )
     assert len(checked(render(replace(CARD, details="x" * longest, status="😀" * 500)))) == 1
+
+
+def size(parts):
+    return sum(len(part.piece.plain().text) for part in parts)
+
+
+LONG_LINK = "https://example.com/@" + "a" * 900
+TABLE = "| name | note |\n|---|---|\n"
+
+
+@settings(seeded, max_examples=60)
+@given(soup, soup, st.integers(1, 40), st.sampled_from(["", TABLE, f"[a]: {LONG_LINK}\n\n"]))
+def test_any_markdown_renders_within_a_bound(once, repeated, times, start):
+    markdown = start + once + repeated * times
+    parts = render(Reply(markdown))
+    checked(parts)
+    assert size(parts) <= 6 * len(markdown)
+
+
+@pytest.mark.parametrize(
+    "markdown",
+    [
+        TABLE + f"| a | {'x' * 10_000} |\n" + "| row | fine |\n" * 3000,
+        TABLE + f"| {'x' * 1500} | a |\n" + "| row | fine |\n" * 100,
+        TABLE + f"| {'x' * 60} | a |\n" + "|a|b|\n" * 500,
+        "|a" * 200 + "\n" + "|-" * 200 + "\n" + "a\n" * 200,
+        f"[a]: {LONG_LINK}\n\n" + "[a] " * 500,
+        "https://example.com/@x" + "`a`b" * 200,
+        "- - - - - - - - - a\n" * 50,
+        "*a " * 1000 + " a*" * 1000,
+        "```\na\n" + " " * 20_000 + "b\n```",
+    ],
+    ids=range(9),
+)
+def test_nothing_is_blown_up(markdown):
+    parts = render(Reply(markdown))
+    assert size(parts) <= 2 * len(markdown)
+    assert len(checked(parts)) <= 5 + len(markdown) // 2000
+
+
+@pytest.mark.parametrize(
+    "text", ["/undo " * 300, "a" * 4096 + "/undo", "/\u202eundo"], ids=range(3)
+)
+def test_neither_many_commands_nor_a_cut_leaves_one_a_link(text):
+    parts = render(Notice(text, done=False)) + render(Reply(text))
+    checked(parts)
+    for piece in (part.piece for part in parts if "/" in part.piece.text):
+        code = [piece.text[start:end] for start, end, _ in piece.spans]
+        assert "".join(code).count("/") == piece.text.count("/") or "a/" in piece.text
+
+
+def test_an_address_with_a_command_in_it_stays_one_link():
+    [part] = render(Reply("See https://example.com/#/undo."))
+    assert [span.style for span in part.piece.spans] == [
+        ("text_link", "https://example.com/#/undo")
+    ]
+
+
+def test_another_process_can_render_without_the_telegram_library():
+    code = f"import sys, {render.__module__}; sys.exit('telegram' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
+    parts = render(replace(CARD, details="x" * 5000))
+    assert pickle.loads(pickle.dumps((render, parts))) == (render, parts)
