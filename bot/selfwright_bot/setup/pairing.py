@@ -12,6 +12,8 @@ from selfwright_bot.base.errors import CannotStart, Refused
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.domain.chat import Place
 from selfwright_bot.domain.feature import Command, Feature, Invocation
+from selfwright_bot.platforms.adapter import TryLater, Undeliverable
+from selfwright_bot.platforms.telegram.adapter import Telegram
 from selfwright_bot.setup.questions import save
 
 _DELIVERY_SECONDS = 60
@@ -51,13 +53,26 @@ async def _go_through(bot: Bot, waits: bool, picked: list[str] | None) -> None:
     shown = bot.store.posts.showing(card)
     if missed := [each for each in bot.access.admin_places() if each not in shown]:
         raise CannotStart(
-            f"The test card did not reach {_named(missed)}. `selfwright doctor` tells you why."
+            f"The test card did not reach {_named(missed)}. {await _why(bot, missed)}"
         )
     click.echo(f"\nA test card is in {_named(shown)}.")
     if waits:
         click.echo("Tap one of its buttons ...")
         await _until(lambda: bot.setup_cards.is_answered(card))
         click.echo("  Cards work.")
+
+
+async def _why(bot: Bot, missed: list[Place]) -> str:
+    causes = []
+    for place in missed:
+        if isinstance(adapter := bot.adapters[place.platform], Telegram):
+            try:
+                await adapter.check_chat(place)
+            except (TryLater, Undeliverable) as error:
+                causes.append(str(error))
+    if len(causes) < len(missed):
+        return " ".join([*causes, "`selfwright doctor` tells you why."])
+    return " ".join([*causes, "Then run `selfwright init` again."])
 
 
 async def _pair(bot: Bot) -> None:
@@ -75,7 +90,17 @@ async def _pick_channel(bot: Bot, picked: list[str]) -> None:
         # Telegram's privacy mode lets only this form through, and Slack keeps a leading / itself.
         text = f"/here{each.name}" if each.platform == "telegram" else f"{each.name} /here"
         click.echo(f"{each.platform.title()}: {text}")
-    await _until(lambda: bool(picked))
+    telegram = bot.adapters.get("telegram")
+    broadcasts = telegram.broadcasts if isinstance(telegram, Telegram) else set()
+    if telegram:
+        click.echo("On Telegram that must be a group, and you must not write in it anonymously.")
+    while not picked:
+        await _until(lambda: bool(picked or broadcasts))
+        if broadcasts:
+            click.echo(
+                f"  telegram:{broadcasts.pop()} is a broadcast channel, where Telegram does not "
+                "say who writes. Make a group (New Group), add the bot, and send it there."
+            )
     bot.access.admin_channel = (picked[0],)
     click.echo(f"  Cards go to {picked[0]}.")
     save({"admin_channel": picked[0]})

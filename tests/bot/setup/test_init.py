@@ -37,6 +37,9 @@ def test_init_leads_from_nothing_to_a_bot_that_answers(unconfigured, platform):
     init = answer(served, served.model.key, *of_chat, "y")
     pair(init, chat)
     init.prints("send this there")
+    if platform == "telegram":
+        init.prints(f"{chat.broadcast('/here').id} is a broadcast channel")
+        init.prints("Make a group")
     chat.say(chat.deputy, chat.channel(), "/here", mention=True)  # No admin here, so ignored.
     chat.say(chat.admin, chat.admin_channel, "/here", mention=True)
     shown = card(chat, TEST_CARD)
@@ -101,6 +104,14 @@ def test_a_card_that_misses_its_channel_is_a_failure(unconfigured):
     people = {"SELFWRIGHT_ADMINS": chat.admin.id, "SELFWRIGHT_ADMIN_CHANNEL": chat.admin_channel.id}
     said = unconfigured.installation.run("init", "--no-input", status=1, **chat.settings, **people)
     assert f"did not reach {chat.admin_channel.id}" in said
+
+
+def test_an_admin_who_has_not_pressed_start_is_told_to(unconfigured):
+    chat = unconfigured.telegram
+    admins = {"SELFWRIGHT_ADMINS": chat.stranger("new").id}
+    said = unconfigured.installation.run("init", "--no-input", status=1, **chat.settings, **admins)
+    assert re.search("did not reach .* press Start.*`selfwright init` again", said)
+    assert "add the bot to it" not in said
 
 
 def test_ctrl_c_while_it_waits_loses_nothing(unconfigured):
