@@ -15,6 +15,7 @@ from selfwright_bot.platforms.telegram.reading import PLATFORM, Me, Reading, joi
 _ANONYMOUS = f"{PLATFORM}:anonymous"
 _SHARED_ACCOUNTS = (ChatID.ANONYMOUS_ADMIN, ChatID.FAKE_CHANNEL, ChatID.SERVICE_CHAT)
 _COMMAND = re.compile(r"(?P<name>/\w+|![A-Za-z]\w*)(?:@(?P<bot>\w+))?(?=\s|$)", re.ASCII)
+_TYPED = re.compile(".{1,80}")  # One short line, unlike the rest of a paste.
 # A reaction can arrive as an edit. The bot finds that nothing changed, while it knows the message.
 _OLDEST_EDIT = 6 * 24 * 3600
 
@@ -56,7 +57,7 @@ class Translator:
             addressed = True
         if private and not (message.text or files or unread):
             message = replace(message, text=f"@{self._me.username}")  # That was all of it.
-        is_command = bool(command and self._is_mine(command) and "\n" not in content.text)
+        is_command = bool(command and self._is_mine(command) and _TYPED.fullmatch(content.text))
         return self._acts.heard(source, message, files, addressed or private, is_command)
 
     def content(self, source: Json) -> tuple[Reading, bool]:

@@ -19,6 +19,18 @@ async def test_one_mention_brings_a_whole_paste_in_order(api, bot, member, where
     assert flags(heard) == [(True, False), (True, True), (False, True)]
 
 
+@pytest.mark.parametrize(
+    ("before", "text", "continues"),
+    [(4090, "/undo", True), (2100, "/undo " + "and so on " * 20, True), (2100, "/status", False)],
+)
+async def test_a_command_after_a_long_text_is_its_rest_if_it_may_be(
+    api, bot, member, before, text, continues
+):
+    for each in ("x" * before, text):
+        api.say(member, api.dm(member), each)
+    assert (await bot.heard())[1].continues == continues
+
+
 async def test_only_the_same_sender_continues_and_only_at_once(api, bot, member):
     room = api.channel()
     api.post(member, room, text="/status " + "x" * 4000, date=100)
