@@ -64,7 +64,7 @@ def test_commands_need_no_model_and_are_named_as_they_are_typed_there(served, ch
     exchange(chat, member, dm, f"{sign}install", f"such as {sign}install apt jq")
     exchange(chat, member, dm, f"{sign}status", "Slack: connected")
     assert len(served.model.requests) == before
-    assert set(re.findall(rf"{sign}(\w+)  ", listed)) == {*served.telegram.commands, "new", "undo"}
+    assert set(re.findall(rf"{sign}(\w+)  ", listed)) == {*served.telegram.commands, "undo"}
 
 
 def test_a_new_conversation_forgets_the_old_one_and_rewrites_none_of_it(served, chat):

@@ -42,8 +42,8 @@ _TYPING_CALLS = 8  # In a second with more calls than this, replies need the roo
 _MAX_DOWNLOAD = 20 * 2**20
 _TOO_BIG = "Telegram lets bots download files of up to 20 MB. Send a smaller file, or a link."
 _NOT_STARTED = ("chat not found", "initiate conversation", "peer_id_invalid")
-# A tap in the menu sends a command at once, and these discard something even with no argument.
-_TYPED_ONLY = ("new", "undo")
+# A tap in the menu sends a command at once, and this one would then take back the latest change.
+_TYPED_ONLY = ("undo",)
 
 
 class Telegram:

@@ -92,7 +92,7 @@ def test_no_command_is_one_tap_away_and_a_typed_one_works(served, chat):
     dm = chat.dm(chat.admin)
     for text, answer in (("/help", "/undo"), ("To drop it: /undo 7", "/undo 7"), ("/undo", "⚙️")):
         assert chat.tappable(exchange(chat, chat.admin, dm, text, answer)) == []
-    assert "status" in chat.commands and not {"undo", "new"} & set(chat.commands)
+    assert "new" in chat.commands and "undo" not in chat.commands
 
 
 def test_an_answer_whose_beginning_was_deleted_comes_anew(served, chat):
