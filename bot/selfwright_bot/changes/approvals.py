@@ -1,19 +1,40 @@
 """What an admin's tap does to a change, and what becomes of a card that nobody answers."""
 
 import re
+import time
+from dataclasses import dataclass
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.changes import cards
+from selfwright_bot.changes.faults import Faults
 from selfwright_bot.changes.pipeline import ChangePipeline
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.cards import NOT_MINE
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.change import Change, State
-from selfwright_bot.domain.chat import Tap
-from selfwright_bot.domain.transitions import Approved, ReasonAdded, Rejected, TimePassed
+from selfwright_bot.domain.chat import Place, Tap
+from selfwright_bot.domain.edits import uncompared
+from selfwright_bot.domain.transitions import (
+    Approved,
+    ClockWentBack,
+    ReasonAdded,
+    Rejected,
+    TimePassed,
+)
 from selfwright_bot.store.store import Store
+
+_CLOCK_SLACK = 60  # Seconds. A clock that is set back by less is no reason to edit a card.
+
+
+@dataclass(frozen=True)
+class _Look:
+    """When an open card was last looked at, and what would call for another look."""
+
+    at: float
+    due: float
+    places: list[Place]
 
 
 class Approvals:
@@ -25,6 +46,7 @@ class Approvals:
         pipeline: ChangePipeline,
         outbox: Outbox,
         access: Access,
+        faults: Faults,
     ) -> None:
         self._settings = settings
         self._store = store
@@ -32,11 +54,12 @@ class Approvals:
         self._pipeline = pipeline
         self._outbox = outbox
         self._access = access
+        self._faults = faults
+        self._looks: dict[int, _Look] = {}
 
     def vet(self, tap: Tap) -> None:
         """Raises `Refused` unless this admin's tap would count."""
-        self.reconcile()
-        change = self._change_on(tap.card)
+        change = self._keep_time(self._change_on(tap.card))
         if change.state is not State.AWAITING:
             raise Refused(f"This card is closed. {cards.card(change).status}")
         if not tap.approve:
@@ -67,16 +90,32 @@ class Approvals:
         return True
 
     def reconcile(self) -> None:
-        for waiting in self._store.changes.having([State.AWAITING]):
-            # The admins may be reached somewhere else than when the card was made.
-            self._outbox.show_card(cards.card(waiting))
-            with self._store.transaction(durable=True):
-                change = self._recorder.record(waiting.id, TimePassed())
-                if change.state is State.EXPIRED:
-                    self._pipeline.advance(change.id)
-                elif change.remind_at != waiting.remind_at:
-                    reminder = f"Reminder: {cards.name(change)}. {cards.status(change)}"
-                    self._outbox.tell_admins(reminder)
+        now, places = time.time(), self._access.admin_places()
+        waiting = self._store.changes.ids([State.AWAITING])
+        self._looks = {id: self._looks[id] for id in waiting if id in self._looks}
+        for id in waiting:
+            look = self._looks.get(id)
+            if look and look.at - _CLOCK_SLACK < now < look.due and look.places == places:
+                continue
+            with self._faults.kept_to(f"Change {id}"):
+                change = self._store.changes.get(id)
+                if not uncompared(change.edits, change.diffs):
+                    # The admins may be reached somewhere else than when the card was made.
+                    self._outbox.show_card(cards.card(change))
+                    change = self._keep_time(change)
+                    self._looks[id] = _Look(now, change.remind_at or change.expires_at, places)
+
+    def _keep_time(self, waiting: Change) -> Change:
+        seconds = self._settings.card_seconds
+        with self._store.transaction(durable=True):
+            if waiting.expires_at > time.time() + seconds + _CLOCK_SLACK:
+                return self._recorder.record(waiting.id, ClockWentBack(seconds))
+            change = self._recorder.record(waiting.id, TimePassed())
+            if change.state is not waiting.state:
+                self._pipeline.advance(change.id)
+            elif change.remind_at != waiting.remind_at:
+                self._outbox.tell_admins(f"Reminder: {cards.name(change)}. {cards.status(change)}")
+            return change
 
     def _change_on(self, card: str) -> Change:
         number = re.match(r"change:([0-9]{1,15}):", card)

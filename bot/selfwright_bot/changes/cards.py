@@ -8,6 +8,7 @@ from selfwright_bot.domain.change import Change, State
 from selfwright_bot.domain.chat import Card
 from selfwright_bot.domain.edits import Edit, count_lines, describe, summarize
 
+LISTED = 15
 _LONGEST_STATUS = 500
 
 
@@ -39,7 +40,7 @@ def _authorship(change: Change) -> list[tuple[str, str]]:
     if not (task := change.authorship):
         return []
     rebuilds = _rebuilds(change)
-    size = "{} new and {} modified lines".format(*count_lines(change.edits))
+    size = "{} new and {} modified lines".format(*count_lines(change.edits, change.diffs))
     scope = _shorten(", ".join(task.scope), 300) or "any file: its task named none"
     return [
         ("Written by", f"{task.name}, which could change {scope}"),
@@ -68,7 +69,7 @@ def _test_warning(edit: Edit, named: bool) -> str:
 
 def _details(change: Change) -> list[str]:
     found = change.findings
-    lines = [line for edit in change.edits for line in describe(edit)]
+    lines = [line for edit in change.edits for line in describe(edit, change.diffs)]
     cost = [f"brings {_count(len(found.brings), 'more package')}"] if found.brings else []
     cost += [f"adds {_size(found.added_bytes)}"] if found.added_bytes else []
     tried = (
@@ -120,7 +121,7 @@ def for_agent(change: Change) -> str:
     """The outcome, and what to do about it."""
     lines = [f"{name(change)}: {status(change)}"]
     if change.state is State.LIVE:
-        lines += [describe(edit)[0] for edit in change.applied]
+        lines += [describe(edit, change.diffs)[0] for edit in change.applied]
         if change.reverses:
             lines.append(f"{change.reason} Don't ask for it again unless someone wants you to.")
         else:
@@ -142,7 +143,8 @@ def history(changes: list[Change]) -> str:
         else:
             who = f"asked by {change.askers[0].cause.sender}"
         head = f"{change.id}. {change.agent}, {_when(change.at)}, {who}"
-        lines = [describe(edit)[0] for edit in change.edits] + [_shorten(status(change), 200)]
+        lines = [describe(edit, change.diffs)[0] for edit in change.edits]
+        lines.append(_shorten(status(change), 200))
         return "\n".join([_shorten(head, 200), *(f"   {line}" for line in lines)])
 
     return "\n".join(map(entry, changes)) or "No changes yet."

@@ -1,6 +1,7 @@
 """Has the containers, images and server packages that nothing needs any more removed."""
 
 import logging
+from itertools import islice
 
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.containers.container import Runtime
@@ -28,8 +29,8 @@ class Cleanup:
             return  # Its images are not all stored yet. Its end starts another sweep.
         needed = [change.candidate for change in changes.having([State.AWAITING])]
         for agent in self._store.agents.all():
-            live = sorted(changes.having([State.LIVE], agent.id), key=lambda each: each.live_at)
-            needed += [agent.revision, *(each.replaced for each in live[-_KEPT_FOR_UNDO:])]
+            last = islice(changes.read(changes.went_live(agent.id)), _KEPT_FOR_UNDO)
+            needed += [agent.revision, *(each.replaced for each in last)]
         revisions = [self._store.agents.revision(id) for id in set(needed) if id]
         keep = tuple(Built(revision=r.content, image=r.image) for r in revisions if r.image)
         try:

@@ -1,5 +1,7 @@
 """/install, /changes and /undo."""
 
+from collections.abc import Awaitable
+
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes import cards
 from selfwright_bot.changes.pipeline import ChangePipeline
@@ -7,12 +9,11 @@ from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.changes.reversals import Reversals
 from selfwright_bot.chat.commands import number
 from selfwright_bot.domain.agents import MAIN
-from selfwright_bot.domain.change import OPERATOR, Asker, State
+from selfwright_bot.domain.change import OPERATOR, Asker, Change, State
 from selfwright_bot.domain.feature import Command, Invocation
 from selfwright_bot.store.store import Store
 from selfwright_workers.revision import Manager
 
-_LISTED = 15
 _MANAGERS: dict[str, Manager] = {"apt": "apt", "npm": "npm", "pip": "pip"}
 
 
@@ -34,12 +35,16 @@ def change_commands(store: Store, requests: ChangeRequests, reversals: Reversals
         return f"{cards.name(change)} asks for that already, and {waits}."
 
     def changes(call: Invocation) -> str:
-        return cards.history(store.changes.recent(_LISTED))
+        return cards.history(store.changes.recent(cards.LISTED))
 
-    def undo(call: Invocation) -> str:
+    def undo(call: Invocation) -> str | Awaitable[str]:
         usage = "Write /undo for the last change, or /undo N. /changes lists the numbers."
         id = number(" ".join(call.words), usage) if call.words else None
-        reversals.undo(call.message.sender, call.conversation.agent, id, _asker(call))
+        undoing = reversals.undo(call.message.sender, call.conversation.agent, id, _asker(call))
+        return "" if isinstance(undoing, Change) else silently(undoing)
+
+    async def silently(undoing: Awaitable[Change]) -> str:
+        await undoing
         return ""
 
     return [
@@ -58,7 +63,9 @@ async def undo_for_operator(
 ) -> dict[str, str]:
     """`selfwright undo`, which waits for the outcome."""
     try:
-        change = await pipeline.finished(reversals.undo(OPERATOR, MAIN, number, None).id)
+        undoing = reversals.undo(OPERATOR, MAIN, number, None)
+        change = undoing if isinstance(undoing, Change) else await undoing
+        change = await pipeline.finished(change.id)
     except Refused as refusal:
         raise Refused(str(refusal).replace("/changes", "`selfwright changes`")) from None
     outcome = f"{cards.name(change)}: {cards.status(change)}"

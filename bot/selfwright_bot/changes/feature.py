@@ -5,9 +5,12 @@ from functools import partial
 
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.base.tasks import Tasks
+from selfwright_bot.changes.applying import Applier
 from selfwright_bot.changes.approvals import Approvals
+from selfwright_bot.changes.change_trials import ChangeTrials
 from selfwright_bot.changes.cleanup import Cleanup
 from selfwright_bot.changes.commands import change_commands, undo_for_operator
+from selfwright_bot.changes.faults import Faults
 from selfwright_bot.changes.pipeline import ChangePipeline
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.requests import ChangeRequests
@@ -33,6 +36,8 @@ class ChangesFeature(Feature):
     requests: ChangeRequests
     trials: Trials
     upgrades: Upgrades
+    tasks: Tasks
+    faults: Faults
 
 
 def changes_feature(
@@ -48,13 +53,16 @@ def changes_feature(
     recorder = ChangeRecorder(store, outbox, queue)
     trials = Trials(runtime, store)
     cleanup = Cleanup(runtime, store, tasks)
+    faults = Faults(outbox)
+    change_trials = ChangeTrials(recorder, trials, supervisor, settings.card_seconds)
+    applier = Applier(store, recorder, change_trials, supervisor)
     pipeline = ChangePipeline(
-        store, recorder, trials, supervisor, cleanup, runtime.jobs, tasks, settings.card_seconds
+        store.changes, recorder, change_trials, applier, cleanup, runtime.jobs, tasks, faults
     )
     requests = ChangeRequests(store, recorder, pipeline, runtime.vault)
-    approvals = Approvals(settings, store, recorder, pipeline, outbox, access)
+    approvals = Approvals(settings, store, recorder, pipeline, outbox, access, faults)
     reversals = Reversals(store, requests, outbox)
-    upgrades = Upgrades(store, requests, reversals, outbox, shipped_revision())
+    upgrades = Upgrades(store, requests, outbox, tasks, faults, shipped_revision())
     return ChangesFeature(
         tools=change_tools(store, requests, supervisor, runtime.proxy),
         commands=change_commands(store, requests, reversals),
@@ -66,4 +74,6 @@ def changes_feature(
         requests=requests,
         trials=trials,
         upgrades=upgrades,
+        tasks=tasks,
+        faults=faults,
     )

@@ -2,13 +2,16 @@
 
 import logging
 import time
+from collections.abc import Iterable
 
+from selfwright_bot.base.compute import compute
 from selfwright_bot.changes import cards
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.agents import Conversation
 from selfwright_bot.domain.change import MOVING, OPEN, Change, State
 from selfwright_bot.domain.chat import Notice, Person
-from selfwright_bot.domain.transitions import ChangeEvent, transition
+from selfwright_bot.domain.edits import Edit, compare, text_size, uncompared
+from selfwright_bot.domain.transitions import ChangeEvent, Compared, transition
 from selfwright_bot.store.audit import ITSELF
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.queue import TurnQueue
@@ -43,11 +46,16 @@ class ChangeRecorder:
                 self._audit(change, by, "approved")
             elif change.state is not was.state:
                 self._audit(change, by, change.state.value)
-            if change.card:
+            if change.card and not isinstance(event, Compared):
                 self._outbox.show_card(cards.card(change))
             if change.state is not was.state and change.state not in _TAKEN_BACK:
                 self._announce(change, was.state)
             return change
+
+    async def compare(self, id: int, edits: Iterable[Edit]) -> None:
+        """Work out the diffs off the event loop, and keep them for all that shows the change."""
+        if new := uncompared(edits, self._store.changes.get(id).diffs):
+            self.record(id, Compared(await compute(compare, new, size=text_size(new))))
 
     def progress(self, id: int, line: str) -> None:
         change = self._store.changes.get(id)

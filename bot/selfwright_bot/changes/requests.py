@@ -113,7 +113,8 @@ class ChangeRequests:
 
     def wake_no_more(self, conversation: int) -> None:
         """Its open requests stay open, but their outcome will start no turn there."""
-        for change in self._store.changes.having(OPEN):
+        agent = self._store.agents.get(self._store.conversations.get(conversation).agent)
+        for change in self._store.changes.having(OPEN, agent.owner):
             askers = [
                 each.model_copy(update={"resumes": False})
                 if each.conversation == conversation

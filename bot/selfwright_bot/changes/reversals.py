@@ -1,15 +1,17 @@
 """Taking a change back: an admin's undo, or a rollback. Either is a change like any other."""
 
 import time
-from contextlib import suppress
+from collections.abc import Awaitable, Mapping
+from functools import partial
 
+from selfwright_bot.base.compute import SMALL, compute
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes import cards
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.change import MOVING, Asker, Change, Findings, Reversal, State
 from selfwright_bot.domain.chat import Person
-from selfwright_bot.domain.edits import Conflict, Edit, SourceFile, components, laid_on, towards
+from selfwright_bot.domain.edits import Component, Edit, components, merges, merging_size, towards
 from selfwright_bot.domain.transitions import Preapproved
 from selfwright_bot.store.store import Store
 
@@ -22,13 +24,44 @@ class Reversals:
         self._requests = requests
         self._outbox = outbox
 
-    def undo(self, admin: Person, agent: str, id: int | None, asker: Asker | None) -> Change:
-        """Take back change `id`, or the agent's last. The admin's word is the approval."""
-        if id is None and (busy := self._store.changes.having([State.APPLYING], agent)):
-            raise Refused(f"Change {busy[-1].id} is being applied. Try again when it has ended.")
-        in_force = reversed(self.in_force(agent))
-        last = next((each for each in in_force if each.applied or self._alone(each)), None)
-        old = last if id is None else self._store.changes.find(id)
+    def undo(
+        self, admin: Person, agent: str, id: int | None, asker: Asker | None
+    ) -> Change | Awaitable[Change]:
+        """Take back change `id`, or the agent's last. The admin's word is the approval.
+
+        It is stored at once, unless long files have to be merged first, off the event loop.
+        """
+        old = self._chosen(agent, id)
+        quiet = [each.model_copy(update={"resumes": False}) for each in old.askers]
+        askers = [asker] if asker else []
+        askers += [each for each in quiet if not asker or each.conversation != asker.conversation]
+        live, back = self._store.agents.live(old.agent), self._back(old)
+        reverse = partial(self._reverse, old, back, f"Undone by {admin.name}.", askers, admin)
+        if (size := merging_size(back, live.content)) <= SMALL:
+            return reverse(merges(back, live.content))
+
+        async def merging_first() -> Change:
+            merged = await compute(merges, back, live.content, size=size)
+            self._chosen(agent, old.id)
+            if self._store.agents.get(old.agent).revision != live.id:
+                raise Refused("Another change went live just now. Try again.")
+            return reverse(merged)
+
+        return merging_first()
+
+    def _chosen(self, agent: str, id: int | None) -> Change:
+        changes = self._store.changes
+        if id is not None:
+            old = changes.find(id)
+        elif busy := changes.having([State.APPLYING], agent):
+            raise Refused(
+                f"Change {busy[-1].id} is being applied. Try again when it has ended. "
+                "To take back an earlier one now, give its number."
+            )
+        else:
+            # One that can't be read stops this, since the one before it is not the last.
+            in_force = map(changes.get, changes.went_live(agent, in_force=True))
+            old = next((each for each in in_force if each.applied or self._alone(each)), None)
         if not old:
             missing = "There is nothing to undo." if id is None else f"There is no change {id}."
             raise Refused(f"{missing} /changes lists what was done.")
@@ -36,10 +69,7 @@ class Reversals:
             raise Refused(f"Change {old.id} is {old.state.value}. Only a live one can be undone.")
         if self._store.agents.get(old.agent).retired:
             raise Refused(f"Change {old.id} was made to {old.agent}, which is retired.")
-        quiet = [each.model_copy(update={"resumes": False}) for each in old.askers]
-        askers = [asker] if asker else []
-        askers += [each for each in quiet if not asker or each.conversation != asker.conversation]
-        return self._reverse(old, f"Undone by {admin.name}.", askers, admin)
+        return old
 
     def roll_back(self, agent: str, crash: str) -> None:
         """Take back the change that is on probation, unless that restores what was taken away."""
@@ -47,12 +77,15 @@ class Reversals:
             return
         news = f"{agent} keeps crashing."
         advice = "/changes lists what was done to it, and /undo takes a change back."
-        failed = [each.reverses for each in self._store.changes.having([State.FAILED], agent)]
-        if (old := self._on_probation(agent)) and Reversal(of=old.id, automatic=True) in failed:
+        old = self._on_probation(agent)
+        since = self._store.changes.having([State.FAILED], agent, after=old.id) if old else []
+        if old and Reversal(of=old.id, automatic=True) in (each.reverses for each in since):
             advice = f"Rolling back change {old.id} failed. {advice}"
         elif old:
             try:
-                self._reverse(old, f"Rolled back, since {news} {crash}", old.askers, None)
+                back, reason = self._back(old), f"Rolled back, since {news} {crash}"
+                merged = merges(back, self._store.agents.live(agent).content)
+                self._reverse(old, back, reason, old.askers, None, merged)
                 advice = f"{cards.name(old)} is being rolled back."
             except Refused as refusal:
                 advice = str(refusal)
@@ -60,25 +93,14 @@ class Reversals:
         once = f"crashing:{agent}:{revision}:{advice}"
         self._outbox.tell_admins(f"{news} {advice}\n{crash}", once=once)
 
-    def _live(self, agent: str) -> list[Change]:
-        """In the order in which they went live."""
-        live = self._store.changes.having([State.LIVE], agent)
-        return sorted(live, key=lambda each: each.live_at)
-
-    def in_force(self, agent: str) -> list[Change]:
-        """So that undoing twice goes two steps back, an undo counts only if it undid an undo."""
-
-        def takes_back(change: Change) -> bool:
-            undo = change.reverses
-            return undo is not None and not takes_back(self._store.changes.get(undo.of))
-
-        return [change for change in self._live(agent) if not takes_back(change)]
-
     def _twins(self, change: Change, edit: Edit) -> list[Change]:
         """The changes that were approved for the same edit, with no other edit of it between."""
-        line = [c for c in self.in_force(change.agent) if edit.key in (e.key for e in c.edits)]
-        at = next((index for index, each in enumerate(line) if each.id == change.id), None)
-        beside = [] if at is None else [*line[:at][-1:], *line[at + 1 :][:1]]
+        changes = self._store.changes
+        line = changes.went_live(change.agent, in_force=True, touching=[edit.key])
+        if change.id not in line:
+            return []
+        at = line.index(change.id)
+        beside = changes.read([*line[at + 1 :][:1], *line[:at][-1:]])
         return [each for each in beside if edit in each.edits]
 
     def _alone(self, change: Change) -> list[Edit]:
@@ -90,36 +112,40 @@ class Reversals:
 
     def _on_probation(self, agent: str) -> Change | None:
         """The last thing that an admin decided, if it is new, is no undo and removed nothing."""
-        live = reversed(self._live(agent))
+        live = map(self._store.changes.get, self._store.changes.went_live(agent))
         last = next((each for each in live if each.approvers and each.applied), None)
         if not last or last.reverses or not (last.is_upgrade or all(e.after for e in last.applied)):
             return None
         return last if time.time() - last.live_at < _PROBATION_SECONDS else None
 
-    def _reverse(
-        self, old: Change, reason: str, askers: list[Asker], admin: Person | None
-    ) -> Change:
-        changes = self._store.changes
-        if any(each.reverses and each.reverses.of == old.id for each in changes.having(MOVING)):
-            raise Refused(f"Change {old.id} is being taken back already.")
-        live = self._store.agents.live(old.agent).content
-        held = components(live)
+    def _back(self, old: Change) -> list[Edit]:
+        """The edits that take it back."""
         if not (taken := self._alone(old)):
             twins = (twin for edit in old.edits for twin in self._twins(old, edit))
             if twin := next((each for each in twins if each.applied), None):
                 raise Refused(f"Change {twin.id} brought all of that too. Undo it first.")
             taken = old.applied
-        wanted = {edit.key: edit.before for edit in taken}
-        merged = set()
-        for edit in taken:
-            if isinstance(current := held.get(edit.key), SourceFile):
-                with suppress(Conflict):
-                    back = Edit(key=edit.key, before=edit.after, after=edit.before)
-                    wanted[edit.key] = laid_on(current, back)
-                    merged.add(edit.key)
-        for later in reversed(self.in_force(old.agent)):
-            shared = [edit.key for edit in later.applied if edit.key in wanted.keys() - merged]
-            if shared and later.live_at > old.live_at:
+        return [Edit(key=edit.key, before=edit.after, after=edit.before) for edit in taken]
+
+    def _reverse(
+        self,
+        old: Change,
+        back: list[Edit],
+        reason: str,
+        askers: list[Asker],
+        admin: Person | None,
+        merged: Mapping[str, Component | None],
+    ) -> Change:
+        changes = self._store.changes
+        moving = changes.having(MOVING, old.agent)
+        if any(each.reverses and each.reverses.of == old.id for each in moving):
+            raise Refused(f"Change {old.id} is being taken back already.")
+        live = self._store.agents.live(old.agent).content
+        wanted = {edit.key: merged.get(edit.key, edit.after) for edit in back}
+        whole = wanted.keys() - merged.keys()
+        since = changes.went_live(old.agent, in_force=True, touching=whole, after=old.id)
+        for later in changes.read(since):
+            if shared := [edit.key for edit in later.applied if edit.key in whole]:
                 raise Refused(
                     f"Change {old.id} can't be undone, since change {later.id} changed "
                     f"{shared[0]} again. Undo change {later.id} first."

@@ -106,7 +106,7 @@ def count_new(live: Files, new: Files) -> int:
 
 
 def _tests_in(source: str) -> Counter[str]:
-    return Counter(re.findall(r"^\s*(?:async )?def (test\w*)", source, re.M))
+    return Counter(re.findall(r"^[^\S\n]*(?:async )?def (test\w*)", source, re.M))
 
 
 def rewritten(live: Files, new: Files, named: Collection[str]) -> list[str]:

@@ -5,15 +5,16 @@ import hashlib
 import json
 import secrets
 from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 
+from selfwright_bot.base.compute import compute
 from selfwright_bot.base.types import Progress
 from selfwright_bot.changes import suite
 from selfwright_bot.containers.container import TRIAL, Container, Runtime, Unhealthy
 from selfwright_bot.containers.link import Link
 from selfwright_bot.domain.change import Findings
-from selfwright_bot.domain.edits import between, new_servers
+from selfwright_bot.domain.edits import Edit, apply, between, merging_size, new_servers
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
@@ -22,7 +23,9 @@ from selfwright_workers.folders import agent_owner
 from selfwright_workers.jobs import Build, JobFailed
 from selfwright_workers.revision import Revision, Server
 
+MOST_TRIALS = 4
 _CALL_SECONDS = 60
+_MOST_REMEMBERED = 200
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,17 @@ class TrialResult:
     findings: Findings
 
 
+async def laid_over(edits: list[Edit], revision: Revision) -> Revision:
+    """`apply`, with long files merged off the event loop."""
+    return await compute(apply, edits, revision, size=merging_size(edits, revision))
+
+
 class Trials:
     def __init__(self, runtime: Runtime, store: Store) -> None:
         self._runtime = runtime
         self._store = store
         self._passed: dict[bytes, str] = {}
+        self._places = asyncio.Semaphore(MOST_TRIALS)
 
     async def run(
         self,
@@ -46,8 +55,23 @@ class Trials:
         approved: bool,
         on_image: str | None = None,
         named_tests: Collection[str] | None = None,
+        urgent: bool = False,
     ) -> TrialResult:
         """Raises `JobFailed` with the cause. Secrets and install scripts wait until `approved`."""
+        if self._places.locked() and not urgent:
+            progress(f"Waiting for one of the {MOST_TRIALS} trials that are under way to end")
+        async with nullcontext() if urgent else self._places:
+            return await self._run(wanted, live, progress, approved, on_image, named_tests)
+
+    async def _run(
+        self,
+        wanted: Revision,
+        live: StoredRevision,
+        progress: Progress,
+        approved: bool,
+        on_image: str | None,
+        named_tests: Collection[str] | None,
+    ) -> TrialResult:
         job = Build(
             sandbox=self._runtime.sandbox,
             revision=wanted,
@@ -133,6 +157,8 @@ class Trials:
             async with self._throwaway(trusted, [], approved=False, draft=draft) as (_, link):
                 await suite.require_imports(link, changed)
                 existing, _ = [await run.passed(link) for run in runs]
+            if len(self._passed) >= _MOST_REMEMBERED:
+                del self._passed[next(iter(self._passed))]
             self._passed[key] = f"{existing} existing and {new} new tests pass."
         return self._passed[key]
 
@@ -149,7 +175,7 @@ class Trials:
         container.expect(f"{revision.id}.0", servers, revision.content.hosts, approved=approved)
         try:
             if draft:
-                Folder(folders.draft(name), agent_owner()).lay_out(draft)
+                await asyncio.to_thread(Folder(folders.draft(name), agent_owner()).lay_out, draft)
             yield container, await container.start(revision, workspace=False, draft=bool(draft))
         finally:
             with suppress(JobFailed):  # The next start of the bot removes it.

@@ -3,12 +3,26 @@
 Whoever installed the newer version approved it, so there is no card. It is still tried first.
 """
 
+from functools import partial
+
+from selfwright_bot.base.compute import compute
+from selfwright_bot.base.tasks import Tasks
+from selfwright_bot.changes.faults import Faults
 from selfwright_bot.changes.requests import ChangeRequests
-from selfwright_bot.changes.reversals import Reversals
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.agents import Agent
 from selfwright_bot.domain.change import MOVING, OPERATOR, State
-from selfwright_bot.domain.edits import Conflict, Edit, apply, between, describe
+from selfwright_bot.domain.edits import (
+    Conflict,
+    Edit,
+    RunnerVersion,
+    apply,
+    between,
+    compare,
+    describe,
+    merging_size,
+    text_size,
+)
 from selfwright_bot.domain.transitions import Preapproved
 from selfwright_bot.store.store import Store
 from selfwright_workers.revision import Revision
@@ -19,13 +33,15 @@ class Upgrades:
         self,
         store: Store,
         requests: ChangeRequests,
-        reversals: Reversals,
         outbox: Outbox,
+        tasks: Tasks,
+        faults: Faults,
         shipped: Revision,
     ) -> None:
         self._store = store
         self._requests = requests
-        self._reversals = reversals
+        self._tasks = tasks
+        self._faults = faults
         self._outbox = outbox
         self._shipped = shipped
         self._looked_at: dict[str, int] = {}
@@ -34,29 +50,49 @@ class Upgrades:
     def reconcile(self) -> None:
         """Once a run for each live revision, so that undoing what is in the way is enough."""
         for agent in self._store.agents.all():
-            if agent.role == "builder" or self._looked_at.get(agent.id) == agent.revision:
-                continue
-            if not self._store.changes.having(MOVING, agent.id):
-                self._looked_at[agent.id] = agent.revision
-                self._upgrade(agent)
+            if agent.role != "builder" and self._looked_at.get(agent.id) != agent.revision:
+                self._tasks.ensure(("upgrade", agent.id), partial(self._look_at, agent))
 
-    def conflicts(self, agent: str) -> str:
+    async def conflicts(self, agent: str) -> str:
         """The diff of the files in which the upgrade collides with the agent's own edits."""
-        return "\n".join(line for edit in self._colliding(agent) for line in describe(edit))
+        edits = await self._colliding(agent)
+        diffs = await compute(compare, edits, size=text_size(edits))
+        return "\n".join(line for edit in edits for line in describe(edit, diffs))
 
-    def _upgrade(self, agent: Agent) -> None:
-        edits = self._edits(agent.id)
-        taken_back = self._store.changes.having([State.UNDONE, State.ROLLED_BACK], agent.id)
-        if not edits or any(change.asked == edits for change in taken_back):
+    async def _look_at(self, agent: Agent) -> None:
+        if self._looked_at.get(agent.id) == agent.revision or not self._is_at_rest(agent):
             return
-        if not (colliding := {edit.key for edit in self._colliding(agent.id)}):
+        with self._faults.kept_to(f"The upgrade of {agent.id}"):
+            self._looked_at[agent.id] = agent.revision
+            await self._upgrade(agent)
+
+    def _is_at_rest(self, agent: Agent) -> bool:
+        now = self._store.agents.get(agent.id)
+        is_same = now.revision == agent.revision and not now.retired
+        return is_same and not self._store.changes.having(MOVING, agent.id)
+
+    async def _upgrade(self, agent: Agent) -> None:
+        if not (edits := self._edits(agent.id)):
+            return
+        changes = self._store.changes
+        runner = [edit.key for edit in edits if isinstance(edit.after, RunnerVersion)]
+        taken_back = changes.went_live(agent.id, [State.UNDONE, State.ROLLED_BACK], touching=runner)
+        if any(change.asked == edits for change in changes.read(taken_back)):
+            return
+        colliding = {edit.key for edit in await self._colliding(agent.id)}
+        if not self._is_at_rest(agent):
+            del self._looked_at[agent.id]
+            return
+        if not colliding:
             reason = "This version of Selfwright ships another runner."
             self._requests.open(agent.id, edits, [], reason, Preapproved(OPERATOR))
             return
         files = ", ".join(sorted(colliding))
         in_the_way = [
             f"/undo {change.id}"
-            for change in reversed(self._reversals.in_force(agent.id))
+            for change in changes.read(
+                changes.went_live(agent.id, in_force=True, touching=colliding)
+            )
             if not change.is_upgrade and colliding & {edit.key for edit in change.applied}
         ]
         self._outbox.tell_admins(
@@ -72,12 +108,16 @@ class Upgrades:
         stock = self._store.agents.live(agent).content.stock
         return between(self._store.agents.stock(stock), self._shipped)
 
-    def _colliding(self, agent: str) -> list[Edit]:
-        live = self._store.agents.live(agent).content
-        colliding = []
-        for edit in self._edits(agent):
-            try:
-                apply([edit], live)
-            except Conflict:
-                colliding.append(edit)
-        return colliding
+    async def _colliding(self, agent: str) -> list[Edit]:
+        live, edits = self._store.agents.live(agent).content, self._edits(agent)
+        return await compute(_conflicting, edits, live, size=merging_size(edits, live))
+
+
+def _conflicting(edits: list[Edit], live: Revision) -> list[Edit]:
+    colliding = []
+    for edit in edits:
+        try:
+            apply([edit], live)
+        except Conflict:
+            colliding.append(edit)
+    return colliding

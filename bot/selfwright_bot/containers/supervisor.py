@@ -122,6 +122,8 @@ class Supervisor:
         """Remove a retired agent's container and files."""
 
         async def remove() -> None:
+            if not self._store.agents.get(agent).retired:
+                return  # The transaction that was to retire it has failed.
             with suppress(JobFailed):  # With its link gone, clean-up takes it for a stray.
                 await self.put_to_sleep(agent)
             await self.agents[agent].container.close()
@@ -228,15 +230,16 @@ class Supervisor:
         """Start the candidate in the agent's place. If it is healthy, the body makes it live."""
         running = self.agents[agent]
         async with running.switching:
-            if running.container.link:
-                await running.container.link.drain(_DRAIN_SECONDS)
+            if awake := running.container.link:
+                await awake.drain(_DRAIN_SECONDS)
             try:
                 await running.container.require(await self._start(agent, candidate), new_servers)
                 yield
             except Exception:
                 with suppress(JobFailed):
                     await self._stop(agent)
-                    await self._bring_up(agent)
+                    if awake:  # Otherwise an undo might wait for a build of what it takes back.
+                        await self._bring_up(agent)
                 raise
             running.crashes.clear()
             running.failure, running.retry_at = None, 0

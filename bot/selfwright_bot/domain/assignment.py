@@ -14,6 +14,14 @@ class Stage(Enum):
     ENDED = "ended"  # With nothing to submit.
 
 
+class Ending(BaseModel):
+    """How a task ended with no report. Its status follows once the draft has been read."""
+
+    how: str
+    said: str = ""
+    wakes: bool = True
+
+
 class Assignment(BaseModel):
     builder: str
     conversation: int  # The builder's.
@@ -24,5 +32,6 @@ class Assignment(BaseModel):
     deadline: float
     stage: Stage = Stage.WORKING
     refusals: int = 0
+    ending: Ending | None = None
     frozen: list[Edit] = []  # Once it has passed.
     submitted: bool = False

@@ -3,7 +3,7 @@
 from enum import Enum
 
 from selfwright_bot.domain.chat import Message, Person
-from selfwright_bot.domain.edits import Edit, RunnerVersion
+from selfwright_bot.domain.edits import Edit, FileDiff, RunnerVersion
 from selfwright_workers.revision import Frozen, Package
 
 OPERATOR = Person("terminal:you", "the operator")
@@ -72,6 +72,8 @@ class Change(Frozen):
     reverses: Reversal | None = None
     authorship: Authorship | None = None
 
+    diffs: dict[str, FileDiff] = {}  # Of its files: see `edits.compare`.
+
     # From its trial. An approval is of exactly this.
     edits: list[Edit]
     findings: Findings = Findings()
@@ -88,7 +90,7 @@ class Change(Frozen):
     applied: list[Edit] = []
     replaced: int | None = None  # The revision that ran before.
     revision: int | None = None
-    live_at: float = 0
+    live_at: float = 0  # For its age alone. The store numbers changes as they go live.
 
     @property
     def content(self) -> str:

@@ -4,8 +4,10 @@ Requests, removals, undo and laying one change on top of another are all `apply`
 A new kind of change is a new kind of component here, with its lines on the card.
 """
 
+import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import assert_never
 
 from pydantic import ValidationError
@@ -45,6 +47,15 @@ class Edit(Frozen):
     key: str
     before: Component | None
     after: Component | None
+
+
+class FileDiff(Frozen):
+    new: int
+    modified: int
+    lines: tuple[str, ...]
+
+
+Diffs = Mapping[str, FileDiff]  # As `compare` makes them, so that no diff is worked out twice.
 
 
 class Conflict(Refused):
@@ -119,10 +130,50 @@ def texts(edit: Edit) -> tuple[str, str]:
     return old, new
 
 
-def count_lines(edits: Iterable[Edit]) -> tuple[int, int]:
+def merges(edits: Iterable[Edit], revision: Revision) -> dict[str, Component | None]:
+    """What becomes of each file that its edit can be laid on."""
+    held, merged = components(revision), {}
+    for edit in edits:
+        if isinstance(current := held.get(edit.key), SourceFile):
+            with suppress(Conflict):
+                merged[edit.key] = laid_on(current, edit)
+    return merged
+
+
+def merging_size(edits: Iterable[Edit], revision: Revision) -> int:
+    """The characters that have to be compared to lay these edits on the revision."""
+    files = revision.files
+    return text_size(e for e in edits if e.key in files and files[e.key] not in texts(e))
+
+
+def text_size(edits: Iterable[Edit]) -> int:
+    return sum(len(text) for edit in edits for text in texts(edit))
+
+
+def uncompared(edits: Iterable[Edit], known: Diffs) -> list[Edit]:
+    return [edit for edit in edits if any(texts(edit)) and _digest(edit) not in known]
+
+
+def compare(edits: Iterable[Edit]) -> dict[str, FileDiff]:
+    return {_digest(edit): _diff(edit, {}) for edit in edits}
+
+
+def _digest(edit: Edit) -> str:
+    old, new = texts(edit)
+    return hashlib.sha256(f"{len(old)} {old}{new}".encode()).hexdigest()[:32]
+
+
+def _diff(edit: Edit, known: Diffs) -> FileDiff:
+    if found := known.get(_digest(edit)):
+        return found
+    new, modified = diffs.count(*texts(edit))
+    return FileDiff(new=new, modified=modified, lines=tuple(diffs.unified(*texts(edit))))
+
+
+def count_lines(edits: Iterable[Edit], known: Diffs) -> tuple[int, int]:
     """New and modified lines."""
-    counts = [diffs.count(*texts(edit)) for edit in edits]
-    return sum(new for new, _ in counts), sum(modified for _, modified in counts)
+    found = [_diff(edit, known) for edit in edits]
+    return sum(each.new for each in found), sum(each.modified for each in found)
 
 
 def new_servers(edits: Iterable[Edit]) -> list[Server]:
@@ -140,14 +191,14 @@ def describe_installed(revision: Revision) -> list[str]:
     return [_headline(component) for component in additions(revision).values()]
 
 
-def describe(edit: Edit) -> list[str]:
+def describe(edit: Edit, known: Diffs | None = None) -> list[str]:
     """Everything that will run. No value can make a line of its own."""
     match edit.before, edit.after:
         case (SourceFile(), _) | (_, SourceFile()):
             sign = "+" if not edit.before else "~" if edit.after else "-"
-            counts = "{} new, {} modified".format(*count_lines([edit]))
-            diff = [f"| {line}" for line in diffs.unified(*texts(edit))]
-            return [f"{sign} {edit.key} ({counts})", *diff]
+            diff = _diff(edit, known or {})
+            headline = f"{sign} {edit.key} ({diff.new} new, {diff.modified} modified)"
+            return [headline, *(f"| {line}" for line in diff.lines)]
         case RunnerVersion() as old_stock, RunnerVersion() as new_stock:
             return [f"~ runner {old_stock.digest} to {new_stock.digest}"]
         case Package() as old, Package() as new:

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from selfwright_bot.domain.change import Asker, Change, Findings, State
 from selfwright_bot.domain.chat import Person
-from selfwright_bot.domain.edits import Edit
+from selfwright_bot.domain.edits import Diffs, Edit
 
 _LONGEST_REASON = 2000
 
@@ -58,6 +58,16 @@ class TimePassed:
 
 
 @dataclass(frozen=True)
+class ClockWentBack:
+    card_seconds: float
+
+
+@dataclass(frozen=True)
+class Compared:
+    diffs: Diffs
+
+
+@dataclass(frozen=True)
 class Withdrawn:
     outcome: str
 
@@ -92,6 +102,8 @@ ChangeEvent = (
     | Rejected
     | ReasonAdded
     | TimePassed
+    | ClockWentBack
+    | Compared
     | Withdrawn
     | Failed
     | WentLive
@@ -120,6 +132,9 @@ def transition(change: Change, event: ChangeEvent, now: float) -> Change:
             return to(State.EXPIRED)
         case State.AWAITING, TimePassed() if change.remind_at and now >= change.remind_at:
             return to(State.AWAITING, remind_at=None)
+        case State.AWAITING, ClockWentBack(seconds) if change.expires_at > now + seconds:
+            remind_at = change.remind_at and now + seconds / 2
+            return to(State.AWAITING, remind_at=remind_at, expires_at=now + seconds)
         case State.AWAITING, Approved(by, admins, needed):
             others = [each for each in change.approvers if each.id in admins and each.id != by.id]
             enough = len(others) + 1 >= needed
@@ -140,6 +155,8 @@ def transition(change: Change, event: ChangeEvent, now: float) -> Change:
 
         case State.ON_TRIAL | State.AWAITING | State.APPLYING, AskersChanged(askers):
             return to(change.state, askers=askers)
+        case _, Compared(diffs):
+            return to(change.state, diffs={**change.diffs, **diffs})
     return change
 
 

@@ -191,6 +191,30 @@ MIGRATIONS = [
     ALTER TABLE conversations RENAME COLUMN setbacks TO interruptions;
     ALTER TABLE posts RENAME COLUMN draft TO unfinished;
 
+    CREATE TABLE went_live (
+        number INTEGER PRIMARY KEY,
+        change INTEGER NOT NULL UNIQUE,
+        keys TEXT NOT NULL,
+        takes_back INTEGER NOT NULL
+    );
+    CREATE TEMP TABLE were_live AS SELECT
+        id,
+        json_extract(body, '$.live_at') AS at,
+        json_extract(body, '$.reverses.of') AS undone,
+        (SELECT json_group_array(json_extract(value, '$.key')) FROM (
+            SELECT value FROM json_each(body, '$.edits')
+            UNION ALL SELECT value FROM json_each(body, '$.applied')
+        )) AS keys
+        FROM changes WHERE state IN ('live', 'undone', 'rolled back') AND json_valid(body);
+    CREATE INDEX were_live_by_undone ON were_live (undone);
+    WITH RECURSIVE chain AS (
+        SELECT id, at, keys, 0 AS takes_back FROM were_live WHERE undone IS NULL
+        UNION ALL SELECT undo.id, undo.at, undo.keys, NOT takes_back
+        FROM were_live AS undo JOIN chain ON undo.undone = chain.id
+    ) INSERT INTO went_live (change, keys, takes_back)
+        SELECT id, keys, takes_back FROM chain ORDER BY at, id;
+    DROP TABLE were_live;
+
     ALTER TABLE posts ADD COLUMN urgent INTEGER NOT NULL DEFAULT 0;
     CREATE TABLE accounts (platform TEXT PRIMARY KEY, account TEXT NOT NULL);
     ALTER TABLE arrivals RENAME TO old_arrivals;

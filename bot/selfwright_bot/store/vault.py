@@ -6,6 +6,7 @@ import re
 import tempfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -77,9 +78,9 @@ class Vault:
                 self._value(name)
         names = dict(self._names_by_spelling)
         if not names:
-            return lambda text: text
+            return str
         values = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
-        return lambda text: values.sub(lambda found: f"${{{names[found[0]]}}}", text)
+        return partial(values.sub, partial(_placeholder, names))  # It pickles, for `compute`.
 
     def _value(self, name: str) -> str:
         try:
@@ -98,6 +99,10 @@ class Vault:
     def _path(self, name: str) -> Path:
         check_name(name)
         return self._folder / name
+
+
+def _placeholder(names: dict[str, str], found: re.Match[str]) -> str:
+    return f"${{{names[found[0]]}}}"
 
 
 def _spellings(value: str) -> list[str]:

@@ -1,15 +1,20 @@
 """A builder's task from start to end. However it ends, the parent gets exactly one status."""
 
 import asyncio
+import logging
 import time
+from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.base.tasks import Tasks
+from selfwright_bot.changes.faults import Faults
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.changes.upgrades import Upgrades
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.agents import Agent, Conversation
-from selfwright_bot.domain.assignment import Assignment, Stage
+from selfwright_bot.domain.assignment import Assignment, Ending, Stage
 from selfwright_bot.domain.change import OPEN, Asker, Authorship, Change
 from selfwright_bot.domain.events import TurnEnded
 from selfwright_bot.domain.text import clip
@@ -21,6 +26,8 @@ from selfwright_bot.team.messenger import AgentMessenger
 from selfwright_bot.turns.budget import Budget
 from selfwright_bot.turns.queue import TurnQueue
 from selfwright_workers.jobs import Outage
+
+log = logging.getLogger(__name__)
 
 MOST_REFUSALS = 3
 _LONGEST_REASON = 400
@@ -37,6 +44,8 @@ class BuilderTasks:
         reviewer: Reviewer,
         requests: ChangeRequests,
         upgrades: Upgrades,
+        tasks: Tasks,
+        faults: Faults,
         task_seconds: float,
     ) -> None:
         self._store = store
@@ -48,13 +57,16 @@ class BuilderTasks:
         self._requests = requests
         self._upgrades = upgrades
         self._task_seconds = task_seconds
-        self._starting = asyncio.Lock()
+        self._tasks = tasks
+        self._faults = faults
+        self._starting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def begin(self, caller: Caller, builder: Agent, text: str, files: Sequence[str]) -> bool:
         """Returns whether this drops a draft that passed and was never submitted."""
         scope = draft.scope_of(files)
         self._messenger.require_room_in_chain(caller)
-        async with self._starting:
+        async with self._starting[builder.id]:
+            await self._tasks.wait(("task", builder.id))
             last = self._store.assignments.of(builder.id)
             if last and last.stage is Stage.WORKING:
                 raise Refused(
@@ -66,9 +78,10 @@ class BuilderTasks:
             # Nothing of the last task may still be running when the new draft is laid out.
             await self._supervisor.put_to_sleep(builder.id)
             live = self._store.agents.live(builder.id)
-            conflicts = self._upgrades.conflicts(builder.owner)
+            conflicts = await self._upgrades.conflicts(builder.owner)
             extra = {draft.UPGRADE_DIFF: conflicts} if conflicts else {}
-            self._reviewer.folder(builder.id).lay_out(live.content.files | extra)
+            folder = self._reviewer.folder(builder.id)
+            await asyncio.to_thread(folder.lay_out, live.content.files | extra)
             limit = f"Change only: {', '.join(scope)}" if scope else "Any file may be changed."
             with self._store.transaction(durable=True):
                 conversation = self._messenger.send(caller, builder, f"{text}\n\n{limit}")
@@ -120,50 +133,84 @@ class BuilderTasks:
             self._store.assignments.save(task.model_copy(update={"submitted": True}))
             return self._requests.propose(builder.owner, asker, task.frozen, reason, authorship)
 
-    def abandon(self, builder: str, how: str, *, wakes: bool = True) -> None:
+    def retire(self, builder: str, how: str) -> None:
+        """The draft goes with its builder, so the status does not wait for it to be read."""
         task = self._store.assignments.of(builder)
         if task and task.stage is Stage.WORKING:
-            self._end(task, how, self._reviewer.read(task), wakes=wakes)
-            if self._queue.has_work(task.conversation):
-                self._queue.stop(task.conversation)
+            self._end(task, how, None, wakes=False)
 
     def turn_ended(self, turn: TurnEnded) -> None:
         if (task := self._working_in(turn.conversation)) and self._is_given_up(task):
-            how = f"ended without a report. {turn.trouble}"
             # Its last words may be a question, or the reason.
-            self._end(task, how, self._reviewer.read(task), turn.said)
+            self._abandon(
+                task, Ending(how=f"ended without a report. {turn.trouble}", said=turn.said)
+            )
 
     def stopped(self, conversation: Conversation) -> None:
         if task := self._working_in(conversation):
-            self.abandon(task.builder, "was stopped", wakes=False)
+            self._abandon(task, Ending(how="was stopped", wakes=False))
 
     def reconcile(self) -> None:
         """Finds the tasks whose builder will not report."""
-        for task in self._store.assignments.working():
-            failure = self._supervisor.failure(task.builder)
-            is_held = self._budget.is_spent and self._queue.has_work(task.conversation)
-            if is_held or self._waits_for_an_admin(task):
-                task.deadline = time.time() + self._task_seconds
-                self._store.assignments.save(task)
-            elif failure and not isinstance(failure, Outage):
-                self.abandon(task.builder, f"ended, since its container can't run. {failure}")
-            elif self._is_given_up(task):
-                self.abandon(task.builder, "ended without a report")
-            elif time.time() > task.deadline:
-                self.abandon(task.builder, "ran out of time")
+        for builder in self._store.assignments.working():
+            with self._faults.kept_to(f"The task of {builder}"):
+                if not (task := self._store.assignments.of(builder)):
+                    raise ValueError("Its record is damaged.")
+                self._watch(task)
+
+    def _watch(self, task: Assignment) -> None:
+        failure = self._supervisor.failure(task.builder)
+        is_held = self._budget.is_spent and self._queue.has_work(task.conversation)
+        is_held = is_held or self._reviewer.is_held_up(task.builder)
+        latest = time.time() + self._task_seconds  # A later deadline is from a clock that was fast.
+        if task.ending:
+            self._conclude_soon(task.builder)
+        elif is_held or task.deadline > latest or self._waits_for_an_admin(task):
+            task.deadline = latest
+            self._store.assignments.save(task)
+        elif failure and not isinstance(failure, Outage):
+            self._abandon(task, Ending(how=f"ended, since its container can't run. {failure}"))
+        elif self._is_given_up(task):
+            self._abandon(task, Ending(how="ended without a report"))
+        elif time.time() > task.deadline:
+            self._abandon(task, Ending(how="ran out of time"))
+
+    def _abandon(self, task: Assignment, ending: Ending) -> None:
+        with self._store.transaction(durable=True):
+            self._store.assignments.save(task.model_copy(update={"ending": ending}))
+            if self._queue.has_work(task.conversation):
+                self._queue.stop(task.conversation)
+        self._conclude_soon(task.builder)
+
+    def _conclude_soon(self, builder: str) -> None:
+        self._tasks.ensure(("task", builder), partial(self._conclude, builder))
+
+    async def _conclude(self, builder: str) -> None:
+        task = self._store.assignments.of(builder)
+        if not (task and task.stage is Stage.WORKING and (ending := task.ending)):
+            return
+        review = None
+        try:
+            review = await self._reviewer.read(task)
+        except Exception:
+            log.exception("The draft of %s could not be read", builder)
+        with self._faults.kept_to(f"The task of {builder}"):
+            if self._store.assignments.of(builder) == task:  # Or it was retired meanwhile.
+                self._end(task, ending.how, review, ending.said, wakes=ending.wakes)
 
     def _is_given_up(self, task: Assignment) -> bool:
         return not self._queue.has_work(task.conversation) and not self._waits_for_an_admin(task)
 
     def _waits_for_an_admin(self, task: Assignment) -> bool:
-        askers = (asker for change in self._store.changes.having(OPEN) for asker in change.askers)
+        waiting = self._store.changes.having(OPEN, self._store.agents.get(task.builder).owner)
+        askers = (asker for change in waiting for asker in change.askers)
         # One that resumes nothing is left over from an earlier task.
         return any(each.resumes and each.conversation == task.conversation for each in askers)
 
     def _working_in(self, conversation: Conversation) -> Assignment | None:
         task = self._store.assignments.of(conversation.agent)
         is_here = task and task.stage is Stage.WORKING and task.conversation == conversation.id
-        return task if is_here else None
+        return task if task and is_here and not task.ending else None
 
     def _current(self, caller: Caller) -> Assignment:
         if not (task := self._working_in(caller.conversation)):
@@ -174,14 +221,16 @@ class BuilderTasks:
         self,
         task: Assignment,
         how: str,
-        review: Review,
+        review: Review | None,
         report: str = "",
         *,
         frozen: bool = False,
         wakes: bool = True,
     ) -> None:
-        task.stage, task.frozen = (Stage.PASSED, review.edits) if frozen else (Stage.ENDED, [])
-        checked = f"The task {how.rstrip('. ')}.\n{review.facts()}"
+        task.stage = Stage.PASSED if frozen else Stage.ENDED
+        task.frozen = review.edits if review and frozen else []
+        facts, diff = (review.facts(), review.diff) if review else ("", "")
+        checked = f"The task {how.rstrip('. ')}.\n{facts}".strip()
         advice = (
             "Review it, confirm with the user, and call submit_change."
             if frozen
@@ -195,6 +244,6 @@ class BuilderTasks:
                 task.cause,
                 report,
                 checked=checked,
-                for_agent=f"{review.diff}\n{advice}".strip(),
+                for_agent=f"{diff}\n{advice}".strip(),
                 wakes=wakes,
             )

@@ -14,7 +14,7 @@ UPGRADE_DIFF = "UPGRADE.diff"
 _MOST_ENTRIES = 1000
 _LARGEST_FILE = 100_000
 _MOST_CHANGED_BYTES = 400_000  # Of the files that differ, each of which is checked line by line.
-_MOST_LINES = 3000  # Diffs take quadratic time.
+_MOST_LINES = 3000
 _LEFT_BY_TOOLS = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 
 

@@ -1,18 +1,31 @@
 """What the host itself finds in a draft: the true files, counts and test results."""
 
+import asyncio
+from collections.abc import Callable
 from dataclasses import dataclass
 
+from selfwright_bot.base.compute import TooHeavy, compute
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Progress
-from selfwright_bot.changes.trial import Trials
+from selfwright_bot.changes.trial import Trials, laid_over
 from selfwright_bot.domain.assignment import Assignment
-from selfwright_bot.domain.edits import Edit, apply, between, count_lines, describe
+from selfwright_bot.domain.edits import (
+    Diffs,
+    Edit,
+    between,
+    compare,
+    count_lines,
+    describe,
+    text_size,
+)
+from selfwright_bot.jobs.client import JobClient
+from selfwright_bot.jobs.pending import WorkerFailed
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
 from selfwright_bot.team import draft, draft_rules
 from selfwright_memory.folder import Folder
 from selfwright_workers.folders import Folders, agent_owner
-from selfwright_workers.jobs import JobFailed
+from selfwright_workers.jobs import ImageMissing, JobFailed, Outage
 
 _MOST_REASONS = 12
 _LONGEST_DIFF = 40_000
@@ -21,14 +34,16 @@ _LONGEST_DIFF = 40_000
 @dataclass
 class Review:
     edits: list[Edit]
+    diffs: Diffs
     reasons: list[str]  # Why it is refused.
     diff: str  # Without anything that looks like a secret.
     tests: str = ""
 
     def facts(self) -> str:
-        lines = [describe(edit)[0] for edit in self.edits] or ["No file is changed."]
+        lines = [describe(edit, self.diffs)[0] for edit in self.edits] or ["No file is changed."]
         if self.edits:
-            lines.append("{} new and {} modified lines.".format(*count_lines(self.edits)))
+            counts = count_lines(self.edits, self.diffs)
+            lines.append("{} new and {} modified lines.".format(*counts))
         if self.tests:
             rebuilds = any(edit.key == "Dockerfile" for edit in self.edits)
             lines += [self.tests, "It needs a rebuild." if rebuilds else "It needs no rebuild."]
@@ -36,7 +51,11 @@ class Review:
 
 
 class Reviewer:
-    def __init__(self, folders: Folders, store: Store, trials: Trials, vault: Vault) -> None:
+    def __init__(
+        self, folders: Folders, store: Store, trials: Trials, vault: Vault, jobs: JobClient
+    ) -> None:
+        self._jobs = jobs
+        self._testing: list[str] = []  # Builders.
         self._folders = folders
         self._store = store
         self._trials = trials
@@ -45,27 +64,49 @@ class Reviewer:
     def folder(self, builder: str) -> Folder:
         return Folder(self._folders.draft(builder), agent_owner())
 
-    def read(self, task: Assignment) -> Review:
+    async def read(self, task: Assignment) -> Review:
         """The draft as it is now, held against the rules that need no container."""
         base = self._store.agents.revision(task.base).content
-        files, problems = draft.read(self.folder(task.builder), base.files)
+        files, problems = await asyncio.to_thread(draft.read, self.folder(task.builder), base.files)
         edits = between(base, base.model_copy(update={"files": files}))
         hide = self._vault.hider()
-        diff = "\n".join(line for edit in edits for line in draft_rules.without_secrets(edit, hide))
-        if len(diff) > _LONGEST_DIFF:
-            diff = f"{diff[:_LONGEST_DIFF]}\n[Cut off here.]"
-        return Review(edits, problems + draft_rules.breaches(edits, task.scope, hide), diff)
+        return await compute(_review, edits, problems, task.scope, hide, size=text_size(edits))
 
     async def test(self, task: Assignment, progress: Progress) -> Review:
-        review = self.read(task)
-        if review.edits and not review.reasons:
-            live = self._store.agents.live(task.builder)
-            try:
-                wanted = apply(review.edits, live.content)
+        """Raises `Refused` if it could not be tested, for a cause that is not in the draft."""
+        review = await self.read(task)
+        if not review.edits or review.reasons:
+            return review
+        live = self._store.agents.live(task.builder)
+        self._testing.append(task.builder)
+        try:
+            wanted = await laid_over(review.edits, live.content)
+            with self._jobs.blaming_outages():
                 tried = await self._trials.run(
                     wanted, live, progress, approved=False, named_tests=task.scope
                 )
-                review.tests = tried.findings.tests
-            except (JobFailed, Refused) as failure:
-                review.reasons.append(str(failure))
+            review.tests = tried.findings.tests
+        except (Outage, WorkerFailed, ImageMissing, TooHeavy) as trouble:
+            raise Refused(
+                "The draft could not be tested. That is no fault of yours and is not counted, so "
+                f"leave the draft as it is, and try again.\n{trouble}"
+            ) from None
+        except (JobFailed, Refused) as failure:
+            review.reasons.append(str(failure))
+        finally:
+            self._testing.remove(task.builder)
         return review
+
+    def is_held_up(self, builder: str) -> bool:
+        """Whether its draft's test waits for Redis or a worker to come back."""
+        return builder in self._testing and self._jobs.is_stalled
+
+
+def _review(
+    edits: list[Edit], problems: list[str], scope: tuple[str, ...], hide: Callable[[str], str]
+) -> Review:
+    diffs = compare(edits)
+    shown = (line for edit in edits for line in draft_rules.without_secrets(edit, diffs, hide))
+    if len(diff := "\n".join(shown)) > _LONGEST_DIFF:
+        diff = f"{diff[:_LONGEST_DIFF]}\n[Cut off here.]"
+    return Review(edits, diffs, problems + draft_rules.breaches(edits, diffs, scope, hide), diff)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from selfwright_bot.domain import diffs
-from selfwright_bot.domain.edits import Edit, count_lines, describe, texts
+from selfwright_bot.domain.edits import Diffs, Edit, count_lines, describe, texts
 
 MOST_NEW = 200
 MOST_MODIFIED = 150
@@ -34,7 +34,7 @@ _BLANK_LETTERS = "\u115f\u1160\u3164\uffa0\u2800\u034f"
 
 
 def breaches(
-    edits: Sequence[Edit], scope: Collection[str], hide: Callable[[str], str]
+    edits: Sequence[Edit], known: Diffs, scope: Collection[str], hide: Callable[[str], str]
 ) -> list[str]:
     """One sentence for each broken rule. None repeats a secret. An empty scope is all files."""
     found = []
@@ -48,7 +48,7 @@ def breaches(
         added = [line for hunk in diffs.hunks(old, new) for line in hunk.lines]
         added_bytes += len("".join(added).encode())
         found += _line_breaches(path, new, set(added), hide)
-    new_lines, modified = count_lines(edits)
+    new_lines, modified = count_lines(edits, known)
     if new_lines > MOST_NEW or modified > MOST_MODIFIED:
         found.append(
             f"It has {new_lines} new and {modified} modified lines, and a task may have "
@@ -60,9 +60,9 @@ def breaches(
     return found
 
 
-def without_secrets(edit: Edit, hide: Callable[[str], str]) -> list[str]:
+def without_secrets(edit: Edit, known: Diffs, hide: Callable[[str], str]) -> list[str]:
     """Its diff, fit to be passed on whether or not it keeps the rules."""
-    headline, *lines = describe(edit)
+    headline, *lines = describe(edit, known)
     if _SECRET_NAME.fullmatch(edit.key.rpartition("/")[2]) or any(
         len(line) > _LONGEST_SEARCHED or _holds_a_secret(line[3:], hide) for line in lines
     ):

@@ -30,7 +30,7 @@ def team_feature(
     task_seconds: float,
 ) -> Feature:
     messenger = AgentMessenger(store, queue, outbox)
-    reviewer = Reviewer(runtime.folders, store, changes.trials, runtime.vault)
+    reviewer = Reviewer(runtime.folders, store, changes.trials, runtime.vault, runtime.jobs)
     builder_tasks = BuilderTasks(
         store,
         queue,
@@ -40,6 +40,8 @@ def team_feature(
         reviewer,
         changes.requests,
         changes.upgrades,
+        changes.tasks,
+        changes.faults,
         task_seconds,
     )
     registry = AgentRegistry(store, queue, supervisor, memory, builder_tasks, changes.requests)

@@ -65,6 +65,8 @@ class AgentMessenger:
         posts += [Notice(f"{sender.name}: {checked}")] if checked else []
         for post in posts:
             self._outbox.put(uuid.uuid4().hex, conversation.place, post, under=conversation.root)
+        if not wakes and not self._store.transcripts.size(conversation.origin):
+            return  # It has started over, and knows nothing of what it asked.
         parts = [_from(sender), _quoted(text), checked and f"Selfwright: {checked}", for_agent]
         self._queue.post(conversation.origin, cause, "\n".join(filter(None, parts)), wakes)
 

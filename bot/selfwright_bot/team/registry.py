@@ -104,7 +104,7 @@ class AgentRegistry:
                 self._clear(member, by)
 
     def _clear(self, agent: Agent, by: str) -> None:
-        self._builder_tasks.abandon(agent.id, f"ended, since {by} retired the builder", wakes=False)
+        self._builder_tasks.retire(agent.id, f"ended, since {by} retired the builder")
         own = self._store.conversations.of_agent(agent.id)
         for change in self._store.changes.having(OPEN):
             asked_by_it = change.askers and all(each.conversation in own for each in change.askers)

@@ -1,0 +1,56 @@
+"""The trials and builds of a change, with their progress shown to those who asked."""
+
+from functools import partial
+
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.changes.recorder import ChangeRecorder
+from selfwright_bot.changes.trial import TrialResult, Trials, laid_over
+from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.change import Change
+from selfwright_bot.domain.edits import between
+from selfwright_bot.domain.transitions import TrialPassed
+from selfwright_bot.store.agents import StoredRevision
+from selfwright_workers.revision import Revision
+
+
+class ChangeTrials:
+    def __init__(
+        self, recorder: ChangeRecorder, trials: Trials, supervisor: Supervisor, card_seconds: float
+    ) -> None:
+        self._recorder = recorder
+        self._trials = trials
+        self._supervisor = supervisor
+        self._card_seconds = card_seconds
+
+    async def before_the_card(self, change: Change) -> None:
+        live = await self.built(change)
+        wanted = await laid_over(change.asked, live.content)
+        tried = await self.run(change, wanted, live, approved=False)
+        if not (edits := between(live.content, tried.candidate.content)):
+            raise Refused("It would change nothing: all of that is there already.")
+        await self._recorder.compare(change.id, edits)
+        passed = TrialPassed(edits, tried.findings, live.id, tried.candidate.id, self._card_seconds)
+        self._recorder.record(change.id, passed)
+
+    async def run(
+        self,
+        change: Change,
+        wanted: Revision,
+        live: StoredRevision,
+        *,
+        approved: bool,
+        on: str | None = None,
+    ) -> TrialResult:
+        return await self._trials.run(
+            wanted,
+            live,
+            partial(self._recorder.progress, change.id),
+            approved=approved,
+            on_image=on,
+            named_tests=change.named_tests,
+            urgent=bool(change.reverses),
+        )
+
+    async def built(self, change: Change) -> StoredRevision:
+        with self._supervisor.needed(change.agent, partial(self._recorder.progress, change.id)):
+            return await self._supervisor.built(change.agent)
