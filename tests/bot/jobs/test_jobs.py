@@ -4,7 +4,9 @@ import signal
 import sys
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import docker
 import pytest
 import rq
 from redis import Redis
@@ -16,7 +18,7 @@ from selfwright_bot.jobs.pending import MOST_DEATHS
 from selfwright_bot.services.data_folder import lock_data_folder
 from selfwright_bot.services.running import private_redis
 from selfwright_workers import wire
-from selfwright_workers.folders import Folders
+from selfwright_workers.folders import Folders, agent_owner
 from selfwright_workers.jobs import (
     Build,
     ChosenSandbox,
@@ -27,12 +29,17 @@ from selfwright_workers.jobs import (
     JobFailed,
     ListContainers,
     Probe,
+    RemoteBuild,
     Start,
     Stop,
 )
+from selfwright_workers.pool import MOST_BUILDS
 from selfwright_workers.revision import Package, Revision
-from tests.support.processes import alive, descendants, ended, parent, until
+from selfwright_workers.settings import WorkerSettings
+from tests.support.processes import alive, children, descendants, ended, parent, until
+from tests.support.slow_registry import hung_up, slow_registry
 
+ENGINE = os.environ.get("DOCKER_HOST")
 CONTAINER = Path(__file__).parents[3] / "container"
 REVISION = Revision(files={"Dockerfile": (CONTAINER / "Dockerfile").read_text(), "src/main.py": ""})
 BUILD = Build(sandbox="docker", revision=REVISION)
@@ -267,3 +274,53 @@ async def test_a_worker_runs_nothing_that_an_entry_names(system, short_folder):
         assert await system.jobs.run(LIST) == NOTHING
     assert not witness.exists()
     assert b"no job called" in system.redis.lpop(wire.Keys(system.folders).updates(envelope))
+
+
+def build_of(sandbox, manager):
+    packages = (Package(manager=manager, name="cowsay"),)
+    return Build(sandbox=sandbox, revision=REVISION.model_copy(update={"packages": packages}))
+
+
+async def test_builds_run_side_by_side_up_to_a_bound_and_leave_no_worker_behind(system, stalled):
+    async with system.workers() as workers:
+        builds = [asyncio.create_task(system.jobs.run(BUILD)) for _ in range(MOST_BUILDS + 1)]
+        running = [await stalled.caller() for _ in range(MOST_BUILDS)]
+        assert await system.jobs.run(LIST) == NOTHING
+        assert len(children(workers.pid)) == 1 + MOST_BUILDS and stalled.callers.empty()
+        await asyncio.gather(*map(cancel, builds))
+        await ended(running)
+        await until(lambda: len(descendants(workers.pid)) == 2)
+
+
+async def test_a_withdrawn_build_ends_npm(system, monkeypatch):
+    async with slow_registry(monkeypatch, "npm_config_registry") as registry, system.workers():
+        build = asyncio.create_task(system.jobs.run(build_of("local", "npm")))
+        download = await registry.download()
+        await cancel(build)
+        await hung_up(download)
+
+
+@pytest.mark.skipif(not ENGINE, reason="it needs an engine: set DOCKER_HOST")
+async def test_a_build_machine_removes_the_container_of_a_withdrawn_build(system, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", ENGINE)
+    home = system.folders.cache / "orders"
+    ours = {"label": f"selfwright.installation={Folders(home).installation}"}
+    async with slow_registry(monkeypatch) as registry:
+        address = urlsplit(os.environ["PIP_INDEX_URL"]).netloc  # It never gets as far as a push.
+        with closing(docker.from_env()) as engine:
+            order = RemoteBuild(
+                registry=address,
+                build=build_of("docker", "pip"),
+                parent=None,
+                base=None,
+                base_image=WorkerSettings().base_image,
+                architecture=engine.version()["Arch"],
+                owner=agent_owner(),
+            )
+            async with system.workers(SELFWRIGHT_REGISTRY=address):
+                build = asyncio.create_task(system.jobs.run(order))
+                download = await registry.download()
+                assert engine.api.containers(filters=ours)
+                await cancel(build)
+                await hung_up(download)
+                await until(lambda: not engine.api.containers(all=True, filters=ours))
