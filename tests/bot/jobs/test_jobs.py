@@ -283,7 +283,9 @@ def build_of(sandbox, manager):
 
 async def test_builds_run_side_by_side_up_to_a_bound_and_leave_no_worker_behind(system, stalled):
     async with system.workers() as workers:
-        builds = [asyncio.create_task(system.jobs.run(BUILD)) for _ in range(MOST_BUILDS + 1)]
+        unlike = [Revision(files={"Dockerfile": f"# {n}"}) for n in range(MOST_BUILDS + 1)]
+        asked = [Build(sandbox="docker", revision=each) for each in unlike]
+        builds = [asyncio.create_task(system.jobs.run(each)) for each in asked]
         running = [await stalled.caller() for _ in range(MOST_BUILDS)]
         assert await system.jobs.run(LIST) == NOTHING
         assert len(children(workers.pid)) == 1 + MOST_BUILDS and stalled.callers.empty()
