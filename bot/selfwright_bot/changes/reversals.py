@@ -13,6 +13,7 @@ from selfwright_bot.domain.change import MOVING, Asker, Change, Findings, Revers
 from selfwright_bot.domain.chat import Person
 from selfwright_bot.domain.edits import Component, Edit, components, merges, merging_size, towards
 from selfwright_bot.domain.transitions import Preapproved
+from selfwright_bot.store.changes import Unreadable
 from selfwright_bot.store.store import Store
 
 _PROBATION_SECONDS = 24 * 3600
@@ -113,7 +114,10 @@ class Reversals:
     def _on_probation(self, agent: str) -> Change | None:
         """The last thing that an admin decided, if it is new, is no undo and removed nothing."""
         live = map(self._store.changes.get, self._store.changes.went_live(agent))
-        last = next((each for each in live if each.approvers and each.applied), None)
+        try:
+            last = next((each for each in live if each.approvers and each.applied), None)
+        except Unreadable:
+            return None
         if not last or last.reverses or not (last.is_upgrade or all(e.after for e in last.applied)):
             return None
         return last if time.time() - last.live_at < _PROBATION_SECONDS else None
