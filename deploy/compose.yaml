@@ -28,6 +28,7 @@ x-environment: &environment
   NPM_CONFIG_REGISTRY:
   HTTP_PROXY:
   HTTPS_PROXY:
+  ALL_PROXY:
   NO_PROXY:
   TZ:
 

@@ -1,5 +1,6 @@
 """Makes the data folder, and locks it so that only one bot uses it."""
 
+import errno
 import fcntl
 import logging
 import os
@@ -40,12 +41,25 @@ def lock_data_folder(folders: Folders) -> Iterator[None]:
 
 
 def check_layout(folders: Folders) -> None:
-    """Raises `OSError` now for a folder that would fail later, in a worker or in a turn."""
-    ours = [folders.runtime, folders.cache, folders.agents]
-    ours += [folders.home / name for name in ("logs", "secrets")]
-    for folder in (*ours, folders.agent(MAIN)):
-        with suppress(FileNotFoundError):
-            os.scandir(folder).close()
+    """Raises `OSError` now for what would fail later, in a turn."""
+    for folder in (folders.runtime, folders.home / "logs", folders.agents, folders.agent(MAIN)):
+        check_folder(folder)
+    with suppress(FileNotFoundError):  # It may be mounted for reading only.
+        os.scandir(folders.home / "secrets").close()
+    for suffix in ("", "-wal", "-shm"):  # SQLite would open it for reading, and fail at a write.
+        _check_writable(folders.home / f"selfwright.db{suffix}")
+
+
+def check_folder(folder: Path) -> None:
+    with suppress(FileNotFoundError):
+        os.scandir(folder).close()
+        _check_writable(folder)
+
+
+def _check_writable(path: Path) -> None:
+    if not os.access(path, os.W_OK) and path.exists():
+        code = errno.EROFS if os.statvfs(path).f_flag & os.ST_RDONLY else errno.EACCES
+        raise OSError(code, os.strerror(code), str(path))
 
 
 def make_private(folder: Path) -> None:

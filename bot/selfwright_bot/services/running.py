@@ -11,7 +11,7 @@ from redis import AuthenticationError, Redis, RedisError
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.settings import Settings, variable
 from selfwright_bot.services.child import inherited_environment, kept_running
-from selfwright_bot.services.data_folder import lock_data_folder
+from selfwright_bot.services.data_folder import check_folder, lock_data_folder
 from selfwright_bot.services.programs import redis_server
 from selfwright_workers.folders import Folders
 from selfwright_workers.settings import WorkerSettings
@@ -29,6 +29,7 @@ async def running_services(settings: Settings) -> AsyncIterator[str]:
             await check_redis(url)
             yield url
         else:
+            check_folder(settings.folders.cache)
             log_file = settings.folders.home / "logs" / "workers.log"
             async with (
                 private_redis(settings.folders) as url,

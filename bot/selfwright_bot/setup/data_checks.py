@@ -8,9 +8,9 @@ from pathlib import Path
 
 from selfwright_bot.base.errors import CannotStart, Refused
 from selfwright_bot.base.faults import explain
-from selfwright_bot.services.data_folder import check_layout
+from selfwright_bot.base.settings import Settings
+from selfwright_bot.services.data_folder import check_folder, check_layout
 from selfwright_bot.store.vault import Vault
-from selfwright_workers.folders import Folders
 
 
 def check_store(file: Path) -> None:
@@ -29,12 +29,15 @@ def check_store(file: Path) -> None:
         )
 
 
-def folder_faults(folders: Folders) -> Iterator[str]:
+def folder_faults(settings: Settings) -> Iterator[str]:
+    folders = settings.folders
     nearest = next(each for each in (folders.home, *folders.home.parents) if each.exists())
     if not os.access(nearest, os.W_OK):
         yield f"Cannot write to {nearest}. Set SELFWRIGHT_HOME to a folder that you can write."
     try:
         check_layout(folders)
+        if not settings.redis_url:  # Otherwise the workers may be another user's.
+            check_folder(folders.cache)
         vault = Vault(folders.home)
         for name in vault.names():
             vault.fill(f"${{{name}}}")

@@ -60,7 +60,7 @@ async def examine() -> AsyncIterator[Finding]:
                 yield Finding("ok", "Store", "It is whole.")
         except _FAULTS as error:
             yield _failed("Store", error)
-        for fault in folder_faults(settings.folders):
+        for fault in folder_faults(settings):
             yield Finding("FAILED", "Data", fault)
         with closing(store or Store(Path(scratch))) as store:
             yield await _finding("Model", credentials.model_key(settings))

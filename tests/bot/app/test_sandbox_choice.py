@@ -55,8 +55,8 @@ def remapping_engine(monkeypatch):
         Path(folder).chmod(0o711)
         # dockerd reads the ids to map from /etc, so it gets a view of its own.
         for name in ("subuid", "subgid"):
-            Path(folder, name).write_text("nobody:200000:65536\n")
-        Path(folder, "daemon.json").write_text(json.dumps({"userns-remap": "nobody"}))
+            Path(folder, name).write_text("daemon:200000:65536\n")
+        Path(folder, "daemon.json").write_text(json.dumps({"userns-remap": "daemon"}))
         start = 'for f in subuid subgid; do mount --bind $1/$f /etc/$f; done; exec "$0" start "$1"'
         try:
             command = ["unshare", "--mount", "sh", "-ec", start, script, folder]

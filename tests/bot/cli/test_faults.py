@@ -56,6 +56,18 @@ def test_a_file_where_a_folder_should_be(home, name):
     assert "Cannot use" in (said := fails("chat")) and "Move it away" in said
 
 
+@pytest.mark.parametrize("name", [".", FILE_NAME, "cache", "agents"])
+def test_what_cannot_be_written(home, name):
+    for folder in (home, home / "cache", home / "agents"):
+        folder.mkdir(0o700)
+    Store(home).close()
+    (home / name).chmod(0o500)
+    as_a_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    argv = [*as_a_user, sys.executable, "-m", "selfwright_bot", "undo"]
+    said = subprocess.run(argv, capture_output=True, text=True).stderr
+    assert said.startswith(f"Error: Cannot use {home / name}") and "Permission denied. " in said
+
+
 @pytest.mark.parametrize("command", ["agents", "changes", "audit", "backup out.tar.gz", "doctor"])
 def test_a_partly_damaged_store(home, command):
     home.mkdir(0o700)

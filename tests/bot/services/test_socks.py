@@ -1,5 +1,6 @@
 """Behind a SOCKS proxy: a real one, microsocks, which asks for a login and logs where it leads."""
 
+import asyncio
 import os
 import re
 import shutil
@@ -8,19 +9,25 @@ import subprocess
 import time
 import urllib.error
 import urllib.request
+from ipaddress import ip_address
 from types import SimpleNamespace
 
 import pytest
 
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.settings import Settings
+from selfwright_bot.domain.hosts import Endpoint
+from selfwright_bot.proxy.guard import Guard
 from selfwright_bot.services import network
 from selfwright_bot.services.child import inherited_environment
+from selfwright_workers.jobs import JobFailed
+from selfwright_workers.sandboxes.docker_images import DockerImages
 from selfwright_workers.sandboxes.network import proxies
 from selfwright_workers.socks import bridge_to
 from tests.bot.containers.test_network import web_server
 from tests.standins.model import call
 from tests.support.served import exchange, ids, new_served_bot
+from tests.workers.sandboxes.conftest import driver as driver
 
 
 @pytest.fixture
@@ -78,6 +85,50 @@ def test_the_model_both_chats_and_doctor_go_through_it(socks, tmp_path):
             exchange(chat, user, dm, word, "Here.")
         assert set(socks.reached()[before:]) == places
         served.check()
+
+
+async def test_the_agents_proxy_goes_through_it(socks, environ):
+    environ["ALL_PROXY"] = socks.url
+    network.prepare_network(Settings())
+
+    with web_server() as site:
+        guard = Guard(None, None)
+        # Loopback is never sent to a proxy, so the site poses as a name that resolves only there.
+        guard._resolve = lambda host: asyncio.sleep(0, [ip_address(host)] * (host == "127.0.0.1"))
+        upstream = await guard.connect(Endpoint.parse(site.host), None, trusted=True)
+        upstream.writer.write(b"GET /curl HTTP/1.0\r\n\r\n")
+        assert (await upstream.reader.read()).endswith(b"reached")
+        upstream.writer.close()
+    assert socks.reached() == [site.host]
+
+
+def test_pip_and_npm_go_through_it_in_a_build(socks, driver, monkeypatch):
+    bare = driver.build()
+    monkeypatch.setenv("ALL_PROXY", socks.url)
+    with web_server() as registry:
+        monkeypatch.setenv("PIP_INDEX_URL", f"http://{registry.host}/pip")
+        monkeypatch.setenv("npm_config_registry", f"http://{registry.host}/npm")
+        for manager in ("pip", "npm"):
+            before = socks.reached().count(registry.host)
+            with pytest.raises(JobFailed) as failure:
+                driver.build(f"{manager} no-such-package-here", on=bare)
+            assert any(path.startswith(f"/{manager}/") for path in registry.seen), failure.value
+            assert socks.reached().count(registry.host) > before
+
+
+@pytest.mark.parametrize("sandbox_kind", ["docker"], indirect=True)
+def test_with_no_bridge_npm_speaks_socks_and_pip_says_it_cannot(socks, driver, monkeypatch):
+    bare = driver.build()
+    monkeypatch.setenv("ALL_PROXY", socks.url)
+    monkeypatch.setattr(DockerImages, "proxies", lambda _: proxies(shares_loopback=False))
+    with web_server() as registry:
+        monkeypatch.setenv("PIP_INDEX_URL", f"http://{registry.host}/pip")
+        monkeypatch.setenv("npm_config_registry", f"http://{registry.host}/npm")
+        with pytest.raises(JobFailed, match="SELFWRIGHT_BUILD_NETWORK=host"):
+            driver.build("pip no-such-package-here", on=bare)
+        with pytest.raises(JobFailed, match="404"):
+            driver.build("npm no-such-package-here", on=bare)
+        assert registry.host in socks.reached()
 
 
 def test_the_bridge_is_ours_alone_and_says_why_it_fails(socks, environ):

@@ -19,6 +19,23 @@ require("child_process").ChildProcess.prototype.spawn = () => {
   throw new Error("it depends on a git repository, and only the registry's packages are accepted");
 };
 """
+# Debian's npm has proxy libraries of other versions than it was written for. So it drops a proxy's
+# login, and its SOCKS agent lacks the method that is called.
+_MEND_PROXIES = """
+const Module = require("module"), load = Module._load;
+const withLogin = (Agent) => function (proxy, ...more) {
+  const [, user, word] = /^([^:]*):?(.*)$/.exec(proxy.auth || "").map(encodeURIComponent);
+  const agent = new Agent(user ? { ...proxy, username: user, password: word } : proxy, ...more);
+  agent.connect ??= agent.callback;
+  return agent;
+};
+Module._load = function (name, parent) {
+  const loaded = load.apply(this, arguments);
+  const affected = /-proxy-agent$/.test(name) && /make-fetch-happen/.test(parent?.filename);
+  if (!affected || typeof loaded !== "object") return loaded;
+  return Object.fromEntries(Object.entries(loaded).map(([key, it]) => [key, withLogin(it)]));
+};
+"""
 # Scripts are read from the files that would run them; what the registry says may differ.
 _LIST = """
 const fs = require("fs"), home = process.argv[1];
@@ -86,7 +103,7 @@ def install(
     overrides = {pin.spec: pin.version for pin in newest_first if pin.name not in versions}
     project = {"private": True, "dependencies": versions, "overrides": overrides}
     container.write(f"{home}/package.json", json.dumps(project))
-    container.write(_GUARD, _START_NOTHING)
+    container.write(_GUARD, _START_NOTHING + _MEND_PROXIES)
     new = [package for package in wanted if package not in {each.package for each in before}]
     failure = f"npm can't install {', '.join(package.spec for package in new or wanted)}."
     container.run(
