@@ -9,6 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.base.faults import explain
 from selfwright_bot.domain.agents import MAIN
 from selfwright_workers.folders import Folders
 
@@ -17,9 +18,9 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def lock_data_folder(folders: Folders) -> Iterator[None]:
-    check_layout(folders)
     with ExitStack() as stack:
         try:
+            check_layout(folders)
             _make_folders(folders)
             lock = stack.enter_context((folders.home / "bot.lock").open("a+"))
             try:
@@ -34,8 +35,8 @@ def lock_data_folder(folders: Folders) -> Iterator[None]:
             print(os.getpid(), end="", file=lock, flush=True)
         except OSError as error:
             raise CannotStart(
-                f"Cannot use {error.filename or folders.home}: {error.strerror}. "
-                "Set SELFWRIGHT_HOME to a folder that you can write."
+                f"{explain(error)}\nSet SELFWRIGHT_HOME to a folder that you can write, "
+                "if this is the wrong one."
             ) from None
         yield
 

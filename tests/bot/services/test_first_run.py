@@ -14,7 +14,7 @@ from selfwright_bot.services import ensure_programs
 ROOT = Path(__file__).parents[3]
 ENSURE = """
 from selfwright_bot.services import ensure_programs
-from selfwright_bot.settings import Settings
+from selfwright_bot.base.settings import Settings
 ensure_programs(Settings(sandbox="local", redis_url=None))
 """
 

@@ -117,18 +117,16 @@ def test_pip_and_npm_go_through_it_in_a_build(socks, driver, monkeypatch):
 
 
 @pytest.mark.parametrize("sandbox_kind", ["docker"], indirect=True)
-def test_with_no_bridge_npm_speaks_socks_and_pip_says_it_cannot(socks, driver, monkeypatch):
+def test_with_no_bridge_pip_and_npm_say_what_to_do(socks, driver, monkeypatch):
     bare = driver.build()
     monkeypatch.setenv("ALL_PROXY", socks.url)
     monkeypatch.setattr(DockerImages, "proxies", lambda _: proxies(shares_loopback=False))
     with web_server() as registry:
         monkeypatch.setenv("PIP_INDEX_URL", f"http://{registry.host}/pip")
         monkeypatch.setenv("npm_config_registry", f"http://{registry.host}/npm")
-        with pytest.raises(JobFailed, match="SELFWRIGHT_BUILD_NETWORK=host"):
-            driver.build("pip no-such-package-here", on=bare)
-        with pytest.raises(JobFailed, match="404"):
-            driver.build("npm no-such-package-here", on=bare)
-        assert registry.host in socks.reached()
+        for manager in ("pip", "npm"):
+            with pytest.raises(JobFailed, match="SELFWRIGHT_BUILD_NETWORK=host"):
+                driver.build(f"{manager} no-such-package-here", on=bare)
 
 
 def test_the_bridge_is_ours_alone_and_says_why_it_fails(socks, environ):
@@ -168,3 +166,13 @@ def test_a_malformed_variable_is_named_and_not_repeated(environ, name, url):
     with pytest.raises(CannotStart, match=f"^{name} is not a proxy's address") as caught:
         network.prepare_network(Settings())
     assert "hid" not in str(caught.value)
+
+
+@pytest.mark.parametrize("entry", ["[::1]", "fe80::/10", "host:abc"])
+def test_an_exception_that_telegrams_client_cannot_read_is_named(environ, entry):
+    environ["NO_PROXY"] = "localhost, ::1,10.0.0.0/8,*.a.test,b.test:80,http://c.test"
+    network.check_network(with_telegram := Settings(telegram_bot_token="1:a"))
+    environ["NO_PROXY"] += f",{entry}"
+    network.check_network(Settings())
+    with pytest.raises(CannotStart, match=re.escape(f"Take {entry} out of NO_PROXY")):
+        network.check_network(with_telegram)

@@ -20,14 +20,17 @@ require("child_process").ChildProcess.prototype.spawn = () => {
 };
 """
 # Debian's npm has proxy libraries of other versions than it was written for. So it drops a proxy's
-# login, and its SOCKS agent lacks the method that is called.
+# login, and with a SOCKS proxy it fails, after a minute of retries.
 _MEND_PROXIES = """
+if (/^socks/i.test(process.env.https_proxy)) {
+  console.error("npm error It can't use a SOCKS proxy from a Docker network. Whoever runs " +
+    "Selfwright can set SELFWRIGHT_BUILD_NETWORK=host, or an HTTP proxy in HTTPS_PROXY.");
+  process.exit(1);
+}
 const Module = require("module"), load = Module._load;
 const withLogin = (Agent) => function (proxy, ...more) {
   const [, user, word] = /^([^:]*):?(.*)$/.exec(proxy.auth || "").map(encodeURIComponent);
-  const agent = new Agent(user ? { ...proxy, username: user, password: word } : proxy, ...more);
-  agent.connect ??= agent.callback;
-  return agent;
+  return new Agent(user ? { ...proxy, username: user, password: word } : proxy, ...more);
 };
 Module._load = function (name, parent) {
   const loaded = load.apply(this, arguments);
