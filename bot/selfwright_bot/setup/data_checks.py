@@ -10,6 +10,7 @@ from selfwright_bot.base.errors import CannotStart, Refused
 from selfwright_bot.base.faults import explain
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.services.data_folder import check_folder, check_layout
+from selfwright_bot.store.database import damage_in
 from selfwright_bot.store.vault import Vault
 
 
@@ -18,14 +19,14 @@ def check_store(file: Path) -> None:
     try:
         with closing(sqlite3.connect(file)) as connection:
             [verdict] = connection.execute("PRAGMA integrity_check(1)").fetchone()
-    except sqlite3.OperationalError:
-        return  # It can't be opened, and opening the store says why.
     except sqlite3.DatabaseError as error:
-        verdict = str(error)
+        if damage := damage_in(error, file):
+            raise damage from None
+        return  # It can't be opened, and opening the store says why.
     if verdict != "ok":
         raise CannotStart(
-            f"{file} is damaged: {verdict.splitlines()[-1]}. Check the disk, and put back a "
-            "backup with `selfwright restore --replace FILE`."
+            f"The store {file} is damaged: {verdict.splitlines()[-1]}. Check the disk, and put "
+            "back a copy with `selfwright restore --replace BACKUP`."
         )
 
 

@@ -16,6 +16,7 @@ from selfwright_bot.base.faults import explain
 from selfwright_bot.cli import main
 from selfwright_bot.store.store import FILE_NAME, Store
 from selfwright_bot.store.vault import Vault
+from tests.standins.telegram import TelegramStandIn
 
 READERS = ["agents", "status", "changes", "audit", "audit verify", "logs", "backup out.tar.gz"]
 ALL = [*READERS, "serve", "chat", "undo", "doctor", "init --no-input", "secret list", "worker"]
@@ -68,8 +69,23 @@ def test_what_cannot_be_written(home, name):
     assert said.startswith(f"Error: Cannot use {home / name}") and "Permission denied. " in said
 
 
-@pytest.mark.parametrize("command", ["agents", "changes", "audit", "backup out.tar.gz", "doctor"])
+@pytest.mark.parametrize(
+    "command", ["agents", "changes", "audit", "backup out.tar.gz", "doctor", "undo"]
+)
 def test_a_partly_damaged_store(home, command):
+    damage_a_store(home)
+    assert "damaged" in (said := fails(command)) and "restore" in said
+
+
+def test_serve_on_a_partly_damaged_store(selfwright):
+    damage_a_store(selfwright.home)
+    with TelegramStandIn() as telegram:
+        said = selfwright.run("serve", status=1, **telegram.settings)
+    said += selfwright.run("status", status=1)
+    assert "is damaged" in said and "Traceback" not in said
+
+
+def damage_a_store(home):
     home.mkdir(0o700)
     Store(home).close()
     with closing(sqlite3.connect(home / FILE_NAME)) as connection:
@@ -79,7 +95,6 @@ def test_a_partly_damaged_store(home, command):
         for [page] in pages:
             file.seek((page - 1) * size)
             file.write(b"\xff" * size)
-    assert "damaged" in (said := fails(command)) and "restore" in said
 
 
 def test_a_damaged_secret_stops_only_what_needs_it(home):
@@ -109,8 +124,6 @@ def test_a_bad_redis_url(home, monkeypatch, url):
 
 
 def test_a_port_in_use(selfwright):
-    from tests.standins.telegram import TelegramStandIn
-
     with socket.create_server(("127.0.0.1", 0)) as taken, TelegramStandIn() as telegram:
         address = {"SELFWRIGHT_MONITOR_ADDRESS": f"127.0.0.1:{taken.getsockname()[1]}"}
         said = selfwright.run("serve", status=1, **telegram.settings, **address)
