@@ -1,14 +1,17 @@
 """When a schedule is due. Nothing here reads a clock, or the host's time zone."""
 
-from datetime import datetime
+import math
+from contextlib import suppress
+from datetime import datetime, timedelta
 from functools import cache
 from zoneinfo import ZoneInfo, available_timezones
 
-from croniter import croniter
-
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.schedules.cron import Cron
 
 _CRON = "Give cron as five fields: minute hour day month weekday, such as 0 9 * * MON-FRI."
+_LONGEST_CRON = 1000
+_DAY = timedelta(days=1)
 
 
 @cache
@@ -34,19 +37,35 @@ def moment_of(at: str, zone: str) -> float:
 
 
 def next_run(cron: str, zone: str, after: float) -> float:
-    fields = cron.split()
-    if len(fields) != 5:
+    if len(cron.split()) != 5 or len(cron) > _LONGEST_CRON:
         raise Refused(_CRON)
-    local = ZoneInfo(zone)
-    try:
-        runs = croniter(cron, datetime.fromtimestamp(after, local))
-        run = runs.get_next(float)
-        # When clocks go back an hour comes twice, but a set time of day must not.
-        while datetime.fromtimestamp(run, local).fold and not fields[1].startswith("*"):
-            run = runs.get_next(float)
-    except ValueError:
-        raise Refused(f"{cron!r} is not valid, or never comes. {_CRON}") from None
-    return run
+    local, run = ZoneInfo(zone), math.inf
+    # If the clocks are about to go back, times that the wall has shown will come again.
+    start = min(_wall(after, local), _wall(after + _DAY.total_seconds(), local) - _DAY)
+    with suppress(ValueError):
+        times = Cron.parse(cron)
+        for wall in times.times_from(start):
+            moments = _moments(wall, local, is_hourly=len(times.hours) == 24)
+            run = min([run, *(moment for moment in moments if moment > after)])
+            if moments and moments[0] >= run:
+                return run
+    raise Refused(f"{cron!r} is not valid, or never comes. {_CRON}")
+
+
+def _moments(wall: datetime, zone: ZoneInfo, *, is_hourly: bool) -> list[float]:
+    """A set time of day comes once, even if a change of the clocks repeats or skips it."""
+    first, second = (wall.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
+    if first <= second:
+        return [first, second] if is_hourly else [first]
+    if is_hourly:
+        return []
+    while _wall(second, zone) < wall:  # To the end of the gap.
+        second += 60
+    return [second]
+
+
+def _wall(moment: float, zone: ZoneInfo) -> datetime:
+    return datetime.fromtimestamp(moment, zone).replace(tzinfo=None)
 
 
 def in_words(moment: float, zone: str) -> str:
