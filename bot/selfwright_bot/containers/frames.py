@@ -8,10 +8,12 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, Field, StringConstraints
 
 from selfwright_bot.base.types import Json
+from selfwright_bot.domain.text import mended
 
 VERSION = 1
 LARGEST_FRAME = 16 * 2**20
 LARGEST_HELLO = 4096
+_MOST_TEXT = 400_000  # Of a result. The model gets half as much at most.
 ServerStatus = Literal["starting", "connected", "failed"]
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 
@@ -20,10 +22,25 @@ def parse(line: bytes) -> Json:
     """Half characters and numbers such as NaN are mended: no request or store could hold them."""
     frame = json.loads(line.decode(), parse_float=_finite, parse_constant=_finite)
     if _SURROGATE.search(line):
-        frame = json.loads(json.dumps(frame, ensure_ascii=False).encode(errors="replace"))
+        frame = mended(frame)
     if not isinstance(frame, dict):
         raise ValueError("a frame must be an object")
     return frame
+
+
+def parse_large(line: bytes) -> Json:
+    """For another process. It hands back only what is used, which is quick to take in."""
+    frame = parse(line)
+    if frame["type"] == "state":
+        return {"type": "state", **RunnerState.model_validate(frame).model_dump()}
+    if frame["type"] != "result" or not isinstance(frame["id"], str):
+        return {"type": frame["type"] if frame["type"] == "pong" else None}
+    result, room = ToolResult.model_validate(frame), _MOST_TEXT
+    for block in result.content:
+        if isinstance(block, TextBlock):
+            block.text = block.text[:room]
+            room -= len(block.text)
+    return {"type": "result", "id": frame["id"], **result.model_dump()}
 
 
 def _finite(text: str) -> float | None:

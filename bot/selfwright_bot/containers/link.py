@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from selfwright_bot.base.compute import TooHeavy, compute
 from selfwright_bot.base.types import Json
 from selfwright_bot.containers.frames import (
     LARGEST_FRAME,
@@ -18,6 +19,7 @@ from selfwright_bot.containers.frames import (
     TextBlock,
     ToolResult,
     parse,
+    parse_large,
 )
 
 _PING_SECONDS = 5
@@ -26,6 +28,7 @@ _MOST_MISSED_PINGS = 5
 MOST_FRAMES = 2000
 MOST_BYTES = 256 * 2**20
 _WINDOW_SECONDS = 10
+_LARGE_FRAME = 2**19
 
 Hide = Callable[[str], str]
 
@@ -89,7 +92,11 @@ class Link:
         watchdog = asyncio.create_task(self._watch())
         try:
             while line := await limited.line(self._reader, LARGEST_FRAME):
-                if self._take(parse(line)) == "state":
+                is_large = len(line) > _LARGE_FRAME
+                frame = (
+                    await compute(parse_large, line, size=len(line)) if is_large else parse(line)
+                )
+                if self._take(frame) == "state":
                     on_ready()
                 await asyncio.sleep(0)  # A runner that floods the link must not starve the rest.
         except OverLimit as excess:
@@ -97,7 +104,7 @@ class Link:
         except ValidationError as error:
             first = error.errors()[0]
             self.end(f"It sent a bad {'.'.join(map(str, first['loc']))}: {first['msg']}.")
-        except (ValueError, KeyError, TypeError, RecursionError):
+        except (ValueError, KeyError, TypeError, RecursionError, TooHeavy):
             self.end("It sent something that is not a message of the link.")
         except OSError:
             pass
