@@ -26,6 +26,7 @@ ERROR_TYPES = {
     529: "overloaded_error",
 }
 MID_STREAM = ("overloaded mid-stream", "dropped", "early end", "stalled")
+LONGEST_NOTE = 200  # A sentence or two.
 
 
 def call(tool_name, /, **input):
@@ -128,6 +129,11 @@ class ModelStandIn(StandIn):
         self.refusals = []
         self.failed = []  # How each request that was made to fail did.
         self.context_limit = 4_000_000  # In characters.
+        self.capacity = None  # Calls at a time. The rest get 429, with `retry_after`.
+        self.retry_after = 2
+        self.hides_long_text = False  # Before a call, as current models do.
+        self.names_blocks = True  # In its errors, which another maker's server may not.
+        self._running = 0
         self._rules = []
         self._faults = deque()
         self._cache = set()
@@ -145,16 +151,31 @@ class ModelStandIn(StandIn):
         assert isinstance(how, int) or how in (*MID_STREAM, "spend cap"), how
         self._faults.extend([(how, retry_after)] * times)
 
+    def recover(self):
+        self._faults.clear()
+
     def summary(self):
         seen = [f"  {request.text!r} {request.results}"[:400] for request in self.requests[-10:]]
         return "\n".join(["The model's last requests:", *seen, f"Refused: {self.refusals}"])
 
     async def _messages(self, http):
+        if self.capacity is not None and self._running >= self.capacity:
+            await http.read()
+            return await self._fault(http, 429, self.retry_after)
+        self._running += 1
+        try:
+            return await self._answer(http)
+        finally:
+            self._running -= 1
+
+    async def _answer(self, http):
         try:
             body = rules.read(http.headers, await http.read(), self.key)
             prompt = rules.check(body, self.context_limit, self._paused)
         except Invalid as invalid:
-            return self._refuse(invalid.status, str(invalid))
+            if invalid.details and not self.names_blocks:
+                return self._refuse(invalid.status, "Could not process the request.")
+            return self._refuse(invalid.status, str(invalid), invalid.details)
         if self._faults:
             return await self._fault(http, *self._faults.popleft())
         request = Request(body)
@@ -174,10 +195,12 @@ class ModelStandIn(StandIn):
                 await (event.wait() if isinstance(event, Held) else _send(response, event))
         return response
 
-    def _refuse(self, status, message):
+    def _refuse(self, status, message, details=None):
         self.refusals.append(message)
         self.notify()
-        return web.json_response(_error(status, message), status=status)
+        body = _error(status, message)
+        body["error"] |= {"details": details} if details else {}
+        return web.json_response(body, status=status)
 
     def _scripted(self, request):
         position = 0  # How many replies there have been since someone last wrote.
@@ -210,6 +233,8 @@ class ModelStandIn(StandIn):
         if held and not first.startswith(held.after):
             parts.insert(0, held.after)
         blocks = [{"type": "text", "text": p} if isinstance(p, str) else p for p in parts]
+        if self.hides_long_text and stop_reason == "tool_use":
+            blocks = [thought() if len(b.get("text", "")) > LONGEST_NOTE else b for b in blocks]
         return [thought(), *blocks], stop_reason, held
 
     def _usage(self, prompt):

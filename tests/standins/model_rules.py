@@ -10,8 +10,9 @@ from itertools import groupby
 
 MODELS = {"claude-sonnet-5-5", "claude-opus-5-5", "claude-haiku-5-5", "claude-fable-5-2"}
 OTHER_MODEL = "local-model"  # As on another maker's server, which knows nothing of caching.
-MAX_REQUEST_BYTES = 32 * 2**20
+MAX_REQUEST_BYTES = 32_000_000
 MAX_IMAGE_BYTES = 10 * 2**20
+MAX_MEDIA = 100  # Images and pages together.
 MEDIA_CHARACTERS = 6_000  # What an image or a PDF takes of the context, whatever its bytes.
 
 MAGIC = {
@@ -42,9 +43,10 @@ ALLOWED = {
 
 
 class Invalid(Exception):
-    def __init__(self, message, status=400):
+    def __init__(self, message, status=400, details=None):
         super().__init__(message)
         self.status = status
+        self.details = details
 
 
 def require(condition, message, status=400):
@@ -138,6 +140,7 @@ def check(body, context_limit, paused):
     _tools(tools)
     _content("system", system, "system")
     _messages(messages)
+    _media(messages)
 
     prompt = Prompt()
     for tool in tools:
@@ -220,6 +223,9 @@ def _content(path, content, holder):
             require(inner or not block.get("is_error"), f"{where}: an error cannot be empty")
             if isinstance(inner, list):
                 _content(f"{where}.content", inner, "tool_result")
+                only_text = f"{where}: all content must be type `text` if `is_error` is true"
+                is_text = all(each["type"] == "text" for each in inner)
+                require(is_text or not block.get("is_error"), only_text)
         elif kind in ("image", "document"):
             _source(f"{where}.source", kind, block["source"])
 
@@ -232,11 +238,46 @@ def _source(where, kind, source):
         return
     magic = MAGIC if kind == "image" else {"application/pdf": rb"%PDF-"}
     require(source["type"] == "base64" and media_type in magic, f"{where}.media_type: unsupported")
-    try:
-        data = base64.b64decode(source["data"], validate=True)
-    except ValueError:
-        raise Invalid(f"{where}.data: invalid base64") from None
-    require(re.match(magic[media_type], data), f"{where}: the data does not match {media_type}")
     require(kind != "image" or len(source["data"]) <= MAX_IMAGE_BYTES, f"{where}: exceeds 10 MB")
-    if media_type == "image/png" and data[12:16] == b"IHDR" and len(data) >= 24:
-        require(max(struct.unpack(">II", data[16:24])) <= 8000, f"{where}: exceeds 8000 pixels")
+
+
+def _files(path, content):
+    for i, block in enumerate(blocks_of(content)):
+        if block["type"] == "tool_result":
+            yield from _files(f"{path}.{i}.content", block.get("content", []))
+        elif block.get("source", {}).get("type") == "base64":
+            try:
+                data = base64.b64decode(block["source"]["data"], validate=True)
+            except ValueError:
+                raise Invalid(f"{path}.{i}.source.data: invalid base64") from None
+            yield f"{path}.{i}", block["source"]["media_type"], data
+
+
+def _media(messages):
+    files = [
+        f for i, m in enumerate(messages) for f in _files(f"messages.{i}.content", m["content"])
+    ]
+    images = {path: data for path, kind, data in files if kind in MAGIC}
+    pdfs = {path: data for path, kind, data in files if kind not in MAGIC}
+
+    def refuse(paths, message, code="media_processing_failed", **more):
+        if paths:
+            details = {"error_code": code, "paths": paths, **more}
+            raise Invalid(f"{paths[0]}.source.base64.data: {message}", details=details)
+
+    unlike = [path for path, kind, data in files if not re.match(MAGIC.get(kind, b"%PDF-"), data)]
+    refuse(unlike, "the data does not match its media type")
+    locked = [path for path, data in pdfs.items() if b"/Encrypt" in data]
+    refuse(locked, "The PDF specified is password protected.")
+    side = 2000 if len(images) > 20 else 8000
+    large = [path for path, data in images.items() if _longest_side(data) > side]
+    code = "image_dimensions_too_large"
+    refuse(large, f"an image exceeds {side} pixels", code, max_side_length_pixels=side)
+    pages = sum(len(re.findall(rb"/Type\s*/Page\b", data)) for data in pdfs.values())
+    counted = f"too much media: {pages} document pages + {len(images)} images > {MAX_MEDIA}"
+    require(pages + len(images) <= MAX_MEDIA, counted)
+
+
+def _longest_side(data):
+    """Of a PNG only."""
+    return max(struct.unpack(">II", data[16:24])) if data[12:16] == b"IHDR" and data[23:] else 0

@@ -4,7 +4,7 @@ import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, ValidationError
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
@@ -201,14 +201,17 @@ def _server(given: NewServer) -> Server:
             "Give a whole http:// or https:// URL in ASCII, with no secret or login in its host "
             "part. Credentials go in headers, as ${NAME}."
         )
-    return Server(
-        name=given.name.lower().replace("_", "-"),
-        command=given.command or None,
-        args=tuple(given.args),
-        env=given.env,
-        url=given.url or None,
-        headers=given.headers,
-    )
+    try:
+        return Server(
+            name=given.name.lower().replace("_", "-"),
+            command=given.command or None,
+            args=tuple(given.args),
+            env=given.env,
+            url=given.url or None,
+            headers=given.headers,
+        )
+    except ValidationError as error:  # Its name, or not one way to reach it.
+        raise Refused(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
 
 def _shows_its_host(url: str) -> bool:

@@ -43,6 +43,7 @@ class ScheduleRun:
     schedule: int
     due: float
     due_in_words: str
+    postponed: bool = False  # An outage of the model ended an earlier try.
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ class TurnEnded:
     said: str  # Its last words.
     trouble: str  # What cut it short, if anything did.
     answered: bool = False  # It has already written back to the agent that asked it.
+    outage: bool = False  # The trouble is the model's, and the same turn may work later.
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,25 @@
 """The model behind any server of the Messages API."""
 
 import asyncio
-import itertools
 import json
-import random
 import re
 from collections.abc import Callable
 
 import anthropic
 import httpx2
-from pydantic_core import PydanticSerializationError, to_json
-from tenacity import RetryCallState
 
-from selfwright_bot.base.retry import retrying
 from selfwright_bot.base.types import Json
-from selfwright_bot.model.protocol import ContextFull, ModelError, StaleThinking, Step, Unacceptable
+from selfwright_bot.domain.text import mended
+from selfwright_bot.model.protocol import (
+    Busy,
+    ContextFull,
+    ModelError,
+    StaleThinking,
+    Step,
+    Transient,
+    Unacceptable,
+)
+from selfwright_bot.model.request import body_of, in_pieces
 from selfwright_bot.model.stream import Garbled, StreamedStep
 
 DEFAULT_URL = "https://api.anthropic.com"
@@ -23,22 +28,13 @@ MAX_TOKENS = 32_000
 # All in seconds.
 SILENCE = 180.0  # A stream with no bytes for this long has stalled.
 LONGEST_ANSWER = 1800.0  # So has one that only pings.
-PAUSES = (0.5, 1.0, 2.0, 4.0)  # One before each retry.
-LONGEST_PAUSE = 60.0  # A longer Retry-After is reported, not waited for.
-PATIENCE = 300.0  # No retry starts later than this.
 
 # An error inside a stream comes with status 200, so only its type tells what it is.
 _STREAM_STATUS = {"invalid_request_error": 400, "billing_error": 402, "rate_limit_error": 429}
 _BROKE_OFF = "The model's answer kept breaking off; try again in a minute."
 _GARBLED = "The model's server sent an answer that makes no sense; try again in a minute."
-
-
-class _Transient(Exception):
-    """A failure that another attempt may not meet."""
-
-    def __init__(self, sentence: str, retry_after: float = 0) -> None:
-        super().__init__(sentence)
-        self.retry_after = retry_after
+_PATH = re.compile(r"messages\.(\d+)\.content\.(\d+)(?:(?:\.tool_result)?\.content\.(\d+))?")
+_MOST_LARGE_IMAGES = 20  # With more, each may have 2,000 pixels a side, and not 8,000.
 
 
 class Claude:
@@ -68,18 +64,7 @@ class Claude:
     ) -> Step:
         if not re.fullmatch(r"[!-~]+", self._key):
             raise ModelError("ANTHROPIC_API_KEY is empty or has stray characters; copy it again.")
-        body = _body(self.name, self._max_tokens, system, tools, messages)
-        usual = retrying(_Transient, [pause * random.uniform(0.75, 1) for pause in PAUSES])
-        attempts = usual.copy(
-            wait=lambda state: max(_asked_wait(state), usual.wait(state)),
-            stop=lambda state: usual.stop(state) or _is_hopeless(state),
-        )
-        try:
-            return await attempts(self._attempt, body, on_text)
-        except _Transient as failure:
-            raise ModelError(str(failure)) from None
-
-    async def _attempt(self, body: bytes, on_text: Callable[[str], None]) -> Step:
+        body = await body_of(self.name, self._max_tokens, system, tools, messages)
         reply = StreamedStep()
         try:
             # Ready-made bytes in and plain dicts out: with a long history, `messages.stream`
@@ -88,7 +73,8 @@ class Claude:
                 asyncio.timeout(LONGEST_ANSWER),
                 await self._client.post(
                     "/v1/messages",
-                    content=body,
+                    content=in_pieces(body) if body[1:] else body[0],
+                    options={"headers": {"Content-Length": str(sum(map(len, body)))}},
                     cast_to=object,
                     stream=True,
                     stream_cls=anthropic.AsyncStream[object],
@@ -103,11 +89,11 @@ class Claude:
         except anthropic.APIStatusError as error:
             raise self._failure(error) from None  # The server's own words may quote the key.
         except (anthropic.APIConnectionError, httpx2.RequestError, TimeoutError) as error:
-            raise _Transient(self._lost(error)) from None
+            raise Transient(self._lost(error)) from None
         except (json.JSONDecodeError, UnicodeDecodeError, Garbled):
-            raise _Transient(_GARBLED) from None
+            raise Transient(_GARBLED) from None
         if step is None:
-            raise _Transient(_BROKE_OFF)
+            raise Transient(_BROKE_OFF)
         return step
 
     def _lost(self, error: Exception) -> str:
@@ -122,7 +108,7 @@ class Claude:
         status = error.status_code
         if status == 200:
             status = _STREAM_STATUS.get(str(error.type), 529)
-        said = str(error.api_message or error.body or "")
+        said = mended(str(error.api_message or error.body or ""))
         wait = _retry_after(error.response)
 
         def mentions(pattern: str) -> bool:
@@ -138,14 +124,17 @@ class Claude:
         if status == 429:
             minutes = round(wait / 60)
             when = f"{minutes} minutes" if minutes > 1 else "a minute"
-            return _Transient(f"The model's rate limit is used up; try again in {when}.", wait)
+            return Busy(f"The model's rate limit is used up; try again in {when}.", wait)
+        if status in (503, 529):
+            return Busy("The model is overloaded; try again in a few minutes.", wait)
         if status in (408, 409) or status >= 500:
-            state = "overloaded" if status in (503, 529) else f"failing (HTTP {status})"
-            return _Transient(f"The model is {state}; try again in a few minutes.", wait)
+            sentence = f"The model is failing (HTTP {status}); try again in a few minutes."
+            return Transient(sentence, wait)
         if mentions(r"bound to a different conv|signature.*thinking|thinking.*cannot be modified"):
             return StaleThinking("The model refused its earlier thinking; start over with /new.")
         if status == 413 or mentions(r"prompt is too long|context (limit|length|size|window)"):
-            return ContextFull("This conversation is too long for the model; start over with /new.")
+            sentence = "This conversation is too long for the model; start over with /new."
+            return ContextFull(sentence, "With it, the conversation is too long for the model")
         if status == 404 and mentions(r"(?i)\bmodel\b"):
             return ModelError(f"The server has no model {self.name}; check SELFWRIGHT_MODEL.")
         if status in (404, 405) or status < 400:
@@ -153,8 +142,15 @@ class Claude:
         quote = " ".join(said.replace(self._key, "[key]").split())[:200]
         quote = quote.rstrip(".").replace(". ", "; ")
         advice = "check what ANTHROPIC_API_KEY may use" if status == 403 else "try again after /new"
-        failure = Unacceptable if status == 400 else ModelError
-        return failure(f"The model refused the request ({quote or status}); {advice}.")
+        sentence = f"The model refused the request ({quote or status}); {advice}."
+        if status != 400:
+            return ModelError(sentence)
+        reason = re.sub(r"messages\.\d\S* ", "", quote)
+        named = _PATH.findall(f"{getattr(error.details, 'paths', None) or said}")
+        paths = {tuple(int(index) for index in path if index) for path in named}
+        return Unacceptable(
+            sentence, f"The model refused it ({reason})", paths, _most_images(error)
+        )
 
     def _no_api(self) -> str:
         return (
@@ -168,48 +164,14 @@ class Claude:
         return self._client.base_url.netloc.decode() or "that address"
 
 
-def _asked_wait(state: RetryCallState) -> float:
-    failure = state.outcome and state.outcome.exception()
-    return failure.retry_after if isinstance(failure, _Transient) else 0
-
-
-def _is_hopeless(state: RetryCallState) -> bool:
-    return _asked_wait(state) > LONGEST_PAUSE or (state.seconds_since_start or 0) > PATIENCE
+def _most_images(error: anthropic.APIStatusError) -> int:
+    said = str(error.api_message)
+    if "many-image" in said or getattr(error.details, "max_side_length_pixels", None) == 2000:
+        return _MOST_LARGE_IMAGES
+    counted = re.search(r"\b0 document pages \+ \d+ images > (\d{1,6})", said)
+    return int(counted[1]) if counted else 0
 
 
 def _retry_after(response: httpx2.Response) -> float:
     seconds = response.headers.get("retry-after", "")
     return float(seconds) if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", seconds) else 0
-
-
-def _body(
-    name: str, max_tokens: int, system: str, tools: list[Json], messages: list[Json]
-) -> bytes:
-    body: Json = {"model": name, "max_tokens": max_tokens, "stream": True}
-    if tools:
-        body["tools"] = tools
-    if system.strip():
-        body["system"] = system
-    body["messages"] = list(messages)
-    if "claude" in name.lower():  # It is the one field that another model's server may refuse.
-        _mark_for_caching(body)
-    try:
-        return to_json(body)  # Several times as quick as `json`, which a long history feels.
-    except (PydanticSerializationError, UnicodeEncodeError):
-        # Half a surrogate pair, as in an odd file name, must not fail this and every later step.
-        return json.dumps(body, ensure_ascii=False, separators=(",", ":")).encode(errors="replace")
-
-
-def _mark_for_caching(body: Json) -> None:
-    if "system" in body:
-        body["system"] = _cached(body["system"])  # The tools come before it, and so are cached too.
-    # Mark the end, and where the last step ended: the cache looks back only 20 blocks from a mark.
-    sent = body["messages"]
-    replies = (i for i in range(len(sent) - 1, 0, -1) if sent[i]["role"] == "assistant")
-    for end in [*itertools.islice(replies, 1), len(sent)] if sent else []:
-        sent[end - 1] = {**sent[end - 1], "content": _cached(sent[end - 1]["content"])}
-
-
-def _cached(content: str | list[Json]) -> list[Json]:
-    blocks = [{"type": "text", "text": content}] if isinstance(content, str) else content
-    return [*blocks[:-1], *({**b, "cache_control": {"type": "ephemeral"}} for b in blocks[-1:])]

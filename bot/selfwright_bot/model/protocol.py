@@ -1,6 +1,6 @@
 """The seam between a turn and the model. Messages and tools have the Messages API's shape."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol
@@ -13,12 +13,36 @@ class ModelError(Exception):
     """The step failed for good. The message is one plain sentence, for the chat."""
 
 
+class Transient(ModelError):
+    """Another attempt may not meet it. A provider raises it, and `Limiter` tries again."""
+
+    def __init__(self, sentence: str, retry_after: float = 0) -> None:
+        super().__init__(sentence)
+        self.retry_after = retry_after
+
+
+class Busy(Transient):
+    """The model has more calls than it takes."""
+
+
 class StaleThinking(ModelError):
     """The thinking blocks belong to another prompt. The same step works without them."""
 
 
 class Unacceptable(ModelError):
     """Something in the request is at fault, such as an image."""
+
+    def __init__(
+        self,
+        sentence: str,
+        reason: str = "The model refused it",
+        paths: Collection[tuple[int, ...]] = (),
+        most_images: int = 0,
+    ) -> None:
+        super().__init__(sentence)
+        self.reason = reason  # For an image or a PDF that is left out because of this.
+        self.paths = paths  # Of the blocks at fault: the message, the block, and the one in that.
+        self.most_images = most_images  # Set if it would do to send no more than these.
 
 
 class ContextFull(Unacceptable):
@@ -56,4 +80,4 @@ class Model(Protocol):
     async def step(
         self, system: str, tools: list[Json], messages: list[Json], on_text: Callable[[str], None]
     ) -> Step:
-        """`on_text` gets all of the text so far, which starts over if the step is retried."""
+        """One attempt. `on_text` gets all of the text so far."""

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 from selfwright_bot.base.types import Json
+from selfwright_bot.domain.text import mended
 from selfwright_bot.domain.usage import Usage
 from selfwright_bot.model.protocol import Step, StopReason
 
@@ -28,6 +29,10 @@ _COUNTS = {
     "cache_read_input_tokens": "cache_read",
     "cache_creation_input_tokens": "cache_write",
 }
+# Joining the text at each delta would be quadratic, so a long one must grow by a share first.
+_ALWAYS_SHOWN = 4000
+_GROWTH = 1.02
+_FIRST_HALVES = "".join(map(chr, range(0xD800, 0xDC00)))  # Of a pair, whose second is on its way.
 
 
 class Garbled(Exception):
@@ -37,32 +42,35 @@ class Garbled(Exception):
 class StreamedStep:
     def __init__(self) -> None:
         self._blocks: dict[int, Json] = {}
+        self._deltas: dict[int, dict[str, list[str]]] = {}
         self._counts: dict[str, int] = {}
         self._stop_reason: str | None = None
+        self._length = self._shown = 0
 
     @property
     def text(self) -> str:
-        texts = (block.get("text", "") for block in self._blocks.values())
-        return "\n\n".join(text for text in texts if text.strip())
+        texts = (self._joined(index, "text") for index in self._blocks)
+        return str(
+            mended("\n\n".join(text for text in texts if text.strip()).rstrip(_FIRST_HALVES))
+        )
 
     def add(self, event: Any) -> bool:
-        """Take in one event, and say whether it brought text."""
+        """Take in one event, and say whether there is more text to show."""
         match event:
             case {"type": "message_start", "message": {"usage": usage}}:
                 self._count(usage)
             case {"type": "content_block_start", "index": int(i), "content_block": dict(block)}:
                 self._blocks[i] = {"type": ""} | {k: v for k, v in block.items() if v is not None}
+                self._deltas[i] = {}
                 if not isinstance(self._blocks[i].get("text", ""), str):
                     raise Garbled
                 return bool(block.get("text"))
             case {"type": "content_block_delta", "index": int(i), "delta": dict(delta)}:
-                try:
-                    for key in ("text", "thinking", "signature", "partial_json"):
-                        if delta.get(key):
-                            self._blocks[i][key] = self._blocks[i].get(key, "") + delta[key]
-                except (KeyError, TypeError):
-                    raise Garbled from None
-                return bool(delta.get("text"))
+                for key in filter(delta.get, ("text", "thinking", "signature", "partial_json")):
+                    if i not in self._blocks or not isinstance(delta[key], str):
+                        raise Garbled
+                    self._deltas[i].setdefault(key, []).append(delta[key])
+                return bool(delta.get("text")) and self._has_grown(len(delta["text"]))
             case {"type": "message_delta", "delta": dict(delta)}:
                 self._count(event.get("usage"))
                 if isinstance(delta.get("stop_reason"), str):
@@ -83,6 +91,18 @@ class StreamedStep:
             stop = StopReason.DONE
         return Step(content, stop, Usage(**self._counts))
 
+    def _has_grown(self, by: int) -> bool:
+        self._length += by
+        if grown := self._length < _ALWAYS_SHOWN or self._length > self._shown * _GROWTH:
+            self._shown = self._length
+        return grown
+
+    def _joined(self, index: int, key: str) -> str:
+        start = self._blocks[index].get(key, "")
+        if not isinstance(start, str):
+            raise Garbled
+        return start + "".join(self._deltas[index].get(key, ()))
+
     def _count(self, usage: object) -> None:
         if isinstance(usage, dict):
             self._counts |= {
@@ -92,7 +112,9 @@ class StreamedStep:
     def _content(self, calls: bool) -> list[Json]:
         content: list[Json] = []
         intact = True  # Thinking is bound to all before it, so none may follow a dropped block.
-        for block in self._blocks.values():
+        for index, start in self._blocks.items():
+            # Mended only now, since the halves of a pair may come in two deltas.
+            block = mended(start | {key: self._joined(index, key) for key in self._deltas[index]})
             match block:
                 case {"type": "text", "text": str(text)} if text.strip():
                     pass
@@ -114,9 +136,9 @@ class StreamedStep:
 def _call(block: Json) -> Json:
     streamed = block.get("partial_json")
     try:
-        arguments = json.loads(streamed) if streamed else block.get("input", {})
+        arguments = mended(json.loads(streamed)) if streamed else block.get("input", {})
         json.dumps(arguments, allow_nan=False)  # Python reads NaN, which no request may carry.
-    except (ValueError, TypeError):
+    except (ValueError, TypeError, RecursionError):
         raise Garbled from None
     match block | {"input": arguments}:
         case {"id": str(), "name": str(), "input": dict()} as call:

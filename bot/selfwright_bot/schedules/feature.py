@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.domain.events import TurnEnded
 from selfwright_bot.domain.feature import Feature
 from selfwright_bot.schedules.commands import schedule_commands
 from selfwright_bot.schedules.manager import ScheduleManager
@@ -27,5 +28,7 @@ def schedules_feature(
     return Feature(
         tools=schedule_tools(store, manager, outbox),
         commands=schedule_commands(store, manager),
+        listeners={TurnEnded: scheduler.turn_ended},
         reconcile=[scheduler.reconcile],
+        prune=[scheduler.prune],
     )

@@ -7,6 +7,7 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.chat import Message
 from selfwright_bot.domain.text import clip
 from selfwright_bot.domain.tools import Arguments, Caller
+from selfwright_bot.schedules.cron import Cron
 from selfwright_bot.schedules.times import in_words, moment_of, next_run, zone_named
 from selfwright_bot.store.schedules import Schedule
 from selfwright_bot.store.store import Store
@@ -28,8 +29,11 @@ class ScheduleArguments(Arguments):
 
 
 def describe(schedule: Schedule) -> str:
-    repeats = f"cron {schedule.cron}" if schedule.cron else "once"
-    when = f"next {in_words(schedule.due, schedule.zone)}"
+    try:
+        repeats = Cron.parse(schedule.cron).in_words() if schedule.cron else "once"
+        when = f"next {in_words(schedule.due, schedule.zone)}"
+    except (ValueError, KeyError, OverflowError, OSError):
+        repeats, when = schedule.cron or "once", "at a time that I can't work out"
     state = f"paused ({schedule.zone})" if schedule.paused else when
     task = clip(" ".join(schedule.task.split()), 200)
     return f"Schedule {schedule.id}, for {schedule.cause.sender.name}: {repeats}, {state}\n  {task}"
@@ -100,8 +104,9 @@ class ScheduleManager:
     def save(self, schedule: Schedule, *, paused: bool) -> Schedule:
         """What a pause skipped is not made up for."""
         resumes = schedule.paused and not paused and schedule.cron
-        due = next_run(schedule.cron, schedule.zone, time.time()) if resumes else schedule.due
-        schedule = schedule.model_copy(update={"paused": paused, "due": due})
+        zone = zone_named(schedule.zone) if resumes else schedule.zone
+        due = next_run(schedule.cron, zone, time.time()) if resumes else schedule.due
+        schedule = schedule.model_copy(update={"paused": paused, "due": due, "failures": 0})
         self._store.schedules.save(schedule)
         return schedule
 

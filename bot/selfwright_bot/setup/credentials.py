@@ -1,8 +1,11 @@
 """Tries a key or a token on its service. Each check says what it found, or raises `CannotStart`."""
 
+from functools import partial
+
 from selfwright_bot.app.modes import model_of
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.settings import Settings
+from selfwright_bot.model.limiter import Limiter
 from selfwright_bot.model.protocol import ModelError
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack.adapter import Slack
@@ -14,8 +17,9 @@ async def model_key(settings: Settings) -> str:
     async with model_of(settings) as model:
         if not model:
             raise CannotStart("ANTHROPIC_API_KEY is not set. Run `selfwright init`.")
+        messages = [{"role": "user", "content": "Say OK."}]
         try:
-            await model.step("", [], [{"role": "user", "content": "Say OK."}], lambda text: None)
+            await Limiter().call("", partial(model.step, "", [], messages, lambda text: None))
         except ModelError as error:
             raise CannotStart(str(error)) from None
     return f"{settings.model} answers."

@@ -216,6 +216,14 @@ MIGRATIONS = [
     DROP TABLE were_live;
 
     ALTER TABLE posts ADD COLUMN urgent INTEGER NOT NULL DEFAULT 0;
+    CREATE TABLE media (
+        id INTEGER PRIMARY KEY,
+        conversation INTEGER NOT NULL REFERENCES conversations,
+        key TEXT NOT NULL,
+        data BLOB NOT NULL
+    );
+    CREATE INDEX media_by_conversation ON media (conversation, key);
+    CREATE INDEX media_by_key ON media (key);
     CREATE TABLE accounts (platform TEXT PRIMARY KEY, account TEXT NOT NULL);
     ALTER TABLE arrivals RENAME TO old_arrivals;
     CREATE TABLE arrivals (

@@ -7,6 +7,11 @@ from selfwright_bot.domain.chat import Person
 from selfwright_bot.domain.usage import Usage
 from selfwright_bot.store.database import Tables
 
+_ADDING = (
+    "ON CONFLICT (day, agent, person) DO UPDATE SET tokens_in = tokens_in + excluded.tokens_in,"
+    " tokens_out = tokens_out + excluded.tokens_out, dollars = dollars + excluded.dollars"
+)
+
 
 @dataclass(frozen=True)
 class SpendingTotal:
@@ -19,9 +24,7 @@ class SpendingTotal:
 class Spending(Tables):
     def add(self, day: str, agent: str, person: Person, usage: Usage, dollars: float) -> None:
         self._db.run(
-            "INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (day, agent, person)"
-            " DO UPDATE SET tokens_in = tokens_in + excluded.tokens_in,"
-            " tokens_out = tokens_out + excluded.tokens_out, dollars = dollars + excluded.dollars",
+            f"INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?) {_ADDING}",
             day,
             agent,
             person.id,
@@ -33,6 +36,21 @@ class Spending(Tables):
 
     def since(self, day: str) -> float:
         return float(self._db.value("SELECT total(dollars) FROM spending WHERE day >= ?", day))
+
+    def bring_back_to(self, today: str) -> None:
+        """Count all that is dated later as today's."""
+        sql = "SELECT 1 FROM spending WHERE day > ? UNION SELECT 1 FROM day_caps WHERE day > ?"
+        if not self._db.value(sql, today, today):
+            return
+        with self._db.transaction():
+            self._db.run(
+                "INSERT INTO spending SELECT ?, agent, person, name, tokens_in, tokens_out, dollars"
+                f" FROM spending WHERE day > ? {_ADDING}",
+                today,
+                today,
+            )
+            self._db.run("DELETE FROM spending WHERE day > ?", today)
+            self._db.run("UPDATE OR REPLACE day_caps SET day = ? WHERE day > ?", today, today)
 
     def cap_on(self, day: str) -> float | None:
         """The cap that an admin has set for that day alone."""

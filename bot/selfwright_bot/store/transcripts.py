@@ -1,13 +1,17 @@
 """What the model has seen and said in each conversation."""
 
+import itertools
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from selfwright_bot.base.types import Json
 from selfwright_bot.store.database import Database, Tables
+from selfwright_bot.store.entries import DAMAGED, blocks_of, paired
+from selfwright_bot.store.media import Media, length_of, with_media
 
-_MEDIA_GONE = {"type": "text", "text": "[An image or a PDF was here. Read the file to see it.]"}
+# As bytes, since damage may leave something that is not text.
+_ENTRIES = "SELECT id, role, CAST(content AS BLOB) FROM transcript WHERE conversation = ?"
 _SHORT_CHARACTERS = 20_000
 _KEPT_CHARACTERS = 2_000_000
 
@@ -19,14 +23,17 @@ class _Parsed:
     messages: list[Json] = field(default_factory=list)
     last: int = 0
     characters: int = 0
+    is_damaged: bool = False
 
 
 class Transcripts(Tables):
     def __init__(self, db: Database) -> None:
         super().__init__(db)
+        self.media = Media(db)
         self._parsed: dict[int, _Parsed] = {}  # The latest last. Parsing a long one is slow.
 
     def append(self, conversation: int, role: str, content: list[Json]) -> None:
+        """Images and PDFs go through `Media.put` first."""
         if content:
             self._db.run(
                 "INSERT INTO transcript (conversation, role, size, content) VALUES (?, ?, ?, ?)",
@@ -42,19 +49,18 @@ class Transcripts(Tables):
         Later calls return the same messages, so change none. Call it outside a transaction.
         """
         parsed = self._parsed.pop(conversation, None) or _Parsed()
-        messages = parsed.messages
-        sql = (
-            "SELECT id, role, content FROM transcript WHERE conversation = ? AND id > ? ORDER BY id"
-        )
+        sql = f"{_ENTRIES} AND id > ? ORDER BY id"
         for id, role, content in self._db.rows(sql, conversation, parsed.last):
-            earlier = messages.pop()["content"] if messages and messages[-1]["role"] == role else []
-            messages.append({"role": role, "content": earlier + json.loads(content)})
+            is_known = role in ("user", "assistant")
+            blocks = blocks_of(content) if is_known else [DAMAGED]
+            add_message(parsed.messages, role if is_known else "user", blocks)
+            parsed.is_damaged |= blocks == [DAMAGED]
             parsed.last, parsed.characters = id, parsed.characters + len(content)
         if parsed.characters > _SHORT_CHARACTERS:
             self._parsed[conversation] = parsed
         while sum(each.characters for each in self._parsed.values()) > _KEPT_CHARACTERS:
             del self._parsed[next(iter(self._parsed))]
-        return list(messages)
+        return paired(parsed.messages) if parsed.is_damaged else list(parsed.messages)
 
     def position(self, conversation: int) -> int:
         """Rises with every entry. 0 while there is none."""
@@ -63,14 +69,14 @@ class Transcripts(Tables):
 
     def open_calls(self, conversation: int) -> list[str]:
         """The ids of the last step's tool calls that have no result."""
-        contents = self._db.values(
-            "SELECT content FROM transcript WHERE conversation = ? AND id >= ("
+        rows = self._db.rows(
+            f"{_ENTRIES} AND id >= ("
             "  SELECT id FROM transcript WHERE conversation = ? AND role = 'assistant'"
             "  ORDER BY id DESC LIMIT 1)",
             conversation,
             conversation,
         )
-        blocks = [block for content in contents for block in json.loads(content)]
+        blocks = [block for _, _, content in rows for block in blocks_of(content)]
         answered = {block["tool_use_id"] for block in blocks if block["type"] == "tool_result"}
         calls = [block["id"] for block in blocks if block["type"] == "tool_use"]
         return [id for id in calls if id not in answered]
@@ -101,7 +107,8 @@ class Transcripts(Tables):
         Never at a result, which needs its call, and past the second, or a cut would gain nothing.
         """
         rows = self._db.rows(
-            "SELECT id, json_extract(content, '$[0].type'), total(size) OVER (ORDER BY id DESC)"
+            "SELECT id, iif(json_valid(content), json_extract(content, '$[0].type'), ''),"
+            " total(size) OVER (ORDER BY id DESC)"
             " FROM transcript WHERE conversation = ? ORDER BY id",
             conversation,
         )
@@ -113,21 +120,35 @@ class Transcripts(Tables):
 
     def forget_thinking(self, conversation: int) -> bool:
         """A thinking block holds only under the prompt and the history that it was made with."""
-        return self._rewrite(conversation, _without_thinking)
+        return self._rewrite(conversation, without_thinking, "AND instr(content, 'thinking')")
 
-    def forget_media(self, conversation: int) -> bool:
-        changed = self._rewrite(conversation, _without_media)
-        if changed:
-            self.forget_thinking(conversation)
-        return changed
+    def replace_media(self, conversation: int, instead: Mapping[int, Json]) -> None:
+        """`instead` has a block for some of its images and PDFs, which are numbered from 0."""
+        numbers = itertools.count()
 
-    def _rewrite(self, conversation: int, edit: Callable[[list[Json]], list[Json]]) -> bool:
+        def edit(blocks: list[Json]) -> list[Json]:
+            return with_media(without_thinking(blocks), lambda it: instead.get(next(numbers), it))
+
+        self._rewrite(conversation, edit)
+
+    def take_back(self, conversation: int, start: str) -> None:
+        """Remove the text that starts so, if the model has not answered to it."""
+
+        def edit(blocks: list[Json]) -> list[Json]:
+            return [block for block in blocks if not block.get("text", "").startswith(start)]
+
+        self._rewrite(
+            conversation, edit, f"AND role = 'user' AND id = {self.position(conversation)}"
+        )
+
+    def _rewrite(
+        self, conversation: int, edit: Callable[[list[Json]], list[Json]], only: str = ""
+    ) -> bool:
         self._parsed.pop(conversation, None)
         changed = False
         with self._db.transaction():
-            sql = "SELECT id, content FROM transcript WHERE conversation = ?"
-            for id, content in self._db.rows(sql, conversation):
-                old = json.loads(content)
+            for id, _, content in self._db.rows(f"{_ENTRIES} {only} ORDER BY id", conversation):
+                old = blocks_of(content)
                 if (new := edit(old)) == old:
                     continue
                 changed = True
@@ -137,6 +158,11 @@ class Transcripts(Tables):
                 else:
                     self._db.run("DELETE FROM transcript WHERE id = ?", id)
         return changed
+
+
+def add_message(messages: list[Json], role: str, blocks: list[Json]) -> None:
+    earlier = messages.pop()["content"] if messages and messages[-1]["role"] == role else []
+    messages.append({"role": role, "content": earlier + blocks})
 
 
 def _size(blocks: list[Json]) -> int:
@@ -149,7 +175,7 @@ def _size(blocks: list[Json]) -> int:
             case "image":
                 size += 6000
             case "document":
-                size += min(len(block["source"]["data"]) // 4, 100_000)
+                size += min(length_of(block) // 4, 100_000)
             case _:
                 size += len(
                     json.dumps(block | {"signature": ""}, ensure_ascii=False).encode(
@@ -159,14 +185,5 @@ def _size(blocks: list[Json]) -> int:
     return size
 
 
-def _without_thinking(blocks: list[Json]) -> list[Json]:
+def without_thinking(blocks: list[Json]) -> list[Json]:
     return [block for block in blocks if block["type"] not in ("thinking", "redacted_thinking")]
-
-
-def _without_media(blocks: list[Json]) -> list[Json]:
-    def strip(block: Json) -> Json:
-        if block["type"] == "tool_result":
-            return block | {"content": _without_media(block["content"])}
-        return _MEDIA_GONE if block["type"] in ("image", "document") else block
-
-    return [strip(block) for block in blocks]

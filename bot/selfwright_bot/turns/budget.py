@@ -72,7 +72,11 @@ class Budget:
 
     def feature(self) -> Feature:
         help = "Tokens and cost. Admins raise the cap with /usage cap DOLLARS"
-        return Feature(commands=[Command("usage", help, self._usage)])
+        return Feature(commands=[Command("usage", help, self._usage)], reconcile=[self._reconcile])
+
+    def _reconcile(self) -> None:
+        """What was spent while the clock was fast would count on each day until then."""
+        self._store.spending.bring_back_to(_day())
 
     def _usage(self, call: Invocation) -> str:
         if not call.words:

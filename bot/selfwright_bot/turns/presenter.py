@@ -14,18 +14,25 @@ from selfwright_bot.domain.chat import Notice, Reply, ScheduleRun
 from selfwright_bot.domain.text import clip
 from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
 
-NOTHING = "NOTHING"  # With this answer, a schedule's run posts nothing.
+NOTHING = "NOTHING"  # With this answer, a schedule's run or an overheard message gets no post.
 _LATE_SECONDS = 300
 _STREAM_SECONDS = 0.08
 _TYPING_DELAY_SECONDS = 0.3  # A quicker answer needs no sign.
 _TYPING_SECONDS = 4
 _LONGEST_ACTIVITY = 100
 _LONGEST_STREAMED = 20_000  # Each update stores and renders all of it. The rest shows at the end.
+_WAITING = "The model is busy, so this is waiting in line. /stop leaves the line."
+
+
+def is_nothing(text: str, *, so_far: bool = False) -> bool:
+    bare = text.strip("*_`. \n")
+    return NOTHING.startswith(bare) if so_far else bare in ("", NOTHING)
 
 
 class TurnPresenter:
     def __init__(self, outbox: Outbox, adapter: Adapter[Any], conversation: Conversation) -> None:
         self.answering = ""
+        self.may_be_silent = False  # Nobody asked the agent, which only overhears.
         self.has_begun = False  # The model has started to answer.
         self._outbox = outbox
         self._adapter = adapter
@@ -33,6 +40,7 @@ class TurnPresenter:
         self._place = conversation.place
         self._activity = f"activity:{conversation.id}"
         self._shows_work = False
+        self._is_waiting = False
         self._reply = ""
         self._streamed = ""
         self._shown_at = 0.0
@@ -54,6 +62,9 @@ class TurnPresenter:
         self._reply = f"reply:{self._conversation.id}:{position}"
 
     def stream(self, text: str) -> None:
+        self.stop_waiting()
+        if self.may_be_silent and is_nothing(text, so_far=True):
+            return
         self._streamed, self.has_begun = text, True
         if not self._flush:
             wait = self._shown_at + _STREAM_SECONDS - time.monotonic()
@@ -82,6 +93,16 @@ class TurnPresenter:
 
     def doing(self, line: str) -> None:
         self._show(clip(" ".join(f"⚙ {line}".split()).removesuffix(":"), _LONGEST_ACTIVITY))
+
+    def waiting(self) -> None:
+        if not self.may_be_silent:
+            self._show(_WAITING)
+            self._is_waiting = True
+
+    def stop_waiting(self) -> None:
+        if self._is_waiting:
+            self._is_waiting = False
+            self._outbox.remove(self._activity)
 
     def building(self, line: str) -> None:
         text = f"Building the agent's environment first. This can take a few minutes.\n{line}"
@@ -116,7 +137,7 @@ class TurnPresenter:
                     await self._adapter.typing(self._place)
             except Undeliverable:
                 # This place has no such sign, so a long silence gets a line in its stead.
-                if beat and not self._shows_work:
+                if beat and not self._shows_work and not self.may_be_silent:
                     self._show("Working…")
             await asyncio.sleep(_TYPING_SECONDS)
 
@@ -134,7 +155,8 @@ class SchedulePresenter(TurnPresenter):
     ) -> None:
         super().__init__(outbox, adapter, conversation)
         self._run = run
-        self._is_late = not is_follow_up and time.time() - run.due > _LATE_SECONDS
+        is_late = run.postponed or time.time() - run.due > _LATE_SECONDS
+        self._is_late = is_late and not is_follow_up
 
     def stream(self, text: str) -> None:
         pass
@@ -143,7 +165,7 @@ class SchedulePresenter(TurnPresenter):
         pass
 
     def end(self, said: str, trouble: str) -> None:
-        if said.strip("*_`. \n") not in ("", NOTHING):
+        if not is_nothing(said):
             late = f"*Late: this was due {self._run.due_in_words}.*\n\n" if self._is_late else ""
             self._outbox.put(self._reply, self._place, Reply(late + said))
         if trouble:

@@ -15,6 +15,7 @@ from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.agents import Conversation
 from selfwright_bot.domain.chat import Message
 from selfwright_bot.domain.events import Publish
+from selfwright_bot.domain.text import mended
 from selfwright_bot.domain.tools import Caller
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.store.conversations import PendingMessage
@@ -32,6 +33,7 @@ log = logging.getLogger(__name__)
 
 _MY_FAULT = f"{MY_FAULT} Please try again."
 _NEXT_PART_SECONDS = 1.0
+_REMINDER_SECONDS = 3600
 
 
 class TurnRunner:
@@ -75,6 +77,7 @@ class TurnRunner:
     def cancel(self, conversation: Conversation) -> None:
         self._tasks.cancel(("turns", conversation.id))
         self._supervisor.stop_commands(conversation.agent, conversation.id)
+        self.wake(conversation)  # After /new, its images and PDFs are to be swept.
 
     def reconcile(self) -> None:
         for conversation in [] if self._budget.is_spent else self._store.conversations.with_work():
@@ -91,11 +94,8 @@ class TurnRunner:
                     await self._take_turn(conversation, steps, presenter)
             except (JobFailed, OverBudget) as obstacle:
                 kept = "The agent can't start. Your message is kept until it can."
-                newest = [pending.cause.key for pending in self._store.conversations.pending(id)][
-                    -1:
-                ]
                 presenter.say_once(
-                    f"kept:{self._store.transcripts.position(id)}:{newest}",
+                    f"kept:{type(obstacle).__name__}:{self._wait(id)}",
                     f"{kept} {obstacle}" if isinstance(obstacle, JobFailed) else str(obstacle),
                 )
                 return
@@ -108,6 +108,15 @@ class TurnRunner:
                     self._queue.give_up(id, _MY_FAULT)
             finally:
                 self._opened.pop(id, None)
+        await self._store.transcripts.media.sweep(id)
+
+    def _wait(self, id: int) -> str:
+        """Names this wait. Further messages make it another only once an hour."""
+        waiting = [each for each in self._store.conversations.pending(id) if each.wakes]
+        first = self._store.conversations.get(id).cause or (waiting and waiting[0].cause)
+        written = [each.at for each in waiting if not each.note] or [0]
+        hours = (written[-1] - written[0]) // _REMINDER_SECONDS
+        return f"{self._store.transcripts.position(id)}:{first and first.key}:{hours}"
 
     async def _take_turn(
         self, conversation: Conversation, steps: StepRunner, presenter: TurnPresenter
@@ -163,7 +172,9 @@ class TurnRunner:
         blocks = await reader.thread_before(taken[0].cause) if joins_thread else []
         for pending in taken:
             blocks += await reader.read(pending)
-        cause = [pending for pending in taken if pending.wakes][-1].cause
+        blocks = await self._store.transcripts.media.put(id, mended(blocks))
+        causes = [pending.cause for pending in taken if pending.wakes]
+        cause = replace(causes[-1], addressed=any(each.addressed for each in causes))
         with self._store.transaction():
             close_open_calls(self._store, id)
             self._store.transcripts.append(id, "user", blocks)

@@ -2,35 +2,30 @@
 
 import hashlib
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from selfwright_bot.base.types import Json
-from selfwright_bot.containers.frames import ToolResult
 from selfwright_bot.domain.tools import Caller
-from selfwright_bot.model.protocol import (
-    ContextFull,
-    Model,
-    StaleThinking,
-    Step,
-    StopReason,
-    Unacceptable,
-)
+from selfwright_bot.model.limiter import Limiter
+from selfwright_bot.model.protocol import ContextFull, Model, StaleThinking, Step, StopReason
+from selfwright_bot.store.media import is_bulky, media_in
 from selfwright_bot.store.store import Store
+from selfwright_bot.store.transcripts import add_message
+from selfwright_bot.turns import media
 from selfwright_bot.turns.budget import Budget
+from selfwright_bot.turns.presenter import TurnPresenter
 from selfwright_bot.turns.reader import note_block
-from selfwright_bot.turns.toolbox import result_block
+from selfwright_bot.turns.summary import Run, excerpts, sum_up
 
 _CHARACTERS_A_TOKEN = 3  # On the safe side.
 _COMPACT_AT = 0.75
-_MOST_SAVING_STEPS = 8
-_SAVING_TOOLS = ("read_file", "write_file", "edit_file")
-_SUM_UP = (
-    "This conversation is about to be shortened. Don't answer anyone yet. First save to memory/ "
-    "what should outlast it, with the file tools. Then write a summary for yourself, which nobody "
-    "else sees: who asked for what, what was decided and done, the files, and what is still open."
-)
 _SHORTENED = "The start of this conversation was dropped to make room. `search` still finds it."
+_NO_SUMMARY = (
+    "This conversation had to be shortened, and the model wrote no summary. I kept excerpts, so "
+    "remind me if I miss something."
+)
 
 
 @dataclass(frozen=True)
@@ -47,13 +42,9 @@ class StepRunner:
         self._transcripts = store.transcripts
         self._budget = budget
         self._context = context_tokens * _CHARACTERS_A_TOKEN
+        self._limiter = Limiter()
 
-    async def next(
-        self,
-        prompt: Prompt,
-        on_text: Callable[[str], None],
-        run: Callable[[Json], Awaitable[ToolResult]],
-    ) -> Step:
+    async def next(self, prompt: Prompt, presenter: TurnPresenter, run: Run) -> Step:
         """`run` makes the calls with which the agent saves to memory before a compaction."""
         id = prompt.caller.conversation.id
         fixed = json.dumps([self.model.name, prompt.system, prompt.tools])
@@ -61,55 +52,82 @@ class StepRunner:
             if self._store.conversations.set_prompt(id, hashlib.sha256(fixed.encode()).hexdigest()):
                 self._transcripts.forget_thinking(id)
         room = max(int(self._context * _COMPACT_AT) - len(fixed), self._context // 10)
+        ask = partial(self._ask, prompt, presenter, len(fixed))
         while True:
             try:
                 if self._transcripts.size(id) > room and self._transcripts.can_shorten(id):
-                    summary = (await self._sum_up(prompt, run))[: room // 4]
-                    note = f"{_SHORTENED} Your summary of it:\n{summary}" if summary else _SHORTENED
-                    self._transcripts.shorten(id, room // 4, [note_block(note)])
-                step = await self._ask(prompt, self._transcripts.messages(id), on_text)
+                    prompt.caller.progress("Summing up the conversation, to make room")
+                    summary = await sum_up(partial(ask, lambda text: None), run)
+                    self._shorten(id, room // 4, summary, presenter)
+                step = await ask(presenter.stream, [])
                 if step.stop is not StopReason.FULL or not self._halve(id):
                     return step
             except StaleThinking:
                 if not self._transcripts.forget_thinking(id):
                     raise
             except ContextFull:
-                if not (self._transcripts.forget_media(id) or self._halve(id)):
-                    raise
-            except Unacceptable:
-                # One image that the model can't take would otherwise fail every later turn too.
-                if not self._transcripts.forget_media(id):
+                if not self._halve(id):
                     raise
 
     async def _ask(
-        self, prompt: Prompt, messages: list[Json], on_text: Callable[[str], None]
+        self,
+        prompt: Prompt,
+        presenter: TurnPresenter,
+        fixed_bytes: int,
+        on_text: Callable[[str], None],
+        following: list[Json],
     ) -> Step:
-        self._budget.require_room()
-        step = await self.model.step(prompt.system, prompt.tools, messages, on_text)
-        caller = prompt.caller
-        self._budget.charge(self.model.name, caller.agent.id, caller.cause.sender, step.usage)
+        caller, id = prompt.caller, prompt.caller.conversation.id
+
+        async def attempt(messages: list[Json]) -> Step:
+            self._budget.require_room()  # Others may have spent it while this one waited.
+            whole = [await self._with_data(message) for message in messages]
+            step = await self.model.step(prompt.system, prompt.tools, whole, on_text)
+            self._budget.charge(self.model.name, caller.agent.id, caller.cause.sender, step.usage)
+            return step
+
+        async def queued(messages: list[Json]) -> Step:
+            person = caller.cause.sender.id
+            return await self._limiter.call(person, partial(attempt, messages), presenter.waiting)
+
+        messages = await self._messages(id)
+        for message in following:
+            add_message(messages, message["role"], message["content"])
+        other_bytes = fixed_bytes + 2 * self._transcripts.size(id)
+        try:
+            step, left_out = await media.ask_with_most(messages, other_bytes, queued)
+        finally:
+            presenter.stop_waiting()
+        if left_out:
+            # For good, or each later step would be refused too.
+            with self._store.transaction():
+                self._transcripts.replace_media(id, media.stand_ins(left_out))
+                presenter.say(media.notice(left_out))
         return step
 
-    async def _sum_up(self, prompt: Prompt, run: Callable[[Json], Awaitable[ToolResult]]) -> str:
-        """This exchange is not stored, so it may touch nothing but files."""
-        prompt.caller.progress("Summing up the conversation, to make room")
-        messages = self._transcripts.messages(prompt.caller.conversation.id)
-        heard = messages.pop()["content"] if messages[-1]["role"] == "user" else []
-        messages.append({"role": "user", "content": [*heard, note_block(_SUM_UP)]})
-        said = []  # The summary may come with a call, and be followed by a mere "Saved."
-        for _ in range(_MOST_SAVING_STEPS):
-            step = await self._ask(prompt, messages, lambda text: None)
-            said.append(step.text)
-            if step.stop is not StopReason.TOOLS:
-                break
-            results = []
-            for call in step.calls:
-                not_now = ToolResult.of(f"Only {', '.join(_SAVING_TOOLS)} work now.", is_error=True)
-                result = await run(call) if call["name"] in _SAVING_TOOLS else not_now
-                results.append(result_block(call["id"], result))
-            messages.append({"role": "assistant", "content": step.content})
-            messages.append({"role": "user", "content": results})
-        return "\n".join(said).strip()
+    async def _messages(self, id: int) -> list[Json]:
+        messages = self._transcripts.messages(id)
+        blocks = [block for message in messages for block in media_in(message["content"])]
+        if not any(map(is_bulky, blocks)):
+            return messages
+        # The first release kept them in the transcript itself.
+        self._transcripts.replace_media(
+            id, dict(enumerate(await self._transcripts.media.put(id, blocks)))
+        )
+        return self._transcripts.messages(id)
+
+    async def _with_data(self, message: Json) -> Json:
+        if not any(media_in(message["content"])):
+            return message
+        return message | {"content": await self._transcripts.media.get(message["content"])}
+
+    def _shorten(self, id: int, room: int, summary: str, presenter: TurnPresenter) -> None:
+        if summary:
+            note = f"{_SHORTENED} Your summary of it:\n{summary[:room]}"
+        else:
+            note = f"{_SHORTENED} Excerpts:\n{excerpts(self._transcripts.messages(id), room)}"
+            presenter.say(_NO_SUMMARY)
+        self._transcripts.shorten(id, room, [note_block(note)])
 
     def _halve(self, id: int) -> bool:
         """For a model with less context than we were told: too late for a summary."""

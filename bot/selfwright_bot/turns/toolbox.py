@@ -14,7 +14,8 @@ from selfwright_bot.containers.frames import Interrupted, TextBlock, ToolResult
 from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.quota import Quota
 from selfwright_bot.domain.agents import Agent
-from selfwright_bot.domain.tools import Arguments, BotTool, Caller
+from selfwright_bot.domain.text import mended
+from selfwright_bot.domain.tools import Arguments, BotTool, Caller, Given
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.server_tools import DESCRIBE_TOOL, tools_by_server, within_budget
 
@@ -54,16 +55,14 @@ class Toolbox:
         name, given = call["name"], call["input"]
         try:
             if (tool := self._bot_tools.get(name)) and caller.agent.role in tool.roles:
-                answer = await tool.run(caller, tool.arguments.model_validate(given))
+                answer = await tool.run(caller, _checked(tool.arguments, given))
             elif name == DESCRIBE_TOOL["name"]:
-                answer = self._describe(caller, link, _ToolName.model_validate(given).name)
+                answer = self._describe(caller, link, _checked(_ToolName, given).name)
             else:
                 return await self._run_inside(name, given, caller, link)
-        except ValidationError as error:
-            return _refusal(_explain(error))
         except Refused as refusal:
             return _refusal(str(refusal))
-        return ToolResult.of(json.dumps(answer, ensure_ascii=False))
+        return ToolResult.of(json.dumps(mended(answer), ensure_ascii=False))
 
     async def _run_inside(self, name: str, given: Json, caller: Caller, link: Link) -> ToolResult:
         if name.startswith("mcp__"):
@@ -98,7 +97,7 @@ def result_block(call_id: str, result: ToolResult) -> Json:
             content.append(block.model_dump())
         elif room > 0 and block.text.strip():
             cut = "\n[The rest was cut off.]" if len(block.text) > room else ""
-            content.append({"type": "text", "text": block.text[:room] + cut})
+            content.append({"type": "text", "text": mended(block.text[:room]) + cut})
             room -= len(block.text)
     return {
         "type": "tool_result",
@@ -108,8 +107,16 @@ def result_block(call_id: str, result: ToolResult) -> Json:
     }
 
 
+def _checked(arguments: type[Given], given: Json) -> Given:
+    """Only this `ValidationError` is the model's. One from a tool's body is a fault of ours."""
+    try:
+        return arguments.model_validate(given)
+    except ValidationError as error:
+        raise Refused(_explain(error)) from None
+
+
 def _refusal(reason: str) -> ToolResult:
-    return ToolResult.of(json.dumps({"error": reason}, ensure_ascii=False), is_error=True)
+    return ToolResult.of(json.dumps({"error": mended(reason)}, ensure_ascii=False), is_error=True)
 
 
 def _explain(error: ValidationError) -> str:

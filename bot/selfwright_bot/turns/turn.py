@@ -13,9 +13,9 @@ from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.events import Publish, TurnEnded
 from selfwright_bot.domain.tools import Caller
-from selfwright_bot.model.protocol import ModelError, Step, StopReason
+from selfwright_bot.model.protocol import ModelError, StaleThinking, Step, StopReason, Unacceptable
 from selfwright_bot.store.store import Store
-from selfwright_bot.turns.presenter import TurnPresenter
+from selfwright_bot.turns.presenter import TurnPresenter, is_nothing
 from selfwright_bot.turns.reader import note_block
 from selfwright_bot.turns.steps import Prompt, StepRunner
 from selfwright_bot.turns.toolbox import Toolbox, result_block
@@ -51,6 +51,8 @@ class Turn:
     def __post_init__(self) -> None:
         self._id = self.caller.conversation.id
         self._agent = self.caller.conversation.agent
+        cause, origin = self.caller.cause, self.caller.conversation.origin
+        self.presenter.may_be_silent = not (cause.addressed or cause.run or origin)
 
     async def run(self) -> None:
         close_open_calls(self.store, self._id)
@@ -62,17 +64,19 @@ class Turn:
             prompt = Prompt(self.caller, system, self.toolbox.offered(self.caller.agent, link))
             self.presenter.begin(self.store.transcripts.position(self._id))
             try:
-                step = await self.steps.next(prompt, self.presenter.stream, self._call)
+                step = await self.steps.next(prompt, self.presenter, self._call)
             except ModelError as error:
                 self.presenter.finish("")
-                return self._end(str(error))
+                is_outage = not isinstance(error, Unacceptable | StaleThinking)
+                return self._end(str(error), outage=is_outage)
             with self.store.transaction(durable=step.stop is StopReason.TOOLS):
                 self._keep(step)
                 if not self._goes_on(step):
                     return None
             for call in step.calls:
                 result = result_block(call["id"], await self._call(call))
-                self.store.transcripts.append(self._id, "user", [result])
+                stored = await self.store.transcripts.media.put(self._id, [result])
+                self.store.transcripts.append(self._id, "user", stored)
         return self._end(f"I stopped after {MOST_STEPS} steps. Tell me to go on, if I should.")
 
     async def _system_prompt(self) -> str:
@@ -86,8 +90,9 @@ class Turn:
 
     def _keep(self, step: Step) -> None:
         self.store.transcripts.append(self._id, "assistant", step.content)
-        self.presenter.finish(step.text)
-        if step.text:
+        is_silent = self.presenter.may_be_silent and is_nothing(step.text)
+        self.presenter.finish("" if is_silent else step.text)
+        if step.text and not is_silent:
             self._said = "\n\n".join(filter(None, [self._unfinished, step.text]))
             self.store.memories.index_chat(self._id, self._agent, step.text)
         if step.stop not in (StopReason.CUT_OFF, StopReason.PAUSED):
@@ -113,7 +118,8 @@ class Turn:
                 )
             case StopReason.DONE:
                 spoke = self._said or self.caller.answered.is_set() or self.caller.cause.run
-                self._end("" if spoke else "The model finished without a word.")
+                is_fine = spoke or self.presenter.may_be_silent
+                self._end("" if is_fine else "The model finished without a word.")
             case _:
                 assert_never(step.stop)
         return False
@@ -144,13 +150,14 @@ class Turn:
             )
             self._end(f"{news} here, so it is set aside. Try it in another way.")
 
-    def _end(self, notice: str) -> None:
+    def _end(self, notice: str, *, outage: bool = False) -> None:
+        agent, conversation, cause = self.caller.agent, self.caller.conversation, self.caller.cause
         with self.store.transaction():
             self.store.conversations.close_turn(self._id)
-            self.presenter.end(self._unfinished if notice else self._said, notice)
-            caller, answered = self.caller, self.caller.answered.is_set()
+            # `Scheduler` tries such a run again.
+            if not (outage and cause.run and not conversation.origin):
+                self.presenter.end(self._unfinished if notice else self._said, notice)
+            answered = self.caller.answered.is_set()
             self.publish(
-                TurnEnded(
-                    caller.agent, caller.conversation, caller.cause, self._said, notice, answered
-                )
+                TurnEnded(agent, conversation, cause, self._said, notice, answered, outage)
             )

@@ -3,12 +3,14 @@ import copy
 import json
 import socket
 import traceback
+from functools import partial
 
 import pytest
 from aiohttp import web
 
 from selfwright_bot.domain.usage import Usage
 from selfwright_bot.model import claude as module
+from selfwright_bot.model import limiter
 from selfwright_bot.model.claude import Claude
 from selfwright_bot.model.protocol import (
     ContextFull,
@@ -23,7 +25,7 @@ from tests.standins.server import StandIn
 
 NAME = "claude-sonnet-5-5"
 TOOLS = [{"name": "bash", "description": "Run it.", "input_schema": {"type": "object"}}]
-ATTEMPTS = len(module.PAUSES) + 1
+ATTEMPTS = len(limiter.PAUSES) + 1
 
 
 class Conversation:
@@ -31,12 +33,14 @@ class Conversation:
 
     def __init__(self, claude):
         self.claude = claude
+        self.limiter = limiter.Limiter()
         self.system = "Be brief."
         self.messages = []
         self.shown = []
 
     async def step(self):
-        step = await self.claude.step(self.system, TOOLS, self.messages, self.shown.append)
+        attempt = partial(self.claude.step, self.system, TOOLS, self.messages, self.shown.append)
+        step = await self.limiter.call("ana", attempt)
         if step.content:
             self.messages.append({"role": "assistant", "content": step.content})
         return step
@@ -66,7 +70,7 @@ def kinds(step):
 
 @pytest.fixture
 async def connect(model, monkeypatch):
-    monkeypatch.setattr(module, "PAUSES", (0,) * len(module.PAUSES))
+    monkeypatch.setattr(limiter, "PAUSES", (0,) * len(limiter.PAUSES))
     clients = []
 
     def connect(key=model.key, url=model.url, name=NAME):
@@ -253,7 +257,7 @@ async def test_a_stall_is_retried_until_patience_ends(model, connect, monkeypatc
     conversation = connect()
     model.fail("stalled")
     assert (await conversation.say("hi")).stop is StopReason.DONE
-    monkeypatch.setattr(module, "PATIENCE", 0)
+    monkeypatch.setattr(limiter, "PATIENCE", 0)
     model.fail("stalled")
     assert "stopped answering" in await conversation.error()
 
@@ -352,6 +356,43 @@ async def test_a_sparse_server_with_no_usage_or_signature_works(other_server, co
         {"type": "tool_use", "id": "1", "name": "bash", "input": {"command": "ls"}},
     ]
     assert await connect(url=other_server.url).say("hi") == Step(content, StopReason.TOOLS, Usage())
+
+
+async def test_half_a_pair_is_mended_and_one_that_is_split_between_deltas_is_whole(
+    other_server, connect
+):
+    halves = [delta(text="a \ud83c"), delta(text="\udf89 b \ud83d c")]
+    using = start(1, type="tool_use", id="1", name="bash", input={})
+    pieces = ['{"a": "\ud83c', '\udf89", "b": "\\ud83d"}']
+    arguments = [delta(partial_json=piece) | {"index": 1} for piece in pieces]
+    other_server.response = stream(
+        start(type="text", text=""), *halves, using, *arguments, end("tool_use")
+    )
+    conversation = connect(url=other_server.url)
+    step = await conversation.say("hi")
+    assert conversation.shown == ["a ", "a 🎉 b \ufffd c"] and step.text == conversation.shown[-1]
+    assert step.calls[0]["input"] == {"a": "🎉", "b": "\ufffd"}
+
+
+async def test_a_long_answer_is_not_joined_again_at_each_delta(other_server, connect):
+    deltas = [delta(text="twelve more ")] * 10_000
+    other_server.response = stream(start(type="text", text=""), *deltas, end("end_turn"))
+    conversation = connect(url=other_server.url)
+    text = (await conversation.say("hi")).text
+    assert len(text) == 120_000 and sum(map(len, conversation.shown)) < 60 * len(text)
+
+
+async def test_a_hundred_people_are_all_answered_by_a_model_that_takes_ten(model, connect):
+    model.capacity, model.retry_after = 10, 0.1
+    model.on("hello", held := Held("Hello."))
+    first = connect()
+    people = [Conversation(first.claude) for _ in range(100)]
+    for each in people:
+        each.limiter = first.limiter
+    answers = asyncio.gather(*(each.say("hello") for each in people))
+    await asyncio.to_thread(model.wait_for, lambda: len(model.failed) >= 90)
+    held.release()
+    assert [step.text for step in await answers] == ["Hello."] * 100
 
 
 CALL = start(type="tool_use", id="1", name="bash", input={})

@@ -60,11 +60,13 @@ def test_a_transcript_that_is_kept_in_memory_always_equals_the_stored_one(tmp_pa
     store, chance = Store(tmp_path), random.Random(1)
     store.agents.add(MAIN, MAIN, store.agents.add_revision(shipped_revision(), None).id, MAIN, None)
     id, kept = store.conversations.add(MAIN, Place("telegram", "1"), True).id, store.transcripts
-    blocks = [{"type": "text", "text": "x" * 9000}, {"type": "thinking"}, {"type": "image"}]
+    blocks = [{"type": "text", "text": "x" * 9000}, {"type": "thinking"}]
+    blocks.append({"type": "image", "source": {"data": "AA=="}})
     edits = [
         kept.clear,
         kept.forget_thinking,
-        kept.forget_media,
+        lambda id: kept.replace_media(id, {1: blocks[0]}),
+        lambda id: kept.take_back(id, "x"),
         lambda id: kept.can_shorten(id) and kept.shorten(id, 30_000, blocks[:1]),
     ]
     for _ in range(300):

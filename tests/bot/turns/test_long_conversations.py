@@ -6,6 +6,7 @@ from selfwright_bot.turns.turn import MOST_INTERRUPTIONS
 from tests.standins.model import Held, Stopped, call
 
 CONTEXT_TOKENS = 16_000
+MORE = " They asked for one part after another, and each was read. Nothing is open." * 3
 
 
 @pytest.fixture
@@ -19,11 +20,10 @@ def test_a_conversation_is_compacted_before_it_fills_and_the_agent_saves_first(
 ):
     model.on("chapter", call("bash", command="seq 1000"), "Read.")
     save = call("write_file", path="memory/story.md", content="The otter did it.")
-    model.on(
-        "about to be shortened",
-        ["An otter story.", save, call("bash", command="touch ran")],
-        "Saved.",
-    )
+    model.hides_long_text = True
+    saving = [f"Hidden.{MORE}", save, call("bash", command="touch ran")]
+    model.on("about to be shortened", saving, "Saved.")
+    model.on("Now write a summary", f"An otter story.{MORE}")
     output = small.say(*(f"chapter {number}." for number in range(12)))
 
     assert output.count("agent> Read.") == 12
@@ -41,7 +41,9 @@ def test_one_long_turn_is_compacted_between_its_steps(model, small):
 
     def work(request):
         if "about to be shortened" in request.text:
-            return "Counting, as asked."
+            return "Saved."
+        if "Now write a summary" in request.text:
+            return f"Counting, as asked.{MORE}"
         return "Counted." if next(steps, None) is None else call("bash", command="seq 1000")
 
     model.on("", *[work] * 20)
