@@ -17,7 +17,7 @@ async def test_start_removes_a_webhook_registers_the_menu_and_keeps_what_waits(
     api.say(member, api.dm(member), "early")
     async with new_bot() as bot:
         assert [each.text for each in await bot.heard()] == ["early"]
-    assert api.commands == {"status": "What is running"}
+    assert api.commands == {"status": "What is running", "new": "Afresh"}
     assert api.refusals == []
 
 
