@@ -7,6 +7,7 @@ is swapped in halfway leads nowhere. Only regular files are read, and only up to
 import errno
 import os
 import secrets
+import shutil
 import stat
 import subprocess
 from collections.abc import Iterator, Mapping
@@ -15,6 +16,12 @@ from pathlib import Path, PurePosixPath
 
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _DEEPEST = 12
+SPARE_BYTES = 16 * 2**20
+_SUM_SIZES = """
+    { size = ($2 > $3 * 512 ? $2 : $3 * 512) / ($1 == "f" && $4 > 1 ? $4 : 1) }
+    { total += (size > 4096 ? size : 4096) }
+    END { printf "%.0f", total }
+"""
 
 
 class FileRefused(Exception):
@@ -27,6 +34,16 @@ class Listing(dict[str, os.stat_result]):
         self.folders: dict[str, os.stat_result] = {}  # Each as it was before it was listed.
 
 
+def require_room(folder: Path, size: int) -> None:
+    """A copy must leave room for the store, or nobody could be answered."""
+    free = shutil.disk_usage(folder).free
+    if size + SPARE_BYTES > free:
+        raise FileRefused(
+            f"The disk has {free // 2**20} MB free, which is too little for its {size:,} bytes. "
+            "Have files deleted or space freed, and try again."
+        )
+
+
 def remove_tree(path: Path) -> None:
     """Once its container has stopped. Unlike shutil, these cope with any depth and any mode."""
     if path.exists():
@@ -37,15 +54,12 @@ def remove_tree(path: Path) -> None:
 def tree_size(path: Path) -> int:
     """In bytes. An empty file takes a block, and a sparse one what a copy of it would.
 
-    find copes with any depth, follows no link and opens no file.
+    find copes with any depth, follows no link and opens no file. awk adds up, since a Python
+    thread would slow all others.
     """
     command = ["nice", "find", str(path), "-printf", r"%y %s %b %n\n"]
-    total = 0
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as find:
-        for kind, size, blocks, links in map(bytes.split, find.stdout or ()):
-            names = max(int(links), 1) if kind == b"f" else 1
-            total += max(int(size) // names, int(blocks) * 512 // names, 4096)
-    return total
+        return int(subprocess.check_output(["nice", "awk", _SUM_SIZES], stdin=find.stdout))
 
 
 class Folder:

@@ -1,8 +1,8 @@
 """The instructions and the text files in memory, read again only where they have changed."""
 
 import os
-import re
 import stat
+import threading
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -27,8 +27,13 @@ class Notes:
         self._texts: dict[str, str] = {}  # Binary files too.
         self._stamps: dict[str, _Stamp] = {}  # Of those that can't have changed unnoticed.
         self._folders: list[str] = []
+        self._lock = threading.Lock()  # Each turn reads in a thread.
 
     def read(self) -> Mapping[str, str]:
+        with self._lock:
+            return self._read()
+
+    def _read(self) -> Mapping[str, str]:
         settled = time.time_ns() - _CLOCK_TICK_NS  # Within a tick, a change leaves no trace.
         memory = self._folder.walk(MEMORY, MOST_NOTES)
         files = self._folder.walk(INSTRUCTIONS, 1) | memory
@@ -43,7 +48,7 @@ class Notes:
                 continue
             with suppress(FileRefused):
                 text = decode(self._folder.read(path, LARGEST_NOTE, cut=True))
-                texts[path] = re.sub(r"\r\n?", "\n", text)
+                texts[path] = text.replace("\r\n", "\n").replace("\r", "\n")
         seen = {path: files[path] for path in texts} | memory.folders
         self._stamps = {p: _stamp(each) for p, each in seen.items() if each.st_ctime_ns < settled}
         self._texts, self._folders = texts, list(memory.folders)
@@ -57,15 +62,16 @@ class Notes:
 
     def glance(self, paths: Iterable[str]) -> Mapping[str, str]:
         """Up to date in which files there are, and in the text of the instructions and `paths`."""
-        root = str(self._folder.root)
-        for path in (INSTRUCTIONS, *(self._folders or [MEMORY]), *paths):
-            try:
-                # A link that is swapped in on the way shows only that something has changed.
-                if _stamp(os.lstat(f"{root}/{path}")) != self._stamps.get(path):
-                    return self.read()
-            except OSError:
-                return self.read()
-        return self.latest
+        with self._lock:
+            shown = (INSTRUCTIONS, *(self._folders or [MEMORY]), *paths)
+            return self.latest if all(map(self._is_unchanged, shown)) else self._read()
+
+    def _is_unchanged(self, path: str) -> bool:
+        try:
+            # A link that is swapped in on the way shows only that something has changed.
+            return _stamp(os.lstat(f"{self._folder.root}/{path}")) == self._stamps.get(path)
+        except OSError:
+            return False
 
 
 def _stamp(status: os.stat_result) -> _Stamp:

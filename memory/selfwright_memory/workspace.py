@@ -7,7 +7,7 @@ import unicodedata
 from contextlib import suppress
 from pathlib import PurePosixPath
 
-from selfwright_memory.folder import FileRefused, Folder, tree_size
+from selfwright_memory.folder import FileRefused, Folder, require_room, tree_size
 from selfwright_memory.notes import INSTRUCTIONS, MEMORY, Notes
 
 MOUNT = "/workspace"
@@ -57,6 +57,7 @@ class Workspace:
         stem, suffix = safe.stem[:50], safe.suffix[:10]
         names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         with self._naming:
+            require_room(self.folder.root, len(data))
             path = next(
                 path for each in names if not self.folder.exists(path := f"uploads/{each}{suffix}")
             )

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from selfwright_bot.app.health import Health
+from selfwright_bot.app.housekeeping import housekeeping_feature
 from selfwright_bot.app.router import Router
 from selfwright_bot.base.disk import Damage, Disk
 from selfwright_bot.base.settings import Settings
@@ -46,6 +47,7 @@ from selfwright_bot.turns.budget import Budget
 from selfwright_bot.turns.feature import conversation_feature
 from selfwright_bot.turns.queue import TurnQueue
 from selfwright_bot.turns.runner import TurnRunner
+from selfwright_bot.turns.sent import SentFiles
 from selfwright_bot.turns.steps import StepRunner
 from selfwright_bot.turns.toolbox import Toolbox
 
@@ -82,6 +84,7 @@ class Bot:
         )
         quota = Quota(runtime.folders.agents, supervisor, memory, outbox, tasks)
         budget = Budget(store, outbox, publish, settings.daily_dollars)
+        sent = SentFiles(store, home / "sent")
         queue = TurnQueue(store, outbox, publish, has_model=model is not None)
 
         model_name, task_seconds = model.name if model else None, settings.task_minutes * 60
@@ -91,7 +94,7 @@ class Bot:
         )
         features = [  # In the order of the menu of commands.
             self.health.feature(),
-            conversation_feature(store, queue, memory, outbox, home / "sent"),
+            conversation_feature(store, queue, memory, outbox, sent),
             changes,
             memory_feature(store, memory, outbox),
             schedules_feature(store, queue, budget, outbox, access, adapters),
@@ -100,6 +103,7 @@ class Bot:
                 store, runtime, supervisor, memory, queue, budget, outbox, changes, task_seconds
             ),
             access_feature(access, self.access_requests, self.setup_cards),
+            housekeeping_feature(store, sent, tasks),
             *extra,
         ]
 
@@ -132,7 +136,6 @@ class Bot:
                 DiskFilled: lambda event: self._disk.filled(),
             },
             reconcile=[each.reconcile for each in (outbox, supervisor, router, runner, quota)],
-            prune=[router.prune],
         )
         self._features = [*features, core]
 

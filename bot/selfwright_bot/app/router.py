@@ -26,7 +26,6 @@ from selfwright_bot.turns.reader import over_limit, unread_notice
 
 log = logging.getLogger(__name__)
 
-_REMEMBERED_SECONDS = 7 * 24 * 3600  # Longer than any platform delivers a message again.
 _TWIN_SECONDS = 1
 _DESCRIBING_SECONDS = 5
 _EDITED_COMMAND = "I don't run a command that was edited. Send it as a new message."
@@ -80,12 +79,6 @@ class Router:
     def reconcile(self) -> None:
         for chat in self._store.arrivals.waiting_chats():
             self._wake(chat)
-
-    def prune(self) -> None:
-        before = time.time() - _REMEMBERED_SECONDS
-        self._store.arrivals.prune(before)
-        self._store.posts.prune(before)
-        self._store.conversations.prune_chains(before)
 
     @contextmanager
     def _accepting(self) -> Iterator[None]:

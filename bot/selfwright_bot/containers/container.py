@@ -81,7 +81,7 @@ class Container:
         folder = self._runtime.folders.link(self._name)
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o755)  # The runtime folder around it is private.
-        lend_libraries(folder)
+        await asyncio.to_thread(lend_libraries, folder)
         await self._listen("link.sock", self._greet)
         await self._listen("proxy.sock", self._relay)
 
@@ -89,7 +89,8 @@ class Container:
         for listener in self._listeners:
             listener.close()
         self._hang_up()
-        shutil.rmtree(self._runtime.folders.link(self._name), ignore_errors=True)
+        folder = self._runtime.folders.link(self._name)
+        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
     def expect(
         self, boot: str, servers: Collection[Server], hosts: Collection[Host], *, approved: bool

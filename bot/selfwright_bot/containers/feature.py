@@ -27,17 +27,15 @@ def memory_feature(store: Store, memory: Memory, outbox: Outbox) -> Feature:
         id = number(" ".join(call.words[restoring:]), _MEMORY)
         if not (edit := store.memories.edit(agent, id)):
             raise Refused(f"There is no edit {id}. /memory lists the recent ones.")
-        before = store.memories.content_before(edit)
+        before, after = await store.memories.around(edit)
         if not restoring:
-            return f"{headline(edit)}\n{diff(before, edit.content)}"
+            return f"{headline(edit)}\n{await diff(before, after)}"
         await memory.put_back(agent, edit.path, before, str(call.message.sender))
         return f"{edit.path} is as it was before edit {id}. That is in /memory too."
 
     def headline(edit: MemoryEdit) -> str:
         when = datetime.fromtimestamp(edit.at, UTC).strftime("%Y-%m-%d %H:%M UTC")
-        existed = store.memories.content_before(edit) is not None
-        verb = "deleted" if edit.content is None else "changed" if existed else "created"
-        return f"{edit.id}. {edit.path} {verb}, {when}, prompted by {edit.author}"
+        return f"{edit.id}. {edit.path} {edit.kind}, {when}, prompted by {edit.author}"
 
     help = "Recent edits to memory: /memory [N | restore N]"
     return Feature(commands=[Command("memory", help, edits)])

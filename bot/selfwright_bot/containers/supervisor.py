@@ -98,9 +98,10 @@ class Supervisor:
         folders = self._runtime.folders
         for leftover in [
             *folders.agent(TRIAL).parent.glob(f"{TRIAL}*"),
+            *folders.link(TRIAL).parent.glob(f"{TRIAL}*"),
             *map(folders.agent, self._store.agents.retired()),
         ]:
-            remove_tree(leftover)
+            await asyncio.to_thread(remove_tree, leftover)
 
     async def close(self) -> None:
         for agent, running in self.agents.items():

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from selfwright_bot.base.types import Json
 from selfwright_bot.domain.agents import MAIN, Agent, AgentRole
-from selfwright_bot.store.database import Tables
+from selfwright_bot.store.database import Database, Tables
+from selfwright_bot.store.texts import shared
 from selfwright_workers.revision import Revision
 
 
@@ -19,13 +20,12 @@ class StoredRevision:
     image: str | None
 
 
-@lru_cache(maxsize=4)
-def _parsed(content: str) -> Revision:
-    """Each turn needs its revision, and one with many packages takes milliseconds to check."""
-    return Revision.model_validate_json(content)
-
-
 class Agents(Tables):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db)
+        # Each turn needs its revision, and one with many packages takes milliseconds to check.
+        self._parsed = lru_cache(maxsize=4)(self._assemble)
+
     def add(self, id: str, name: str, revision: int, role: AgentRole, parent: str | None) -> None:
         sql = "INSERT INTO agents (id, name, revision, role, parent) VALUES (?, ?, ?, ?, ?)"
         self._db.run(sql, id, name, revision, role, parent)
@@ -75,16 +75,27 @@ class Agents(Tables):
         self._db.run(sql, revision, id, id)
 
     def add_revision(self, content: Revision, image: str | None) -> StoredRevision:
-        id = self._db.value(
-            "INSERT INTO revisions (content, image) VALUES (?, ?) RETURNING id",
-            content.model_dump_json(),
-            image,
-        )
-        return StoredRevision(id, content, image)
+        sql = "INSERT INTO revisions (content, listing, image) VALUES (?, ?, ?) RETURNING id"
+        with self._db.transaction():
+            return StoredRevision(self._db.value(sql, *self._share(content), image), content, image)
 
     def revision(self, id: int) -> StoredRevision:
-        content, image = self._db.rows("SELECT content, image FROM revisions WHERE id = ?", id)[0]
-        return StoredRevision(id, _parsed(content), image)
+        sql = "SELECT content, listing, image FROM revisions WHERE id = ?"
+        content, listing, image = self._db.rows(sql, id)[0]
+        return StoredRevision(id, self._parsed(content, listing), image)
+
+    def _share(self, revision: Revision) -> tuple[str, str]:
+        """Stores the files that are new. Returns the rest of it, and the digest of its listing."""
+        listing, sources = shared(revision.files)
+        for digest, text in sources.items():
+            self._db.run("INSERT OR IGNORE INTO sources VALUES (?, ?)", digest, text)
+        return revision.model_dump_json(exclude={"files"}), listing
+
+    def _assemble(self, content: str, listing: str) -> Revision:
+        sql = "SELECT text FROM sources WHERE digest = ?"
+        digests = json.loads(self._db.value(sql, listing))
+        files = {path: self._db.value(sql, digest) for path, digest in digests.items()}
+        return Revision.model_validate(json.loads(content) | {"files": files})
 
     def live(self, agent: str) -> StoredRevision:
         return self.revision(self.get(agent).revision)
@@ -105,9 +116,10 @@ class Agents(Tables):
 
     def keep_stock(self, shipped: Revision) -> None:
         """What a version shipped is the base against which the next one is merged."""
-        sql = "INSERT OR IGNORE INTO stocks VALUES (?, ?)"
-        self._db.run(sql, shipped.stock, shipped.model_dump_json())
+        sql = "INSERT OR IGNORE INTO stocks (digest, content, listing) VALUES (?, ?, ?)"
+        with self._db.transaction():
+            self._db.run(sql, shipped.stock, *self._share(shipped))
 
     def stock(self, digest: str) -> Revision:
-        content = self._db.value("SELECT content FROM stocks WHERE digest = ?", digest)
-        return Revision.model_validate_json(content)
+        sql = "SELECT content, listing FROM stocks WHERE digest = ?"
+        return self._parsed(*self._db.rows(sql, digest)[0])

@@ -87,9 +87,6 @@ class Arrivals(Tables):
         )
         return [Place(*row) for row in rows]
 
-    def prune(self, before: float) -> None:
-        self._db.run("DELETE FROM arrivals WHERE message IS NULL AND at < ?", before)
-
 
 def _digest(message: Message) -> str:
     files = [each.ref for each in message.attachments]

@@ -46,6 +46,12 @@ class Audit(Tables):
             "INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, ?, ?)", *asdict(entry.sealed()).values()
         )
 
+    def who(self, action: str, subject: str, content: str) -> str | None:
+        """Who did just that, if anyone did."""
+        sql = "SELECT who FROM audit WHERE action = ? AND subject = ? AND content = ?"
+        who: str | None = self._db.value(sql, action, subject, _sha256(content))
+        return who
+
     def entries(self) -> Iterator[AuditEntry]:
         return (AuditEntry(**row) for row in self._db.each("SELECT * FROM audit ORDER BY number"))
 

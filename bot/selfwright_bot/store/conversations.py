@@ -84,9 +84,6 @@ class Conversations(Tables):
         length = self.chain_length(cause) + 1
         self._db.run("REPLACE INTO chains VALUES (?, ?, ?)", cause.key, length, time.time())
 
-    def prune_chains(self, before: float) -> None:
-        self._db.run("DELETE FROM chains WHERE at < ?", before)
-
     def with_work(self) -> list[Conversation]:
         ids = self._db.values(
             "SELECT id FROM conversations WHERE cause IS NOT NULL"

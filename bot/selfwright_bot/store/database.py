@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from selfwright_bot.base.errors import CannotStart, DiskFull, StoreDamaged
+from selfwright_bot.store.texts import SQL_FUNCTIONS
 
 _KEPT_LOG_BYTES = 4 * 2**20
 _MOST_READERS = 2  # So that slow reads never take all of asyncio's threads.
@@ -63,13 +64,16 @@ class Database:
                 self._connection = sqlite3.connect("", isolation_level=None)
                 self._connection.row_factory = sqlite3.Row
                 original.backup(self._connection)
+        for name, function in SQL_FUNCTIONS.items():
+            self._connection.create_function(name, -1, function, deterministic=True)
         for number, script in enumerate(migrations[version:], start=version + 1):
             with self._connection:
                 self._connection.executescript(
                     f"BEGIN IMMEDIATE; {script}; PRAGMA user_version = {number}"
                 )
-        if version and not read_only:
-            with suppress(DiskFull):  # The freed pages then stay in the file, and are used again.
+        if not read_only:
+            with suppress(DiskFull):  # Freed pages then stay in the file, and are used again.
+                self.run("PRAGMA auto_vacuum = FULL")
                 self.run("VACUUM")
                 self.rows("PRAGMA wal_checkpoint(TRUNCATE)")
 

@@ -190,10 +190,10 @@ class Posts(Tables):
         )
         return _CARD.validate_json(body) if body else None
 
-    def prune(self, before: float) -> None:
-        """Cards stay, since an undo edits one however old it is."""
-        self._db.run(
-            "DELETE FROM posts WHERE version = delivered AND touched < ?"
-            " AND json_extract(body, '$.kind') IS NOT 'card'",
-            before,
+    async def files(self) -> list[tuple[str, str, bool]]:
+        """Each file's path, its platform, and whether it has yet to be delivered."""
+        rows = await self._db.read(
+            "SELECT json_extract(body, '$.path'), platform, version > delivered FROM posts"
+            " WHERE key GLOB 'file:*' AND body IS NOT NULL"
         )
+        return [(path, platform, bool(waits)) for path, platform, waits in rows]

@@ -1,4 +1,7 @@
-"""The schema. Its version is the number of migrations run. A released one is never edited."""
+"""The schema. Its version is the number of migrations run. A released one is never edited.
+
+Each migration is one transaction. Its SQL may call the Python functions in `texts.SQL_FUNCTIONS`.
+"""
 
 MIGRATIONS = [
     """
@@ -214,6 +217,68 @@ MIGRATIONS = [
     ) INSERT INTO went_live (change, keys, takes_back)
         SELECT id, keys, takes_back FROM chain ORDER BY at, id;
     DROP TABLE were_live;
+
+    CREATE TABLE sources (digest TEXT PRIMARY KEY, text TEXT NOT NULL);
+    INSERT OR IGNORE INTO sources SELECT key, value FROM (
+        SELECT content FROM revisions UNION ALL SELECT content FROM stocks
+    ), json_each(iif(json_valid(content), sources(content), '[]'));
+    ALTER TABLE revisions ADD COLUMN listing TEXT NOT NULL DEFAULT '';
+    ALTER TABLE stocks ADD COLUMN listing TEXT NOT NULL DEFAULT '';
+    UPDATE revisions SET listing = listing(content), content = json_remove(content, '$.files')
+        WHERE json_valid(content);
+    UPDATE stocks SET listing = listing(content), content = json_remove(content, '$.files')
+        WHERE json_valid(content);
+
+    ALTER TABLE memory_edits RENAME TO old_edits;
+    CREATE TABLE memory_edits (
+        id INTEGER PRIMARY KEY,
+        agent TEXT NOT NULL REFERENCES agents,
+        path TEXT NOT NULL,
+        deleted INTEGER NOT NULL,
+        author TEXT NOT NULL,
+        at REAL NOT NULL,
+        weight INTEGER NOT NULL,
+        undo TEXT
+    );
+    CREATE TEMP VIEW earlier AS SELECT *, (
+        SELECT content FROM old_edits WHERE agent = e.agent AND path = e.path AND id < e.id
+        ORDER BY id DESC LIMIT 1
+    ) AS old FROM old_edits AS e;
+    INSERT INTO memory_edits
+        SELECT id, agent, path, content IS NULL, author, at, 0, patch(content, old) FROM earlier;
+    UPDATE memory_edits SET
+        weight = total,
+        undo = iif(total / 1000000 = (total - cost) / 1000000, undo, (
+            SELECT whole(old) FROM earlier WHERE earlier.id = memory_edits.id
+        ))
+    FROM (
+        SELECT id, cost, sum(cost) OVER (PARTITION BY agent, path ORDER BY id) AS total
+        FROM (SELECT id, agent, path, 1000 + coalesce(length(undo), 0) AS cost FROM memory_edits)
+    ) AS costs WHERE costs.id = memory_edits.id;
+    DROP VIEW earlier;
+    DROP TABLE old_edits;
+    CREATE INDEX memory_edits_by_path ON memory_edits (agent, path);
+    CREATE INDEX memory_edits_by_agent ON memory_edits (agent);
+
+    CREATE TEMP TABLE pieces AS SELECT agent, w.path, value AS passage
+        FROM memory_words AS w, json_each(passages(content)) ORDER BY w.rowid, key;
+    DROP TABLE memory_words;
+    CREATE VIRTUAL TABLE memory_words USING fts5 (
+        path, content, agent UNINDEXED, tokenize = 'porter unicode61'
+    );
+    INSERT INTO memory_words (rowid, path, content, agent)
+        SELECT rowid, path, passage, agent FROM pieces;
+    CREATE TABLE notes (
+        agent TEXT NOT NULL REFERENCES agents,
+        path TEXT NOT NULL,
+        passages TEXT NOT NULL,
+        PRIMARY KEY (agent, path)
+    );
+    INSERT INTO notes SELECT agent, path, json_group_array(id)
+        FROM (SELECT rowid AS id, agent, path FROM pieces ORDER BY agent, path, id)
+        GROUP BY agent, path;
+    DROP TABLE pieces;
+    UPDATE chat_words SET text = spaced(text) WHERE text != spaced(text);
 
     ALTER TABLE posts ADD COLUMN urgent INTEGER NOT NULL DEFAULT 0;
     CREATE TABLE media (

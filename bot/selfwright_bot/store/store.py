@@ -14,6 +14,7 @@ from selfwright_bot.store.installation import Installation
 from selfwright_bot.store.memories import Memories
 from selfwright_bot.store.people import People
 from selfwright_bot.store.posts import Posts
+from selfwright_bot.store.pruning import Pruning
 from selfwright_bot.store.schedules import Schedules
 from selfwright_bot.store.schema import MIGRATIONS
 from selfwright_bot.store.spending import Spending
@@ -38,6 +39,7 @@ class Store:
         self.memories = Memories(db)
         self.people = People(db)
         self.posts = Posts(db)
+        self.pruning = Pruning(db)
         self.schedules = Schedules(db)
         self.spending = Spending(db)
         self.transcripts = Transcripts(db)

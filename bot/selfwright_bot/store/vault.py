@@ -76,11 +76,7 @@ class Vault:
         for name in self.names():
             with suppress(Refused):  # It was removed just now, or no server can have it.
                 self._value(name)
-        names = dict(self._names_by_spelling)
-        if not names:
-            return str
-        values = re.compile("|".join(map(re.escape, sorted(names, key=len, reverse=True))))
-        return partial(values.sub, partial(_placeholder, names))  # It pickles, for `compute`.
+        return partial(_hide, dict(self._names_by_spelling))  # It pickles, for `compute`.
 
     def _value(self, name: str) -> str:
         try:
@@ -101,8 +97,12 @@ class Vault:
         return self._folder / name
 
 
-def _placeholder(names: dict[str, str], found: re.Match[str]) -> str:
-    return f"${{{names[found[0]]}}}"
+def _hide(names: dict[str, str], text: str) -> str:
+    # Looking for each is many times faster than one pattern, and most texts hold none.
+    held = sorted((value for value in names if value in text), key=len, reverse=True)
+    if not held:
+        return text
+    return re.sub("|".join(map(re.escape, held)), lambda found: f"${{{names[found[0]]}}}", text)
 
 
 def _spellings(value: str) -> list[str]:

@@ -47,7 +47,9 @@ class AgentRegistry:
         self._builder_tasks = builder_tasks
         self._requests = requests
 
-    def create(self, parent: Agent, name: str, instructions: str, role: AgentRole) -> Agent:
+    async def create(
+        self, parent: Agent, name: str, instructions: str, role: AgentRole, by: Person
+    ) -> Agent:
         if not re.fullmatch(r"[^\W_](?:[\w .-]{0,38}[^\W_])?", name):
             raise Refused("Give a name of up to 40 letters, digits, spaces, dots and hyphens.")
         if name.lower() in (MAIN, "parent", "selfwright"):
@@ -71,6 +73,7 @@ class AgentRegistry:
             self._store.agents.add(id, name, live.id, role, parent.id)
             self._store.audit.add(parent.id, "agent created", f"{id}, a {role}", instructions)
         self._supervisor.admit(id)
+        await self._memory.record(id, str(by))
         return self._store.agents.get(id)
 
     def find(self, word: str, among: list[Agent]) -> Agent:
@@ -119,7 +122,6 @@ class AgentRegistry:
                 self._queue.give_up(conversation, f"It was retired by {by}.")
             self._queue.start_over(conversation)
             self._store.schedules.remove_in(conversation)
-        self._store.memories.forget(agent.id)
         self._store.agents.retire(agent.id)
         self._store.audit.add(by, "agent retired", agent.id)
         self._supervisor.dismiss(agent.id)

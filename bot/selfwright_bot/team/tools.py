@@ -46,7 +46,8 @@ def team_tools(
             if have.name.lower() == name.lower():
                 return _listed(have) | {"note": "You have this agent already. It is unchanged."}
         role = given.role or role_from(name, given.instructions)
-        return _listed(registry.create(me, name, given.instructions, role))
+        by = caller.cause.sender
+        return _listed(await registry.create(me, name, given.instructions, role, by))
 
     async def send(caller: Caller, given: AgentMessage) -> Json:
         me = agents.get(caller.conversation.agent)

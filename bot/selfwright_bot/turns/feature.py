@@ -1,18 +1,17 @@
 """What people and agents can do with a conversation: /stop, /new, `send_file` and `search`."""
 
-from pathlib import Path
-
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.domain.feature import Command, Feature, Invocation
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.queue import TurnQueue
+from selfwright_bot.turns.sent import SentFiles
 from selfwright_bot.turns.tools import conversation_tools
 
 
 def conversation_feature(
-    store: Store, queue: TurnQueue, memory: Memory, outbox: Outbox, sent: Path
+    store: Store, queue: TurnQueue, memory: Memory, outbox: Outbox, sent: SentFiles
 ) -> Feature:
     def stop(call: Invocation) -> str:
         return "Stopped." if queue.stop(call.conversation.id) else "Nothing is running here."

@@ -2,10 +2,6 @@
 
 import asyncio
 import posixpath
-import shutil
-import time
-import uuid
-from pathlib import Path
 from typing import Any
 
 from selfwright_bot.base.errors import Refused
@@ -14,13 +10,11 @@ from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.domain.chat import File
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller
+from selfwright_bot.store.memories import SEARCH_SECONDS
 from selfwright_bot.store.store import Store
+from selfwright_bot.turns.sent import SentFiles
 from selfwright_memory.folder import FileRefused
 from selfwright_memory.workspace import LARGEST_FILE, MOUNT
-
-MOST_SENT_BYTES = 2_000_000_000
-_DELIVERY_SECONDS = 3600
-_KEPT_SECONDS = 7 * 24 * 3600
 
 
 class FileToSend(Arguments):
@@ -33,10 +27,8 @@ class Query(Arguments):
 
 
 def conversation_tools(
-    store: Store, memory: Memory, outbox: Outbox, sent: Path
+    store: Store, memory: Memory, outbox: Outbox, sent: SentFiles
 ) -> list[BotTool[Any]]:
-    keeping = asyncio.Lock()
-
     async def send_file(caller: Caller, given: FileToSend) -> Json:
         path = posixpath.normpath(posixpath.join(MOUNT, given.path))
         if not path.startswith(f"{MOUNT}/"):
@@ -50,10 +42,7 @@ def conversation_tools(
             raise Refused(f"Not sent. {refusal}") from None
         if not data:
             raise Refused(f"Not sent: {path} is empty.")
-        # A copy, since the agent may change the file before the platform takes it.
-        copy = sent / uuid.uuid4().hex[:12] / posixpath.basename(path)
-        async with keeping:
-            await asyncio.to_thread(_keep, copy, data)
+        copy = await sent.keep(posixpath.basename(path), data)
         post = File(copy.name, str(copy), given.caption)
         outbox.put(
             f"file:{copy.parent.name}",
@@ -64,10 +53,16 @@ def conversation_tools(
         return {"sent": copy.name, "bytes": len(data)}
 
     async def search(caller: Caller, given: Query) -> Json:
-        return {
-            "memory": store.memories.search_memory(caller.conversation.agent, given.words),
-            "conversations": store.memories.search_chat(caller.conversation, given.words),
-        }
+        here = caller.conversation
+        try:
+            return {
+                "memory": await store.memories.search_memory(here.agent, given.words),
+                "conversations": await store.memories.search_chat(here, given.words),
+            }
+        except TimeoutError:
+            raise Refused(
+                f"The search was stopped after {SEARCH_SECONDS} s. Use fewer or rarer words."
+            ) from None
 
     return [
         BotTool("send_file", "Send a file in /workspace to this chat.", FileToSend, send_file),
@@ -78,18 +73,3 @@ def conversation_tools(
             search,
         ),
     ]
-
-
-def _keep(copy: Path, data: bytes) -> None:
-    """Old copies make room for it, but none that may well be on its way."""
-    held = {file: file.stat() for file in copy.parent.parent.glob("*/*")}
-    size = len(data) + sum(status.st_size for status in held.values())
-    for file, status in sorted(held.items(), key=lambda each: each[1].st_mtime):
-        kept_for = _DELIVERY_SECONDS if size > MOST_SENT_BYTES else _KEPT_SECONDS
-        if time.time() - status.st_mtime > kept_for:
-            shutil.rmtree(file.parent, ignore_errors=True)
-            size -= status.st_size
-    if size > MOST_SENT_BYTES:
-        raise Refused(f"Not sent: {MOST_SENT_BYTES:,} bytes an hour is the limit. Send it later.")
-    copy.parent.mkdir(parents=True)
-    copy.write_bytes(data)

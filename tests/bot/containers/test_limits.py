@@ -3,12 +3,14 @@ from types import SimpleNamespace
 
 import pytest
 
-from selfwright_bot.base.errors import Refused
-from selfwright_bot.turns import tools
+from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.chat import Message, Person, Place
+from selfwright_bot.store.store import Store
 from selfwright_bot.turns.reader import over_limit
 from selfwright_memory.folder import FileRefused, Folder
 from selfwright_memory.workspace import LARGEST_FILE, LARGEST_WORKSPACE, Workspace
 from selfwright_workers.folders import agent_owner
+from selfwright_workers.revision import Revision
 
 
 @pytest.fixture
@@ -26,16 +28,24 @@ def sparse(path, size):
 
 
 def test_a_message_is_refused_just_past_each_limit():
-    def refusal(length=1, files=0, waiting=0, wakes=True, note=""):
-        message = SimpleNamespace(text="x" * length, attachments=[None] * files)
-        return over_limit(message, [SimpleNamespace(wakes=wakes, note=note)] * waiting)
+    def refusal(length=1, files=0, waiting=0):
+        message = SimpleNamespace(text="x" * length, quote="", attachments=[None] * files)
+        return over_limit(message, waiting)
 
     assert not refusal(100_000, 20, 49)
     assert "as a file" in refusal(length=100_001)
     assert "over 20 files" in refusal(files=21)
     assert "50 messages are waiting" in refusal(waiting=50)
-    assert not refusal(waiting=50, wakes=False)  # Or /stop would lock the conversation.
-    assert not refusal(waiting=50, note="Live.")
+
+
+def test_only_peoples_messages_that_start_a_turn_count_as_waiting(tmp_path):
+    store, place = Store(tmp_path), Place("telegram", "1")
+    store.agents.add(MAIN, MAIN, store.agents.add_revision(Revision(files={}), None).id, MAIN, None)
+    id = store.conversations.add(MAIN, place, True).id
+    message = Message(place, "1", Person("telegram:1", "Ana"), "hello", True)
+    for note, wakes in [("", True), ("", False), ("Live.", True)]:
+        store.conversations.add_pending(id, message, note, wakes)
+    assert store.conversations.count_waiting(id) == 1  # Or /stop would lock the conversation.
 
 
 def test_uploads_are_refused_while_workspace_and_draft_are_too_large(workspace):
@@ -56,12 +66,3 @@ def test_measuring_follows_no_link_opens_no_pipe_and_counts_a_file_once(workspac
     os.mkfifo(root / "pipe\n1 2 3")
     (root / "again").hardlink_to(sparse(root / "once", 10**8))
     assert 10**8 < workspace.measure() < 10**8 + 10**5
-
-
-def test_sent_files_make_room_but_not_by_losing_one_on_its_way(tmp_path):
-    earlier = sparse(tmp_path / "a/big", tools.MOST_SENT_BYTES)
-    with pytest.raises(Refused, match="an hour is the limit"):
-        tools._keep(tmp_path / "b/new", b"x")
-    os.utime(earlier, (0, earlier.stat().st_mtime - 3700))
-    tools._keep(tmp_path / "b/new", b"x")
-    assert [file.name for file in tmp_path.glob("*/*")] == ["new"]

@@ -4,7 +4,9 @@ import re
 from selfwright_memory.document import LONGEST_INSTRUCTIONS
 from tests.standins.model import Held, call
 from tests.standins.telegram import TelegramStandIn
+from tests.support.machine import eventually
 from tests.support.served import exchange
+from tests.support.stores import query
 
 
 def test_memory_and_instructions_hold_from_the_next_turn(shared_chat):
@@ -140,3 +142,23 @@ def test_search_finds_memory_and_chat_but_not_other_peoples_direct_messages(self
         assert found["memory"] == [{"path": "memory/trip.md", "text": "We fly to Lisbon"}]
         assert [hit["text"] for hit in found["conversations"]] == ["jot down Lisbon"]
         assert "my secret about Lisbon" in str(found_by(one))
+
+
+def test_a_new_specialists_instructions_raise_no_alarm_and_have_their_author(shared_chat):
+    model, installation, chat = shared_chat
+    model.on(
+        "hire a scout",
+        call("create_agent", name="Scout", instructions="Look ahead."),
+        call("send_to_agent", agentGroupId="Scout", text="Anything there?"),
+        "Asked.",
+    )
+    chat.say("hi")  # It tells of the edits that other tests made by hand.
+    assert "outside the chat" not in chat.say("hire a scout")
+    assert any(request.system.startswith("Look ahead.") for request in model.requests)
+    sql = "SELECT author FROM memory_edits WHERE agent GLOB 'scout-*'"
+    [author] = query(installation.home, sql)
+    assert author.endswith("(terminal:you)")
+
+    model.on("let it go", call("retire_agent", agentGroupId="Scout"), "Gone.")
+    chat.say("let it go")
+    assert eventually(lambda: not query(installation.home, sql))

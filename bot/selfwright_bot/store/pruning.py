@@ -1,0 +1,102 @@
+"""Deletes the rows that nothing can need again. docs/storage.md says what stays, and why."""
+
+import time
+from datetime import UTC, datetime
+
+from selfwright_bot.base.pace import Pace
+from selfwright_bot.domain.change import MOVING, OPEN
+from selfwright_bot.store.database import Tables
+
+REMEMBERED_SECONDS = 7 * 24 * 3600  # Longer than any platform delivers a message again.
+_BATCH = 20
+_WORTH_MERGING = 100  # Rows deleted from a word index.
+_MERGED_PAGES = 50
+
+_RETIRED = "(SELECT id FROM agents WHERE retired)"
+_OF_RETIRED = f"conversation IN (SELECT id FROM conversations WHERE agent IN {_RETIRED})"
+_MOVING, _OPEN = (tuple(state.value for state in states) for states in (MOVING, OPEN))
+# No change names its trial's revision until that has ended. The newest stays, or its number would
+# be given again.
+_DEAD_REVISION = f"""
+    id < (SELECT max(id) FROM revisions)
+    AND NOT EXISTS (SELECT 1 FROM changes WHERE state IN {_MOVING})
+    AND id NOT IN (
+        SELECT revision FROM agents
+        UNION SELECT json_extract(body, '$.base') FROM assignments WHERE json_valid(body)
+        UNION SELECT value FROM changes, json_each(iif(
+            json_valid(body),
+            json_extract(body, '$.base', '$.candidate', '$.replaced', '$.revision'),
+            '[]'
+        )) WHERE value AND (state IN {_OPEN} OR json_extract(body, '$.revision'))
+    )
+"""
+_DEAD_SOURCE = """
+    digest NOT IN (
+        WITH used AS (SELECT listing FROM revisions UNION SELECT listing FROM stocks)
+        SELECT listing FROM used
+        UNION SELECT value FROM used JOIN sources ON digest = listing, json_each(sources.text)
+    )
+"""
+_DEAD_TOOLS = """
+    NOT EXISTS (
+        SELECT 1 FROM agents JOIN revisions ON revisions.id = revision,
+            json_each(content, '$.servers')
+        WHERE agents.id = agent AND NOT retired AND json_extract(value, '$.name') = server
+    )
+"""
+# A change's card stays, since an undo edits it however old it is.
+_DEAD_POST = """
+    version = delivered AND touched < ? AND (
+        json_extract(body, '$.kind') IS NOT 'card'
+        OR key GLOB 'person:*' AND NOT json_extract(body, '$.open')
+    )
+"""
+
+
+class Pruning(Tables):
+    async def prune(self) -> None:
+        before = time.time() - REMEMBERED_SECONDS
+        day = datetime.fromtimestamp(before, UTC).date().isoformat()
+        await self._delete("arrivals", "message IS NULL AND at < ?", before)
+        await self._delete("posts", _DEAD_POST, before)
+        await self._delete("chains", "at < ?", before)
+        await self._delete("access_requests", "outcome != '' AND at < ?", before)
+        await self._delete("day_caps", "day < ?", day)
+        await self._delete("server_tools", _DEAD_TOOLS)
+        await self._delete("revisions", _DEAD_REVISION, still="TRUE")
+        # A new revision may take up a source that was dead a moment ago.
+        newest = self._db.value("SELECT coalesce(max(id), 0) FROM revisions")
+        await self._delete(
+            "sources", _DEAD_SOURCE, still=f"(SELECT max(id) FROM revisions) = {newest}"
+        )
+        await self.forget_retired()
+
+    async def forget_retired(self) -> None:
+        if self._db.value(f"SELECT EXISTS {_RETIRED}"):
+            for table in ("notes", "memory_words", "memory_edits"):
+                await self._delete(table, f"agent IN {_RETIRED}")
+            for table in ("chat_words", "transcript", "media", "pending_messages"):
+                await self._delete(table, _OF_RETIRED)
+
+    async def _delete(self, table: str, dead: str, *parameters: object, still: str = "") -> None:
+        """Finds rows off the event loop, and deletes a few at a time, if they are `still` dead."""
+        rows = await self._db.read(f"SELECT rowid FROM {table} WHERE {dead}", *parameters)
+        pace = Pace()
+        for start in range(0, len(rows), _BATCH):
+            await pace.rest()
+            ids = ", ".join(str(id) for (id,) in rows[start : start + _BATCH])
+            sql = f"DELETE FROM {table} NOT INDEXED WHERE rowid IN ({ids}) AND ({still or dead})"
+            self._db.run(sql, *parameters)
+        if table.endswith("_words") and len(rows) >= _WORTH_MERGING:
+            await self._merge(table)
+
+    async def _merge(self, index: str) -> None:
+        """A word index gives back the space of what was deleted only as its parts are merged."""
+        pace, pages = Pace(), -_MERGED_PAGES  # A negative number begins a merge of all parts.
+        while True:
+            await pace.rest()
+            before = self._db.value("SELECT total_changes()")
+            self._db.run(f"INSERT INTO {index} ({index}, rank) VALUES ('merge', ?)", pages)
+            if self._db.value("SELECT total_changes()") - before < 2:  # It found nothing to do.
+                return
+            pages = _MERGED_PAGES
