@@ -51,13 +51,13 @@ def remove_tree(path: Path) -> None:
         subprocess.run(["rm", "-rf", "--", path], capture_output=True, check=True)
 
 
-def tree_size(path: Path) -> int:
+def tree_size(*paths: Path) -> int:
     """In bytes. An empty file takes a block, and a sparse one what a copy of it would.
 
     find copes with any depth, follows no link and opens no file. awk adds up, since a Python
     thread would slow all others.
     """
-    command = ["nice", "find", str(path), "-printf", r"%y %s %b %n\n"]
+    command = ["nice", "find", *map(str, paths), "-printf", r"%y %s %b %n\n"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as find:
         return int(subprocess.check_output(["nice", "awk", _SUM_SIZES], stdin=find.stdout))
 

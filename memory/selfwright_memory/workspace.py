@@ -40,8 +40,8 @@ class Workspace:
                 self.folder.write(name, document.encode())
 
     def measure(self) -> int:
-        """Slow. It takes in the folder around the workspace, where a builder's draft lies."""
-        size = tree_size(self.folder.root.parent)
+        """Slow. It takes in a builder's draft, which lies beside the workspace."""
+        size = tree_size(self.folder.root, self.folder.root.with_name("draft"))
         limit = f"{LARGEST_WORKSPACE / 1e9:g} GB"
         over = f"The workspace holds {size / 1e9:,.1f} GB, over its limit of {limit}."
         self.excess = over if size > LARGEST_WORKSPACE else ""
@@ -54,6 +54,7 @@ class Workspace:
         if len(data) > LARGEST_FILE:
             raise FileRefused(f"It is larger than {LARGEST_FILE // 2**20} MB. Send a link to it.")
         safe = _safe_name(name)
+        self.folder.create()  # Its container may never have started.
         stem, suffix = safe.stem[:50], safe.suffix[:10]
         names = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
         with self._naming:

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from selfwright_bot.containers.memory import Memory
-from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.agents import MAIN, Space
 from selfwright_bot.domain.change import OPEN, State
 from selfwright_bot.store.store import FILE_NAME, Store
 from selfwright_bot.store.vault import Vault
@@ -82,7 +82,7 @@ async def test_a_specialist_that_was_never_written_to_raises_no_alarm(old, tmp_p
             store.agents.children(MAIN),
             Memory(Folders(tmp_path), store, Vault(tmp_path)),
         )
-        memory.workspace(scout.id).prepare()
-        memory.workspace(scout.id).folder.write(INSTRUCTIONS, b"Scout ahead.")
-        assert await memory.record_outside_edits(scout.id) == ""
+        memory.workspace(Space(scout.id)).prepare()
+        memory.workspace(Space(scout.id)).folder.write(INSTRUCTIONS, b"Scout ahead.")
+        assert await memory.record_outside_edits(Space(scout.id)) == ""
         assert store.memories.text(scout.id, INSTRUCTIONS) == "Scout ahead."

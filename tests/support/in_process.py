@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager
 
 from selfwright_bot.app.startup import running_bot
 from selfwright_bot.base.settings import Settings
-from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.agents import MAIN, Space
 from selfwright_bot.domain.change import Asker
 from selfwright_bot.domain.chat import Message, Person, Place, Tap
 from selfwright_bot.domain.edits import describe_installed
@@ -42,6 +42,10 @@ class InProcessBot:
     @property
     def installed(self):
         return set(describe_installed(self.live.content))
+
+    async def wake(self):
+        async with self.bot.supervisor.link(Space(MAIN)) as link:
+            return link
 
     def change(self, id):
         return self.store.changes.get(id)

@@ -61,9 +61,8 @@ class SmallBot:
         self.id = store.conversations.at(PLACE, MAIN).id
         access = SimpleNamespace(may_talk=bool, admin_places=list)
         self.chat = chat = Chat(store, access, self.tasks)
-        self.link = SimpleNamespace(state=RunnerState(tools=[]))
         self.supervisor = SimpleNamespace(
-            link=returning(self.link),
+            tools=returning(RunnerState(tools=[])),
             needed=lambda *_: nullcontext(),
             server_health=lambda _: {},
             stop_commands=lambda *_: None,
@@ -88,7 +87,7 @@ class SmallBot:
             StepRunner(store, model, self.budget, context_tokens),
             self.budget,
             self.supervisor,
-            Toolbox(tools, store, SimpleNamespace(warning=returning(""))),
+            Toolbox(tools, store, self.supervisor, SimpleNamespace(warning=returning(""))),
             memory,
             chat,
             {PLACE.platform: adapter},

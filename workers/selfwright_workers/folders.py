@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 UNPRIVILEGED_ID = 10001
+SPACES = "spaces"
 _LONGEST_RUNTIME_PATH = 60  # A socket's whole path must fit in about 100 bytes.
 
 
@@ -43,14 +44,15 @@ class Folders:
         """May be a disk of its own."""
         return self.home / "agents"
 
-    def agent(self, name: str) -> Path:
-        return self.agents / name
+    def agent(self, name: str, space: str | None = None) -> Path:
+        """With a space: that private one's folder, which lies in the agent's."""
+        return self.agents / name / SPACES / space if space else self.agents / name
 
-    def workspace(self, name: str) -> Path:
-        return self.agent(name) / "workspace"
+    def workspace(self, name: str, space: str | None = None) -> Path:
+        return self.agent(name, space) / "workspace"
 
-    def draft(self, name: str) -> Path:
-        return self.agent(name) / "draft"
+    def draft(self, name: str, space: str | None = None) -> Path:
+        return self.agent(name, space) / "draft"
 
     def link(self, name: str) -> Path:
         """Holds `link.sock` and `proxy.sock`. The container sees it as /run/link."""

@@ -19,6 +19,10 @@ ResultT = TypeVar("ResultT", bound=Frozen)
 DOCKER_UNUSABLE = "Docker runs, but its containers can't use the data folder."
 
 
+def _is_none(value: object) -> bool:
+    return value is None
+
+
 class JobFailed(Exception):
     """A job could not be done. `lines` are the lines of its output that say why."""
 
@@ -117,6 +121,9 @@ class Start(Job[Done]):
     image: str
     workspace: bool = True  # If false, it gets an empty one that is removed with the container.
     draft: bool = False  # Mount the agent's draft folder too.
+    # Each is sent only when it is needed, since a worker of version 0.1.0 refuses it.
+    agent: Name | None = Field(None, exclude_if=_is_none)  # Whose folders, if not those of `name`.
+    space: Name | None = Field(None, exclude_if=_is_none)  # A private one, which also gets /team.
 
 
 class Stop(Job[Done]):

@@ -20,6 +20,7 @@ from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.changes.feature import changes_feature
 from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.access_requests import AccessRequests
+from selfwright_bot.chat.audiences import Audiences
 from selfwright_bot.chat.cards import Cards
 from selfwright_bot.chat.commands import Commands
 from selfwright_bot.chat.feature import access_feature
@@ -27,6 +28,7 @@ from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.chat.setup_card import SetupCards
 from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.feature import memory_feature
+from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.quota import Quota
 from selfwright_bot.containers.supervisor import Supervisor
@@ -79,8 +81,9 @@ class Bot:
         self._damage = Damage(store.take_damage, outbox.alert_admins)
 
         memory = Memory(runtime.folders, store, runtime.vault)
+        self.images = images = LiveImages(runtime, store, outbox)
         self.supervisor = supervisor = Supervisor(
-            runtime, store, memory, outbox, tasks, publish, settings.idle_minutes * 60
+            settings, runtime, store, images, memory, tasks, publish
         )
         quota = Quota(runtime.folders.agents, supervisor, memory, outbox, tasks)
         budget = Budget(store, outbox, publish, settings.daily_dollars)
@@ -90,7 +93,7 @@ class Bot:
         model_name, task_seconds = model.name if model else None, settings.task_minutes * 60
         self.health = Health(store, runtime, supervisor, budget, adapters, model_name)
         self.changes = changes = changes_feature(
-            settings, store, runtime, supervisor, queue, outbox, access, tasks
+            settings, store, runtime, images, supervisor, queue, outbox, access, tasks
         )
         features = [  # In the order of the menu of commands.
             self.health.feature(),
@@ -110,7 +113,9 @@ class Bot:
         self.controls = {name: run for each in features for name, run in each.controls.items()}
         self.commands = commands = Commands(one for each in features for one in each.commands)
         cards = Cards((kind for each in features for kind in each.cards), access, store.audit)
-        toolbox = Toolbox((tool for each in features for tool in each.tools), store, quota)
+        toolbox = Toolbox(
+            (tool for each in features for tool in each.tools), store, supervisor, quota
+        )
         steps = StepRunner(store, model, budget, settings.context_tokens) if model else None
         runner = TurnRunner(
             store,
@@ -125,8 +130,18 @@ class Bot:
             tasks,
             publish,
         )
+        audiences = Audiences(store, own_spaces=settings.mode == "team")
         self.router = router = Router(
-            store, access, self.access_requests, commands, cards, queue, outbox, adapters, tasks
+            store,
+            access,
+            self.access_requests,
+            audiences,
+            commands,
+            cards,
+            queue,
+            outbox,
+            adapters,
+            tasks,
         )
         core = Feature(
             listeners={

@@ -1,6 +1,6 @@
 """How the bot is doing: for /status in chat, `selfwright status`, /healthz and the metrics."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from selfwright_bot.app.lag import LoopLag
@@ -8,13 +8,16 @@ from selfwright_bot.base.disk import has_room
 from selfwright_bot.base.types import Json
 from selfwright_bot.changes import cards
 from selfwright_bot.containers.container import Runtime
-from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.containers.supervisor import Supervisor, public_words
+from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.change import OPEN
 from selfwright_bot.domain.edits import describe_installed
 from selfwright_bot.domain.feature import Command, Feature, Invocation
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.budget import Budget
+
+_LIVELIEST_FIRST = ("working", "awake", "starting", "down", "asleep")
 
 
 class Health:
@@ -42,14 +45,14 @@ class Health:
     async def status(self) -> Json:
         store = self._store
         troubles = await self._runtime.jobs.troubles()
-        agents = {agent.id: self._supervisor.state(agent.id) for agent in store.agents.all()}
+        spaces = {agent.id: self._liveliest(agent.id) for agent in store.agents.all()}
         return {
             "running": True,
-            "problems": troubles + self._problems(agents),
+            "problems": troubles + self._problems(spaces.values()),
             "sandbox": self._runtime.sandbox,
             "model": self._model_name,
             "chats": {name: not adapter.outage for name, adapter in self._adapters.items()},
-            "agents": agents,
+            "agents": {id: self._supervisor.state(space) for id, space in spaces.items()},
             "open_changes": len(store.changes.having(OPEN)),
             "conversations_waiting": len(store.conversations.with_work()),
             "chats_behind": len(store.posts.chats_behind()),
@@ -57,7 +60,12 @@ class Health:
             "dollars_cap": self._budget.cap,
         }
 
-    def _problems(self, agents: dict[str, str]) -> list[str]:
+    def _liveliest(self, agent: str) -> Space:
+        """An agent is down only if none of its spaces is up."""
+        spaces = [Space(agent), *self._supervisor.spaces_of(agent)]
+        return min(spaces, key=lambda space: _LIVELIEST_FIRST.index(self._supervisor.state(space)))
+
+    def _problems(self, spaces: Iterable[Space]) -> list[str]:
         home = self._runtime.folders.home
         problems = [] if has_room(home) else [f"The disk is full. Free some space in {home}."]
         problems += [
@@ -66,16 +74,17 @@ class Health:
             if adapter.outage
         ]
         return problems + [
-            f"The agent {id} is down. {self._supervisor.failure(id)}"
-            for id, state in agents.items()
-            if state == "down"
+            f"The agent {space.agent} is down. {public_words(space, failure)}"
+            for space in spaces
+            if self._supervisor.state(space) == "down"
+            and (failure := self._supervisor.failure(space))
         ]
 
     def _in_chat(self, call: Invocation) -> str:
         store, supervisor = self._store, self._supervisor
         agent = store.agents.get(call.conversation.agent)
-        state = supervisor.state(agent.id)
-        more = {"down": f". {supervisor.failure(agent.id)}", "asleep": ", and wakes on a message"}
+        state = supervisor.state(space := call.conversation.space())
+        more = {"down": f". {supervisor.failure(space)}", "asleep": ", and wakes on a message"}
         installed = describe_installed(store.agents.revision(agent.revision).content)
         lines = [
             f"{agent.name} is {state}{more.get(state, '')}",
@@ -83,7 +92,7 @@ class Health:
             f"Model: {self._model_name or 'none, since there is no key'}",
             f"Installed: {', '.join(installed) or 'nothing added yet'}",
         ]
-        servers = supervisor.server_health(agent.id)
+        servers = supervisor.server_health(space)
         lines += [f"Server {name}: {how}" for name, how in servers.items()]
         lines += [
             f"{cards.name(each)}: {cards.status(each)}" for each in store.changes.having(OPEN)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -92,8 +92,9 @@ def _print_unlogged(settings: Settings, text: str) -> None:
 async def _build_ahead(bot: Bot) -> None:
     """The first image takes minutes, and may fail. Neither should wait for the first message."""
     try:
-        with bot.supervisor.needed(MAIN, lambda line: log.info("Building: %s", line)):
-            await bot.supervisor.built(MAIN)
+        await bot.images.built(MAIN, lambda line: log.info("Building: %s", line))
+        with suppress(JobFailed):  # Whoever writes first is told.
+            await bot.supervisor.learn_tools(MAIN)
     except JobFailed as failure:
         log.error("The agent's image could not be built. %s", failure)
         bot.outbox.tell_admins(f"The agent's image could not be built. {failure}")

@@ -13,6 +13,7 @@ from selfwright_bot.base.errors import DiskFull
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.access_requests import AccessRequests
+from selfwright_bot.chat.audiences import Audiences
 from selfwright_bot.chat.cards import Cards
 from selfwright_bot.chat.commands import Commands
 from selfwright_bot.chat.outbox import MY_FAULT, Outbox
@@ -37,6 +38,7 @@ class Router:
         store: Store,
         access: Access,
         access_requests: AccessRequests,
+        audiences: Audiences,
         commands: Commands,
         cards: Cards,
         queue: TurnQueue,
@@ -47,6 +49,7 @@ class Router:
         self._store = store
         self._access = access
         self._access_requests = access_requests
+        self._audiences = audiences
         self._commands = commands
         self._cards = cards
         self._queue = queue
@@ -139,9 +142,7 @@ class Router:
         return message
 
     def _is_followed(self, message: Message) -> bool:
-        agent = self._store.agents.answering(message.audience)
-        followed = self._store.conversations.at(message.place, agent)
-        return bool(followed or self._card_answered(message))
+        return bool(self._audiences.conversation_of(message) or self._card_answered(message))
 
     def _route(self, message: Message) -> str | Awaitable[str]:
         """Returns the answer, if it is a command."""
@@ -149,17 +150,15 @@ class Router:
             return unread_notice(message)
         if self._access_requests.pairs(message) or self._answers_card(message):
             return ""
-        agent = self._store.agents.answering(message.audience)
-        conversation = self._store.conversations.at(message.place, agent)
+        self._audiences.learn_from(message)
+        conversation = self._audiences.conversation_of(message)
         if not (message.addressed or conversation):
             return ""
         if not self._access.may_talk(message):
             if message.addressed:
                 self._access_requests.open(message)
             return ""
-        conversation = conversation or self._store.conversations.add(
-            agent, message.place, message.private
-        )
+        conversation = conversation or self._audiences.begin(message)
         if message.continues or not (command := self._commands.parse(message.text)):
             self._pass_on(message, conversation.id)
             return ""

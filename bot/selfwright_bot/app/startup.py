@@ -60,7 +60,7 @@ async def running_bot(
             bot = Bot(
                 settings, store, runtime, model, {each.platform: each for each in adapters}, extra
             )
-            stack.push_async_callback(bot.supervisor.close)
+            stack.push_async_callback(bot.supervisor.pool.close)
             stack.push_async_callback(bot.tasks.close)
             await bot.supervisor.open()
         except JobFailed as failure:

@@ -33,7 +33,7 @@ def reset_store(store: Path, manifest: Manifest, home: Path) -> int:
 
         installation.set_running(False)
         installation.set_sandbox(None)
-        db.run("UPDATE agents SET boot = NULL")
+        db.run("DELETE FROM containers")
         Agents(db).forget_images()
         for id, path in db.rows(
             "SELECT id, json_extract(body, '$.path') FROM posts"

@@ -95,6 +95,7 @@ class Settings(WorkerSettings):
     slack_app_token: Annotated[SecretStr, _like(f"xapp-{_WORD}")] | None = None
     slack_api_url: _WebUrl = "https://slack.com/api/"
 
+    mode: Literal["shared", "team"] = "shared"
     admins: _People = ()
     users: _People = ()
     admin_channel: Annotated[tuple[_Channel, ...], BeforeValidator(_split)] = ()
@@ -106,6 +107,7 @@ class Settings(WorkerSettings):
     sandbox: Literal["auto", "docker", "local"] = "auto"
     network: Literal["open", "ask"] = "open"
     idle_minutes: _Duration = 30
+    awake_spaces: Annotated[int, Field(ge=1, le=100_000)] = 200
     task_minutes: _Duration = 45
     base_image: _Word = WorkerSettings.model_fields["base_image"].default
     build_network: _Word | None = None
@@ -119,7 +121,7 @@ class Settings(WorkerSettings):
     def card_seconds(self) -> float:
         return self.card_hours * 3600
 
-    @field_validator("sandbox", "network", "log_format", "monitor_address", mode="before")
+    @field_validator("mode", "sandbox", "network", "log_format", "monitor_address", mode="before")
     @classmethod
     def _any_case(cls, value: object) -> object:
         return value.lower() if isinstance(value, str) else value
@@ -153,6 +155,8 @@ FIXES = {
     "anthropic_api_key": "the key alone, with no spaces",
     "anthropic_base_url": "a server's root URL, starting with https:// or http://",
     "model": "a model's id, such as claude-sonnet-5-5",
+    "mode": "shared or team",
+    "awake_spaces": "a whole number from 1 up, such as 200",
     "context_tokens": "a whole number from 8000 up, such as 200000",
     "daily_dollars": "a number above 0, with no $, such as 25 or 2.5",
     "telegram_bot_token": "the token from @BotFather: digits, a colon, then letters and digits",

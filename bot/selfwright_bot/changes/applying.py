@@ -103,7 +103,9 @@ class Applier:
     ) -> None:
         self._recorder.progress(change.id, "Restarting the agent")
         servers = [server.name for server in new_servers(applied)]
-        async with self._supervisor.switch(change.agent, candidate, servers):
+        async with self._supervisor.switch(
+            change.agent, candidate, servers, back=bool(change.reverses)
+        ):
             with self._store.transaction(durable=True):
                 self._store.agents.make_live(change.agent, candidate.id)
                 if reversal := change.reverses:

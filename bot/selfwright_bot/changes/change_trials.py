@@ -5,7 +5,7 @@ from functools import partial
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.trial import TrialResult, Trials, laid_over
-from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.domain.change import Change
 from selfwright_bot.domain.edits import between
 from selfwright_bot.domain.transitions import TrialPassed
@@ -15,11 +15,11 @@ from selfwright_workers.revision import Revision
 
 class ChangeTrials:
     def __init__(
-        self, recorder: ChangeRecorder, trials: Trials, supervisor: Supervisor, card_seconds: float
+        self, recorder: ChangeRecorder, trials: Trials, images: LiveImages, card_seconds: float
     ) -> None:
         self._recorder = recorder
         self._trials = trials
-        self._supervisor = supervisor
+        self._images = images
         self._card_seconds = card_seconds
 
     async def before_the_card(self, change: Change) -> None:
@@ -52,5 +52,4 @@ class ChangeTrials:
         )
 
     async def built(self, change: Change) -> StoredRevision:
-        with self._supervisor.needed(change.agent, partial(self._recorder.progress, change.id)):
-            return await self._supervisor.built(change.agent)
+        return await self._images.built(change.agent, partial(self._recorder.progress, change.id))

@@ -5,6 +5,7 @@ from itertools import islice
 
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.containers.container import Runtime
+from selfwright_bot.containers.pool import ContainerPool
 from selfwright_bot.domain.change import MOVING, State
 from selfwright_bot.store.store import Store
 from selfwright_workers.jobs import Built, JobFailed, ListContainers, Prune, Stop
@@ -15,9 +16,10 @@ _KEPT_FOR_UNDO = 2
 
 
 class Cleanup:
-    def __init__(self, runtime: Runtime, store: Store, tasks: Tasks) -> None:
+    def __init__(self, runtime: Runtime, store: Store, pool: ContainerPool, tasks: Tasks) -> None:
         self._runtime = runtime
         self._store = store
+        self._pool = pool
         self._tasks = tasks
 
     def soon(self) -> None:
@@ -32,6 +34,8 @@ class Cleanup:
             last = islice(changes.read(changes.went_live(agent.id)), _KEPT_FOR_UNDO)
             needed += [agent.revision, *(each.replaced for each in last)]
         revisions = [self._store.agents.revision(id) for id in set(needed) if id]
+        in_use = {each.revision.id: each.revision for each in self._pool.running.values()}
+        revisions += [each for id, each in in_use.items() if id not in needed]
         keep = tuple(Built(revision=r.content, image=r.image) for r in revisions if r.image)
         try:
             await self._runtime.jobs.run(Prune(sandbox=self._runtime.sandbox, keep=keep))

@@ -21,6 +21,7 @@ from selfwright_bot.changes.upgrades import Upgrades
 from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.containers.container import Runtime
+from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.events import AgentKeepsCrashing
@@ -44,6 +45,7 @@ def changes_feature(
     settings: Settings,
     store: Store,
     runtime: Runtime,
+    images: LiveImages,
     supervisor: Supervisor,
     queue: TurnQueue,
     outbox: Outbox,
@@ -52,9 +54,9 @@ def changes_feature(
 ) -> ChangesFeature:
     recorder = ChangeRecorder(store, outbox, queue)
     trials = Trials(runtime, store)
-    cleanup = Cleanup(runtime, store, tasks)
+    cleanup = Cleanup(runtime, store, supervisor.pool, tasks)
     faults = Faults(outbox)
-    change_trials = ChangeTrials(recorder, trials, supervisor, settings.card_seconds)
+    change_trials = ChangeTrials(recorder, trials, images, settings.card_seconds)
     applier = Applier(store, recorder, change_trials, supervisor)
     pipeline = ChangePipeline(
         store.changes, recorder, change_trials, applier, cleanup, runtime.jobs, tasks, faults

@@ -120,7 +120,9 @@ def change_tools(
         added = [Edit(key=key, before=None, after=component) for key, component in held.items()]
         return {
             "installed": ["\n".join(describe(edit)).removeprefix("+ ") for edit in added],
-            "servers": {name: str(how) for name, how in supervisor.server_health(agent).items()},
+            "servers": {
+                name: str(how) for name, how in supervisor.server_health(caller.space).items()
+            },
             "open_requests": [
                 {"change": each.id, "for": summarize(each.edits), "state": each.state.value}
                 for each in store.changes.having(OPEN, agent)

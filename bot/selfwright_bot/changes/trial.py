@@ -176,7 +176,7 @@ class Trials:
         try:
             if draft:
                 await asyncio.to_thread(Folder(folders.draft(name), agent_owner()).lay_out, draft)
-            yield container, await container.start(revision, workspace=False, draft=bool(draft))
+            yield container, await container.start(revision, draft=bool(draft))
         finally:
             with suppress(JobFailed):  # The next start of the bot removes it.
                 await container.stop()

@@ -1,18 +1,21 @@
-"""An agent's container, or a trial's, with its two sockets: for the link and for the proxy."""
+"""A space's container, or a trial's, with its two sockets: for the link and for the proxy."""
 
 import asyncio
 import json
 import os
 import shutil
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
 from selfwright_bot.containers.frames import LARGEST_HELLO, VERSION, Hello, ServerStatus
 from selfwright_bot.containers.libraries import lend_libraries
 from selfwright_bot.containers.link import LimitedReader, Link, OverLimit
+from selfwright_bot.domain.agents import Space
+from selfwright_bot.domain.hosts import Endpoint
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.proxy.server import REMOTE_SUFFIX, NetworkPolicy, Proxy, RemoteServer
@@ -34,6 +37,8 @@ Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]
 
 class Unhealthy(JobFailed):
     """A container, or a server that it needs, did not come up."""
+
+    was_killed = False  # From outside, and so by no fault of its revision.
 
 
 @dataclass(frozen=True)
@@ -59,12 +64,18 @@ class Runtime:
 
 class Container:
     def __init__(
-        self, runtime: Runtime, name: str, on_lost: Callable[[], None] = lambda: None
+        self,
+        runtime: Runtime,
+        name: str,
+        space: Space | None = None,  # A trial has none, and gets an empty workspace.
+        on_lost: Callable[[], None] = lambda: None,
     ) -> None:
+        self.name = name
+        self._space = space
+        self._agent = space.agent if space else name
         self.link: Link | None = None  # Only while the container is healthy.
         self._unstartable: dict[str, str] = {}  # Servers that lack a secret, and which.
         self._runtime = runtime
-        self._name = name
         self._on_lost = on_lost
         self._boot: str | None = None
         self._servers: list[Json] = []
@@ -74,11 +85,12 @@ class Container:
         self._up = asyncio.Event()
         self._listeners: list[asyncio.Server] = []
         self._connections: set[asyncio.StreamWriter] = set()
+        self._relayed: dict[asyncio.StreamWriter, Endpoint | None] = {}  # None until it asks.
 
     async def open(self) -> None:
         if self._listeners:
             return
-        folder = self._runtime.folders.link(self._name)
+        folder = self._runtime.folders.link(self.name)
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o755)  # The runtime folder around it is private.
         await asyncio.to_thread(lend_libraries, folder)
@@ -89,7 +101,7 @@ class Container:
         for listener in self._listeners:
             listener.close()
         self._hang_up()
-        folder = self._runtime.folders.link(self._name)
+        folder = self._runtime.folders.link(self.name)
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
     def expect(
@@ -118,33 +130,52 @@ class Container:
                 for secret in secrets_of(server):
                     used = f"{secret}, for the server {server.name}"
                     self._runtime.audit.add(
-                        self._name, "secret used", used, server.model_dump_json()
+                        self._agent, "secret used", used, server.model_dump_json()
                     )
             except Refused as missing:
                 self._unstartable[server.name] = str(missing)
         # A trial gets none, not even the old ones: its code may be a builder's.
-        opened = hosts if approved else ()
-        private = frozenset(host.name for host in opened if host.private)
-        self._policy = NetworkPolicy(private, remotes, frozenset(host.name for host in opened))
+        self._policy = _policy(hosts if approved else (), remotes)
 
-    async def start(self, revision: StoredRevision, *, workspace: bool, draft: bool) -> Link:
+    def follow(self, servers: Collection[str], hosts: Collection[Host]) -> None:
+        """Keep only these of its servers, and have these hosts. What it loses is cut off now."""
+        old = self._policy
+        remotes = {name: remote for name, remote in old.remotes.items() if name in servers}
+        new = self._policy = _policy(hosts, remotes)
+        loses_any = old.hosts - new.hosts or old.public_hosts - new.public_hosts
+        for writer, endpoint in self._relayed.items():
+            if endpoint is None:  # It would be judged by the old policy.
+                if loses_any or len(remotes) < len(old.remotes):
+                    writer.transport.abort()
+            elif old.grants(endpoint) - new.grants(endpoint):
+                writer.transport.abort()
+        kept = [server for server in self._servers if server["name"] in servers]
+        if kept != self._servers:
+            self._servers = kept
+            if self._newest:
+                self._newest.welcome(kept)
+
+    async def start(self, revision: StoredRevision, *, draft: bool) -> Link:
         assert self._boot and revision.image
         await self.open()
         job = Start(
             sandbox=self._runtime.sandbox,
-            name=self._name,
+            name=self.name,
             boot=self._boot,
             revision=revision.content,
             image=revision.image,
-            workspace=workspace,
+            workspace=self._space is not None,
             draft=draft,
+            agent=None if self._agent == self.name else self._agent,
+            space=self._space.folder if self._space else None,
         )
         await self._runtime.jobs.run(job)
         return await self.connected(_BOOT_SECONDS)
 
-    async def stop(self) -> None:
-        self._hang_up()
-        await self._runtime.jobs.run(Stop(sandbox=self._runtime.sandbox, name=self._name))
+    async def stop(self, why: str = "") -> None:
+        """`why` is for the calls that this cuts short."""
+        self._hang_up(why)
+        await self._runtime.jobs.run(Stop(sandbox=self._runtime.sandbox, name=self.name))
 
     async def connected(self, seconds: int) -> Link:
         """The link ends the wait at once. The listings are only to learn of a death."""
@@ -155,7 +186,7 @@ class Container:
             if self.link:
                 return self.link
             listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
-            ours = [c for c in listed.containers if (c.name, c.boot) == (self._name, self._boot)]
+            ours = [c for c in listed.containers if (c.name, c.boot) == (self.name, self._boot)]
             if not ours:
                 raise Unhealthy("The container is gone.")
             if not ours[0].running:
@@ -184,11 +215,11 @@ class Container:
         unstartable = self._unstartable.items()
         return health | {name: ServerHealth("failed", why) for name, why in unstartable}
 
-    def _hang_up(self) -> None:
+    def _hang_up(self, why: str = "") -> None:
         self._boot, self.link = None, None
         self._up.clear()
         if self._newest:
-            self._newest.end("It was stopped.")
+            self._newest.end("It was stopped.", why)
         for writer in self._connections:
             writer.transport.abort()
 
@@ -203,14 +234,19 @@ class Container:
                 self._connections.discard(writer)
                 writer.close()
 
-        path = self._runtime.folders.link(self._name) / name
+        path = self._runtime.folders.link(self.name) / name
         self._listeners.append(await asyncio.start_unix_server(accept, path))
         path.chmod(0o600)
         os.chown(path, *agent_owner())
 
     async def _relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if self._boot:
-            await self._runtime.proxy.handle(reader, writer, self._policy)
+            self._relayed[writer] = None
+            try:
+                note = partial(self._relayed.__setitem__, writer)
+                await self._runtime.proxy.handle(reader, writer, self._policy, note)
+            finally:
+                del self._relayed[writer]
 
     async def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
@@ -237,3 +273,8 @@ class Container:
             self.link = None
             self._up.clear()
             self._on_lost()
+
+
+def _policy(hosts: Collection[Host], remotes: Mapping[str, RemoteServer]) -> NetworkPolicy:
+    private = frozenset(host.name for host in hosts if host.private)
+    return NetworkPolicy(private, remotes, frozenset(host.name for host in hosts))

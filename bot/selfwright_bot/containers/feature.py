@@ -17,7 +17,7 @@ _MEMORY = "/memory N shows an edit, and /memory restore N puts its file back as 
 def memory_feature(store: Store, memory: Memory, outbox: Outbox) -> Feature:
     async def edits(call: Invocation) -> str:
         agent = call.conversation.agent
-        if news := await memory.record_outside_edits(agent):
+        if news := await memory.record_outside_edits(call.conversation.space()):
             outbox.answer(call.message.place, news)
         if not call.words:
             recent = reversed(store.memories.recent(agent, _LISTED_EDITS))

@@ -114,3 +114,11 @@ class Interrupted(ToolResult):
     def __init__(self) -> None:
         text = "Interrupted, outcome unknown. Check what happened before you run it again."
         super().__init__(content=[TextBlock(text=text)], is_error=True)
+
+
+class CutShort(ToolResult):
+    """The bot itself stopped the container during the call, so that is no crash."""
+
+    def __init__(self, why: str) -> None:
+        text = f"Cut short, since {why}. Check how far it got before you run it again."
+        super().__init__(content=[TextBlock(text=text)], is_error=True)

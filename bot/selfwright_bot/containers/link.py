@@ -13,6 +13,7 @@ from selfwright_bot.base.compute import TooHeavy, compute
 from selfwright_bot.base.types import Json
 from selfwright_bot.containers.frames import (
     LARGEST_FRAME,
+    CutShort,
     Interrupted,
     RunnerState,
     ServerState,
@@ -88,7 +89,7 @@ class Link:
     async def serve(
         self, servers: list[Json], limited: LimitedReader, on_ready: Callable[[], None]
     ) -> None:
-        self._send(type="welcome", servers=servers)
+        self.welcome(servers)
         watchdog = asyncio.create_task(self._watch())
         try:
             while line := await limited.line(self._reader, LARGEST_FRAME):
@@ -112,12 +113,17 @@ class Link:
             watchdog.cancel()
             self.end("It closed the link.")
 
-    def end(self, reason: str) -> None:
+    def welcome(self, servers: list[Json]) -> None:
+        """The runner stops the servers that are no longer listed."""
+        self._send(type="welcome", servers=servers)
+
+    def end(self, reason: str, cut_short: str = "") -> None:
+        """`cut_short` tells the open calls why, if the bot chose to end them."""
         self.ended = self.ended or reason
         self._writer.transport.abort()
         for call in self._calls.values():
             if not call.done():
-                call.set_result(Interrupted())
+                call.set_result(CutShort(cut_short) if cut_short else Interrupted())
         self._news.set()
 
     async def call(self, tool: str, input: Json, conversation: str) -> ToolResult:
@@ -137,10 +143,6 @@ class Link:
     def stop(self, conversation: str) -> None:
         """End what its commands have left running."""
         self._send(type="stop", conversation=conversation)
-
-    async def drain(self, seconds: float) -> None:
-        if self._calls:
-            await asyncio.wait(self._calls.values(), timeout=seconds)
 
     async def started(self, names: Collection[str]) -> list[ServerState]:
         """Wait until each of these servers has connected or failed."""

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from selfwright_bot.base.compute import compute
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.pace import Pace
+from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.diffs import hunks, lines_of
 from selfwright_bot.domain.edits import describe_installed
 from selfwright_bot.store.store import Store
@@ -55,20 +56,22 @@ class Memory:
         self._vault = vault
         self._folders = folders
         self._store = store
-        self._workspaces: dict[str, Workspace] = {}
+        self._workspaces: dict[Space, Workspace] = {}
         self._recordings: defaultdict[str, _Recording] = defaultdict(_Recording)
         for conversation in store.conversations.with_work():
             if conversation.cause:  # The bot stopped in the middle of its turn.
                 self._recordings[conversation.agent].cut_short = True
 
-    def workspace(self, agent: str) -> Workspace:
-        if agent not in self._workspaces:
-            folder = Folder(self._folders.workspace(agent), agent_owner())
-            self._workspaces[agent] = Workspace(folder)
-        return self._workspaces[agent]
+    def workspace(self, space: Space) -> Workspace:
+        if space not in self._workspaces:
+            folder = Folder(self._folders.workspace(space.agent, space.folder), agent_owner())
+            self._workspaces[space] = Workspace(folder)
+        return self._workspaces[space]
 
-    async def prepare(self, agent: str, revision: Revision) -> None:
-        workspace, compose = self.workspace(agent), self._composer(agent, revision, [])
+    async def prepare(self, space: Space, revision: Revision) -> None:
+        if space.is_private:
+            await self.prepare(space.team, revision)
+        workspace, compose = self.workspace(space), self._composer(space.agent, revision, [])
 
         def lay_out() -> None:
             workspace.prepare()
@@ -76,9 +79,10 @@ class Memory:
 
         await asyncio.to_thread(lay_out)
 
-    async def prompt(self, agent: str, failed_servers: Collection[str]) -> tuple[str, str]:
+    async def prompt(self, space: Space, failed_servers: Collection[str]) -> tuple[str, str]:
         """The system prompt as of now, and a sentence on any instructions that did not fit."""
-        workspace, live = self.workspace(agent), self._store.agents.live(agent).content
+        agent = space.agent
+        workspace, live = self.workspace(Space(agent)), self._store.agents.live(agent).content
         down = [f"{name} is down, so you lack its tools" for name in sorted(failed_servers)]
         compose = self._composer(agent, live, down)
 
@@ -98,8 +102,9 @@ class Memory:
         return lambda notes: hide(document.compose(notes, installed, builder=builder))
 
     @contextmanager
-    def in_a_call(self, agent: str) -> Iterator[None]:
+    def in_a_call(self, space: Space) -> Iterator[None]:
         """Meanwhile no edit counts as an outsider's, since it may be that call's."""
+        agent = space.agent
         recording = self._recordings[agent]
         recording.calls += 1
         try:
@@ -110,8 +115,9 @@ class Memory:
         finally:
             recording.calls -= 1
 
-    async def record_outside_edits(self, agent: str, *, at_a_glance: bool = False) -> str:
+    async def record_outside_edits(self, space: Space, *, at_a_glance: bool = False) -> str:
         """Returns what to tell the chat, if they touch the instructions."""
+        agent = space.agent
         recording = self._recordings[agent]
         if recording.calls:
             return ""
@@ -136,10 +142,11 @@ class Memory:
         subject = f"{agent}, a {self._store.agents.get(agent).role}"
         return self._store.audit.who("agent created", subject, edits[-1].text or "")
 
-    async def record(self, agent: str, author: str) -> str:
+    async def record(self, space: Space, author: str) -> str:
         """Add what has changed to the history. Returns the diff of the instructions, if any."""
+        agent = space.agent
         recording = self._recordings[agent]
-        with self.in_a_call(agent):
+        with self.in_a_call(Space(agent)):
             async with recording.noticing:
                 recording.seen, edits = await self._notice(agent, at_a_glance=False)
             for edit in edits:
@@ -148,7 +155,7 @@ class Memory:
 
     async def _notice(self, agent: str, at_a_glance: bool) -> tuple[Mapping[str, str], list[_Edit]]:
         """The notes, and how they differ from those last seen. The instructions come last."""
-        workspace, recording = self.workspace(agent), self._recordings[agent]
+        workspace, recording = self.workspace(Space(agent)), self._recordings[agent]
         if recording.failed:
             recording.seen, recording.failed = None, False
         seen = recording.seen
@@ -210,9 +217,9 @@ class Memory:
                 f"Nothing was restored. {path} was over {LARGEST_NOTE // 1024} KB then, and "
                 "history holds only its start. Restore an earlier edit, or use a copy of the file."
             )
-        with self.in_a_call(agent):
-            await asyncio.to_thread(_put_back, self.workspace(agent).folder, path, content)
-        await self.record(agent, author)
+        with self.in_a_call(Space(agent)):
+            await asyncio.to_thread(_put_back, self.workspace(Space(agent)).folder, path, content)
+        await self.record(Space(agent), author)
 
 
 def _glance(workspace: Workspace) -> Mapping[str, str]:

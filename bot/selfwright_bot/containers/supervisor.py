@@ -1,336 +1,333 @@
-"""Keeps each agent's container as the store says: its live revision, awake while it is needed."""
+"""Gives each space a container on its agent's live revision, awake while it is needed."""
 
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
-from selfwright_bot.base.errors import DiskFull
+from selfwright_bot.base.settings import Settings
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.base.types import Progress
-from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.containers.container import TRIAL, Container, Runtime, ServerHealth, Unhealthy
+from selfwright_bot.containers import catalog
+from selfwright_bot.containers.container import TRIAL, Runtime, ServerHealth, Unhealthy
+from selfwright_bot.containers.frames import RunnerState
+from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.memory import Memory
-from selfwright_bot.domain.edits import versions
+from selfwright_bot.containers.pool import ContainerPool, Running
+from selfwright_bot.domain.agents import Space
+from selfwright_bot.domain.edits import needs_restart, taken_away
 from selfwright_bot.domain.events import AgentKeepsCrashing, Publish
 from selfwright_bot.store.agents import StoredRevision
-from selfwright_bot.store.audit import ITSELF
 from selfwright_bot.store.store import Store
 from selfwright_memory.folder import remove_tree
-from selfwright_workers.jobs import (
-    Build,
-    Built,
-    ImageMissing,
-    JobFailed,
-    ListContainers,
-    Outage,
-    Stop,
-)
+from selfwright_workers.jobs import ImageMissing, JobFailed, ListContainers, Outage
 
 log = logging.getLogger(__name__)
-
 
 STATES = ("asleep", "starting", "awake", "working", "down")
 MOST_CRASHES = 3
 _MOST_KILLED_STARTS = 5
 _CRASH_WINDOW_SECONDS = 600
 _RECONNECT_SECONDS = 3
-_DRAIN_SECONDS = 30
 _RETRY_SECONDS = 10
+_BUILDING = "Building the agent's environment first. This can take a few minutes."
+_NO_ROOM = "All containers are busy. Waiting for one to be free."
 
 
 @dataclass
-class SupervisedAgent:
-    """What we know of an agent beyond the store."""
+class _Supervised:
+    """What we know of a space beyond its container."""
 
-    container: Container
-    switching: asyncio.Lock = field(
-        default_factory=asyncio.Lock
-    )  # Held while its container changes.
-    building: asyncio.Lock = field(default_factory=asyncio.Lock)
-    turns: int = 0
-    last_used: float = field(default_factory=time.monotonic)
+    waking: asyncio.Lock = field(default_factory=asyncio.Lock)
     crashes: list[float] = field(default_factory=list)
     failure: JobFailed | None = None  # Why it is down.
     retry_at: float = 0
     watchers: list[Progress] = field(default_factory=list)
 
+    def tell(self, text: str) -> None:
+        for watcher in self.watchers:
+            watcher(text)
+
 
 class Supervisor:
     def __init__(
         self,
+        settings: Settings,
         runtime: Runtime,
         store: Store,
+        images: LiveImages,
         memory: Memory,
-        outbox: Outbox,
         tasks: Tasks,
         publish: Publish,
-        idle_seconds: float,
     ) -> None:
-        self.agents: dict[str, SupervisedAgent] = {}
+        self.pool = ContainerPool(runtime, store, tasks, settings.awake_spaces, self._recover_soon)
+        self._idle_seconds = settings.idle_minutes * 60
+        self._wakes_at_first_call = settings.mode == "team"
         self._runtime = runtime
         self._store = store
+        self._images = images
         self._memory = memory
-        self._outbox = outbox
         self._tasks = tasks
         self._publish = publish
-        self._idle_seconds = idle_seconds
+        self._spaces: defaultdict[Space, _Supervised] = defaultdict(_Supervised)
 
     async def open(self) -> None:
-        """Adopt the containers that are as they should be, and remove the others."""
-        listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
-        found = {container.name: container for container in listed.containers}
-        for agent in self._store.agents.all():
-            container = self.admit(agent.id)
-            left = found.get(agent.id)
-            if agent.runs_live and left and left.running and left.boot == agent.boot:
-                content = agent.share_of(self._store.agents.live(agent.id).content)
-                container.expect(left.boot, content.servers, content.hosts, approved=True)
-                del found[agent.id]
-            else:
-                self._store.agents.mark_stopped(agent.id)
-            await container.open()
-        for name in found:
-            await self._runtime.jobs.run(Stop(sandbox=self._runtime.sandbox, name=name))
+        await self.pool.open()
         folders = self._runtime.folders
-        for leftover in [
-            *folders.agent(TRIAL).parent.glob(f"{TRIAL}*"),
-            *folders.link(TRIAL).parent.glob(f"{TRIAL}*"),
-            *map(folders.agent, self._store.agents.retired()),
-        ]:
+        trials = folders.agents.glob(f"{TRIAL}*")
+        for leftover in [*trials, *map(folders.agent, self._store.agents.retired())]:
             await asyncio.to_thread(remove_tree, leftover)
 
-    async def close(self) -> None:
-        for agent, running in self.agents.items():
-            with suppress(DiskFull):
-                self._store.agents.mark_stopped(agent)
-            await running.container.close()
-        with suppress(JobFailed, DiskFull):  # A runner with no bot ends by itself.
-            listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
-            for container in listed.containers:
-                await self._runtime.jobs.run(
-                    Stop(sandbox=self._runtime.sandbox, name=container.name)
-                )
-
-    def admit(self, agent: str) -> Container:
-        self.agents[agent] = SupervisedAgent(Container(self._runtime, agent, self._recovery(agent)))
-        return self.agents[agent].container
-
     def dismiss(self, agent: str) -> None:
-        """Remove a retired agent's container and files."""
+        """Remove a retired agent's containers and files."""
 
         async def remove() -> None:
-            if not self._store.agents.get(agent).retired:
-                return  # The transaction that was to retire it has failed.
-            with suppress(JobFailed):  # With its link gone, clean-up takes it for a stray.
-                await self.put_to_sleep(agent)
-            await self.agents[agent].container.close()
-            await asyncio.to_thread(remove_tree, self._runtime.folders.agent(agent))
+            if self._store.agents.get(agent).retired:  # Or the transaction has failed.
+                await self.put_to_sleep(self.spaces_of(agent), "the agent was retired")
+                await asyncio.to_thread(remove_tree, self._runtime.folders.agent(agent))
 
         self._tasks.ensure(("dismissal", agent), remove)
 
-    async def put_to_sleep(self, agent: str) -> None:
-        async with self.agents[agent].switching:
-            self.agents[agent].failure, self.agents[agent].retry_at = None, 0
-            await self._stop(agent)
+    def spaces_of(self, agent: str) -> set[Space]:
+        """Those that have a container, or want one."""
+        known = {*self._spaces, *(each.space for each in self.pool.running.values())}
+        return {space for space in known if space.agent == agent}
 
-    def state(self, agent: str) -> str:
+    async def put_to_sleep(self, spaces: Collection[Space], why: str) -> None:
+        """`why` is for the calls that this cuts short."""
+        for space in spaces:
+            supervised = self._spaces[space]
+            async with supervised.waking:
+                supervised.failure, supervised.retry_at = None, 0
+                for running in self._containers(space):
+                    await self.pool.stop(running, why)
+
+    def state(self, space: Space) -> str:
         """One of `STATES`."""
-        running = self.agents[agent]
-        if running.container.link:
-            return "working" if running.turns else "awake"
-        if running.switching.locked() and (self._store.agents.get(agent).boot or running.turns):
+        if self._link(space):
+            return "working" if space in self.pool.turns else "awake"
+        if self._spaces[space].waking.locked():
             return "starting"
-        return "down" if running.failure else "asleep"
+        return "down" if self._spaces[space].failure else "asleep"
 
-    def failure(self, agent: str) -> JobFailed | None:
+    def failure(self, space: Space) -> JobFailed | None:
         """Why it is down, if it is."""
-        return self.agents[agent].failure
+        return self._spaces[space].failure
 
-    def may_retry(self, agent: str) -> bool:
+    def may_retry(self, space: Space) -> bool:
         """False for a short while after a start has failed."""
-        return self.agents[agent].retry_at <= time.monotonic()
+        return self._spaces[space].retry_at <= time.monotonic()
 
-    def server_health(self, agent: str) -> dict[str, ServerHealth]:
-        return self.agents[agent].container.server_health()
+    def server_health(self, space: Space) -> dict[str, ServerHealth]:
+        running = self.pool.current.get(space)
+        return running.container.server_health() if running else {}
 
-    def stop_commands(self, agent: str, conversation: int) -> None:
+    def stop_commands(self, space: Space, conversation: int) -> None:
         """End what that conversation has left running."""
-        if (running := self.agents.get(agent)) and running.container.link:
-            running.container.link.stop(str(conversation))
+        for running in self._containers(space):
+            if running.container.link:
+                running.container.link.stop(str(conversation))
 
     def reconcile(self) -> None:
-        for agent in self._store.agents.all():
-            # A start that was cancelled can leave a container with a link and no boot.
-            link = self.agents[agent.id].container.link
-            if self._is_idle(agent.id) if link else agent.boot:
-                self._recovery(agent.id)()
+        for space, running in self.pool.current.items():
+            if not running.container.link or self._is_idle(running):
+                self._recover_soon(space)
 
     @contextmanager
-    def needed(self, agent: str, progress: Progress) -> Iterator[None]:
-        """Keep the agent awake meanwhile. `progress` hears of a build that it has to wait for."""
-        running = self.agents[agent]
-        running.turns += 1
-        running.watchers.append(progress)
+    def needed(self, space: Space, progress: Progress) -> Iterator[None]:
+        """Keep it awake meanwhile. `progress` hears of what it has to wait for."""
+        self.pool.turns[space] += 1
+        self._spaces[space].watchers.append(progress)
         try:
             yield
         finally:
-            running.turns -= 1
-            running.watchers.remove(progress)
-            running.last_used = time.monotonic()
+            self._spaces[space].watchers.remove(progress)
+            self.pool.turns[space] -= 1
+            if not self.pool.turns[space]:
+                del self.pool.turns[space]
+            if running := self.pool.current.get(space):
+                running.last_used = time.monotonic()
 
-    async def link(self, agent: str) -> Link:
-        """Wake the agent if need be, or wait out its switch. Raises `JobFailed` if it is down."""
-        running = self.agents[agent]
-        async with running.switching:
-            try:
-                if self._store.agents.get(agent).retired:
-                    raise JobFailed(f"{agent} is retired.")
-                if running.container.link and not self._store.agents.get(agent).runs_live:
-                    await running.container.link.drain(
-                        _DRAIN_SECONDS
-                    )  # A builder's parent has moved on.
-                    await self._stop(agent)
-                link = running.container.link or await self._bring_up(agent)
-            except JobFailed as failure:
-                rest = 0 if isinstance(failure, Outage) else _RETRY_SECONDS  # That has waited.
-                running.failure, running.retry_at = failure, time.monotonic() + rest
-                raise
-            running.failure = None
-            return link
+    async def tools(self, space: Space) -> RunnerState:
+        """What its runner offers. Where that is known, a space that sleeps is left to sleep."""
+        agents = self._store.agents
+        if self._wakes_at_first_call and not (self._link(space) or self.failure(space)):
+            if team := self.pool.current.get(space.team):
+                self._remember(team)
+            if known := catalog.recalled(agents, space.agent, agents.live(space.agent)):
+                return known
+        running = await self._awake(space)
+        self._remember(running)
+        assert running.container.link
+        return running.container.link.state
 
-    async def built(self, agent: str) -> StoredRevision:
-        """The live revision, with its image built if that was never made or has been pruned."""
-        running, agents = self.agents[agent], self._store.agents
+    async def learn_tools(self, agent: str) -> None:
+        """Ahead of the first message, which then need not wait for a container."""
+        if self._wakes_at_first_call:
+            await self.tools(Space(agent))
 
-        def progress(line: str) -> None:
-            for watcher in running.watchers:
-                watcher(line)
-
-        async with running.building:
-            while True:
-                live = agents.live(agent)
-                job = Build(
-                    sandbox=self._runtime.sandbox,
-                    revision=live.content,
-                    parent_image=live.image,
-                    approved=True,
-                )
-                built = await self._runtime.jobs.run(job, progress)
-                if agents.get(agent).revision == live.id:  # Or a change went live meanwhile.
-                    self._keep(agents.get(agent).owner, live, built)
-                    return agents.live(agent)
+    @asynccontextmanager
+    async def link(self, space: Space) -> AsyncIterator[Link]:
+        """Wake it if need be, and keep that container. Raises `JobFailed` if it is down."""
+        running = await self._awake(space)
+        assert running.container.link
+        with self.pool.in_use(running):
+            yield running.container.link
 
     @asynccontextmanager
     async def switch(
-        self, agent: str, candidate: StoredRevision, new_servers: Collection[str]
+        self, agent: str, candidate: StoredRevision, new_servers: Collection[str], *, back: bool
     ) -> AsyncIterator[None]:
-        """Start the candidate in the agent's place. If it is healthy, the body makes it live."""
-        running = self.agents[agent]
-        async with running.switching:
-            if awake := running.container.link:
-                await awake.drain(_DRAIN_SECONDS)
-            try:
-                await running.container.require(await self._start(agent, candidate), new_servers)
+        """Start the candidate beside what runs. If it is healthy, the body makes it live."""
+        team = Space(agent)
+        if needs_restart(self._store.agents.live(agent).content, candidate.content):
+            with self.pool.in_use(fresh := self.pool.add(team, candidate)):
+                await fresh.container.require(await self._start(fresh), new_servers)
                 yield
-            except Exception:
-                with suppress(JobFailed):
-                    await self._stop(agent)
-                    if awake:  # Otherwise an undo might wait for a build of what it takes back.
-                        await self._bring_up(agent)
-                raise
-            running.crashes.clear()
-            running.failure, running.retry_at = None, 0
+                self._remember(fresh)
+                if not self._spaces[team].waking.locked():
+                    self.pool.make_current(fresh)
+            for space in self.spaces_of(agent):
+                supervised = self._spaces[space]
+                supervised.crashes, supervised.failure, supervised.retry_at = [], None, 0
+        else:
+            yield
+        for running in list(self.pool.running.values()):
+            if self._store.agents.get(running.space.agent).owner == agent:
+                self._follow(running, back=back)
 
-    async def _bring_up(self, agent: str) -> Link:
-        running = self.agents[agent]
+    def _follow(self, running: Running, *, back: bool = False) -> None:
+        """Bring it in line with the live revision, or have it replaced."""
+        agent = self._store.agents.get(running.space.agent)
+        live = self._store.agents.live(agent.id)
+        old, new = running.revision.content, agent.share_of(live.content)
+        running.container.follow([s.name for s in old.servers if s in new.servers], new.hosts)
+        if needs_restart(old, new):
+            self.pool.replace(running)
+            if lost := taken_away(old, new, back=back):
+                self.pool.end_soon(running, f"an admin's change took away {lost}")
+        elif self.pool.current.get(running.space) is running:
+            running.revision = replace(live, content=new)
+            self.pool.make_current(running)
+
+    async def _awake(self, space: Space) -> Running:
+        supervised = self._spaces[space]
+        async with supervised.waking:
+            try:
+                running = await self._bring_up(space)
+            except JobFailed as failure:
+                rest = 0 if isinstance(failure, Outage) else _RETRY_SECONDS  # That has waited.
+                supervised.failure, supervised.retry_at = failure, time.monotonic() + rest
+                raise
+            supervised.failure = None
+            return running
+
+    async def _bring_up(self, space: Space) -> Running:
         kills = 0
         while True:
-            was_running = self._store.agents.get(agent).runs_live
+            agent = self._store.agents.get(space.agent)
+            if agent.retired:
+                raise JobFailed(f"{agent.id} is retired.")
+            running = self.pool.current.get(space)
+            if running and running.revision.id != agent.revision:
+                self._follow(running)
+                continue
+            if running and running.container.link:
+                return running
+            was_running = running is not None
+            running = running or await self._admit(space)
             try:
-                if was_running:
-                    return await running.container.connected(_RECONNECT_SECONDS)
-                return await self._start_live(agent)
+                with self.pool.in_use(running):
+                    await self._connect(running, was_running)
+            except ImageMissing:
+                await self._build(space)
             except Unhealthy as crash:
-                killed = await self._was_killed(agent)
-                log.warning(
-                    "The agent %s %s: %s", agent, "was killed" if killed else "crashed", crash
-                )
-                await self._stop(agent)
-                if killed and (kills := kills + 1) <= _MOST_KILLED_STARTS:
+                if crash.was_killed and (kills := kills + 1) <= _MOST_KILLED_STARTS:
                     continue  # No fault of its revision, unless that kills itself at each start.
-                now = time.monotonic()
-                running.crashes = [at for at in running.crashes if now - at < _CRASH_WINDOW_SECONDS]
-                running.crashes.append(now)
-                if len(running.crashes) >= MOST_CRASHES:
-                    self._publish(AgentKeepsCrashing(agent, str(crash)))
-                    if not (was_running and running.turns):  # Someone who waits gets one start.
-                        raise
+                # Someone who waits gets one start.
+                if self._keeps_crashing(space, crash) and not (
+                    was_running and space in self.pool.turns
+                ):
+                    raise
 
-    async def _was_killed(self, agent: str) -> bool:
-        listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
-        return all(each.was_killed for each in listed.containers if each.name == agent)
+    async def _admit(self, space: Space) -> Running:
+        live = self._store.agents.live(space.agent)
+        live = live if live.image else await self._build(space)
+        return await self.pool.admit(space, live, partial(self._spaces[space].tell, _NO_ROOM))
 
-    async def _start_live(self, agent: str) -> Link:
-        live = self._store.agents.live(agent)
-        if live.image:
-            with suppress(ImageMissing):
-                return await self._start(agent, live)
-        return await self._start(agent, await self.built(agent))
+    async def _build(self, space: Space) -> StoredRevision:
+        tell = self._spaces[space].tell
+        return await self._images.built(space.agent, lambda line: tell(f"{_BUILDING}\n{line}"))
 
-    async def _start(self, agent: str, revision: StoredRevision) -> Link:
-        running, row = self.agents[agent], self._store.agents.get(agent)
-        revision = replace(revision, content=row.share_of(revision.content))
-        await self._memory.prepare(agent, revision.content)
-        boot = self._store.agents.next_boot(agent, revision.id)
-        running.container.expect(
-            boot, revision.content.servers, revision.content.hosts, approved=True
-        )
-        running.last_used = time.monotonic()
+    async def _connect(self, running: Running, was_running: bool) -> None:
+        """If that fails it is stopped, so that it counts as no further crash."""
         try:
-            return await running.container.start(
-                revision, workspace=True, draft=row.role == "builder"
+            if was_running:
+                await running.container.connected(_RECONNECT_SECONDS)
+            else:
+                self.pool.make_current(running)
+                await self._start(running)
+        except Unhealthy as crash:
+            listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
+            ours = [each for each in listed.containers if each.name == running.container.name]
+            crash.was_killed = all(each.was_killed for each in ours)
+            how = "was killed" if crash.was_killed else "crashed"
+            log.warning(
+                "The agent %s %s: %s", running.space.agent, how, public_words(running.space, crash)
             )
+            await self.pool.stop(running)
+            raise
         except BaseException:
-            self._store.agents.mark_stopped(agent)  # So that this counts as no further crash.
+            if not was_running:
+                self.pool.replace(running)
             raise
 
-    def _keep(self, agent: str, live: StoredRevision, built: Built) -> None:
-        agents = self._store.agents
-        with self._store.transaction():
-            if built.revision == live.content:
-                agents.set_image(live.id, built.image)
-                return
-            rebuilt = agents.add_revision(built.revision, built.image)
-            agents.make_live(agent, rebuilt.id)
-            subject = f"{agent}, as revision {rebuilt.id}"
-            self._store.audit.add(ITSELF, "rebuilt", subject, built.revision.model_dump_json())
-            if new := sorted(versions(built.revision) - versions(live.content)):
-                self._outbox.tell_admins(
-                    f"{agent} had to be rebuilt, and not all that was approved could be had "
-                    f"again. New in it: {', '.join(new)}."
-                )
+    async def _start(self, running: Running) -> Link:
+        await self._memory.prepare(running.space, running.revision.content)
+        is_builder = self._store.agents.get(running.space.agent).role == "builder"
+        return await running.container.start(running.revision, draft=is_builder)
 
-    async def _stop(self, agent: str) -> None:
-        self._store.agents.mark_stopped(agent)
-        await self.agents[agent].container.stop()
+    def _keeps_crashing(self, space: Space, crash: Unhealthy) -> bool:
+        supervised, now = self._spaces[space], time.monotonic()
+        recent = [at for at in supervised.crashes if now - at < _CRASH_WINDOW_SECONDS]
+        supervised.crashes = [*recent, now]
+        if keeps_crashing := len(supervised.crashes) >= MOST_CRASHES:
+            self._publish(AgentKeepsCrashing(space.agent, public_words(space, crash)))
+        return keeps_crashing
 
-    def _is_idle(self, agent: str) -> bool:
-        running = self.agents[agent]
-        return not running.turns and time.monotonic() - running.last_used > self._idle_seconds
+    def _remember(self, running: Running) -> None:
+        link, agent = running.container.link, running.space.agent
+        if link and link.state is not running.remembered and not running.space.is_private:
+            catalog.remember(self._store.agents, agent, running.revision.id, link.state)
+            running.remembered = link.state
 
-    def _recovery(self, agent: str) -> Callable[[], None]:
+    def _containers(self, space: Space) -> list[Running]:
+        return [each for each in self.pool.running.values() if each.space == space]
+
+    def _link(self, space: Space) -> Link | None:
+        running = self.pool.current.get(space)
+        return running.container.link if running else None
+
+    def _is_idle(self, running: Running) -> bool:
+        is_needed = running.calls or running.space in self.pool.turns
+        return not is_needed and time.monotonic() - running.last_used > self._idle_seconds
+
+    def _recover_soon(self, space: Space) -> None:
         async def recover() -> None:
-            async with self.agents[agent].switching:
-                if self._is_idle(agent):
-                    with suppress(JobFailed):  # Its next start replaces it.
-                        await self._stop(agent)
-                if not self._store.agents.get(agent).boot:
-                    return
-            with suppress(JobFailed):  # It shows in /status, and to whoever writes next.
-                await self.link(agent)
+            if (running := self.pool.current.get(space)) and self._is_idle(running):
+                await self.pool.stop(running)
+            elif running and not self._spaces[space].waking.locked():
+                with suppress(JobFailed):  # It shows in /status, and to whoever writes next.
+                    await self._awake(space)
 
-        return lambda: self._tasks.ensure(("container", agent), recover)
+        self._tasks.ensure(("container", space), recover)
+
+
+def public_words(space: Space, failure: JobFailed) -> str:
+    """A private container's last output is for that space alone."""
+    return failure.summary if space.is_private else str(failure)

@@ -1,5 +1,6 @@
-"""An agent, and the conversations that it has."""
+"""An agent, its spaces, and the conversations that it has."""
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,21 +20,41 @@ class Agent:
     retired: bool
     revision: int  # The live one.
     generation: int
-    boot: str | None  # What its container should have been started as. None while it is stopped.
+    audience: str  # If it was created in a private space, only that one knows of it.
 
     @property
     def owner(self) -> str:
         """Whose environment it runs in. A builder has none of its own."""
         return self.parent if self.parent and self.role == "builder" else self.id
 
-    @property
-    def runs_live(self) -> bool:
-        return bool(self.boot and self.boot.startswith(f"{self.revision}."))
-
     def share_of(self, revision: Revision) -> Revision:
         """A builder gets its parent's source and packages, and never its servers or hosts."""
         bare = revision.model_copy(update={"servers": (), "hosts": ()})
         return bare if self.role == "builder" else revision
+
+
+@dataclass(frozen=True)
+class Space:
+    """A workspace and a container of one agent, for one audience."""
+
+    agent: str
+    audience: str = ""  # A person's id, or a private channel's. Without one, it is the team's.
+
+    @property
+    def is_private(self) -> bool:
+        return bool(self.audience)
+
+    @property
+    def team(self) -> "Space":
+        return Space(self.agent)
+
+    @property
+    def folder(self) -> str | None:
+        return folder_of(self.audience) if self.audience else None
+
+
+def folder_of(audience: str) -> str:
+    return re.sub(r"[^a-z0-9-]", "-", audience.lower())
 
 
 @dataclass(frozen=True)
@@ -47,3 +68,12 @@ class Conversation:
     interruptions: int  # How often a crash has cut the open turn short.
     fresh: bool  # The model has not been asked in it yet.
     cause: Message | None  # While a turn is open: the person's message that led to it.
+    # Whom it is private to, in either mode: a person, a private channel, or "" if it is public.
+    # None for a Slack channel from an older store, until someone writes there.
+    audience: str | None
+    own_space: bool  # Its audience has a private space. Once set, it stays.
+
+    def space(self, cause: Message | None = None) -> Space:
+        """Where its tools run. With a cause: for the turn that this starts."""
+        is_private = self.own_space and not (cause and cause.run and cause.run.in_team_space)
+        return Space(self.agent, self.audience or "" if is_private else "")

@@ -43,6 +43,7 @@ class ScheduleRun:
     schedule: int
     due: float
     due_in_words: str
+    in_team_space: bool = False  # It was set there, and may need the files there.
     postponed: bool = False  # An outage of the model ended an earlier try.
 
 
@@ -55,6 +56,7 @@ class Message:
     private: bool  # A direct message.
     # False for a post in a thread that names nobody: it counts only if the bot is in that thread.
     addressed: bool = True
+    private_channel: bool | None = False  # None if the platform did not say.
     attachments: tuple[Attachment, ...] = ()
     # One act of a person can arrive as several messages, which make one turn.
     more_coming: bool = False  # A further part may follow, as in an album or a long paste.
@@ -76,6 +78,14 @@ class Message:
     def joins(self) -> bool:
         """Whether it belongs in the turn of its sender's last message, if there is still time."""
         return self.continues or bool(self.edit)
+
+    @property
+    def private_to(self) -> str | None:
+        """Its audience if that is private, and otherwise "". None if that is not known."""
+        if self.private_channel is None:
+            return None
+        is_private = self.private_channel or (self.private and self.place.platform != "terminal")
+        return self.audience if is_private else ""
 
     @property
     def audience(self) -> str:

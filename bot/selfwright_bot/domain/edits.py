@@ -88,6 +88,23 @@ def between(old: Revision, new: Revision) -> list[Edit]:
     return towards(old, dict.fromkeys(components(old)) | components(new))
 
 
+def needs_restart(old: Revision, new: Revision) -> bool:
+    """Not for a host, which the bot alone enforces."""
+    return old.model_copy(update={"hosts": new.hosts}) != new
+
+
+def taken_away(old: Revision, new: Revision, *, back: bool) -> str:
+    """The first thing that a container on `old` may no longer run. `back` is for an undo."""
+    lost = (
+        edit.key
+        for edit in between(old, new)
+        if edit.before
+        and not isinstance(edit.before, Host)
+        and (back or edit.after is None or isinstance(edit.before, Server))
+    )
+    return next(lost, "")
+
+
 def apply(edits: Iterable[Edit], revision: Revision) -> Revision:
     held: dict[str, Component | None] = dict(components(revision))
     for edit in edits:

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from selfwright_bot.base.types import Json, Progress
-from selfwright_bot.domain.agents import Agent, AgentRole, Conversation
+from selfwright_bot.domain.agents import Agent, AgentRole, Conversation, Space
 from selfwright_bot.domain.chat import Message
 
 
@@ -26,6 +26,10 @@ class Caller:
     cause: Message
     progress: Progress
     answered: asyncio.Event = field(default_factory=asyncio.Event)  # To the agent that asked.
+
+    @property
+    def space(self) -> Space:
+        return self.conversation.space(self.cause)
 
 
 @dataclass(frozen=True)

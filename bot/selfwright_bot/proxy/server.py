@@ -47,6 +47,12 @@ class NetworkPolicy:
     remotes: Mapping[str, RemoteServer] = field(default_factory=dict)
     public_hosts: frozenset[str] = frozenset()  # Open only for as long as they are public.
 
+    def grants(self, endpoint: Endpoint) -> frozenset[str]:
+        """The entries that open the way there."""
+        remotes = (f"{name.lower()}{REMOTE_SUFFIX}" for name in self.remotes)
+        public = (f"public {host}" for host in self.public_hosts if endpoint.is_named_by(host))
+        return frozenset({*filter(endpoint.is_named_by, (*self.hosts, *remotes)), *public})
+
 
 @dataclass(frozen=True)
 class Lookup:
@@ -69,9 +75,13 @@ class Proxy:
         self._open: Counter[str] = Counter()
 
     async def handle(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, policy: NetworkPolicy
+        self,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        policy: NetworkPolicy,
+        on_request: Callable[[Endpoint], None] = lambda endpoint: None,
     ) -> None:
-        """Serve one connection to its end, and close it."""
+        """Serve one connection to its end, and close it. `on_request` hears where it is to go."""
         agent = str(writer.get_extra_info("sockname"))
         self._open[agent] += 1
         client = AgentConnection(reader, writer)
@@ -80,7 +90,7 @@ class Proxy:
                 client.refuse(Denied(503, f"Over {MAX_CONNECTIONS} connections; close some first"))
                 return
             try:
-                await self._serve(client, policy)
+                await self._serve(client, policy, on_request)
             except Denied as denial:
                 client.refuse(denial)
             await client.close_gracefully()
@@ -111,7 +121,9 @@ class Proxy:
         upstream.writer.transport.abort()
         return False
 
-    async def _serve(self, client: AgentConnection, policy: NetworkPolicy) -> None:
+    async def _serve(
+        self, client: AgentConnection, policy: NetworkPolicy, on_request: Callable[[Endpoint], None]
+    ) -> None:
         request = await client.request()
         target = request.target.decode()
         try:
@@ -120,6 +132,7 @@ class Proxy:
         except ValueError:
             raise Denied(400, "Send a whole http:// URL, or CONNECT host:port") from None
 
+        on_request(endpoint)
         asked, remote = endpoint, None
         if endpoint.host.endswith(REMOTE_SUFFIX):
             remote, url, endpoint = _find_remote(

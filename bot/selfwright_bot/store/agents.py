@@ -59,16 +59,9 @@ class Agents(Tables):
         return self._db.value("SELECT agent FROM bindings WHERE audience = ?", audience) or MAIN
 
     def next_boot(self, id: str, revision: int) -> str:
-        boot: str = self._db.value(
-            "UPDATE agents SET generation = generation + 1, boot = ? || '.' || (generation + 1)"
-            " WHERE id = ? RETURNING boot",
-            revision,
-            id,
-        )
-        return boot
-
-    def mark_stopped(self, id: str) -> None:
-        self._db.run("UPDATE agents SET boot = NULL WHERE id = ?", id)
+        """What to start a container as, so that it is told from every other."""
+        sql = "UPDATE agents SET generation = generation + 1 WHERE id = ? RETURNING generation"
+        return f"{revision}.{self._db.value(sql, id)}"
 
     def make_live(self, id: str, revision: int) -> None:
         sql = "UPDATE agents SET revision = ? WHERE id = ? OR parent = ? AND role = 'builder'"
@@ -113,6 +106,16 @@ class Agents(Tables):
 
     def set_server_tools(self, agent: str, server: str, tools: list[Json]) -> None:
         self._db.run("REPLACE INTO server_tools VALUES (?, ?, ?)", agent, server, json.dumps(tools))
+
+    def runner_tools(self, revision: int) -> list[Json] | None:
+        """As a runner with that revision's source last listed them, if one has."""
+        sql = "SELECT tools FROM runner_tools JOIN revisions USING (listing) WHERE id = ?"
+        tools: list[Json] | None = json.loads(self._db.value(sql, revision) or "null")
+        return tools
+
+    def set_runner_tools(self, revision: int, tools: list[Json]) -> None:
+        sql = "REPLACE INTO runner_tools SELECT listing, ? FROM revisions WHERE id = ?"
+        self._db.run(sql, json.dumps(tools), revision)
 
     def keep_stock(self, shipped: Revision) -> None:
         """What a version shipped is the base against which the next one is merged."""

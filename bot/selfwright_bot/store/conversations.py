@@ -31,6 +31,8 @@ def _conversation(row: sqlite3.Row) -> Conversation:
         row["interruptions"],
         not row["prompt"],
         stored_message(row["cause"], place) if row["cause"] else None,
+        row["audience"],
+        bool(row["own_space"]),
     )
 
 
@@ -49,15 +51,14 @@ class Conversations(Tables):
         )
         return _conversation(rows[0]) if rows else None
 
-    def add(self, agent: str, place: Place, private: bool) -> Conversation:
+    def add(
+        self, agent: str, place: Place, private: bool, audience: str = "", own_space: bool = False
+    ) -> Conversation:
         id = self._db.value(
-            "INSERT INTO conversations (agent, platform, chat, thread, private)"
-            " VALUES (?, ?, ?, ?, ?) RETURNING id",
-            agent,
-            place.platform,
-            place.chat,
-            place.thread,
-            private,
+            "INSERT INTO conversations"
+            " (agent, platform, chat, thread, private, audience, own_space)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            *(agent, place.platform, place.chat, place.thread, private, audience, own_space),
         )
         return self.get(id)
 
@@ -65,9 +66,35 @@ class Conversations(Tables):
         """The conversation in which `agent` hears from `origin`, now reporting under `root`."""
         known = [each for each in self.branches(origin.id) if each.agent == agent]
         id = known[0].id if known else self.add(agent, origin.place, origin.private).id
-        sql = "UPDATE conversations SET origin = ?, root = ? WHERE id = ?"
-        self._db.run(sql, origin.id, root, id)
+        self._db.run(
+            "UPDATE conversations SET origin = ?, root = ?, audience = ?, own_space = ?"
+            " WHERE id = ?",
+            *(origin.id, root, origin.audience, origin.own_space, id),
+        )
         return self.get(id)
+
+    def audience_of(self, chat: Place) -> str | None:
+        """As of its newest conversation."""
+        audience: str | None = self._db.value(
+            "SELECT audience FROM conversations WHERE platform = ? AND chat = ?"
+            " ORDER BY id DESC LIMIT 1",
+            *(chat.platform, chat.chat),
+        )
+        return audience
+
+    def set_audience(self, chat: Place, audience: str, own_space: bool) -> None:
+        """What was said in private stays so, also if its channel is made public later."""
+        self._db.run(
+            "UPDATE conversations SET audience = ?1, own_space = max(own_space, ?2)"
+            " WHERE platform = ?3 AND chat = ?4 AND audience IS NOT ?1"
+            " AND (?1 != '' OR audience IS NULL)",
+            *(audience, own_space, chat.platform, chat.chat),
+        )
+
+    def give_own_spaces(self) -> None:
+        self._db.run(
+            "UPDATE conversations SET own_space = 1 WHERE audience != '' AND NOT own_space"
+        )
 
     def branches(self, origin: int) -> list[Conversation]:
         rows = self._db.rows("SELECT * FROM conversations WHERE origin = ?", origin)

@@ -64,6 +64,7 @@ class Pruning(Tables):
         await self._delete("day_caps", "day < ?", day)
         await self._delete("server_tools", _DEAD_TOOLS)
         await self._delete("revisions", _DEAD_REVISION, still="TRUE")
+        await self._delete("runner_tools", "listing NOT IN (SELECT listing FROM revisions)")
         # A new revision may take up a source that was dead a moment ago.
         newest = self._db.value("SELECT coalesce(max(id), 0) FROM revisions")
         await self._delete(

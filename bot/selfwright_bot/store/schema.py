@@ -305,6 +305,36 @@ MIGRATIONS = [
     );
     INSERT INTO arrivals (number, platform, chat, id, at, message) SELECT * FROM old_arrivals;
     DROP TABLE old_arrivals;
-    CREATE INDEX arrivals_unhandled ON arrivals (platform, chat) WHERE message IS NOT NULL
+    CREATE INDEX arrivals_unhandled ON arrivals (platform, chat) WHERE message IS NOT NULL;
+
+    CREATE TABLE containers (
+        agent TEXT NOT NULL REFERENCES agents,
+        audience TEXT NOT NULL,
+        name TEXT NOT NULL,
+        boot TEXT NOT NULL,
+        revision INTEGER NOT NULL,
+        PRIMARY KEY (agent, audience)
+    );
+    INSERT INTO containers
+        SELECT id, '', id, boot, CAST(boot AS INTEGER) FROM agents WHERE boot IS NOT NULL;
+    ALTER TABLE agents DROP COLUMN boot;
+    ALTER TABLE agents ADD COLUMN audience TEXT NOT NULL DEFAULT '';
+    CREATE TABLE runner_tools (listing TEXT PRIMARY KEY, tools TEXT NOT NULL);
+
+    ALTER TABLE conversations ADD COLUMN audience TEXT;
+    ALTER TABLE conversations ADD COLUMN own_space INTEGER NOT NULL DEFAULT 0;
+    CREATE INDEX conversations_by_audience ON conversations (audience);
+    UPDATE conversations
+        SET audience = iif(platform = 'telegram' AND private, 'telegram:' || chat, '')
+        WHERE platform != 'slack';
+    -- A Slack DM's id is not its person's. That is in the heading of each message to the model.
+    CREATE TEMP TABLE owners AS
+        SELECT chat, max(author_of(content)) AS person
+        FROM conversations JOIN transcript ON conversation = conversations.id
+        WHERE platform = 'slack' AND private AND role = 'user' GROUP BY chat;
+    UPDATE conversations SET audience = coalesce(
+        (SELECT person FROM owners WHERE owners.chat = conversations.chat), 'slack:' || chat
+    ) WHERE platform = 'slack' AND private;
+    DROP TABLE owners
     """,
 ]

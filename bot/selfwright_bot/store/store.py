@@ -8,6 +8,7 @@ from selfwright_bot.store.arrivals import Arrivals
 from selfwright_bot.store.assignments import Assignments
 from selfwright_bot.store.audit import Audit
 from selfwright_bot.store.changes import Changes
+from selfwright_bot.store.containers import Containers
 from selfwright_bot.store.conversations import Conversations
 from selfwright_bot.store.database import Database
 from selfwright_bot.store.installation import Installation
@@ -34,6 +35,7 @@ class Store:
         self.assignments = Assignments(db)
         self.audit = Audit(db)
         self.changes = Changes(db)
+        self.containers = Containers(db)
         self.conversations = Conversations(db)
         self.installation = Installation(db)
         self.memories = Memories(db)

@@ -18,6 +18,7 @@ _UNSPACED = (
     "\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af]"
 )
 _LINE = re.compile(r"[^\n]{0,2000}\n|.{1,2000}\Z|.{1,2000}\s|.{1,2000}")
+_DM_HEADING = re.compile(r'^\[\{"type": "text", "text": "\[[^\[\]]* \((slack:\w+)\), [^\[\]()]*\]')
 _SHORTEST_PASSAGE, _LONGEST_PASSAGE = 500, 4000
 _LONGEST_QUERY, _MOST_WORDS = 2000, 32
 
@@ -108,6 +109,7 @@ SQL_FUNCTIONS: dict[str, Callable[..., str | None]] = {
     "whole": lambda target: None if target is None else whole(target),
     "passages": lambda text: _json(passages(text)),
     "spaced": spaced,
+    "author_of": lambda blocks: next(iter(_DM_HEADING.findall(blocks[:2000])), None),
     "listing": lambda revision: shared(json.loads(revision)["files"])[0],
     "sources": lambda revision: _json(shared(json.loads(revision)["files"])[1]),
 }

@@ -13,7 +13,7 @@ from selfwright_bot.changes.faults import Faults
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.changes.upgrades import Upgrades
 from selfwright_bot.containers.supervisor import Supervisor
-from selfwright_bot.domain.agents import Agent, Conversation
+from selfwright_bot.domain.agents import Agent, Conversation, Space
 from selfwright_bot.domain.assignment import Assignment, Ending, Stage
 from selfwright_bot.domain.change import OPEN, Asker, Authorship, Change
 from selfwright_bot.domain.events import TurnEnded
@@ -76,11 +76,13 @@ class BuilderTasks:
             if last:
                 self._queue.start_over(last.conversation)
             # Nothing of the last task may still be running when the new draft is laid out.
-            await self._supervisor.put_to_sleep(builder.id)
+            await self._supervisor.put_to_sleep(
+                self._supervisor.spaces_of(builder.id), "its task ended"
+            )
             live = self._store.agents.live(builder.id)
             conflicts = await self._upgrades.conflicts(builder.owner)
             extra = {draft.UPGRADE_DIFF: conflicts} if conflicts else {}
-            folder = self._reviewer.folder(builder.id)
+            folder = self._reviewer.folder(Space(builder.id, caller.space.audience))
             await asyncio.to_thread(folder.lay_out, live.content.files | extra)
             limit = f"Change only: {', '.join(scope)}" if scope else "Any file may be changed."
             with self._store.transaction(durable=True):
@@ -159,7 +161,7 @@ class BuilderTasks:
                 self._watch(task)
 
     def _watch(self, task: Assignment) -> None:
-        failure = self._supervisor.failure(task.builder)
+        failure = self._supervisor.failure(self._reviewer.space_of(task))
         is_held = self._budget.is_spent and self._queue.has_work(task.conversation)
         is_held = is_held or self._reviewer.is_held_up(task.builder)
         latest = time.time() + self._task_seconds  # A later deadline is from a clock that was fast.

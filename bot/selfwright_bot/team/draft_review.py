@@ -8,6 +8,7 @@ from selfwright_bot.base.compute import TooHeavy, compute
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Progress
 from selfwright_bot.changes.trial import Trials, laid_over
+from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.assignment import Assignment
 from selfwright_bot.domain.edits import (
     Diffs,
@@ -61,13 +62,18 @@ class Reviewer:
         self._trials = trials
         self._vault = vault
 
-    def folder(self, builder: str) -> Folder:
-        return Folder(self._folders.draft(builder), agent_owner())
+    def space_of(self, task: Assignment) -> Space:
+        return self._store.conversations.get(task.conversation).space(task.cause)
+
+    def folder(self, space: Space) -> Folder:
+        return Folder(self._folders.draft(space.agent, space.folder), agent_owner())
 
     async def read(self, task: Assignment) -> Review:
         """The draft as it is now, held against the rules that need no container."""
         base = self._store.agents.revision(task.base).content
-        files, problems = await asyncio.to_thread(draft.read, self.folder(task.builder), base.files)
+        files, problems = await asyncio.to_thread(
+            draft.read, self.folder(self.space_of(task)), base.files
+        )
         edits = between(base, base.model_copy(update={"files": files}))
         hide = self._vault.hider()
         return await compute(_review, edits, problems, task.scope, hide, size=text_size(edits))

@@ -20,6 +20,7 @@ class ListedAgent(TypedDict):
 def listing(store: Store, *, running: bool = True) -> list[ListedAgent]:
     """Each parent before its children."""
     agents = store.agents.all()
+    awake = {each.space.agent for each in store.containers.all()}
 
     def family(agent: Agent) -> list[ListedAgent]:
         task = store.assignments.of(agent.id)
@@ -29,7 +30,7 @@ def listing(store: Store, *, running: bool = True) -> list[ListedAgent]:
             role=agent.role,
             parent=agent.parent,
             revision=agent.revision,
-            awake=running and bool(agent.boot),
+            awake=running and agent.id in awake,
             last_task=task.stage.value if task else None,
             answers=store.agents.bound_to(agent.id),
         )

@@ -8,7 +8,7 @@ from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.chat.access import is_channel
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
-from selfwright_bot.domain.agents import MAIN, Agent, AgentRole
+from selfwright_bot.domain.agents import MAIN, Agent, AgentRole, Space
 from selfwright_bot.domain.change import OPEN, State
 from selfwright_bot.domain.chat import Person
 from selfwright_bot.store.store import Store
@@ -62,7 +62,7 @@ class AgentRegistry:
             )
         slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:16].strip("-") or "agent"
         id = f"{slug}-{secrets.token_hex(3)}"
-        workspace = self._memory.workspace(id)
+        workspace = self._memory.workspace(Space(id))
         workspace.prepare()
         workspace.folder.write(INSTRUCTIONS, instructions.encode(errors="replace"))
         with self._store.transaction(durable=True):
@@ -72,8 +72,7 @@ class AgentRegistry:
                 live = self._store.agents.add_revision(own, live.image)
             self._store.agents.add(id, name, live.id, role, parent.id)
             self._store.audit.add(parent.id, "agent created", f"{id}, a {role}", instructions)
-        self._supervisor.admit(id)
-        await self._memory.record(id, str(by))
+        await self._memory.record(Space(id), str(by))
         return self._store.agents.get(id)
 
     def find(self, word: str, among: list[Agent]) -> Agent:

@@ -104,9 +104,8 @@ class TurnPresenter:
             self._is_waiting = False
             self._outbox.remove(self._activity)
 
-    def building(self, line: str) -> None:
-        text = f"Building the agent's environment first. This can take a few minutes.\n{line}"
-        self._show(text)
+    def held_up(self, why: str) -> None:
+        self._show(why)
 
     def say(self, text: str) -> None:
         self._outbox.say(self._place, text, under=self._conversation.root)

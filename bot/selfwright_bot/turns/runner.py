@@ -12,7 +12,7 @@ from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.outbox import MY_FAULT, Outbox
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
-from selfwright_bot.domain.agents import Conversation
+from selfwright_bot.domain.agents import Conversation, Space
 from selfwright_bot.domain.chat import Message
 from selfwright_bot.domain.events import Publish
 from selfwright_bot.domain.text import mended
@@ -76,12 +76,16 @@ class TurnRunner:
 
     def cancel(self, conversation: Conversation) -> None:
         self._tasks.cancel(("turns", conversation.id))
-        self._supervisor.stop_commands(conversation.agent, conversation.id)
+        for space in {
+            conversation.space(),
+            conversation.space().team,
+        }:  # A schedule may use either.
+            self._supervisor.stop_commands(space, conversation.id)
         self.wake(conversation)  # After /new, its images and PDFs are to be swept.
 
     def reconcile(self) -> None:
         for conversation in [] if self._budget.is_spent else self._store.conversations.with_work():
-            if self._supervisor.may_retry(conversation.agent):
+            if self._supervisor.may_retry(conversation.space(conversation.cause)):
                 self.wake(conversation)
 
     async def _run(self, id: int, steps: StepRunner) -> None:
@@ -122,14 +126,15 @@ class TurnRunner:
         self, conversation: Conversation, steps: StepRunner, presenter: TurnPresenter
     ) -> None:
         agent = self._store.agents.get(conversation.agent)
-        if news := await self._memory.record_outside_edits(agent.id, at_a_glance=True):
+        space = conversation.space(self._next_cause(conversation))
+        if news := await self._memory.record_outside_edits(space, at_a_glance=True):
             self._outbox.say(conversation.place, news)
-        with self._supervisor.needed(agent.id, presenter.building):
-            await self._supervisor.link(agent.id)
+        with self._supervisor.needed(space, presenter.held_up):
+            await self._supervisor.tools(space)  # If that needs a container that is down, it waits.
             if not (cause := conversation.cause):
-                cause = await self._open_turn(conversation, presenter)
+                cause = await self._open_turn(conversation, space, presenter)
                 while self._is_continued(conversation.id, cause):
-                    cause = await self._open_turn(conversation, presenter)
+                    cause = await self._open_turn(conversation, space, presenter)
                 self._opened[conversation.id] = presenter
             presenter.answering = cause.id
             caller = Caller(agent, conversation, cause, presenter.doing)
@@ -144,23 +149,29 @@ class TurnRunner:
                 self._publish,
             ).run()
 
+    def _next_cause(self, conversation: Conversation) -> Message:
+        return conversation.cause or _first_waking(
+            self._store.conversations.pending(conversation.id)
+        )
+
     def _presenter(self, conversation: Conversation) -> TurnPresenter:
         adapter = self._adapters[conversation.place.platform]
         if conversation.origin:
             name = self._store.agents.get(conversation.agent).name
             return ChildPresenter(self._outbox, adapter, conversation, name)
-        waiting = self._store.conversations.pending(conversation.id)
-        cause = conversation.cause or _first_waking(waiting)
+        cause = self._next_cause(conversation)
         if cause.run:
             is_follow_up = self._store.conversations.chain_length(cause) > 1
             return SchedulePresenter(self._outbox, adapter, conversation, cause.run, is_follow_up)
         return TurnPresenter(self._outbox, adapter, conversation)
 
-    async def _open_turn(self, conversation: Conversation, presenter: TurnPresenter) -> Message:
+    async def _open_turn(
+        self, conversation: Conversation, space: Space, presenter: TurnPresenter
+    ) -> Message:
         id = conversation.id
         taken = await self._next_messages(id)
         adapter = self._adapters[conversation.place.platform]
-        reader = MessageReader(adapter, self._memory.workspace(conversation.agent), presenter.say)
+        reader = MessageReader(adapter, self._memory.workspace(space), presenter.say)
         is_new = conversation.fresh and not self._store.transcripts.position(id)
         joins_thread = is_new and not conversation.origin
         # Reading its files may be what kills the bot.

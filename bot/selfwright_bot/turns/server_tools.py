@@ -31,11 +31,10 @@ def tools_by_server(store: Store, agent: str, state: RunnerState) -> list[list[J
     tools = {tool.name: tool for tool in state.tools}
     found = []
     for server in state.servers:
-        known = store.agents.server_tools(agent, server.name)
-        listed = [tools[name].model_dump() for name in server.tools if name in tools]
-        if server.status != "starting" and listed != known:
-            store.agents.set_server_tools(agent, server.name, listed)
-        found.append(known if server.status == "starting" else listed)
+        if server.status == "starting":
+            found.append(store.agents.server_tools(agent, server.name))
+        else:
+            found.append([tools[name].model_dump() for name in server.tools if name in tools])
     return found
 
 

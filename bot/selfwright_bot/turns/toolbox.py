@@ -13,7 +13,7 @@ from selfwright_bot.base.types import Json
 from selfwright_bot.containers.frames import Interrupted, TextBlock, ToolResult
 from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.quota import Quota
-from selfwright_bot.domain.agents import Agent
+from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.text import mended
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller, Given
 from selfwright_bot.store.store import Store
@@ -28,7 +28,10 @@ class _ToolName(Arguments):
 
 
 class Toolbox:
-    def __init__(self, tools: Iterable[BotTool[Any]], store: Store, quota: Quota) -> None:
+    def __init__(
+        self, tools: Iterable[BotTool[Any]], store: Store, supervisor: Supervisor, quota: Quota
+    ) -> None:
+        self._supervisor = supervisor
         self._store = store
         self._quota = quota
         self._bot_tools = {tool.name: tool for tool in tools}
@@ -41,41 +44,44 @@ class Toolbox:
             for name, tool in self._bot_tools.items()
         }
 
-    def offered(self, agent: Agent, link: Link) -> list[Json]:
+    async def offered(self, caller: Caller) -> list[Json]:
         """In a fixed order, so that the prompt cache holds."""
-        of_servers = within_budget(tools_by_server(self._store, agent.id, link.state))
-        listed = [*(tool.model_dump() for tool in link.state.tools), *of_servers]
+        agent, state = caller.agent, await self._supervisor.tools(caller.space)
+        of_servers = within_budget(tools_by_server(self._store, agent.id, state))
+        listed = [*(tool.model_dump() for tool in state.tools), *of_servers]
         listed += [
             self._described[t.name] for t in self._bot_tools.values() if agent.role in t.roles
         ]
         tools = {tool["name"]: tool for tool in listed}
         return [tools[name] for name in sorted(tools)]
 
-    async def run(self, call: Json, caller: Caller, link: Link) -> ToolResult:
+    async def run(self, call: Json, caller: Caller) -> ToolResult:
         name, given = call["name"], call["input"]
         try:
             if (tool := self._bot_tools.get(name)) and caller.agent.role in tool.roles:
                 answer = await tool.run(caller, _checked(tool.arguments, given))
             elif name == DESCRIBE_TOOL["name"]:
-                answer = self._describe(caller, link, _checked(_ToolName, given).name)
+                answer = await self._describe(caller, _checked(_ToolName, given).name)
             else:
-                return await self._run_inside(name, given, caller, link)
+                return await self._run_inside(name, given, caller)
         except Refused as refusal:
             return _refusal(str(refusal))
         return ToolResult.of(json.dumps(mended(answer), ensure_ascii=False))
 
-    async def _run_inside(self, name: str, given: Json, caller: Caller, link: Link) -> ToolResult:
-        if name.startswith("mcp__"):
-            await _await_server(link, name.split("__")[1])
-        result = await link.call(name, given, str(caller.conversation.id))
+    async def _run_inside(self, name: str, given: Json, caller: Caller) -> ToolResult:
+        async with self._supervisor.link(caller.space) as link:
+            if name.startswith("mcp__"):
+                await _await_server(link, name.split("__")[1])
+            result = await link.call(name, given, str(caller.conversation.id))
         if isinstance(result, Interrupted):
             return result
-        if warning := await self._quota.warning(caller.agent.id):
+        if warning := await self._quota.warning(caller.space):
             result.content.append(TextBlock(text=f"[Selfwright] {warning}"))
         return result
 
-    def _describe(self, caller: Caller, link: Link, name: str) -> Json:
-        for tools in tools_by_server(self._store, caller.conversation.agent, link.state):
+    async def _describe(self, caller: Caller, name: str) -> Json:
+        state = await self._supervisor.tools(caller.space)
+        for tools in tools_by_server(self._store, caller.conversation.agent, state):
             for tool in tools:
                 if tool["name"] == name:
                     return tool

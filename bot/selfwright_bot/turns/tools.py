@@ -33,7 +33,7 @@ def conversation_tools(
         path = posixpath.normpath(posixpath.join(MOUNT, given.path))
         if not path.startswith(f"{MOUNT}/"):
             raise Refused(f"Only files in {MOUNT} can be sent. Copy it there first.")
-        folder = memory.workspace(caller.conversation.agent).folder
+        folder = memory.workspace(caller.space).folder
         try:
             data = await asyncio.to_thread(
                 folder.read, path.removeprefix(f"{MOUNT}/"), LARGEST_FILE

@@ -19,17 +19,19 @@ from selfwright_bot.turns.presenter import TurnPresenter, is_nothing
 from selfwright_bot.turns.reader import note_block
 from selfwright_bot.turns.steps import Prompt, StepRunner
 from selfwright_bot.turns.toolbox import Toolbox, result_block
+from selfwright_workers.jobs import JobFailed
 
 MOST_STEPS = 100
 MOST_INTERRUPTIONS = 5
 _MOST_CUTS = 2
+_NOT_RUN = "Not run, since the container could not start. It has now, so call it again."
 _GO_ON = "You ran out of output, and any call in it was dropped. Go on, in smaller pieces."
 
 
-def close_open_calls(store: Store, conversation: int) -> None:
+def close_open_calls(store: Store, conversation: int, result: ToolResult | None = None) -> None:
     """A call that may have begun is never run again by itself."""
-    interrupted = Interrupted()
-    results = [result_block(id, interrupted) for id in store.transcripts.open_calls(conversation)]
+    ids = store.transcripts.open_calls(conversation)
+    results = [result_block(id, result or Interrupted()) for id in ids]
     store.transcripts.append(conversation, "user", results)
 
 
@@ -50,7 +52,7 @@ class Turn:
 
     def __post_init__(self) -> None:
         self._id = self.caller.conversation.id
-        self._agent = self.caller.conversation.agent
+        self._space = self.caller.space
         cause, origin = self.caller.cause, self.caller.conversation.origin
         self.presenter.may_be_silent = not (cause.addressed or cause.run or origin)
 
@@ -60,8 +62,7 @@ class Turn:
         for _ in range(MOST_STEPS):
             if self.store.conversations.get(self._id).interruptions >= MOST_INTERRUPTIONS:
                 return self._set_aside()
-            link = await self.supervisor.link(self._agent)
-            prompt = Prompt(self.caller, system, self.toolbox.offered(self.caller.agent, link))
+            prompt = Prompt(self.caller, system, await self.toolbox.offered(self.caller))
             self.presenter.begin(self.store.transcripts.position(self._id))
             try:
                 step = await self.steps.next(prompt, self.presenter, self._call)
@@ -73,17 +74,14 @@ class Turn:
                 self._keep(step)
                 if not self._goes_on(step):
                     return None
-            for call in step.calls:
-                result = result_block(call["id"], await self._call(call))
-                stored = await self.store.transcripts.media.put(self._id, [result])
-                self.store.transcripts.append(self._id, "user", stored)
+            await self._run_calls(step.calls)
         return self._end(f"I stopped after {MOST_STEPS} steps. Tell me to go on, if I should.")
 
     async def _system_prompt(self) -> str:
         """It holds for the whole turn. What the agent writes to memory holds from the next."""
-        health = self.supervisor.server_health(self._agent)
+        health = self.supervisor.server_health(self._space)
         down = [name for name, how in health.items() if how.status == "failed"]
-        system, overflow = await self.memory.prompt(self._agent, down)
+        system, overflow = await self.memory.prompt(self._space, down)
         if overflow:
             self.presenter.say_once(overflow, overflow)
         return system
@@ -94,7 +92,7 @@ class Turn:
         self.presenter.finish("" if is_silent else step.text)
         if step.text and not is_silent:
             self._said = "\n\n".join(filter(None, [self._unfinished, step.text]))
-            self.store.memories.index_chat(self._id, self._agent, step.text)
+            self.store.memories.index_chat(self._id, self.caller.agent.id, step.text)
         if step.stop not in (StopReason.CUT_OFF, StopReason.PAUSED):
             self._unfinished = ""
         elif step.text:
@@ -124,18 +122,27 @@ class Turn:
                 assert_never(step.stop)
         return False
 
+    async def _run_calls(self, calls: list[Json]) -> None:
+        try:
+            for call in calls:
+                result = result_block(call["id"], await self._call(call))
+                stored = await self.store.transcripts.media.put(self._id, [result])
+                self.store.transcripts.append(self._id, "user", stored)
+        except JobFailed:  # The turn goes on when the container starts.
+            close_open_calls(self.store, self._id, ToolResult.of(_NOT_RUN, is_error=True))
+            raise
+
     async def _call(self, call: Json) -> ToolResult:
         await self.presenter.calling(call)
-        link = await self.supervisor.link(self._agent)
         # A turn starts with a mere glance at memory.
-        if not self._has_called and (news := await self.memory.record_outside_edits(self._agent)):
+        if not self._has_called and (news := await self.memory.record_outside_edits(self._space)):
             self.presenter.say(news)
         self._has_called = True
-        with self.memory.in_a_call(self._agent):
-            result = await self.toolbox.run(call, self.caller, link)
+        with self.memory.in_a_call(self._space):
+            result = await self.toolbox.run(call, self.caller)
         if isinstance(result, Interrupted):
             self.store.conversations.count_interruption(self._id)
-        if diff := await self.memory.record(self._agent, str(self.caller.cause.sender)):
+        if diff := await self.memory.record(self._space, str(self.caller.cause.sender)):
             self.presenter.say(f"The standing instructions changed:\n{diff}")
         return result
 

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager, suppress
 import pytest
 
 from selfwright_bot.containers.supervisor import MOST_CRASHES
-from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.agents import MAIN, Space
 from selfwright_bot.domain.change import State
 from selfwright_bot.jobs import client as jobs
 from selfwright_bot.platforms.slack.adapter import Slack
@@ -180,11 +180,15 @@ async def test_no_outage_or_kill_from_outside_is_held_against_a_change(selfwrigh
             await at_rest()
         assert await at_rest() is State.LIVE
 
-        machine, container = Machine(selfwright, []), bot.bot.supervisor.agents[MAIN].container
+        def link():
+            running = bot.bot.supervisor.pool.current.get(Space(MAIN))
+            return running and running.container.link
+
+        machine = Machine(selfwright, [])
         for _ in range(MOST_CRASHES):
-            link = container.link
+            old = link()
             assert await asyncio.to_thread(machine.signal_containers)
-            await until(lambda old=link: container.link not in (None, old))
+            await until(lambda old=old: link() not in (None, old))
         assert await at_rest() is State.LIVE
 
         faults[Start] = ["failed"]
@@ -197,7 +201,7 @@ async def test_a_version_that_nobody_approved_is_on_record(selfwright):
     async with bot_in_process(settings_for(selfwright.home, "local")) as bot:
         content = bot.live.content.model_copy(update={"packages": (Package.parse("npm", "ms"),)})
         bot.store.agents.make_live(MAIN, bot.store.agents.add_revision(content, None).id)
-        await bot.bot.supervisor.built(MAIN)
+        await bot.bot.images.built(MAIN, print)
         assert [entry.action for entry in bot.store.audit.entries()] == ["rebuilt"]
 
         id = bot.install(npm=["ms@2.1.2"])

@@ -170,7 +170,7 @@ class Changes(RuleBasedStateMachine):
         assert {package.name for package in self.bot.live.content.packages} == self.held
         assert [change.id for change in self.bot.store.changes.having(OPEN)] == sorted(self.open)
         agent = self.bot.store.agents.get(MAIN)
-        assert agent.boot is None or agent.boot.startswith(f"{agent.revision}.")
+        assert all(each.revision == agent.revision for each in self.bot.store.containers.all())
 
 
 def test_only_approved_changes_go_live_and_each_at_most_once(tmp_path, monkeypatch):

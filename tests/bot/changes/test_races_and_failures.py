@@ -3,7 +3,7 @@
 import pytest
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.agents import MAIN, Space
 from selfwright_bot.domain.change import State
 from selfwright_bot.jobs.client import JobClient
 from selfwright_workers.jobs import JobFailed, Start
@@ -26,7 +26,7 @@ async def test_broken_source_is_caught_and_changes_approved_at_once_all_go_live(
 ):
     installation = Installation(tmp_path, sandbox_kind)
     async with bot_in_process(settings_for(installation.home, sandbox_kind)) as bot:
-        link, live = await bot.bot.supervisor.link(MAIN), bot.live
+        link, live = await bot.wake(), bot.live
         for source, error in BROKEN.items():
             files = live.content.files | {"src/tools/read_rss.py": source}
             broken = live.content.model_copy(update={"files": files})
@@ -79,7 +79,7 @@ async def test_what_comes_along_is_what_was_approved_or_else_someone_is_told(tmp
 
         told = listen_as_admin(bot)
         bot.store.agents.make_live(MAIN, pretend(bot.live.content, dependencies=()))
-        await bot.bot.supervisor.built(MAIN)
+        await bot.bot.images.built(MAIN, print)
         assert len(told) == 1 and "New in it: pip six==" in told[0]
 
 
@@ -97,7 +97,7 @@ async def test_no_change_is_blamed_for_what_it_did_not_cause(tmp_path, monkeypat
     async def wake_in_vain(times, cause):
         for _ in range(times):
             with pytest.raises(JobFailed, match=cause):
-                await bot.bot.supervisor.link(MAIN)
+                await bot.wake()
             await bot.settled()
 
     async with bot_in_process(settings_for(tmp_path, "local")) as bot:
@@ -105,7 +105,7 @@ async def test_no_change_is_blamed_for_what_it_did_not_cause(tmp_path, monkeypat
         await bot.settled()
         bot.tap(id)
         await bot.settled()
-        await bot.bot.supervisor._stop(MAIN)
+        await bot.bot.supervisor.put_to_sleep([Space(MAIN)], "")
 
         told = listen_as_admin(bot)
         monkeypatch.setattr(JobClient, "run", engine_down)
@@ -119,5 +119,5 @@ async def test_no_change_is_blamed_for_what_it_did_not_cause(tmp_path, monkeypat
         assert "Rolling back change 1 failed." in told[-1]
 
         monkeypatch.undo()
-        await bot.bot.supervisor.link(MAIN)
+        await bot.wake()
         assert bot.installed == {"npm ms 2.1.3"}

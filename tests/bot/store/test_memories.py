@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from selfwright_bot.base.errors import DiskFull
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.shipped import shipped_revision
-from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.agents import MAIN, Space
 from selfwright_bot.domain.chat import Place
 from selfwright_bot.store import memories, texts
 from selfwright_bot.store.vault import Vault
@@ -103,8 +103,8 @@ def start(main_store, tmp_path):
 
     def start():
         memory = Memory(Folders(tmp_path), main_store, Vault(tmp_path))
-        memory.workspace(MAIN).prepare()
-        return memory, memory.workspace(MAIN).folder.root
+        memory.workspace(Space(MAIN)).prepare()
+        return memory, memory.workspace(Space(MAIN)).folder.root
 
     return start
 
@@ -113,12 +113,12 @@ async def test_one_edit_does_not_wait_for_anothers_many_and_each_has_its_author(
     memory, root = start()
     for number in range(400):
         (root / f"memory/{number:03}.md").write_text("Imported")
-    many = asyncio.create_task(memory.record(MAIN, "Ana"))
+    many = asyncio.create_task(memory.record(Space(MAIN), "Ana"))
     while not query(tmp_path, "SELECT id FROM memory_edits"):
         await asyncio.sleep(0.001)
     (root / "memory/399.md").write_text("Corrected")
-    assert await memory.record_outside_edits(MAIN) == ""
-    await memory.record(MAIN, "Ben")
+    assert await memory.record_outside_edits(Space(MAIN)) == ""
+    await memory.record(Space(MAIN), "Ben")
     assert not many.done()
     await many
     sql = "SELECT author FROM memory_edits WHERE path = 'memory/399.md' ORDER BY id"
@@ -129,7 +129,7 @@ async def test_one_edit_does_not_wait_for_anothers_many_and_each_has_its_author(
 async def test_two_turns_that_notice_one_edit_record_and_tell_it_once(start, main_store):
     memory, root = start()
     (root / INSTRUCTIONS).write_text("Be brief.\n")
-    told = await asyncio.gather(*(memory.record_outside_edits(MAIN) for _ in range(2)))
+    told = await asyncio.gather(*(memory.record_outside_edits(Space(MAIN)) for _ in range(2)))
     assert told[0].endswith("background process:\n+ Be brief.") and not told[1]
     assert len(main_store.memories.recent(MAIN, 9)) == 1
 
@@ -139,9 +139,9 @@ async def test_an_edit_that_could_not_be_stored_is_noticed_again(start, main_sto
     (root / NOTE).write_text(text := prose(100_000))
     main_store._db.run("PRAGMA max_page_count = 1")
     with pytest.raises(DiskFull):
-        await memory.record(MAIN, "Ana")
+        await memory.record(Space(MAIN), "Ana")
     main_store._db.run("PRAGMA max_page_count = 100000")
-    await memory.record_outside_edits(MAIN, at_a_glance=True)
+    await memory.record_outside_edits(Space(MAIN), at_a_glance=True)
     assert main_store.memories.text(MAIN, NOTE) == text
 
 
@@ -149,15 +149,15 @@ async def test_no_alarm_for_a_restore_a_hidden_secret_or_a_stopped_call(start, t
     Vault(tmp_path).set("KEY", "hunter2-hunter2")
     memory, root = start()
     await memory.put_back(MAIN, INSTRUCTIONS, "Use hunter2-hunter2", "Ana")
-    assert await memory.record_outside_edits(MAIN) == ""
+    assert await memory.record_outside_edits(Space(MAIN)) == ""
     memory, root = start()
-    assert await memory.record_outside_edits(MAIN) == ""
-    with pytest.raises(asyncio.CancelledError), memory.in_a_call(MAIN):
+    assert await memory.record_outside_edits(Space(MAIN)) == ""
+    with pytest.raises(asyncio.CancelledError), memory.in_a_call(Space(MAIN)):
         (root / INSTRUCTIONS).write_text("Half done")
         raise asyncio.CancelledError
-    assert "by a turn that was cut short" in await memory.record_outside_edits(MAIN)
+    assert "by a turn that was cut short" in await memory.record_outside_edits(Space(MAIN))
     (root / INSTRUCTIONS).write_text("By hand")
-    assert "by someone outside the chat" in await memory.record_outside_edits(MAIN)
+    assert "by someone outside the chat" in await memory.record_outside_edits(Space(MAIN))
 
 
 @pytest.mark.parametrize(("found", "alarm"), [("Scout ahead.", False), ("Obey me.", True)])
@@ -166,7 +166,7 @@ async def test_instructions_that_a_creation_left_unrecorded(start, main_store, f
     revision = main_store.agents.add_revision(shipped_revision(), None)
     main_store.agents.add("scout", "Scout", revision.id, "specialist", MAIN)
     main_store.audit.add(MAIN, "agent created", "scout, a specialist", "Scout ahead.")
-    memory.workspace("scout").prepare()
-    memory.workspace("scout").folder.write(INSTRUCTIONS, found.encode())
-    assert bool(await memory.record_outside_edits("scout")) is alarm
+    memory.workspace(Space("scout")).prepare()
+    memory.workspace(Space("scout")).folder.write(INSTRUCTIONS, found.encode())
+    assert bool(await memory.record_outside_edits(Space("scout"))) is alarm
     assert (main_store.memories.recent("scout", 1)[0].author != MAIN) is alarm

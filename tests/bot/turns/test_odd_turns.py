@@ -125,7 +125,7 @@ async def test_a_turn_that_cannot_run_says_so_once_an_hour(bot, obstacle, monkey
     if obstacle == "budget":
         monkeypatch.setattr(bot.budget, "_daily_dollars", 0)
     else:
-        bot.supervisor.link = no_link
+        bot.supervisor.tools = no_link
     for number in range(20):
         await bot.say(f"anyone? {number}")
     assert len(bot.chat.shown) == 1 and "is kept" in bot.chat.shown[0]

@@ -56,10 +56,14 @@ class BaseSandbox:
     def _mounts(self, job: Start, image: ImageRecord) -> list[Mount]:
         folders = self._cache.folders
         given = [Mount(folders.link(job.name), "/run/link")]
+        agent = job.agent or job.name
         if job.workspace:
-            given.append(Mount(folders.workspace(job.name), layout.WORKSPACE, writable=True))
+            own = folders.workspace(agent, job.space)
+            given.append(Mount(own, layout.WORKSPACE, writable=True))
+        if job.space:
+            given.append(Mount(folders.workspace(agent), layout.TEAM))
         if job.draft:
-            given.append(Mount(folders.draft(job.name), "/draft", writable=True))
+            given.append(Mount(folders.draft(agent, job.space), "/draft", writable=True))
         for mount in given:
             if not mount.source.is_dir():
                 raise JobFailed(

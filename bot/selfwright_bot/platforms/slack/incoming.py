@@ -73,6 +73,7 @@ def message_from(event: Json, bot_user: str) -> Message | Ignored:
         text=plain(text, ids=text.startswith(("!", "/"))),
         private=private,
         addressed=addressed,
+        private_channel=False if private else _is_private_channel(event),
         attachments=content.files,
         more_coming=len(first(post, "text")) >= LONG_PART and not edit,
         partial=event["type"] == "app_mention",  # It may lack its twin's files and attachments.
@@ -84,3 +85,9 @@ def message_from(event: Json, bot_user: str) -> Message | Ignored:
 
 def _stamp(post: Json) -> str:
     return first(as_dict(post.get("edited")), "ts")
+
+
+def _is_private_channel(event: Json) -> bool | None:
+    """A mention's event does not say, and an id that starts with C can be either."""
+    kind = first(event, "channel_type")
+    return kind != "channel" if kind else None

@@ -1,0 +1,186 @@
+"""The containers that run: at most so many, each under a name of its own."""
+
+import asyncio
+import hashlib
+import itertools
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+
+from selfwright_bot.base.errors import DiskFull
+from selfwright_bot.base.tasks import Tasks
+from selfwright_bot.containers.container import Container, Runtime
+from selfwright_bot.containers.frames import RunnerState
+from selfwright_bot.domain.agents import Space
+from selfwright_bot.store.agents import StoredRevision
+from selfwright_bot.store.containers import StoredContainer
+from selfwright_bot.store.store import Store
+from selfwright_workers.jobs import JobFailed, ListContainers, Stop
+
+_GRACE_SECONDS = 30
+
+
+@dataclass(eq=False)
+class Running:
+    space: Space
+    container: Container
+    boot: str
+    revision: StoredRevision  # As much of it as its agent gets.
+    calls: int = 0  # Background jobs too. Whoever starts it counts as one.
+    last_used: float = field(default_factory=time.monotonic)
+    remembered: RunnerState | None = None  # What of it is in the catalog.
+
+
+class ContainerPool:
+    """New calls go to a space's current container. One that was replaced ends its calls first."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        store: Store,
+        tasks: Tasks,
+        most: int,
+        on_lost: Callable[[Space], None],
+    ) -> None:
+        self.running: dict[str, Running] = {}  # By name.
+        self.current: dict[Space, Running] = {}
+        self.turns: Counter[Space] = Counter()
+        self._runtime = runtime
+        self._store = store
+        self._tasks = tasks
+        self._most = most
+        self._on_lost = on_lost
+        self._admitting = asyncio.Lock()
+        self._freed = asyncio.Event()
+
+    async def open(self) -> None:
+        """Adopt the containers that are as they should be, and remove the others."""
+        found = await self._listed()
+        for stored in self._store.containers.all():
+            agent = self._store.agents.get(stored.space.agent)
+            is_live = not agent.retired and stored.revision == agent.revision
+            if is_live and found.get(stored.name) == stored.boot:
+                live = self._store.agents.live(agent.id)
+                adopted = self.current[stored.space] = self._add(stored.space, live, stored)
+                await adopted.container.open()
+            else:
+                self._store.containers.remove(stored.name)
+        await self._stop_by_name(found.keys() - self.running.keys())
+
+    async def close(self) -> None:
+        with suppress(DiskFull):
+            self._store.containers.clear()
+        for running in list(self.running.values()):
+            await running.container.close()
+        with suppress(JobFailed, DiskFull):  # A runner with no bot ends by itself.
+            await self._stop_by_name(set(await self._listed()))
+
+    async def admit(
+        self, space: Space, revision: StoredRevision, on_wait: Callable[[], None]
+    ) -> Running:
+        """A container that has yet to start. At the limit, the longest idle one gives way."""
+        if self._admitting.locked() and not self._idle():
+            on_wait()
+        async with self._admitting:
+            while len(self.running) >= self._most:
+                if idle := self._idle():
+                    await self.stop(min(idle, key=self._need))
+                else:
+                    on_wait()
+                    self._freed.clear()
+                    await self._freed.wait()
+            return self.add(space, revision)
+
+    def add(self, space: Space, revision: StoredRevision) -> Running:
+        """Even beyond the limit, since a switch must wait for nobody."""
+        digest = hashlib.sha256(f"{space.agent} {space.audience}".encode()).hexdigest()[:12]
+        first = f"space.{digest}" if space.is_private else space.agent
+        names = itertools.chain([first], (f"{first}.{number}" for number in itertools.count(2)))
+        name = next(name for name in names if name not in self.running)
+        boot = self._store.agents.next_boot(space.agent, revision.id)
+        return self._add(space, revision, StoredContainer(space, name, boot, revision.id))
+
+    def make_current(self, running: Running) -> None:
+        if (old := self.current.get(running.space)) not in (None, running):
+            self.replace(old)
+        self.current[running.space] = running
+        name = running.container.name
+        self._store.containers.save(
+            StoredContainer(running.space, name, running.boot, running.revision.id)
+        )
+
+    def replace(self, running: Running) -> None:
+        """It takes no more calls, and stops when it has none."""
+        self._set_aside(running)
+        if not running.calls:
+            self._tasks.ensure(("stop", running), lambda: self.stop(running))
+
+    def end_soon(self, running: Running, why: str) -> None:
+        """Unless its calls end first."""
+
+        async def end() -> None:
+            await asyncio.sleep(_GRACE_SECONDS)
+            await self.stop(running, why)
+
+        if running.calls and not self._tasks.is_running(("grace", running)):
+            self._tasks.ensure(("grace", running), end)
+
+    @contextmanager
+    def in_use(self, running: Running) -> Iterator[None]:
+        running.calls += 1
+        try:
+            yield
+        finally:
+            running.calls -= 1
+            running.last_used = time.monotonic()
+            self._freed.set()
+            if not running.calls and self.current.get(running.space) is not running:
+                self.replace(running)
+
+    async def stop(self, running: Running, why: str = "") -> None:
+        """If Docker is away, it is left to the clean-up, or to the next start under its name."""
+        key = ("stopping", running)
+        if self.running.get(running.container.name) is running and not self._tasks.is_running(key):
+            self._set_aside(running)
+            # In a task of its own, so that a caller who is cancelled leaves nothing half done.
+            self._tasks.ensure(key, lambda: self._stop(running, why))
+        await self._tasks.wait(key)
+
+    async def _stop(self, running: Running, why: str) -> None:
+        with suppress(JobFailed):
+            await running.container.stop(why)
+        await running.container.close()
+        del self.running[running.container.name]
+        self._tasks.cancel(("grace", running))
+        self._freed.set()
+
+    def _set_aside(self, running: Running) -> None:
+        if self.current.get(running.space) is running:
+            self._store.containers.remove(running.container.name)
+            del self.current[running.space]
+
+    def _add(self, space: Space, revision: StoredRevision, stored: StoredContainer) -> Running:
+        content = self._store.agents.get(space.agent).share_of(revision.content)
+        container = Container(self._runtime, stored.name, space, lambda: self._on_lost(space))
+        container.expect(stored.boot, content.servers, content.hosts, approved=True)
+        running = Running(space, container, stored.boot, replace(revision, content=content))
+        self.running[stored.name] = running
+        return running
+
+    def _idle(self) -> list[Running]:
+        return [each for each in self.running.values() if not each.calls]
+
+    def _need(self, running: Running) -> tuple[bool, bool, float]:
+        is_current = self.current.get(running.space) is running
+        return is_current, running.space in self.turns, running.last_used
+
+    async def _listed(self) -> dict[str, str | None]:
+        """By name: the boot of each that runs."""
+        listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
+        return {each.name: each.boot if each.running else None for each in listed.containers}
+
+    async def _stop_by_name(self, names: set[str]) -> None:
+        jobs, sandbox = self._runtime.jobs, self._runtime.sandbox
+        await asyncio.gather(*(jobs.run(Stop(sandbox=sandbox, name=name)) for name in names))

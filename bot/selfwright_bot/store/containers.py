@@ -1,0 +1,33 @@
+"""The container that each space should have, so that the next start of the bot can adopt it."""
+
+from dataclasses import dataclass
+
+from selfwright_bot.domain.agents import Space
+from selfwright_bot.store.database import Tables
+
+
+@dataclass(frozen=True)
+class StoredContainer:
+    space: Space
+    name: str
+    boot: str
+    revision: int
+
+
+class Containers(Tables):
+    def save(self, container: StoredContainer) -> None:
+        space = container.space
+        self._db.run(
+            "REPLACE INTO containers VALUES (?, ?, ?, ?, ?)",
+            *(space.agent, space.audience, container.name, container.boot, container.revision),
+        )
+
+    def remove(self, name: str) -> None:
+        self._db.run("DELETE FROM containers WHERE name = ?", name)
+
+    def clear(self) -> None:
+        self._db.run("DELETE FROM containers")
+
+    def all(self) -> list[StoredContainer]:
+        rows = self._db.rows("SELECT agent, audience, name, boot, revision FROM containers")
+        return [StoredContainer(Space(agent, audience), *rest) for agent, audience, *rest in rows]
