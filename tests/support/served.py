@@ -1,9 +1,12 @@
 """`selfwright serve` with both platforms, and the people on them."""
 
+import uuid
 from contextlib import ExitStack, contextmanager
 
+from selfwright_bot.domain.agents import folder_of
+from selfwright_workers.folders import Folders
 from tests.installation import Installation
-from tests.standins.model import ModelStandIn
+from tests.standins.model import ModelStandIn, call
 from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
 
@@ -47,6 +50,21 @@ class ServedBot:
         """The model's requests that answered a message with this text."""
         return [request for request in self.model.requests if text in request.text]
 
+    def calls(self, chat, user, room, *calls):
+        """Have the agent make these calls there, one a step, and return their results."""
+        wish, done = f"wish {uuid.uuid4().hex}", f"done {uuid.uuid4().hex}"
+        self.model.on(wish, *calls, done)
+        exchange(chat, user, room, wish, done)
+        steps = [each for each in self.model.requests if wish in each.history]
+        return [result for step in steps[1:] for result in step.results]
+
+    def shell(self, chat, user, room, command):
+        return self.calls(chat, user, room, call("bash", command=command))[0]
+
+    def workspace(self, audience, agent="main"):
+        """Of a person's space, or a private channel's."""
+        return Folders(self.installation.home).workspace(agent, folder_of(audience.id))
+
     def check(self):
         assert [*self.slack.refusals, *self.telegram.refusals, *self.model.refusals] == []
         output = self.process.output if self.process else ""
@@ -55,12 +73,12 @@ class ServedBot:
 
 
 @contextmanager
-def new_served_bot(folder):
+def new_served_bot(folder, sandbox="local"):
     with ExitStack() as stack:
         model, *chats = (
             stack.enter_context(kind()) for kind in (ModelStandIn, SlackStandIn, TelegramStandIn)
         )
-        installation = stack.enter_context(Installation(folder, "local", **model.settings))
+        installation = stack.enter_context(Installation(folder, sandbox, **model.settings))
         yield ServedBot(installation, model, *chats)
 
 
