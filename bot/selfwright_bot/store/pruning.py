@@ -44,6 +44,11 @@ _DEAD_TOOLS = """
         WHERE agents.id = agent AND NOT retired AND json_extract(value, '$.name') = server
     )
 """
+# As after a /new that no turn has followed. While its message is being read, that still waits.
+_DEAD_MEDIA = """
+    NOT EXISTS (SELECT 1 FROM transcript WHERE conversation = media.conversation)
+    AND NOT EXISTS (SELECT 1 FROM pending_messages WHERE conversation = media.conversation)
+"""
 # A change's card stays, since an undo edits it however old it is.
 _DEAD_POST = """
     version = delivered AND touched < ? AND (
@@ -63,6 +68,7 @@ class Pruning(Tables):
         await self._delete("access_requests", "outcome != '' AND at < ?", before)
         await self._delete("day_caps", "day < ?", day)
         await self._delete("server_tools", _DEAD_TOOLS)
+        await self._delete("media", _DEAD_MEDIA)
         await self._delete("revisions", _DEAD_REVISION, still="TRUE")
         # A new revision may take up a source that was dead a moment ago.
         newest = self._db.value("SELECT coalesce(max(id), 0) FROM revisions")

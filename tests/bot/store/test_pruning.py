@@ -79,6 +79,11 @@ async def test_what_is_dead_goes_and_its_live_neighbour_stays(main_store, tmp_pa
     store.arrivals.mark_handled(store.arrivals.next(PLACE))
     store.arrivals.add(Message(PLACE, "2", MESSAGE.sender, "waits", True))
     store.conversations.lengthen_chain(MESSAGE)
+    ids = {key: store.conversations.add(MAIN, PLACE, True).id for key in ("held", "read", "new")}
+    for key, id in ids.items():
+        query(tmp_path, "INSERT INTO media (conversation, key, data) VALUES (?, ?, '')", id, key)
+    store.transcripts.append(ids["held"], "user", [{"type": "text", "text": "Look"}])
+    store.conversations.add_pending(ids["read"], MESSAGE, "", True)
 
     later = time.time() + 8 * 24 * 3600
     monkeypatch.setattr(time, "time", lambda: later)
@@ -90,6 +95,7 @@ async def test_what_is_dead_goes_and_its_live_neighbour_stays(main_store, tmp_pa
         "key FROM posts ORDER BY id": ["person:2:0", "change:1", "waiting"],
         "id FROM arrivals": ["2"],
         "cause FROM chains": [],
+        "key FROM media ORDER BY id": ["held", "read"],
         "author FROM chat_words": [MAIN],
         "agent FROM notes": [MAIN],
         "agent FROM memory_edits": [MAIN],
