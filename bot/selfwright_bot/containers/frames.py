@@ -3,9 +3,9 @@
 import json
 import math
 import re
-from typing import Annotated, Literal
+from typing import Annotated, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, Field, StringConstraints
+from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationError
 
 from selfwright_bot.base.types import Json
 from selfwright_bot.domain.text import mended
@@ -15,7 +15,21 @@ LARGEST_FRAME = 16 * 2**20
 LARGEST_HELLO = 4096
 _MOST_TEXT = 400_000  # Of a result. The model gets half as much at most.
 ServerStatus = Literal["starting", "connected", "failed"]
+Checked = TypeVar("Checked", bound=BaseModel)
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+
+
+class BadFrame(Exception):
+    """Says what is wrong with it, as a reason for ending the link."""
+
+
+def checked(model: type[Checked], frame: Json) -> Checked:
+    try:
+        return model.model_validate(frame)
+    except ValidationError as error:  # It holds the whole frame, too much to hand back.
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        raise BadFrame(f"It sent a bad {where}: {first['msg']}.") from None
 
 
 def parse(line: bytes) -> Json:
@@ -32,10 +46,10 @@ def parse_large(line: bytes) -> Json:
     """For another process. It hands back only what is used, which is quick to take in."""
     frame = parse(line)
     if frame["type"] == "state":
-        return {"type": "state", **RunnerState.model_validate(frame).model_dump()}
+        return {"type": "state", **checked(RunnerState, frame).model_dump()}
     if frame["type"] != "result" or not isinstance(frame["id"], str):
         return {"type": frame["type"] if frame["type"] == "pong" else None}
-    result, room = ToolResult.model_validate(frame), _MOST_TEXT
+    result, room = checked(ToolResult, frame), _MOST_TEXT
     for block in result.content:
         if isinstance(block, TextBlock):
             block.text = block.text[:room]

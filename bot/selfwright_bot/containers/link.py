@@ -7,17 +7,17 @@ import time
 from collections.abc import Callable, Collection
 from typing import Any
 
-from pydantic import ValidationError
-
 from selfwright_bot.base.compute import TooHeavy, compute
 from selfwright_bot.base.types import Json
 from selfwright_bot.containers.frames import (
     LARGEST_FRAME,
+    BadFrame,
     Interrupted,
     RunnerState,
     ServerState,
     TextBlock,
     ToolResult,
+    checked,
     parse,
     parse_large,
 )
@@ -99,11 +99,8 @@ class Link:
                 if self._take(frame) == "state":
                     on_ready()
                 await asyncio.sleep(0)  # A runner that floods the link must not starve the rest.
-        except OverLimit as excess:
-            self.end(str(excess))
-        except ValidationError as error:
-            first = error.errors()[0]
-            self.end(f"It sent a bad {'.'.join(map(str, first['loc']))}: {first['msg']}.")
+        except (OverLimit, BadFrame) as reason:
+            self.end(str(reason))
         except (ValueError, KeyError, TypeError, RecursionError, TooHeavy):
             self.end("It sent something that is not a message of the link.")
         except OSError:
@@ -156,7 +153,7 @@ class Link:
             case "pong":
                 self._missed_pings = 0
             case "state":
-                self.state = RunnerState.model_validate(frame)
+                self.state = checked(RunnerState, frame)
                 hide = self._hider()
                 for tool in self.state.tools:
                     tool.description = hide(tool.description)
@@ -165,7 +162,7 @@ class Link:
                     server.error = hide(server.error or "")[:500]
                 self._news.set()
             case "result" if (call := self._calls.get(frame["id"])) and not call.done():
-                result, hide = ToolResult.model_validate(frame), self._hider()
+                result, hide = checked(ToolResult, frame), self._hider()
                 for block in result.content:
                     if isinstance(block, TextBlock):
                         block.text = hide(block.text)

@@ -1,8 +1,9 @@
 """What the model has seen and said in each conversation."""
 
+import asyncio
 import itertools
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 
 from selfwright_bot.base.types import Json
@@ -12,8 +13,14 @@ from selfwright_bot.store.media import Media, length_of, with_media
 
 # As bytes, since damage may leave something that is not text.
 _ENTRIES = "SELECT id, role, CAST(content AS BLOB) FROM transcript WHERE conversation = ?"
+_SPAN = f"{_ENTRIES} AND id > ? AND id <= ? ORDER BY id"
 _SHORT_CHARACTERS = 20_000
 _KEPT_CHARACTERS = 2_000_000
+_BATCH_SIZE = 6000  # No more than an image, which the first release kept in the entry itself.
+_LAST = 2**63 - 1
+
+Span = tuple[int, int]  # The entries after one id, up to and with another.
+Edit = Callable[[list[Json]], list[Json]]
 
 
 @dataclass
@@ -49,13 +56,35 @@ class Transcripts(Tables):
         Later calls return the same messages, so change none. Call it outside a transaction.
         """
         parsed = self._parsed.pop(conversation, None) or _Parsed()
-        sql = f"{_ENTRIES} AND id > ? ORDER BY id"
-        for id, role, content in self._db.rows(sql, conversation, parsed.last):
+        self._parse(conversation, parsed, (parsed.last, _LAST))
+        return self._kept(conversation, parsed)
+
+    async def read(self, conversation: int) -> list[Json]:
+        """The same as `messages`, for the turn itself: others get theirs meanwhile."""
+        parsed = self._parsed.pop(conversation, None) or _Parsed()
+        async for span in self._batches(conversation, parsed.last):
+            self._parse(conversation, parsed, span)
+        return self._kept(conversation, parsed)
+
+    async def _batches(self, conversation: int, after: int = 0) -> AsyncIterator[Span]:
+        sql = "SELECT id, size FROM transcript WHERE conversation = ? AND id > ? ORDER BY id"
+        batch = 0
+        for id, size in self._db.rows(sql, conversation, after):
+            if (batch := batch + size) >= _BATCH_SIZE:
+                yield after, id
+                after, batch = id, 0
+                await asyncio.sleep(0)
+        yield after, _LAST
+
+    def _parse(self, conversation: int, parsed: _Parsed, span: Span) -> None:
+        for id, role, content in self._db.rows(_SPAN, conversation, *span):
             is_known = role in ("user", "assistant")
             blocks = blocks_of(content) if is_known else [DAMAGED]
             add_message(parsed.messages, role if is_known else "user", blocks)
             parsed.is_damaged |= blocks == [DAMAGED]
             parsed.last, parsed.characters = id, parsed.characters + len(content)
+
+    def _kept(self, conversation: int, parsed: _Parsed) -> list[Json]:
         if parsed.characters > _SHORT_CHARACTERS:
             self._parsed[conversation] = parsed
         while sum(each.characters for each in self._parsed.values()) > _KEPT_CHARACTERS:
@@ -89,9 +118,9 @@ class Transcripts(Tables):
     def can_shorten(self, conversation: int) -> bool:
         return bool(self._cuts(conversation))
 
-    def shorten(self, conversation: int, keep: int, instead: list[Json]) -> None:
+    async def shorten(self, conversation: int, keep: int, instead: list[Json]) -> None:
         """Keep about the last `keep` characters, and at least the last message or step."""
-        self._parsed.pop(conversation, None)
+        await self.forget_thinking(conversation)
         cuts = self._cuts(conversation)
         first_kept = next((id for id, size in cuts if size <= keep), cuts[-1][0])
         with self._db.transaction():
@@ -99,7 +128,6 @@ class Transcripts(Tables):
             id = min(self._db.values(sql, conversation, first_kept))
             sql = "INSERT INTO transcript VALUES (?, ?, 'user', ?, ?)"
             self._db.run(sql, id, conversation, _size(instead), json.dumps(instead))
-            self.forget_thinking(conversation)
 
     def _cuts(self, conversation: int) -> list[tuple[int, int]]:
         """The entries at which it could start, each with the size from there on.
@@ -118,18 +146,21 @@ class Transcripts(Tables):
         self._parsed.pop(conversation, None)
         self._db.run("DELETE FROM transcript WHERE conversation = ?", conversation)
 
-    def forget_thinking(self, conversation: int) -> bool:
+    async def forget_thinking(self, conversation: int) -> bool:
         """A thinking block holds only under the prompt and the history that it was made with."""
-        return self._rewrite(conversation, without_thinking, "AND instr(content, 'thinking')")
+        spans = self._batches(conversation)
+        changed = [self._rewrite(conversation, without_thinking, span) async for span in spans]
+        return any(changed)
 
-    def replace_media(self, conversation: int, instead: Mapping[int, Json]) -> None:
+    async def replace_media(self, conversation: int, instead: Mapping[int, Json]) -> None:
         """`instead` has a block for some of its images and PDFs, which are numbered from 0."""
         numbers = itertools.count()
 
         def edit(blocks: list[Json]) -> list[Json]:
             return with_media(without_thinking(blocks), lambda it: instead.get(next(numbers), it))
 
-        self._rewrite(conversation, edit)
+        async for span in self._batches(conversation):
+            self._rewrite(conversation, edit, span)
 
     def take_back(self, conversation: int, start: str) -> None:
         """Remove the text that starts so, if the model has not answered to it."""
@@ -137,17 +168,15 @@ class Transcripts(Tables):
         def edit(blocks: list[Json]) -> list[Json]:
             return [block for block in blocks if not block.get("text", "").startswith(start)]
 
-        self._rewrite(
-            conversation, edit, f"AND role = 'user' AND id = {self.position(conversation)}"
-        )
+        last = self.position(conversation)
+        if self._db.value("SELECT role FROM transcript WHERE id = ?", last) == "user":
+            self._rewrite(conversation, edit, (last - 1, last))
 
-    def _rewrite(
-        self, conversation: int, edit: Callable[[list[Json]], list[Json]], only: str = ""
-    ) -> bool:
+    def _rewrite(self, conversation: int, edit: Edit, span: Span) -> bool:
         self._parsed.pop(conversation, None)
         changed = False
         with self._db.transaction():
-            for id, _, content in self._db.rows(f"{_ENTRIES} {only} ORDER BY id", conversation):
+            for id, _, content in self._db.rows(_SPAN, conversation, *span):
                 old = blocks_of(content)
                 if (new := edit(old)) == old:
                     continue

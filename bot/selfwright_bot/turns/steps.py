@@ -48,9 +48,8 @@ class StepRunner:
         """`run` makes the calls with which the agent saves to memory before a compaction."""
         id = prompt.caller.conversation.id
         fixed = json.dumps([self.model.name, prompt.system, prompt.tools])
-        with self._store.transaction():
-            if self._store.conversations.set_prompt(id, hashlib.sha256(fixed.encode()).hexdigest()):
-                self._transcripts.forget_thinking(id)
+        if self._store.conversations.set_prompt(id, hashlib.sha256(fixed.encode()).hexdigest()):
+            await self._transcripts.forget_thinking(id)
         room = max(int(self._context * _COMPACT_AT) - len(fixed), self._context // 10)
         ask = partial(self._ask, prompt, presenter, len(fixed))
         while True:
@@ -58,15 +57,15 @@ class StepRunner:
                 if self._transcripts.size(id) > room and self._transcripts.can_shorten(id):
                     prompt.caller.progress("Summing up the conversation, to make room")
                     summary = await sum_up(partial(ask, lambda text: None), run)
-                    self._shorten(id, room // 4, summary, presenter)
+                    await self._shorten(id, room // 4, summary, presenter)
                 step = await ask(presenter.stream, [])
-                if step.stop is not StopReason.FULL or not self._halve(id):
+                if step.stop is not StopReason.FULL or not await self._halve(id):
                     return step
             except StaleThinking:
-                if not self._transcripts.forget_thinking(id):
+                if not await self._transcripts.forget_thinking(id):
                     raise
             except ContextFull:
-                if not self._halve(id):
+                if not await self._halve(id):
                     raise
 
     async def _ask(
@@ -100,37 +99,36 @@ class StepRunner:
             presenter.stop_waiting()
         if left_out:
             # For good, or each later step would be refused too.
-            with self._store.transaction():
-                self._transcripts.replace_media(id, media.stand_ins(left_out))
-                presenter.say(media.notice(left_out))
+            presenter.say(media.notice(left_out))
+            await self._transcripts.replace_media(id, media.stand_ins(left_out))
         return step
 
     async def _messages(self, id: int) -> list[Json]:
-        messages = self._transcripts.messages(id)
+        messages = await self._transcripts.read(id)
         blocks = [block for message in messages for block in media_in(message["content"])]
         if not any(map(is_bulky, blocks)):
             return messages
         # The first release kept them in the transcript itself.
-        self._transcripts.replace_media(
-            id, dict(enumerate(await self._transcripts.media.put(id, blocks)))
-        )
-        return self._transcripts.messages(id)
+        stored = await self._transcripts.media.put(id, blocks)
+        await self._transcripts.replace_media(id, dict(enumerate(stored)))
+        return await self._transcripts.read(id)
 
     async def _with_data(self, message: Json) -> Json:
         if not any(media_in(message["content"])):
             return message
         return message | {"content": await self._transcripts.media.get(message["content"])}
 
-    def _shorten(self, id: int, room: int, summary: str, presenter: TurnPresenter) -> None:
+    async def _shorten(self, id: int, room: int, summary: str, presenter: TurnPresenter) -> None:
         if summary:
             note = f"{_SHORTENED} Your summary of it:\n{summary[:room]}"
         else:
-            note = f"{_SHORTENED} Excerpts:\n{excerpts(self._transcripts.messages(id), room)}"
+            note = f"{_SHORTENED} Excerpts:\n{excerpts(await self._transcripts.read(id), room)}"
             presenter.say(_NO_SUMMARY)
-        self._transcripts.shorten(id, room, [note_block(note)])
+        await self._transcripts.shorten(id, room, [note_block(note)])
 
-    def _halve(self, id: int) -> bool:
+    async def _halve(self, id: int) -> bool:
         """For a model with less context than we were told: too late for a summary."""
         if shortenable := self._transcripts.can_shorten(id):
-            self._transcripts.shorten(id, self._transcripts.size(id) // 2, [note_block(_SHORTENED)])
+            half = self._transcripts.size(id) // 2
+            await self._transcripts.shorten(id, half, [note_block(_SHORTENED)])
         return shortenable

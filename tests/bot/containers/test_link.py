@@ -77,6 +77,16 @@ async def test_a_frame_may_be_as_large_as_stated_and_no_larger(over):
     assert ("over 16,777,216 bytes" in link.ended) == bool(over)
 
 
+async def test_a_large_frame_is_checked_as_a_small_one_is_and_its_text_is_cut():
+    long = {"type": "text", "text": "\ud83d" + "a" * 2**20}
+    _, result = await hears(line(FRAMES[1] | {"content": [long, IMAGE]}))
+    assert result.text == "\ufffd" + "a" * 399_999 and result.content[1].model_dump() == IMAGE
+    link, _ = await hears(line(FRAMES[0]).rjust(2**20))
+    assert link.state.tools[0].name == "bash"
+    link, _ = await hears(line(FRAMES[1] | {"content": [{}] * 200_000}))
+    assert link.ended.startswith("It sent a bad content")
+
+
 async def test_a_flood_ends_the_link_and_connecting_again_does_not_help(monkeypatch):
     monkeypatch.setattr(module, "_WINDOW_SECONDS", 3600)
     meter = LimitedReader()

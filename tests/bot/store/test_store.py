@@ -56,7 +56,7 @@ def test_an_inner_transaction_fails_alone_and_a_full_disk_spoils_nothing(tmp_pat
     assert db.values("SELECT text FROM notes") == ["kept", "outer"]
 
 
-def test_a_transcript_that_is_kept_in_memory_always_equals_the_stored_one(tmp_path):
+async def test_a_transcript_that_is_kept_in_memory_always_equals_the_stored_one(tmp_path):
     store, chance = Store(tmp_path), random.Random(1)
     store.agents.add(MAIN, MAIN, store.agents.add_revision(shipped_revision(), None).id, MAIN, None)
     id, kept = store.conversations.add(MAIN, Place("telegram", "1"), True).id, store.transcripts
@@ -71,11 +71,11 @@ def test_a_transcript_that_is_kept_in_memory_always_equals_the_stored_one(tmp_pa
     ]
     for _ in range(300):
         if chance.random() < 0.15:
-            chance.choice(edits)(id)
+            await (chance.choice(edits)(id) or asyncio.sleep(0))
         else:
             kept.append(id, chance.choice(["user", "assistant"]), chance.sample(blocks, 2))
         with closing(Store(tmp_path, read_only=True)) as fresh:
-            assert kept.messages(id) == fresh.transcripts.messages(id)
+            assert await kept.read(id) == fresh.transcripts.messages(id)
 
 
 def test_a_durable_transaction_is_synced_once_committed_also_when_nested(tmp_path, monkeypatch):
