@@ -43,7 +43,7 @@ class ScheduleRun:
     schedule: int
     due: float
     due_in_words: str
-    postponed: bool = False  # An outage of the model ended an earlier try.
+    failures: int = 0  # Earlier tries, which an outage of the model ended.
 
 
 @dataclass(frozen=True)

@@ -80,28 +80,25 @@ class Scheduler:
         elif turn.outage:
             news = f"Schedule {run.schedule} did not finish. {turn.trouble}"
             self._outbox.say(turn.conversation.place, news)
-        elif schedule and schedule.failures:
-            self._update(schedule, failures=0)
 
     def _postpone(self, schedule: Schedule, run: ScheduleRun, trouble: str) -> None:
         """The run is due again, and is out of the way of what people write meanwhile."""
         self._store.transcripts.take_back(
             schedule.conversation, note_block(_heading(schedule))["text"]
         )
-        failures = schedule.failures + 1
+        failures = run.failures + 1
         held_up = f"Schedule {schedule.id} was due {run.due_in_words}, and can't run. {trouble}"
         task = f"Its task: {clip(schedule.task, 500)}"
         if failures < MOST_FAILURES:
             self._update(schedule, due=run.due, started=False, failures=failures)
-            pause = min(FIRST_PAUSE * 2 ** min(schedule.failures, 10), LONGEST_PAUSE)
+            pause = min(FIRST_PAUSE * 2 ** min(run.failures, 10), LONGEST_PAUSE)
             self._retry_at[schedule.id] = time.monotonic() + pause
             if failures == TOLD_AT:
                 self._say(schedule, f"{held_up} I will keep trying for a day.\n{task}")
         elif schedule.cron:
-            self._update(schedule, failures=0)
             self._say(schedule, f"{held_up} After a day of trying, I skip that run.\n{task}")
         else:
-            self._update(schedule, started=False, paused=True, failures=0)
+            self._update(schedule, started=False, paused=True)
             resume = (
                 f"After a day of trying, it is paused. /schedules resume {schedule.id} runs it."
             )
@@ -110,10 +107,13 @@ class Scheduler:
     def _follow_the_clock(self, now: float) -> None:
         """A next run that was worked out while the clock was fast is too far off."""
         for schedule in self._store.schedules.all():
-            if schedule.cron and not schedule.paused:
-                with self._on_its_own(schedule):
-                    if schedule.due > next_run(schedule.cron, schedule.zone, now + _CLOCK_SLACK):
-                        self._move_on(schedule, now)
+            if schedule.paused:
+                continue
+            with self._on_its_own(schedule):
+                in_words(schedule.due, schedule.zone)  # Better to learn now that it can't run.
+                cron, zone = schedule.cron, schedule.zone
+                if cron and schedule.due > next_run(cron, zone, now + _CLOCK_SLACK):
+                    self._move_on(schedule, now)
 
     def _remove_damaged(self) -> None:
         for id, conversation in self._store.schedules.damaged():
@@ -146,7 +146,7 @@ class Scheduler:
             schedule.cause,
             place=self._store.current(schedule.cause.place),
             id=f"schedule-{schedule.id}-{schedule.due}{again}",
-            run=ScheduleRun(schedule.id, schedule.due, due, postponed=bool(again)),
+            run=ScheduleRun(schedule.id, schedule.due, due, schedule.failures),
         )
         if not self._access.may_talk(cause):
             self._update(schedule, paused=True)
@@ -168,9 +168,9 @@ class Scheduler:
 
     def _move_on(self, schedule: Schedule, now: float) -> None:
         if schedule.cron:
-            self._update(schedule, due=next_run(schedule.cron, schedule.zone, now))
+            self._update(schedule, due=next_run(schedule.cron, schedule.zone, now), failures=0)
         else:
-            self._update(schedule, started=True)
+            self._update(schedule, started=True, failures=0)
 
     def _update(self, schedule: Schedule, **changes: object) -> None:
         self._store.schedules.save(schedule.model_copy(update=changes))

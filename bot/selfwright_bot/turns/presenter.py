@@ -155,7 +155,7 @@ class SchedulePresenter(TurnPresenter):
     ) -> None:
         super().__init__(outbox, adapter, conversation)
         self._run = run
-        is_late = run.postponed or time.time() - run.due > _LATE_SECONDS
+        is_late = run.failures > 0 or time.time() - run.due > _LATE_SECONDS
         self._is_late = is_late and not is_follow_up
 
     def stream(self, text: str) -> None:
