@@ -1,12 +1,12 @@
 """A request's body for the Messages API, made and sent in pieces so that others get their turn."""
 
-import asyncio
 import itertools
 import json
 from collections.abc import AsyncIterator
 
 from pydantic_core import PydanticSerializationError, to_json
 
+from selfwright_bot.base.pace import Pace
 from selfwright_bot.base.types import Json
 
 PIECE = 2**20
@@ -24,6 +24,7 @@ async def body_of(
     messages = list(messages)
     if "claude" in name.lower():  # It is the one field that another model's server may refuse.
         _mark_for_caching(head, messages)
+    pace = Pace()
     pieces, piece = [], bytearray(_json(head)[:-1] + b',"messages":[')
     for number, message in enumerate(messages):
         piece += b'%s{"role":%s,"content":[' % (b"," if number else b"", _json(message["role"]))
@@ -33,7 +34,7 @@ async def body_of(
             if len(piece) > PIECE:
                 pieces.append(bytes(piece))
                 piece.clear()
-                await asyncio.sleep(0)
+                await pace.rest()
         piece += b"]}"
     return [*pieces, bytes(piece + b"]}")]
 

@@ -3,10 +3,10 @@
 They are written, read and deleted in pieces, so that others get their turn in between.
 """
 
-import asyncio
 import uuid
 from collections.abc import Callable, Iterator
 
+from selfwright_bot.base.pace import Pace
 from selfwright_bot.base.types import Json
 from selfwright_bot.store.database import Tables
 
@@ -46,25 +46,28 @@ def is_bulky(block: Json) -> bool:
 class Media(Tables):
     async def put(self, conversation: int, blocks: list[Json]) -> list[Json]:
         """The blocks as a transcript takes them."""
-        stored = iter([await self._put(conversation, block) for block in media_in(blocks)])
+        pace = Pace()
+        stored = iter([await self._put(conversation, block, pace) for block in media_in(blocks)])
         return with_media(blocks, lambda _: next(stored))
 
     async def get(self, blocks: list[Json]) -> list[Json]:
         """The blocks as a model takes them."""
-        whole = iter([await self._get(block) for block in media_in(blocks)])
+        pace = Pace()
+        whole = iter([await self._get(block, pace) for block in media_in(blocks)])
         return with_media(blocks, lambda _: next(whole))
 
     async def sweep(self, conversation: int) -> None:
         """Delete what the transcript no longer holds. Not while that conversation is in a turn."""
+        pace = Pace()
         sql = "SELECT DISTINCT key FROM media WHERE conversation = ?"
         for key in self._db.values(sql, conversation):
-            await asyncio.sleep(0)
+            await pace.rest()
             sql = "SELECT 1 FROM transcript WHERE conversation = ? AND instr(content, ?) LIMIT 1"
             for id in [] if self._db.value(sql, conversation, key) else self._pieces(key):
                 self._db.run("DELETE FROM media WHERE id = ?", id)
-                await asyncio.sleep(0)
+                await pace.rest()
 
-    async def _put(self, conversation: int, block: Json) -> Json:
+    async def _put(self, conversation: int, block: Json, pace: Pace) -> Json:
         if not is_bulky(block):
             return block
         source, key = dict(block["source"]), uuid.uuid4().hex
@@ -72,17 +75,17 @@ class Media(Tables):
         for start in range(0, len(data), _PIECE):
             sql = "INSERT INTO media (conversation, key, data) VALUES (?, ?, ?)"
             self._db.run(sql, conversation, key, data[start : start + _PIECE].encode())
-            await asyncio.sleep(0)
+            await pace.rest()
         return block | {"source": source | {"key": key, "length": len(data)}}
 
-    async def _get(self, block: Json) -> Json:
+    async def _get(self, block: Json, pace: Pace) -> Json:
         if "data" in block["source"]:
             return block
         source, pieces = dict(block["source"]), []
         for id in self._pieces(source.pop("key")):
-            piece = self._db.value("SELECT data FROM media WHERE id = ?", id)
+            piece = self._db.value("SELECT CAST(data AS BLOB) FROM media WHERE id = ?", id) or b""
             pieces.append(piece.decode(errors="replace"))
-            await asyncio.sleep(0)
+            await pace.rest()
         data = "".join(pieces)
         is_whole = len(data) == source.pop("length")
         return block | {"source": source | {"data": data}} if is_whole else _LOST

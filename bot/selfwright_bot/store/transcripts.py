@@ -1,11 +1,11 @@
 """What the model has seen and said in each conversation."""
 
-import asyncio
 import itertools
 import json
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 
+from selfwright_bot.base.pace import Pace
 from selfwright_bot.base.types import Json
 from selfwright_bot.store.database import Database, Tables
 from selfwright_bot.store.entries import DAMAGED, blocks_of, paired
@@ -68,12 +68,12 @@ class Transcripts(Tables):
 
     async def _batches(self, conversation: int, after: int = 0) -> AsyncIterator[Span]:
         sql = "SELECT id, size FROM transcript WHERE conversation = ? AND id > ? ORDER BY id"
-        batch = 0
+        batch, pace = 0, Pace()
         for id, size in self._db.rows(sql, conversation, after):
             if (batch := batch + size) >= _BATCH_SIZE:
                 yield after, id
                 after, batch = id, 0
-                await asyncio.sleep(0)
+                await pace.rest()
         yield after, _LAST
 
     def _parse(self, conversation: int, parsed: _Parsed, span: Span) -> None:
