@@ -44,7 +44,7 @@ class ScheduleRun:
     due: float
     due_in_words: str
     in_team_space: bool = False  # It was set there, and may need the files there.
-    postponed: bool = False  # An outage of the model ended an earlier try.
+    failures: int = 0  # Earlier tries, which an outage of the model ended.
 
 
 @dataclass(frozen=True)
