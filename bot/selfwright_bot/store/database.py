@@ -10,11 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from selfwright_bot.base.errors import CannotStart, DiskFull, StoreDamaged
+from selfwright_bot.base.pace import Pace
+from selfwright_bot.store.pages import zero_gaps
 from selfwright_bot.store.texts import SQL_FUNCTIONS
 
 _KEPT_LOG_BYTES = 4 * 2**20
 _MOST_READERS = 2  # So that slow reads never take all of asyncio's threads.
 _STEPS_BETWEEN_CHECKS = 20_000
+_PAGES_AT_ONCE = 256
+_READER_SECONDS = 0.1
 
 
 def damage_in(error: sqlite3.Error, path: Path) -> StoreDamaged | None:
@@ -35,6 +39,7 @@ class Database:
         self._path = path
         self._damage: StoreDamaged | None = None
         self._must_sync = False
+        self._file: int | None = None  # Closing it would release SQLite's locks, so it stays open.
         self._readers = asyncio.Semaphore(_MOST_READERS)
         try:
             with self._naming_faults():
@@ -42,6 +47,7 @@ class Database:
                 self._connection.row_factory = sqlite3.Row
                 self._connection.executescript(
                     "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
+                    "PRAGMA secure_delete = ON;"
                     f"PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = {_KEPT_LOG_BYTES}"
                 )
                 self._migrate(migrations, read_only)
@@ -156,6 +162,31 @@ class Database:
         finally:
             deadline = 0  # If the caller was cancelled, this ends the query.
 
+    async def erase_unused(self) -> None:
+        """Leaves nothing in the file and its log but what the tables hold."""
+        if self._file is None:
+            self._file = os.open(self._path, os.O_RDWR)
+        pace, size = Pace(), self.value("PRAGMA page_size")
+        has_maps = bool(self.value("PRAGMA auto_vacuum"))
+        # From the end, since auto_vacuum moves pages towards the start.
+        pages = range(self.value("PRAGMA page_count"), 1, -1)
+        for start in range(0, len(pages), _PAGES_AT_ONCE):
+            await pace.rest()
+            while not self._empty_log():
+                await asyncio.sleep(_READER_SECONDS)
+            zero_gaps(self._file, size, pages[start : start + _PAGES_AT_ONCE], has_maps)
+            self.run("PRAGMA shrink_memory")  # Or a cached page would be written back.
+        await asyncio.to_thread(os.fdatasync, self._file)
+
+    def _empty_log(self) -> bool:
+        """False while somebody reads from it."""
+        patience = self.value("PRAGMA busy_timeout")
+        self.rows("PRAGMA busy_timeout = 0")
+        try:
+            return not self.value("PRAGMA wal_checkpoint(TRUNCATE)")
+        finally:
+            self.rows(f"PRAGMA busy_timeout = {patience}")
+
     def take_damage(self) -> StoreDamaged | None:
         """Any that a query has met since the last call, whoever caught the error."""
         damage, self._damage = self._damage, None
@@ -163,6 +194,9 @@ class Database:
 
     def close(self) -> None:
         self._connection.close()
+        if self._file is not None:
+            os.close(self._file)
+            self._file = None
 
     @contextmanager
     def _naming_faults(self) -> Iterator[None]:

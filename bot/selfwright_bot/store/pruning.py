@@ -1,16 +1,18 @@
 """Deletes the rows that nothing can need again. docs/storage.md says what stays, and why."""
 
+import asyncio
 import time
 from datetime import UTC, datetime
 
 from selfwright_bot.base.pace import Pace
 from selfwright_bot.domain.change import MOVING, OPEN
-from selfwright_bot.store.database import Tables
+from selfwright_bot.store.database import Database, Tables
 
 REMEMBERED_SECONDS = 7 * 24 * 3600  # Longer than any platform delivers a message again.
 _BATCH = 20
 _WORTH_MERGING = 100  # Rows deleted from a word index.
 _MERGED_PAGES = 50
+_SMALL_INDEX = 30  # Pages.
 
 _RETIRED = "(SELECT id FROM agents WHERE retired)"
 _OF_RETIRED = f"conversation IN (SELECT id FROM conversations WHERE agent IN {_RETIRED})"
@@ -59,6 +61,34 @@ _DEAD_POST = """
 
 
 class Pruning(Tables):
+    def __init__(self, db: Database) -> None:
+        super().__init__(db)
+        self._erasing = asyncio.Lock()
+
+    async def erase_deleted(self) -> None:
+        """Leaves no byte of any row that was deleted or overwritten before this call.
+
+        It goes through the whole store in small steps, so call it once, after the last deletion.
+        """
+        async with self._erasing:
+            sql = "SELECT name FROM sqlite_schema WHERE sql LIKE 'CREATE VIRTUAL TABLE % fts5%'"
+            for index in self._db.values(sql):
+                await self._drop_deleted_words(index)
+            await self._db.erase_unused()
+
+    async def _drop_deleted_words(self, index: str) -> None:
+        """A merge of parts that are all on one level may keep its notes of what was deleted.
+
+        So a second one follows, with a new part on another level. A small index has one level.
+        """
+        await self._merge(index)
+        if self._db.value(f"SELECT 1 FROM {index}_data LIMIT 1 OFFSET {_SMALL_INDEX}"):
+            first = f"SELECT rowid FROM {index} LIMIT 1"
+            self._db.run(f"UPDATE {index} SET rowid = rowid WHERE rowid = ({first})")
+            await self._merge(index)
+        if not self._db.value(f"SELECT 1 FROM {index}_data LIMIT 1 OFFSET {_SMALL_INDEX}"):
+            self._db.run(f"INSERT INTO {index} ({index}) VALUES ('rebuild')")
+
     async def prune(self) -> None:
         before = time.time() - REMEMBERED_SECONDS
         day = datetime.fromtimestamp(before, UTC).date().isoformat()
