@@ -5,6 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check -c c
 
 SEED ?= 1
 FAULTS ?= 200
+MODE ?= team
 # More than a small machine has cores, since tests spend much of their time waiting.
 PROCESSES ?= 5
 
@@ -22,7 +23,7 @@ test-fast: .venv/installed-dev
 
 chaos: .venv/installed-dev
 	@$(BIN)/python -m selfwright_bot.services
-	$(BIN)/python -m chaos $(SEED) $(FAULTS)
+	$(BIN)/python -m chaos $(SEED) $(FAULTS) $(MODE)
 
 bench: .venv/installed-dev
 	@$(BIN)/python -m selfwright_bot.services

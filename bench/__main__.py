@@ -10,7 +10,7 @@ from pathlib import Path
 
 import docker
 
-from bench import bystander, footprint, growth, packages, replies
+from bench import bystander, footprint, growth, packages, replies, spaces
 from bench.report import hardware, markdown, tell
 
 TABLE = {
@@ -20,6 +20,8 @@ TABLE = {
     "memory": footprint.memory,
     "stopped": replies.stopped,
     "packages": packages.packages,
+    "spaces": spaces.spaces,
+    "switch": spaces.switch,
 }
 GROWTH = {
     "agents": growth.agents,

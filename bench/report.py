@@ -15,6 +15,7 @@ import psutil
 FLOORS = ("", "Ours", "Floor", "Ratio", "Target", "")
 GROWTH = ("Median warm reply", "Grown", "Usual", "Ratio", "Target", "")
 BYSTANDER = ("Slowest reply to others, during", "Ours", "Usual", "Ratio", "Target", "")
+SPACES = ("Spaces", "Ours", "Usual", "Ratio", "Target", "")
 SOAK = ("Soak", "Last quarter", "Second quarter", "Ratio", "Target", "")
 
 

@@ -3,9 +3,10 @@
 from contextlib import contextmanager
 
 from bench.standins import answer_to
-from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.agents import MAIN, folder_of
 from selfwright_bot.domain.chat import Message, Person, Place, Reply
 from selfwright_bot.turns.reader import text_block
+from selfwright_workers.folders import Folders
 
 TURNS_IN_EACH = 5
 
@@ -35,6 +36,16 @@ def conversations(bot, have, want):
     with behind_its_back(bot) as store:
         for number in range(have, want):
             _talk(store, f"telegram:{10**6 + number}", range(TURNS_IN_EACH))
+
+
+def spaces(bot, count):
+    with behind_its_back(bot) as store:
+        for person in (f"telegram:{10**6 + number}" for number in range(count)):
+            store.conversations.add(MAIN, Place(*person.split(":")), True, person, own_space=True)
+            _talk(store, person, range(TURNS_IN_EACH))
+            workspace = Folders(bot.installation.home).workspace(MAIN, folder_of(person))
+            (workspace / "memory/private").mkdir(parents=True)
+            (workspace / "memory/private/likes.md").write_text("They like tea.")
 
 
 def turns(bot, have, want):

@@ -1,4 +1,4 @@
-"""`make chaos`: python -m chaos SEED FAULTS"""
+"""`make chaos`: python -m chaos SEED FAULTS MODE"""
 
 import os
 import shutil
@@ -16,17 +16,17 @@ from chaos.run import running
 from tests.support.machine import private_engine, why_no_engine
 
 
-def main(seed, count):
+def main(seed, count, mode="team"):
     tell = partial(print, file=sys.stdout, flush=True)
     obstacle = why_no_engine()
     where = f"the local sandbox, with no engine restarts: {obstacle}" if obstacle else "Docker"
     folder = Path(tempfile.mkdtemp(prefix="chaos-data.", dir="/tmp"))
-    tell(f"Seed {seed}, {count} faults, on {where}. Data and logs are in {folder}.")
+    tell(f"Seed {seed}, {count} faults, {mode} mode, on {where}. Data and logs are in {folder}.")
     with (
         nullcontext() if obstacle else private_engine() as engine,
         (folder / "bots.log").open("w") as log,
         redirect_stdout(log),
-        running(folder, engine) as run,
+        running(folder, mode, engine) as run,
     ):
         facts = run.go(seed, count, tell)
         load = os.getloadavg()[1]
@@ -54,4 +54,4 @@ def _list(counts):
 
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the engine is stopped.
-    main(*map(int, sys.argv[1:]))
+    main(*map(int, sys.argv[1:3]), *sys.argv[3:])

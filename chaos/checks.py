@@ -23,6 +23,7 @@ class Facts:
     broken_entry: int | None
     installed: tuple  # What the store says, and what the container holds.
     ran: list  # The task of each call that ran, as the call itself wrote it down.
+    misplaced: list  # Those whose call ran in another space than their person's.
     conversations: dict  # By id, as stored.
     refusals: list  # By the model's API.
     left_over: list
@@ -79,6 +80,10 @@ def calls_run_once(facts):
     return twice + [f"the call of {task} left no trace" for task in reported if not counts[task]]
 
 
+def calls_run_in_their_own_space(facts):
+    return [f"the call of {task} ran in another space" for task in facts.misplaced]
+
+
 def nothing_is_left_over(facts):
     return facts.left_over
 
@@ -108,6 +113,7 @@ UNTIMED = [
     approvals_apply_once,
     requests_reach_a_card,
     calls_run_once,
+    calls_run_in_their_own_space,
     nothing_is_left_over,
     conversations_are_accepted,
     the_audit_log_verifies,

@@ -50,13 +50,13 @@ def plan(seed, count, kinds):
 
 
 @contextmanager
-def running(folder, engine=None):
+def running(folder, mode, engine=None):
     """On Docker if there is an engine of our own, and otherwise on the local sandbox."""
     with ExitStack() as stack:
         stand_ins = Model(), TelegramStandIn(), SlackStandIn()
         wires = [FaultyWire(each) for each in stand_ins]
         model, *platforms = map(stack.enter_context, stand_ins)
-        team = Team(*platforms)
+        team = Team(*platforms, mode)
         settings = model.settings | team.settings | {"SELFWRIGHT_DAILY_DOLLARS": "100000"}
         installation = Installation(folder, "docker" if engine else "local", **settings)
         team.home = stack.enter_context(installation).home
@@ -174,15 +174,16 @@ class Run:
             team.move_on()
             eventually(at_rest)
         held = self._held()
-        eventually(lambda: machine.containers() == [MAIN], 30)
-        left_over = [f"container {name}" for name in machine.containers() if name != MAIN]
+        eventually(lambda: not self._strays(), 30)
+        left_over = [f"container {name}" for name in self._strays()]
         machine.family()
-        assert machine.survivors() and MAIN in machine.containers(), "Leftovers would not be seen."
+        assert machine.survivors() and machine.containers(), "Leftovers would not be seen."
         assert machine.bot.stop() == 0
         eventually(lambda: not machine.survivors(), 10)
         left_over += machine.survivors() + [f"container {name}" for name in machine.containers()]
 
         changes = team.changes()
+        ran = {file.parent: file.read_text().split() for file in team.home.glob("agents/**/ran")}
         with closing(Store(team.home, read_only=True)) as store:
             stored = sorted(each.name for each in store.agents.live(MAIN).content.packages)
             return Facts(
@@ -196,7 +197,13 @@ class Run:
                 audit=[(entry.action, entry.subject) for entry in store.audit.entries()],
                 broken_entry=store.audit.first_broken(),
                 installed=(stored, held),
-                ran=(machine.installation.workspace / "ran").read_text().split(),
+                ran=[task for tasks in ran.values() for task in tasks],
+                misplaced=[
+                    task.name
+                    for task in team.tasks
+                    for folder, tasks in ran.items()
+                    if task.name in tasks and folder != team.workspace(task)
+                ],
                 conversations={
                     id: store.transcripts.messages(id) for id in store.conversations.of_agent(MAIN)
                 },
@@ -205,9 +212,16 @@ class Run:
                 resumed=self.resumed,
             )
 
+    def _strays(self):
+        """The containers beyond one for each space, on the live revision."""
+        with closing(Store(self.team.home, read_only=True)) as store:
+            live = store.agents.get(MAIN).revision
+            wanted = {each.name for each in store.containers.all() if each.revision == live}
+        return set(self.machine.containers()) - wanted
+
     def _held(self):
-        eventually(self.team.chat().answers)
-        return sorted((self.machine.installation.workspace / "held").read_text().split())
+        eventually((task := self.team.chat()).answers)
+        return sorted((self.team.workspace(task) / "held").read_text().split())
 
     def _windows(self, task):
         return sum(

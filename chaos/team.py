@@ -9,8 +9,10 @@ from dataclasses import dataclass, field
 
 from aiohttp import web
 
+from selfwright_bot.domain.agents import MAIN, folder_of
 from selfwright_bot.domain.change import OPEN, State
 from selfwright_bot.store.store import Store
+from selfwright_workers.folders import Folders
 from tests.standins.chat import ChatStandIn, Room
 from tests.standins.model import ModelStandIn, call
 from tests.standins.model_rules import blocks_of
@@ -28,16 +30,14 @@ class Model(ModelStandIn):
     """Makes one call for each task, which leaves the task's name in a file, and then answers."""
 
     def _scripted(self, request):
-        said = (
-            "\n".join(b["text"] for b in blocks_of(message["content"]) if b["type"] == "text")
-            for message in reversed(request.body["messages"])
-            if message["role"] == "user"
-        )
-        tasks = _TASK.findall(next(filter(None, said)))
-        if not tasks:
-            return "Noted."
-        if not request.text:
-            return " ".join(f"Done {name}." for name, _ in tasks)
+        heard = []  # In this turn, which a later message may have joined.
+        for message in reversed(request.body["messages"][::2]):
+            blocks = blocks_of(message["content"])
+            heard += _TASK.findall("\n".join(b["text"] for b in blocks if b["type"] == "text"))
+            if blocks[0]["type"] != "tool_result":
+                break
+        if not (tasks := _TASK.findall(request.text)):
+            return " ".join(f"Done {name}." for name, _ in heard) or "Noted."
         return [
             call("install_packages", npm=[package])
             if package
@@ -75,6 +75,7 @@ class Task:
     name: str
     platform: ChatStandIn
     room: Room
+    person: str
 
     def answers(self):
         return sum(f"Done {self.name}." in each.text for each in self.platform.shown(self.room))
@@ -86,6 +87,7 @@ class Team:
 
     telegram: ChatStandIn
     slack: ChatStandIn
+    mode: str
     home: object = None
     tasks: list = field(default_factory=list)
     approved: set = field(default_factory=set)
@@ -97,6 +99,7 @@ class Team:
             (each, each.user("member")) for _ in range(4) for each in (self.telegram, self.slack)
         ]
         self.settings = {
+            "SELFWRIGHT_MODE": self.mode,
             "SELFWRIGHT_ADMINS": self.admin.id,
             "SELFWRIGHT_USERS": ",".join(user.id for _, user in members),
         }
@@ -106,10 +109,14 @@ class Team:
 
     def chat(self, more=""):
         platform, user = next(self._members)
-        task = Task(f"t{len(self.tasks)}", platform, platform.dm(user))
+        task = Task(f"t{len(self.tasks)}", platform, platform.dm(user), user.id)
         self.tasks.append(task)
         platform.say(user, task.room, f"task {task.name}{more}")
         return task
+
+    def workspace(self, task):
+        space = folder_of(task.person) if self.mode == "team" else None
+        return Folders(self.home).workspace(MAIN, space)
 
     def changes(self, most=-1):
         with closing(Store(self.home, read_only=True)) as store:

@@ -10,7 +10,7 @@ from chaos.run import WEIGHTS, plan, running
 
 @pytest.fixture(scope="module")
 def facts(tmp_path_factory):
-    with running(tmp_path_factory.mktemp("chaos")) as run:
+    with running(tmp_path_factory.mktemp("chaos"), "team") as run:
         facts = run.go(1, len(run.kinds))
     assert set(run.struck) == set(WEIGHTS) - {"restart engine"}
     assert facts.approved and facts.undone and facts.ran
@@ -35,6 +35,7 @@ SPOILED = [
     (checks.approvals_apply_once, lambda f: {"installed": (["ms"], [])}),
     (checks.calls_run_once, lambda f: {"ran": [*f.ran, f.ran[0]]}),
     (checks.calls_run_once, lambda f: {"ran": []}),
+    (checks.calls_run_in_their_own_space, lambda f: {"misplaced": ["t0"]}),
     (checks.requests_reach_a_card, lambda f: {"states": f.states | {99: "refused"}}),
     (checks.nothing_is_left_over, lambda f: {"left_over": ["container trial.1"]}),
     (checks.conversations_are_accepted, lambda f: {"refusals": ["messages: bad"]}),

@@ -68,6 +68,7 @@ def test_an_approved_install_a_backup_and_a_restore(project, model):
     with TelegramStandIn() as chat, closing(docker.from_env()) as engine:
         admin = chat.user("admin")
         settings = model.settings | chat.settings | {"SELFWRIGHT_ADMINS": admin.id}
+        settings["SELFWRIGHT_MODE"] = "team"
         write_env_file(project.deploy / "settings/.env", settings)
         dm = chat.dm(admin)
         try:
@@ -93,6 +94,8 @@ def test_an_approved_install_a_backup_and_a_restore(project, model):
             model.on("again", call("bash", command="cat greeting | tr a-z A-Z && hello -g back"))
             chat.say(admin, dm, "again")
             assert "back" in chat.sees(dm, "HELLO, WORLD!", timeout=600).text
+            model.on("in public", call("bash", command="cat greeting"))
+            exchange(chat, admin, chat.channel(), "in public", "No such file")
             exchange(chat, admin, dm, "/undo", "taking back change 1): Live.")
         finally:
             print(project.compose("logs"))

@@ -11,7 +11,14 @@ from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.trial import TrialResult, laid_over
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.change import Change, Findings
-from selfwright_bot.domain.edits import Edit, between, components, new_servers, versions
+from selfwright_bot.domain.edits import (
+    Edit,
+    between,
+    components,
+    needs_restart,
+    new_servers,
+    versions,
+)
 from selfwright_bot.domain.transitions import TakenBack, WentLive
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
@@ -101,7 +108,8 @@ class Applier:
     async def _switch(
         self, change: Change, live: StoredRevision, candidate: StoredRevision, applied: list[Edit]
     ) -> None:
-        self._recorder.progress(change.id, "Restarting the agent")
+        if needs_restart(live.content, candidate.content):
+            self._recorder.progress(change.id, "Restarting the agent")
         servers = [server.name for server in new_servers(applied)]
         async with self._supervisor.switch(
             change.agent, candidate, servers, back=bool(change.reverses)

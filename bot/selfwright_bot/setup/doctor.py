@@ -66,6 +66,8 @@ async def examine() -> AsyncIterator[Finding]:
             yield await _finding("Model", credentials.model_key(settings))
             async for finding in _chats(settings, store):
                 yield finding
+            if advice := _mode(settings, store):
+                yield advice
             async for finding in _services(settings, store, Path(scratch)):
                 yield finding
     yield _disk(home)
@@ -89,6 +91,19 @@ def _settings_file() -> Finding:
     if file.stat().st_mode & 0o077:
         return Finding("FAILED", "Settings", f"Others can read your keys. Run: chmod 600 {file}")
     return Finding("ok", "Settings", f"Valid, and {file} is private.")
+
+
+def _mode(settings: Settings, store: Store) -> Finding | None:
+    access = Access(settings, store, ())
+    ids = {*access.users(), *access.admins()}
+    if settings.mode == "team" or not (len(ids) > 1 or any(map(is_channel, ids))):
+        return None
+    return Finding(
+        "note",
+        "Privacy",
+        "Several people share one workspace and one memory, so each can read the others' files. "
+        "Set SELFWRIGHT_MODE=team to give each a private space. Nothing is lost by that.",
+    )
 
 
 async def _chats(settings: Settings, store: Store) -> AsyncIterator[Finding]:

@@ -16,6 +16,7 @@ from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.settings import FIXES, Settings, variable
 from selfwright_bot.platforms.slack.manifest import creation_link
 from selfwright_bot.setup import credentials
+from selfwright_bot.store.store import FILE_NAME
 
 # What else is carried from the environment into .env. The rest may hold for this shell only.
 _CARRIED = (
@@ -76,6 +77,7 @@ class Questions:
 
     def go_through(self) -> None:
         save({f: value for f in _CARRIED if (value := os.environ.get(variable(f), "").strip())})
+        self._choose_mode()
         self._settle(_MODEL)
         self._settle(_TELEGRAM)
         has_slack = self.settings.slack_bot_token or self.settings.slack_app_token
@@ -88,6 +90,16 @@ class Questions:
 
     def agrees(self, question: str) -> bool:
         return self.asks and click.confirm(question)
+
+    def _choose_mode(self) -> None:
+        """A data folder that is in use keeps the mode that it has."""
+        is_new = not (self.settings.folders.home / FILE_NAME).exists()
+        if "mode" in self.settings.model_fields_set:
+            save({"mode": self.settings.mode})
+        elif is_new:
+            save({"mode": "team"})
+            self.settings = self.settings.model_copy(update={"mode": "team"})
+            click.echo("Each person gets a private space (SELFWRIGHT_MODE=team).")
 
     def _settle(self, question: _Question) -> None:
         known = getattr(self.settings, question.field)

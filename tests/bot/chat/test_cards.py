@@ -34,24 +34,27 @@ def test_asked_in_telegram_approved_in_slack_built_and_resumed_in_its_thread(ser
         assert copy.links[0].endswith(f"/{topic.thread}/{said.id}")
     telegram.sees(topic, "the admins have been asked")
 
-    # A call that is running holds the restart open, so that a message can come during it.
     gate, (colleague, dm) = served.installation.fifo("gate"), served.member(slack)
-    model.on("hold on", call("bash", command="cat gate"), "Held.")
+    model.on("hold on", call("bash", command="cat gate"))
     slack.say(colleague, dm, "hold on")
-    with gate.open("w"):
+    held = gate.open("w")
+    # The new container can't start while its name is locked, so a message can come meanwhile.
+    sandbox = served.installation.sandbox
+    [free] = {"main", "main.2"} - {each.name for each in sandbox.list_containers()}
+    with sandbox._cache.lock(f"container-{free}"):
         assert slack.tap(slack.admin, copies[slack], "Approve") == "Approved."
         assert "Approved by admin" in telegram.tap(telegram.deputy, copies[telegram], "Reject")
         assert becomes(slack, copies[slack], "Approved by admin. Applying").buttons == []
         progress = telegram.sees(topic, "Restarting the agent")
-        telegram.say(member, topic, "any news?", mention=True)
-        telegram.wait_for(lambda: not telegram.updates)
+        exchange(telegram, member, topic, "any news?", "any news?")
 
     telegram.sees(topic, "The news: a cow.")
     becomes(telegram, progress, "Approved by admin. Live.")
     [(name, content)] = [each.file for each in telegram.shown(topic) if each.file]
     assert name == "cow.txt" and b"| moo |" in content
-    assert served.asked("any news?") == served.asked("(pip cowsay): Approved")
-    assert len(served.asked("any news?")) == 1
+    with held:
+        held.write("undisturbed")
+    slack.sees(dm, "Result: undisturbed")
     for chat, copy in copies.items():
         assert becomes(chat, copy, "Approved by admin. Live.").buttons == []
         assert sum("cowsay" in text for text in texts(chat, chat.admin_channel)) == 1

@@ -26,7 +26,8 @@ def test_it_leaves_no_trace_and_does_not_disturb_a_running_bot(unconfigured):
     served, settings = unconfigured, all_set(unconfigured)
     said = served.installation.run("doctor", **settings)
     subjects = {"Settings", "Model", "Telegram", "Slack", "Cards", "Redis", "Sandbox", "Disk"}
-    assert {tuple(line.split()[:2]) for line in said.splitlines()} == {("ok", s) for s in subjects}
+    found = {tuple(line.split()[:2]) for line in said.splitlines()}
+    assert found == {("note", "Privacy"), *(("ok", subject) for subject in subjects)}
     assert not served.installation.home.exists()
     assert not served.telegram.calls["getUpdates"]
 

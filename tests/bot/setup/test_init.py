@@ -49,6 +49,7 @@ def test_init_leads_from_nothing_to_a_bot_that_answers(unconfigured, platform):
     assert not becomes(chat, shown, "Cards work").buttons
 
     assert saved(served)["SELFWRIGHT_ADMIN_CHANNEL"] == chat.admin_channel.id
+    assert saved(served)["SELFWRIGHT_MODE"] == "team"
     assert (served.installation.folder / ".env").stat().st_mode & 0o777 == 0o600
     assert not any(secret in init.output for secret in (served.model.key, *tokens))
     if platform == "slack":
