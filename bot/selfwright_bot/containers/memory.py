@@ -68,6 +68,10 @@ class Memory:
             self._workspaces[space] = Workspace(folder)
         return self._workspaces[space]
 
+    def forget(self, space: Space) -> None:
+        """Drop what is cached of a space whose folder and rows are deleted."""
+        self._workspaces.pop(space, None)
+
     async def prepare(self, space: Space, revision: Revision) -> None:
         if space.is_private:
             await self.prepare(space.team, revision)

@@ -68,13 +68,13 @@ class Memories(Tables):
         ids: dict[str, int | None] = {row["content"]: row["value"] for row in rows}
         for passage in passages:
             if passage not in ids:
-                sql = "INSERT INTO memory_words VALUES (?, ?, ?)"
+                sql = "INSERT INTO memory_words VALUES (?, ?, ?, '')"
                 ids[passage] = self._db.run(sql, path, passage, agent).lastrowid
         kept = [ids[passage] for passage in passages]
         for id in sorted({id for _, id in rows} - set(kept)):
             self._db.run("DELETE FROM memory_words WHERE rowid = ?", id)
         if kept:
-            self._db.run("REPLACE INTO notes VALUES (?, ?, ?)", agent, path, json.dumps(kept))
+            self._db.run("REPLACE INTO notes VALUES (?, ?, ?, '')", agent, path, json.dumps(kept))
         else:
             self._db.run("DELETE FROM notes WHERE agent = ? AND path = ?", agent, path)
 
