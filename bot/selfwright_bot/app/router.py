@@ -158,6 +158,7 @@ class Router:
             if message.addressed:
                 self._access_requests.open(message)
             return ""
+        self._store.people.remember(message.sender)
         conversation = conversation or self._audiences.begin(message)
         if message.continues or not (command := self._commands.parse(message.text)):
             self._pass_on(message, conversation.id)

@@ -88,6 +88,7 @@ class Settings(WorkerSettings):
     model: _Word = "claude-sonnet-5-5"
     context_tokens: Annotated[int, Field(ge=8000, le=10_000_000)] = 200_000
     daily_dollars: Annotated[float, Field(gt=0, le=10_000_000)] = 25
+    person_dollars: Annotated[float, Field(gt=0, le=10_000_000)] | None = None
 
     telegram_bot_token: Annotated[SecretStr, _like(r"\d+:[\w-]+")] | None = None
     telegram_api_url: _WebUrl = "https://api.telegram.org"
@@ -159,6 +160,7 @@ FIXES = {
     "awake_spaces": "a whole number from 1 up, such as 200",
     "context_tokens": "a whole number from 8000 up, such as 200000",
     "daily_dollars": "a number above 0, with no $, such as 25 or 2.5",
+    "person_dollars": "a number above 0, with no $, such as 5 or 2.5",
     "telegram_bot_token": "the token from @BotFather: digits, a colon, then letters and digits",
     "telegram_api_url": "a Bot API server's root URL, such as https://api.telegram.org",
     "slack_bot_token": "the Bot User OAuth Token, which starts with xoxb-",

@@ -21,6 +21,15 @@ class Agent:
     revision: int  # The live one.
     generation: int
     audience: str  # If it was created in a private space, only that one knows of it.
+    creator: str = ""  # The id of the person who asked for it, if that is known.
+
+    def is_known_to(self, audience: str) -> bool:
+        return self.audience in ("", audience)
+
+    @property
+    def public_name(self) -> str:
+        """For the start of a sentence that is read outside its space."""
+        return "A private agent" if self.audience else self.name
 
     @property
     def owner(self) -> str:

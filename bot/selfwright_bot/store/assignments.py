@@ -8,7 +8,8 @@ from selfwright_bot.store.database import Tables
 
 class Assignments(Tables):
     def save(self, task: Assignment) -> None:
-        sql = "REPLACE INTO assignments VALUES (?, ?, ?)"
+        self._db.run("DELETE FROM assignments WHERE builder = ?", task.builder)
+        sql = "INSERT INTO assignments (builder, stage, body) VALUES (?, ?, ?)"
         self._db.run(sql, task.builder, task.stage.value, task.model_dump_json())
 
     def of(self, builder: str) -> Assignment | None:

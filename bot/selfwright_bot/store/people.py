@@ -1,15 +1,17 @@
-"""Who was let in from chat, and the strangers who asked to be."""
+"""Who was let in from chat, their names, and the strangers who asked to be."""
 
 import sqlite3
 import time
 from dataclasses import dataclass
 from typing import Literal
 
-from selfwright_bot.domain.chat import Message
+from selfwright_bot.domain.chat import Message, Person
+from selfwright_bot.domain.text import clip
 from selfwright_bot.store.arrivals import MESSAGE
 from selfwright_bot.store.database import Tables
 
 PersonRole = Literal["user", "admin"]
+_LONGEST_NAME = 80
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,20 @@ class People(Tables):
             self._db.run("REPLACE INTO roles VALUES (?, ?)", id, role)
         else:
             self._db.run("DELETE FROM roles WHERE id = ?", id)
+
+    def remember(self, person: Person) -> None:
+        """As one line, so that no name can pose as another entry of a list."""
+        self._db.run(
+            "INSERT INTO names VALUES (?1, ?2)"
+            " ON CONFLICT (person) DO UPDATE SET name = ?2 WHERE name != ?2",
+            person.id,
+            clip(" ".join(person.name.split()), _LONGEST_NAME),
+        )
+
+    def named(self, id: str) -> str:
+        """The id, after the name last seen with it, if there is one."""
+        name = self._db.value("SELECT name FROM names WHERE person = ?", id)
+        return str(Person(id, name)) if name else id
 
     def time_zone(self, person: str) -> str:
         """The one last given for a schedule of theirs, if any."""

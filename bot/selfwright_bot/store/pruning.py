@@ -55,7 +55,7 @@ _DEAD_MEDIA = """
 _DEAD_POST = """
     version = delivered AND touched < ? AND (
         json_extract(body, '$.kind') IS NOT 'card'
-        OR key GLOB 'person:*' AND NOT json_extract(body, '$.open')
+        OR (key GLOB 'person:*' OR key GLOB 'retire:*') AND NOT json_extract(body, '$.open')
     )
 """
 
@@ -97,6 +97,7 @@ class Pruning(Tables):
         await self._delete("chains", "at < ?", before)
         await self._delete("access_requests", "outcome != '' AND at < ?", before)
         await self._delete("day_caps", "day < ?", day)
+        await self._delete("person_caps", "day < ?", day)
         await self._delete("server_tools", _DEAD_TOOLS)
         await self._delete("media", _DEAD_MEDIA)
         await self._delete("revisions", _DEAD_REVISION, still="TRUE")

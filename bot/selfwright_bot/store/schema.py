@@ -347,6 +347,32 @@ MIGRATIONS = [
     ALTER TABLE agents ADD COLUMN audience TEXT NOT NULL DEFAULT '';
     CREATE TABLE runner_tools (listing TEXT PRIMARY KEY, tools TEXT NOT NULL);
 
+    CREATE TABLE names (person TEXT PRIMARY KEY, name TEXT NOT NULL);
+    INSERT INTO names SELECT person, substr(name, 1, length(name) - length(person) - 3)
+        FROM (SELECT person, name, max(day) FROM spending GROUP BY person);
+    CREATE TABLE person_caps (
+        day TEXT NOT NULL,
+        person TEXT NOT NULL,
+        dollars REAL NOT NULL,
+        PRIMARY KEY (day, person)
+    );
+    ALTER TABLE agents ADD COLUMN creator TEXT NOT NULL DEFAULT '';
+    CREATE TABLE retirements (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        agent TEXT NOT NULL REFERENCES agents,
+        conversation INTEGER NOT NULL REFERENCES conversations ON DELETE CASCADE,
+        at REAL NOT NULL
+    );
+    ALTER TABLE assignments RENAME TO old_assignments;
+    CREATE TABLE assignments (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        builder TEXT NOT NULL REFERENCES agents,
+        stage TEXT NOT NULL,
+        body TEXT NOT NULL
+    );
+    INSERT INTO assignments (builder, stage, body) SELECT * FROM old_assignments;
+    DROP TABLE old_assignments;
+
     ALTER TABLE conversations ADD COLUMN audience TEXT;
     ALTER TABLE conversations ADD COLUMN own_space INTEGER NOT NULL DEFAULT 0;
     CREATE INDEX conversations_by_audience ON conversations (audience);
