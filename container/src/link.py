@@ -129,15 +129,18 @@ class Link:
                 if not cancelled.is_set():
                     self._send(type="result", id=call_id, **result)
 
+        def start() -> None:
+            thread = threading.Thread(target=work, daemon=True)
+            self._calls[call_id] = thread, cancelled
+            thread.start()
+
         if call_id in self._calls:
             return
-        thread = threading.Thread(target=work, daemon=True)
-        self._calls[call_id] = thread, cancelled
         try:
-            thread.start()
+            processes.patiently(start)
         except RuntimeError:
             del self._calls[call_id]
-            self._send(type="result", id=call_id, **results.failure(results.out_of_processes()))
+            self._send(type="result", id=call_id, **results.failure(results.NO_PROCESSES))
 
     def _find(self, name: object) -> Tool:
         for tool in self._tools + [tool for server in self._servers for tool in server.now[2]]:

@@ -2,18 +2,36 @@
 
 import os
 import signal
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
-_MARK = "SELFWRIGHT_SHELL"
-_RUNNER = os.urandom(8).hex()
-_FLOOD = 256  # Processes and threads: half of what a container may have.
+import census
+
+CROWDED = 448  # Processes and threads, of the 512 that a container may have.
+_FLOOD = 256  # If commands have fewer, it is not they that fill the container.
+_DYING_SECONDS = 0.2  # Meanwhile the killed still count, and someone else might be blamed.
+_TRIES = 10
+_TOO_MANY = (
+    "The container reached its limit on processes (512, with threads). This conversation had the "
+    "most, so all that its commands had started was killed. Start fewer at a time."
+)
+
+untold: dict[str, str] = {}  # By conversation: why what it had left running was killed.
+_judging = threading.Lock()
+_judged_at = 0.0
+
+Started = TypeVar("Started")
 
 
-def make_expendable(pid: int) -> None:
+def make_expendable(pid: int, *, first: bool = True) -> None:
     """When memory runs out, the kernel is to end this process or its children, not the runner."""
     with suppress(OSError):
-        Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
+        Path(f"/proc/{pid}/oom_score_adj").write_text("1000" if first else "300")
 
 
 def kill_session(leader: int) -> None:
@@ -30,41 +48,64 @@ def kill_session(leader: int) -> None:
 
 def mark(conversation: str) -> dict[str, str]:
     """For a command's environment, and so for all that it starts, wherever that moves to."""
-    return {_MARK: f"{_RUNNER}.{conversation}"}
+    return {census.MARK: f"{census.RUNNER}.{conversation}"}
 
 
-def end_conversation(conversation: str) -> None:
-    _kill_marked(f"{_MARK}={_RUNNER}.{conversation}\0")
+def end_command(command: census.Command) -> None:
+    _kill(lambda process: process.command is command)
+
+
+def end_conversation(conversation: str, why: str = "") -> None:
+    """`why` is for its running commands, or else for its next one."""
+    if why:
+        commands = list(census.commands.values())
+        running = [c for c in commands if c.conversation == conversation and c.is_running]
+        for command in running:
+            command.killed_for = why
+        if not running:
+            untold[conversation] = why
+    _kill(lambda process: process.conversation == conversation)
 
 
 def end_flood() -> bool:
-    """If commands have used up the container's processes, kill them all: no `kill` could start."""
-    is_flood = sum(_marked(any_command := f"{_MARK}={_RUNNER}.").values()) >= _FLOOD
-    if is_flood:
-        _kill_marked(any_command)
-    return is_flood
+    """If commands fill the container, kill the conversation with the most: no `kill` can start."""
+    global _judged_at
+    with _judging:
+        if time.monotonic() - _judged_at < _DYING_SECONDS:
+            return False
+        found = census.take()
+        counts: Counter[str] = Counter()
+        for each in found:
+            if each.conversation is not None:
+                counts[each.conversation] += each.threads
+        if counts.total() < _FLOOD or sum(each.threads for each in found) < CROWDED:
+            return False
+        end_conversation(counts.most_common(1)[0][0], _TOO_MANY)
+        _judged_at = time.monotonic()
+        return True
 
 
-def _kill_marked(text: str) -> None:
+def patiently(start: Callable[[], Started]) -> Started:
+    """Start a process or a thread, though another conversation has just taken the last place."""
+    for _ in range(_TRIES):
+        with suppress(BlockingIOError, RuntimeError):
+            return start()
+        end_flood()
+        time.sleep(_DYING_SECONDS)
+    return start()
+
+
+def _kill(is_meant: Callable[[census.Process], bool]) -> None:
     stopped: set[int] = set()
-    while new := _marked(text).keys() - stopped:  # A fork bomb would refill each place we free.
-        for pid in new:
+    # All are stopped first, since a fork bomb would refill each place that we free.
+    while new := [each for each in census.take() if is_meant(each) and each.pid not in stopped]:
+        for each in new:
             with suppress(OSError):
-                os.kill(pid, signal.SIGSTOP)
-        stopped |= new
+                os.kill(each.pid, signal.SIGSTOP)
+            stopped.add(each.pid)
     for pid in stopped:
         with suppress(OSError):
             os.kill(pid, signal.SIGKILL)
-
-
-def _marked(text: str) -> dict[int, int]:
-    """The processes with this in their environment, and how many threads each has."""
-    found = {}
-    for folder in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if text.encode() in (folder / "environ").read_bytes():
-                found[int(folder.name)] = len(list((folder / "task").iterdir()))
-    return found
 
 
 def _family(leader: int) -> list[int]:

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import processes
-from calls import Block, Content, ToolError
+from calls import Block, Content, ToolError, this_call
 from output import shortened
 
 _IMAGES_BYTES = 12_000_000  # With the text, this stays under the link's frame.
@@ -19,12 +19,8 @@ NO_PROCESSES = (
 
 def out_of_processes() -> str:
     """Makes room if it can, and says what happened."""
-    if not processes.end_flood():
-        return NO_PROCESSES
-    return (
-        "The container reached its limit on processes, so all that your commands had started was "
-        "killed. Start fewer at a time."
-    )
+    processes.end_flood()
+    return processes.untold.pop(this_call.conversation, NO_PROCESSES)
 
 
 def of(call: Callable[[], object]) -> dict[str, Any]:

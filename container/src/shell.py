@@ -10,7 +10,9 @@ import threading
 import time
 from contextlib import suppress
 
+import census
 import files
+import overuse
 import processes
 from calls import ToolError, this_call
 from output import Output
@@ -18,38 +20,63 @@ from results import out_of_processes
 
 _GLANCE_SECONDS = 0.05
 _PIPE_BYTES = 1024 * 1024  # The most that a pipe can hold.
+# Both are set before the command can fork. `census` says what the limit on locks is for.
+_LAUNCH = 'ulimit -Sx "$1"; echo 1000 >/proc/self/oom_score_adj; exec bash -c -- "$2" 2>&1'
+_NO_FORK = r"fork: (retry: )?(Resource temporarily|Cannot alloc)|Cannot fork|t start new thread"
+_NO_MEMORY = r"MemoryError|Cannot allocate memory|cannot allocate|bad_alloc|memory exhausted"
+_WAS_CROWDED = (
+    "The container was at its limit on processes (512, with threads, for all its conversations). "
+    "If something did not start, run it again, with fewer at a time."
+)
 
 
 def run(command: str, timeout: float) -> str:
-    output = Output()
-    pipe, writer = os.pipe()
+    output, kills = Output(), overuse.memory_kills()
+    overuse.watch(counted := census.Command(this_call.conversation))
     try:
-        try:
-            process = _start(command, writer)
-        finally:
-            os.close(writer)
-        status = _follow(process, pipe, output, time.monotonic() + timeout)
+        status = _run(command, counted, output, timeout)
+        text = output.text()
+        advice = _advice(command, text, status)
     finally:
-        _release(pipe)
-    text = output.text()
-    notes = [f"[{note}]" for note in (_ending(status, timeout), _advice(command, text)) if note]
-    if notes:
+        counted.is_running = False
+    earlier = processes.untold.pop(counted.conversation, "")
+    notes = [_ending(status, timeout, overuse.memory_kills() > kills), advice]
+    if counted.killed_for:
+        notes = [counted.killed_for]
+    if notes := [f"[{note}]" for note in (*notes, earlier and f"Earlier: {earlier}") if note]:
         text = "\n".join([text.rstrip("\n"), *notes]).lstrip("\n")
-    if status != 0:
+    if status != 0 or counted.killed_for:
         raise ToolError(text)
     return text
 
 
-def _start(command: str, writer: int) -> subprocess.Popen[bytes]:
+def _run(command: str, counted: census.Command, output: Output, timeout: float) -> int | None:
+    pipe, writer = os.pipe()
     try:
-        process = subprocess.Popen(
-            ["bash", "-c", "--", command],
-            cwd=files.WORKSPACE,
-            env=os.environ | processes.mark(this_call.conversation),
-            stdin=subprocess.DEVNULL,
-            stdout=writer,
-            stderr=writer,
-            start_new_session=True,
+        try:
+            process = _start(command, counted.number, writer)
+        finally:
+            os.close(writer)
+        status = _follow(process, pipe, output, time.monotonic() + timeout)
+        if status is None:
+            processes.end_command(counted)
+        return status
+    finally:
+        _release(pipe)
+
+
+def _start(command: str, number: int, writer: int) -> subprocess.Popen[bytes]:
+    try:
+        return processes.patiently(
+            lambda: subprocess.Popen(
+                ["bash", "-c", _LAUNCH, "bash", str(number), command],
+                cwd=files.WORKSPACE,
+                env=os.environ | processes.mark(this_call.conversation),
+                stdin=subprocess.DEVNULL,
+                stdout=writer,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
         )
     except OSError as error:
         if error.errno in (errno.EAGAIN, errno.ENOMEM):
@@ -57,8 +84,6 @@ def _start(command: str, writer: int) -> subprocess.Popen[bytes]:
         if error.errno == errno.E2BIG:
             raise ToolError("The command is too long. Save it with write_file; run that.") from None
         raise
-    processes.make_expendable(process.pid)
-    return process
 
 
 def _follow(
@@ -99,22 +124,29 @@ def _release(pipe: int) -> None:
         os.close(pipe)
 
 
-def _ending(status: int | None, timeout: float) -> str:
+def _ending(status: int | None, timeout: float, memory_ran_out: bool) -> str:
     if status is None:
         return (
             f"Timed out after {timeout:g} s and was killed, with all that it started. "
             "Give a longer timeout, or run it in the background."
         )
     if status in (-signal.SIGKILL, 128 + signal.SIGKILL):
-        return "Exit status 137: killed, most likely for running out of memory. Work in parts."
+        if memory_ran_out:
+            return "Exit status 137: killed for running out of memory (2 GiB). Work in parts."
+        return "Exit status 137: killed. There is no sign that it ran out of memory."
+    if status > 0 and memory_ran_out:
+        return f"Exit status {status}. Meanwhile the container reached its limit on memory (2 GiB)."
     if status < 0:
         return f"Exit status {128 - status}: ended by a signal ({signal.strsignal(-status)})."
     return f"Exit status {status}" if status else ""
 
 
-def _advice(command: str, text: str) -> str:
-    if re.search(r"fork: (retry: )?(Resource temporarily|Cannot allocate)|Cannot fork", text):
-        return out_of_processes()
+def _advice(command: str, text: str, status: int | None) -> str:
+    if re.search(_NO_FORK, text):
+        processes.end_flood()  # It may have given up before the watch saw it.
+        return _WAS_CROWDED
+    if status and re.search(_NO_MEMORY, text):
+        return "It asked for more memory than it got. The limit on memory is 2 GiB. Work in parts."
     refusals = [line for line in text.lower().splitlines() if "read-only file system" in line]
     if not refusals:
         return ""

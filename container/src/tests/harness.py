@@ -76,9 +76,9 @@ class Runner(ExitStack):
                 return message
             assert message["type"] == "state", message
 
-    def begin(self, tool, /, **arguments):
+    def begin(self, tool, conversation="test", /, **arguments):
         call_id = next(self.ids)
-        self.send(type="call", id=call_id, tool=tool, input=arguments, conversation="test")
+        self.send(type="call", id=call_id, tool=tool, input=arguments, conversation=conversation)
         return call_id
 
     def call(self, tool, /, **arguments):

@@ -3,7 +3,7 @@ import re
 import signal
 from pathlib import Path
 
-from tests.harness import SOURCE, RunnerTest, eventually, is_running
+from tests.harness import SOURCE, RunnerTest, eventually, is_running, text_of
 
 
 def saved(text):
@@ -18,7 +18,7 @@ class Bash(RunnerTest):
     def test_how_a_command_ended_is_said(self):
         self.assertEqual(self.runner.ok("bash", command="true"), "(no output)")
         self.assertEqual(self.runner.error("bash", command="echo a; exit 3"), "a\n[Exit status 3]")
-        self.assertIn("out of memory", self.runner.error("bash", command="kill -KILL $$"))
+        self.assertIn("137: killed. There is no", self.runner.error("bash", command="kill -9 $$"))
         self.assertIn("Terminated", self.runner.error("bash", command="kill -TERM $$"))
 
     def test_a_timeout_kills_all_that_was_started_and_keeps_the_output(self):
@@ -28,6 +28,19 @@ class Bash(RunnerTest):
         self.assertIn("Timed out after 1 s", note)
         self.assertEqual(len(pids), 3)
         eventually(lambda: not any(map(is_running, pids)))
+
+    def test_a_process_is_found_with_no_parent_session_or_environment(self):
+        hidden = "(env -i setsid sleep 600 & echo $!)"
+        ours = self.runner.ok("bash", command=hidden)
+        self.runner.begin("bash", "another", command=hidden)
+        theirs = text_of(self.runner.receive("result"))
+        late = self.runner.error("bash", command=f"{hidden}; sleep 600", timeout=1).split()[0]
+        eventually(lambda: not is_running(late))
+        self.assertTrue(is_running(ours))
+        self.runner.send(type="stop", conversation="test")
+        eventually(lambda: not is_running(ours))
+        self.assertTrue(is_running(theirs))
+        os.kill(int(theirs), signal.SIGKILL)
 
     def test_closing_the_output_does_not_escape_the_timeout(self):
         output = self.runner.error("bash", command="exec >&- 2>&-; sleep 600", timeout=0.1)

@@ -147,7 +147,7 @@ def test_a_fork_bomb_ends_in_a_message(agent):
 def test_stop_ends_what_this_conversation_left_running_and_no_more(agent):
     agent.shell(
         """setsid sleep 61 & echo $! > /tmp/ours
-        SELFWRIGHT_SHELL=${SELFWRIGHT_SHELL}0 sleep 62 & echo $! > /tmp/theirs
+        (ulimit -Sx 1; SELFWRIGHT_SHELL=${SELFWRIGHT_SHELL}0 exec sleep 62) & echo $! > /tmp/theirs
         until grep -qs ^sleep /proc/$!/comm; do :; done"""
     )
     agent.chat.say("/stop")
@@ -158,7 +158,7 @@ def test_stop_ends_what_this_conversation_left_running_and_no_more(agent):
 def test_a_memory_hog_ends_in_a_message(agent):
     assert limit(agent, "-d", 1024, "memory.max", "memory/memory.limit_in_bytes") == MEMORY_BYTES
     said = agent.shell(python(f"b'x' * {MEMORY_BYTES + 2**26}"))
-    assert "MemoryError" in said or "running out of memory" in said
+    assert "limit on memory" in said or "running out of memory" in said
     assert agent.shell("echo alive") == "alive"
 
 
