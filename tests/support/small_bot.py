@@ -61,7 +61,9 @@ class SmallBot:
         self.id = store.conversations.at(PLACE, MAIN).id
         access = SimpleNamespace(may_talk=bool, admin_places=list)
         self.chat = chat = Chat(store, access, self.tasks)
+        self.link = SimpleNamespace()
         self.supervisor = SimpleNamespace(
+            link=lambda _: nullcontext(self.link),
             tools=returning(RunnerState(tools=[])),
             needed=lambda *_: nullcontext(),
             server_health=lambda _: {},
@@ -87,7 +89,7 @@ class SmallBot:
             StepRunner(store, model, self.budget, context_tokens),
             self.budget,
             self.supervisor,
-            Toolbox(tools, store, self.supervisor, SimpleNamespace(warning=returning(""))),
+            Toolbox(tools, store, self.supervisor, SimpleNamespace(warning=returning("")), None),
             memory,
             chat,
             {PLACE.platform: adapter},

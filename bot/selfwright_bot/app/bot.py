@@ -45,6 +45,7 @@ from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.schedules.feature import schedules_feature
 from selfwright_bot.store.store import Store
 from selfwright_bot.team.feature import team_feature
+from selfwright_bot.turns.background import Background
 from selfwright_bot.turns.budget import Budget
 from selfwright_bot.turns.feature import conversation_feature
 from selfwright_bot.turns.queue import TurnQueue
@@ -89,6 +90,7 @@ class Bot:
         budget = Budget(store, outbox, publish, settings.daily_dollars)
         sent = SentFiles(store, home / "sent")
         queue = TurnQueue(store, outbox, publish, has_model=model is not None)
+        background = Background(store, queue, supervisor, memory, outbox, tasks)
 
         model_name, task_seconds = model.name if model else None, settings.task_minutes * 60
         self.health = Health(store, runtime, supervisor, budget, adapters, model_name)
@@ -97,6 +99,7 @@ class Bot:
         )
         features = [  # In the order of the menu of commands.
             self.health.feature(),
+            background.feature(),
             conversation_feature(store, queue, memory, outbox, sent),
             changes,
             memory_feature(store, memory, outbox),
@@ -114,7 +117,7 @@ class Bot:
         self.commands = commands = Commands(one for each in features for one in each.commands)
         cards = Cards((kind for each in features for kind in each.cards), access, store.audit)
         toolbox = Toolbox(
-            (tool for each in features for tool in each.tools), store, supervisor, quota
+            (tool for each in features for tool in each.tools), store, supervisor, quota, background
         )
         steps = StepRunner(store, model, budget, settings.context_tokens) if model else None
         runner = TurnRunner(

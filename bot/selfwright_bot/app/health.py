@@ -15,6 +15,7 @@ from selfwright_bot.domain.edits import describe_installed
 from selfwright_bot.domain.feature import Command, Feature, Invocation
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.store.store import Store
+from selfwright_bot.turns.background import describe_background
 from selfwright_bot.turns.budget import Budget
 
 _LIVELIEST_FIRST = ("working", "awake", "starting", "down", "asleep")
@@ -92,6 +93,7 @@ class Health:
             f"Model: {self._model_name or 'none, since there is no key'}",
             f"Installed: {', '.join(installed) or 'nothing added yet'}",
         ]
+        lines += describe_background(store, call.conversation.id)
         servers = supervisor.server_health(space)
         lines += [f"Server {name}: {how}" for name, how in servers.items()]
         lines += [

@@ -18,12 +18,14 @@ class Tasks:
         self._running: dict[Hashable, asyncio.Task[object]] = {}
         self._again: dict[Hashable, Work] = {}
         self._sleeping: dict[Hashable, asyncio.Event] = {}
+        self._lasting: set[Hashable] = set()
         self._closed = False
 
-    def ensure(self, key: Hashable, work: Work) -> None:
+    def ensure(self, key: Hashable, work: Work, *, lasting: bool = False) -> None:
         """Run `work` soon, or once more after the run that is under way.
 
         It starts only when the caller yields, so it sees what the caller's transaction stored.
+        One that is `lasting` may take hours, so `settled` does not wait for it.
         """
         if self._closed:
             return
@@ -37,6 +39,8 @@ class Tasks:
             return await work()
 
         task = self._running[key] = asyncio.create_task(run(), name=str(key))
+        if lasting:
+            self._lasting.add(key)
         task.add_done_callback(lambda _: self._finished(key))
 
     def is_running(self, key: Hashable) -> bool:
@@ -61,11 +65,12 @@ class Tasks:
             await asyncio.wait([self._running[key]])
 
     async def settled(self) -> None:
-        while self._running:
-            await asyncio.wait(self._running.values())
+        while keys := self._running.keys() - self._lasting:
+            await asyncio.wait([self._running[key] for key in keys])
 
     async def close(self) -> None:
         self._closed = True
+        self._lasting.clear()
         for task in self._running.values():
             task.cancel()
         await self.settled()
@@ -79,6 +84,7 @@ class Tasks:
 
     def _finished(self, key: Hashable) -> None:
         task = self._running.pop(key)
+        self._lasting.discard(key)
         if not task.cancelled() and (error := task.exception()):
             self.report(f"{key} failed", error)
         if work := self._again.pop(key, None):

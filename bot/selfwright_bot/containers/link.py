@@ -22,6 +22,7 @@ from selfwright_bot.containers.frames import (
     parse,
     parse_large,
 )
+from selfwright_bot.containers.lanes import Lanes, OnWait
 
 _PING_SECONDS = 5
 _MOST_MISSED_PINGS = 5
@@ -83,6 +84,7 @@ class Link:
         self._hider = hider
         self._ids = itertools.count(1)
         self._calls: dict[str, asyncio.Future[ToolResult]] = {}
+        self._lanes = Lanes()
         self._missed_pings = 0
         self._news = asyncio.Event()
 
@@ -123,7 +125,14 @@ class Link:
                 call.set_result(CutShort(cut_short) if cut_short else Interrupted())
         self._news.set()
 
-    async def call(self, tool: str, input: Json, conversation: str) -> ToolResult:
+    async def call(
+        self, tool: str, input: Json, conversation: str, on_wait: OnWait = lambda waits: None
+    ) -> ToolResult:
+        """It waits here for its turn, so the runner counts its timeout from its start."""
+        async with self._lanes.place(tool, input, on_wait):
+            return await self._call(tool, input, conversation)
+
+    async def _call(self, tool: str, input: Json, conversation: str) -> ToolResult:
         if self.ended:
             return ToolResult.of("Not run: the container was restarting. Try again.", is_error=True)
         id = str(next(self._ids))

@@ -119,8 +119,10 @@ class Conversations(Tables):
         return [self.get(id) for id in ids]
 
     def open_turn(self, id: int, cause: Message, taken: list[PendingMessage]) -> None:
+        """Or give the open turn a later cause."""
         self._db.run(
-            "UPDATE conversations SET cause = ?, interruptions = 0 WHERE id = ?",
+            "UPDATE conversations SET cause = ?,"
+            " interruptions = iif(cause IS NULL, 0, interruptions) WHERE id = ?",
             MESSAGE.dump_json(cause).decode(),
             id,
         )

@@ -345,6 +345,14 @@ MIGRATIONS = [
         SELECT id, '', id, boot, CAST(boot AS INTEGER) FROM agents WHERE boot IS NOT NULL;
     ALTER TABLE agents DROP COLUMN boot;
     ALTER TABLE agents ADD COLUMN audience TEXT NOT NULL DEFAULT '';
+    CREATE TABLE background_commands (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        conversation INTEGER NOT NULL REFERENCES conversations,
+        person TEXT NOT NULL,
+        cause TEXT NOT NULL,
+        command TEXT NOT NULL,
+        at REAL NOT NULL
+    );
     CREATE TABLE runner_tools (listing TEXT PRIMARY KEY, tools TEXT NOT NULL);
 
     CREATE TABLE names (person TEXT PRIMARY KEY, name TEXT NOT NULL);

@@ -7,6 +7,7 @@ from selfwright_bot.store.agents import Agents
 from selfwright_bot.store.arrivals import Arrivals
 from selfwright_bot.store.assignments import Assignments
 from selfwright_bot.store.audit import Audit
+from selfwright_bot.store.background import BackgroundCommands
 from selfwright_bot.store.changes import Changes
 from selfwright_bot.store.containers import Containers
 from selfwright_bot.store.conversations import Conversations
@@ -34,6 +35,7 @@ class Store:
         self.arrivals = Arrivals(db)
         self.assignments = Assignments(db)
         self.audit = Audit(db)
+        self.background = BackgroundCommands(db)
         self.changes = Changes(db)
         self.containers = Containers(db)
         self.conversations = Conversations(db)

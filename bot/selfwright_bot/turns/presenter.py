@@ -29,11 +29,16 @@ def is_nothing(text: str, *, so_far: bool = False) -> bool:
     return NOTHING.startswith(bare) if so_far else bare in ("", NOTHING)
 
 
+def activity_of(call: Json) -> str:
+    given = next((value for value in call["input"].values() if isinstance(value, str)), "")
+    return f"{call['name']}: {given}"
+
+
 class TurnPresenter:
     def __init__(self, outbox: Outbox, adapter: Adapter[Any], conversation: Conversation) -> None:
         self.answering = ""
         self.may_be_silent = False  # Nobody asked the agent, which only overhears.
-        self.has_begun = False  # The model has started to answer.
+        self._has_begun = False  # The model has started to answer.
         self._outbox = outbox
         self._adapter = adapter
         self._conversation = conversation
@@ -45,6 +50,11 @@ class TurnPresenter:
         self._streamed = ""
         self._shown_at = 0.0
         self._flush: asyncio.TimerHandle | None = None
+
+    @property
+    def awaits_first_word(self) -> bool:
+        """The model has been asked, and nothing is said or done yet."""
+        return bool(self._reply) and not self._has_begun
 
     @asynccontextmanager
     async def at_work(self) -> AsyncIterator[None]:
@@ -65,7 +75,7 @@ class TurnPresenter:
         self.stop_waiting()
         if self.may_be_silent and is_nothing(text, so_far=True):
             return
-        self._streamed, self.has_begun = text, True
+        self._streamed, self._has_begun = text, True
         if not self._flush:
             wait = self._shown_at + _STREAM_SECONDS - time.monotonic()
             self._flush = asyncio.get_running_loop().call_later(max(wait, 0.01), self._put_streamed)
@@ -73,7 +83,7 @@ class TurnPresenter:
     def finish(self, text: str) -> None:
         if self._flush:
             self._flush.cancel()
-        self._flush, self._streamed, self.has_begun = None, "", True
+        self._flush, self._streamed, self._has_begun = None, "", True
         if text.strip():
             self._outbox.put(self._reply, self._place, Reply(text, answering=self.answering))
             self.answering = ""
@@ -86,9 +96,8 @@ class TurnPresenter:
             self.say(trouble)
 
     async def calling(self, call: Json) -> None:
-        self.has_begun = True
-        given = next((value for value in call["input"].values() if isinstance(value, str)), "")
-        self.doing(f"{call['name']}: {given}")
+        self._has_begun = True
+        self.doing(activity_of(call))
         await asyncio.sleep(0)  # The terminal lists every call, also one that takes no time.
 
     def doing(self, line: str) -> None:

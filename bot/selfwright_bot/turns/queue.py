@@ -16,6 +16,7 @@ class TurnQueue:
     def __init__(self, store: Store, outbox: Outbox, publish: Publish, *, has_model: bool) -> None:
         self.has_model = has_model
         self._agents = store.agents
+        self._background = store.background
         self._conversations = store.conversations
         self._transcripts = store.transcripts
         self._outbox = outbox
@@ -45,12 +46,14 @@ class TurnQueue:
         return False
 
     def has_work(self, id: int) -> bool:
-        return self._conversations.has_work(id)
+        """A child agent's work takes in its background commands, since its parent waits."""
+        waits = self._background.of(id) and self._conversations.get(id).origin
+        return bool(waits) or self._conversations.has_work(id)
 
     def stop(self, id: int) -> bool:
-        """End the turn, and the work that it gave to others. What waits is kept for the next."""
+        """End the turn, and the work that it set going. What waits is kept for the next."""
         were_busy = [self.stop(branch.id) for branch in self._conversations.branches(id)]
-        was_busy = self.has_work(id)
+        was_busy = self.has_work(id) or bool(self._background.of(id))
         self._conversations.close_turn(id)
         self._conversations.mute_pending(id)
         self._publish(ConversationStopped(self._conversations.get(id)))

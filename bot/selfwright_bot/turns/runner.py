@@ -1,10 +1,8 @@
 """Runs conversations side by side, and each one's turns in order."""
 
-import itertools
 import logging
-import time
 from collections.abc import Mapping
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from selfwright_bot.base.disk import is_disk_full
@@ -12,27 +10,25 @@ from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.outbox import MY_FAULT, Outbox
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
-from selfwright_bot.domain.agents import Conversation, Space
+from selfwright_bot.domain.agents import Conversation
 from selfwright_bot.domain.chat import Message
 from selfwright_bot.domain.events import Publish
-from selfwright_bot.domain.text import mended
 from selfwright_bot.domain.tools import Caller
 from selfwright_bot.platforms.adapter import Adapter
-from selfwright_bot.store.conversations import PendingMessage
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.budget import Budget, OverBudget
+from selfwright_bot.turns.intake import Intake, first_waking, joining
 from selfwright_bot.turns.presenter import ChildPresenter, SchedulePresenter, TurnPresenter
 from selfwright_bot.turns.queue import TurnQueue
 from selfwright_bot.turns.reader import MessageReader
 from selfwright_bot.turns.steps import StepRunner
 from selfwright_bot.turns.toolbox import Toolbox
-from selfwright_bot.turns.turn import MOST_INTERRUPTIONS, Turn, close_open_calls
+from selfwright_bot.turns.turn import Turn
 from selfwright_workers.jobs import JobFailed
 
 log = logging.getLogger(__name__)
 
 _MY_FAULT = f"{MY_FAULT} Please try again."
-_NEXT_PART_SECONDS = 1.0
 _REMINDER_SECONDS = 3600
 
 
@@ -62,15 +58,14 @@ class TurnRunner:
         self._adapters = adapters
         self._tasks = tasks
         self._publish = publish
-        self._opened: dict[int, TurnPresenter] = {}  # Of the turns that this process began.
+        self._presenters: dict[int, TurnPresenter] = {}  # Of the turns under way.
 
     def wake(self, conversation: Conversation, joins: bool = False) -> None:
         id = conversation.id
-        is_early = id in self._opened and not self._opened[id].has_begun
-        if joins and is_early and conversation.cause and self._is_continued(id, conversation.cause):
-            # Nothing has been said or done yet, so the turn starts again, with both messages.
-            self._store.conversations.close_turn(id)
-            self._tasks.cancel(("turns", id))
+        cause, presenter = conversation.cause, self._presenters.get(id)
+        is_early = joins and presenter and presenter.awaits_first_word
+        if is_early and cause and self._is_continued(id, cause):
+            self._tasks.cancel(("turns", id))  # The model is asked again, with both messages.
         if (steps := self._steps) and conversation.place.platform in self._adapters:
             self._tasks.ensure(("turns", id), lambda: self._run(id, steps))
 
@@ -89,9 +84,9 @@ class TurnRunner:
                 self.wake(conversation)
 
     async def _run(self, id: int, steps: StepRunner) -> None:
-        while self._queue.has_work(id):
+        while self._store.conversations.has_work(id):
             conversation = self._store.conversations.get(id)
-            presenter = self._presenter(conversation)
+            presenter = self._presenters[id] = self._presenter(conversation)
             try:
                 self._budget.require_room()
                 async with presenter.at_work():
@@ -111,7 +106,7 @@ class TurnRunner:
                     presenter.say(_MY_FAULT)
                     self._queue.give_up(id, _MY_FAULT)
             finally:
-                self._opened.pop(id, None)
+                del self._presenters[id]
         await self._store.transcripts.media.sweep(id)
 
     def _wait(self, id: int) -> str:
@@ -131,12 +126,11 @@ class TurnRunner:
             self._outbox.say(conversation.place, news)
         with self._supervisor.needed(space, presenter.held_up):
             await self._supervisor.tools(space)  # If that needs a container that is down, it waits.
-            if not (cause := conversation.cause):
-                cause = await self._open_turn(conversation, space, presenter)
-                while self._is_continued(conversation.id, cause):
-                    cause = await self._open_turn(conversation, space, presenter)
-                self._opened[conversation.id] = presenter
-            presenter.answering = cause.id
+            adapter = self._adapters[conversation.place.platform]
+            reader = MessageReader(adapter, self._memory.workspace(space), presenter.say)
+            sleep = partial(self._tasks.sleep, ("turns", conversation.id))
+            intake = Intake(self._store, conversation, reader, presenter.say, sleep)
+            cause = conversation.cause or await intake.open_turn()
             caller = Caller(agent, conversation, cause, presenter.doing)
             await Turn(
                 self._store,
@@ -146,11 +140,12 @@ class TurnRunner:
                 self._memory,
                 presenter,
                 caller,
+                intake.catch_up,
                 self._publish,
             ).run()
 
     def _next_cause(self, conversation: Conversation) -> Message:
-        return conversation.cause or _first_waking(
+        return conversation.cause or first_waking(
             self._store.conversations.pending(conversation.id)
         )
 
@@ -165,64 +160,7 @@ class TurnRunner:
             return SchedulePresenter(self._outbox, adapter, conversation, cause.run, is_follow_up)
         return TurnPresenter(self._outbox, adapter, conversation)
 
-    async def _open_turn(
-        self, conversation: Conversation, space: Space, presenter: TurnPresenter
-    ) -> Message:
-        id = conversation.id
-        taken = await self._next_messages(id)
-        adapter = self._adapters[conversation.place.platform]
-        reader = MessageReader(adapter, self._memory.workspace(space), presenter.say)
-        is_new = conversation.fresh and not self._store.transcripts.position(id)
-        joins_thread = is_new and not conversation.origin
-        # Reading its files may be what kills the bot.
-        if conversation.interruptions >= MOST_INTERRUPTIONS:
-            joins_thread = False
-            if any(pending.cause.attachments and not pending.note for pending in taken):
-                presenter.say("I kept crashing on the files sent here, so they are set aside.")
-            taken = [replace(each, cause=replace(each.cause, attachments=())) for each in taken]
-        blocks = await reader.thread_before(taken[0].cause) if joins_thread else []
-        for pending in taken:
-            blocks += await reader.read(pending)
-        blocks = await self._store.transcripts.media.put(id, mended(blocks))
-        causes = [pending.cause for pending in taken if pending.wakes]
-        cause = replace(causes[-1], addressed=any(each.addressed for each in causes))
-        with self._store.transaction():
-            close_open_calls(self._store, id)
-            self._store.transcripts.append(id, "user", blocks)
-            self._store.conversations.open_turn(id, cause, taken)
-            for pending in taken:
-                if not pending.note:
-                    self._store.memories.index_chat(
-                        id, pending.cause.sender.name, pending.cause.text
-                    )
-        return cause
-
     def _is_continued(self, id: int, cause: Message) -> bool:
-        """Whether the next message that waits is part of the same act of the same person."""
-        waiting = self._store.conversations.pending(id)
-        following = next((each for each in waiting if each.wakes), None)
-        if not following or following.note or cause.run:
-            return False
-        return following.cause.joins and following.cause.sender.id == cause.sender.id
-
-    async def _next_messages(self, id: int) -> list[PendingMessage]:
-        """A turn serves one person or one schedule, so that all it asks for is theirs."""
-        pending = self._store.conversations.pending(id)
-        while 0 < (wait := _until_next_part(pending[-1])) <= _NEXT_PART_SECONDS:
-            await self._tasks.sleep(("turns", id), wait)
-            pending = self._store.conversations.pending(id)
-        first = _first_waking(pending)
-
-        def belongs(each: PendingMessage) -> bool:
-            cause = each.cause
-            return not each.wakes or (cause.sender.id, cause.run) == (first.sender.id, first.run)
-
-        return list(itertools.takewhile(belongs, pending))
-
-
-def _first_waking(pending: list[PendingMessage]) -> Message:
-    return next(each.cause for each in pending if each.wakes)
-
-
-def _until_next_part(last: PendingMessage) -> float:
-    return last.at + _NEXT_PART_SECONDS - time.time() if last.cause.more_coming else 0
+        """Whether a message waits that is part of the same act of the same person."""
+        waiting = joining(cause, self._store.conversations.pending(id))
+        return any(each.cause.joins for each in waiting)

@@ -17,10 +17,18 @@ from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.text import mended
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller, Given
 from selfwright_bot.store.store import Store
+from selfwright_bot.turns.background import (
+    Background,
+    InBackground,
+    lacks_background,
+    with_background,
+)
+from selfwright_bot.turns.presenter import activity_of
 from selfwright_bot.turns.server_tools import DESCRIBE_TOOL, tools_by_server, within_budget
 
 _LONGEST_RESULT = 200_000  # The runner caps its output well below this, but it can be changed.
 _STARTING_SECONDS = 20  # How long a call waits for its server.
+_WAITING = "The container is busy, so this is waiting its turn. /stop leaves the line."
 
 
 class _ToolName(Arguments):
@@ -29,11 +37,17 @@ class _ToolName(Arguments):
 
 class Toolbox:
     def __init__(
-        self, tools: Iterable[BotTool[Any]], store: Store, supervisor: Supervisor, quota: Quota
+        self,
+        tools: Iterable[BotTool[Any]],
+        store: Store,
+        supervisor: Supervisor,
+        quota: Quota,
+        background: Background,
     ) -> None:
         self._supervisor = supervisor
         self._store = store
         self._quota = quota
+        self._background = background
         self._bot_tools = {tool.name: tool for tool in tools}
         self._described = {
             name: {
@@ -48,7 +62,7 @@ class Toolbox:
         """In a fixed order, so that the prompt cache holds."""
         agent, state = caller.agent, await self._supervisor.tools(caller.space)
         of_servers = within_budget(tools_by_server(self._store, agent.id, state))
-        listed = [*(tool.model_dump() for tool in state.tools), *of_servers]
+        listed = [*map(with_background, state.tools), *of_servers]
         listed += [
             self._described[t.name] for t in self._bot_tools.values() if agent.role in t.roles
         ]
@@ -62,17 +76,31 @@ class Toolbox:
                 answer = await tool.run(caller, _checked(tool.arguments, given))
             elif name == DESCRIBE_TOOL["name"]:
                 answer = await self._describe(caller, _checked(_ToolName, given).name)
+            elif "background" in given and await self._lacks_background(name, caller):
+                rest = {key: value for key, value in given.items() if value is not None}
+                if (wanted := rest.pop("background", False)) is False:
+                    return await self._run_inside(name, rest, caller)
+                if wanted is not True:
+                    raise Refused("`background` must be true or false. Nothing was done.")
+                answer = self._background.start(caller, _checked(InBackground, rest))
             else:
                 return await self._run_inside(name, given, caller)
         except Refused as refusal:
             return _refusal(str(refusal))
         return ToolResult.of(json.dumps(mended(answer), ensure_ascii=False))
 
+    async def _lacks_background(self, name: str, caller: Caller) -> bool:
+        state = await self._supervisor.tools(caller.space)
+        return any(tool.name == name and lacks_background(tool) for tool in state.tools)
+
     async def _run_inside(self, name: str, given: Json, caller: Caller) -> ToolResult:
+        def on_wait(waits: bool) -> None:
+            caller.progress(_WAITING if waits else activity_of({"name": name, "input": given}))
+
         async with self._supervisor.link(caller.space) as link:
             if name.startswith("mcp__"):
                 await _await_server(link, name.split("__")[1])
-            result = await link.call(name, given, str(caller.conversation.id))
+            result = await link.call(name, given, str(caller.conversation.id), on_wait)
         if isinstance(result, Interrupted):
             return result
         if warning := await self._quota.warning(caller.space):

@@ -4,17 +4,20 @@ Each step is stored before it is acted on, and the transcript is all the state t
 that a crash cut short simply runs again, from where the transcript ends.
 """
 
-from dataclasses import dataclass
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 from selfwright_bot.base.types import Json
 from selfwright_bot.containers.frames import Interrupted, ToolResult
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.chat import Message
 from selfwright_bot.domain.events import Publish, TurnEnded
 from selfwright_bot.domain.tools import Caller
 from selfwright_bot.model.protocol import ModelError, StaleThinking, Step, StopReason, Unacceptable
 from selfwright_bot.store.store import Store
+from selfwright_bot.turns.background import awaits_background
 from selfwright_bot.turns.presenter import TurnPresenter, is_nothing
 from selfwright_bot.turns.reader import note_block
 from selfwright_bot.turns.steps import Prompt, StepRunner
@@ -44,6 +47,7 @@ class Turn:
     memory: Memory
     presenter: TurnPresenter
     caller: Caller
+    catch_up: Callable[[Message], Awaitable[Message]]  # `Intake.catch_up`
     publish: Publish
     _cuts: int = 0
     _said: str = ""
@@ -53,16 +57,25 @@ class Turn:
     def __post_init__(self) -> None:
         self._id = self.caller.conversation.id
         self._space = self.caller.space
-        cause, origin = self.caller.cause, self.caller.conversation.origin
+        self._answer_to(self.caller.cause)
+
+    def _answer_to(self, cause: Message) -> None:
+        self.caller, origin = replace(self.caller, cause=cause), self.caller.conversation.origin
+        self.presenter.answering = cause.id
         self.presenter.may_be_silent = not (cause.addressed or cause.run or origin)
 
     async def run(self) -> None:
         close_open_calls(self.store, self._id)
         system = await self._system_prompt()
+        is_paused = False  # The model then needs its own last words back, with nothing after them.
         for _ in range(MOST_STEPS):
             if self.store.conversations.get(self._id).interruptions >= MOST_INTERRUPTIONS:
                 return self._set_aside()
-            prompt = Prompt(self.caller, system, await self.toolbox.offered(self.caller))
+            tools = await self.toolbox.offered(self.caller)
+            cause = self.caller.cause
+            if not is_paused and (latest := await self.catch_up(cause)) is not cause:
+                self._answer_to(latest)
+            prompt = Prompt(self.caller, system, tools)
             self.presenter.begin(self.store.transcripts.position(self._id))
             try:
                 step = await self.steps.next(prompt, self.presenter, self._call)
@@ -74,6 +87,7 @@ class Turn:
                 self._keep(step)
                 if not self._goes_on(step):
                     return None
+            is_paused = step.stop is StopReason.PAUSED
             await self._run_calls(step.calls)
         return self._end(f"I stopped after {MOST_STEPS} steps. Tell me to go on, if I should.")
 
@@ -164,6 +178,8 @@ class Turn:
             # `Scheduler` tries such a run again.
             if not (outage and cause.run and not conversation.origin):
                 self.presenter.end(self._unfinished if notice else self._said, notice)
+            if conversation.origin and not notice and awaits_background(self.store, self.caller):
+                return  # The agent that asked waits for the turn that follows.
             answered = self.caller.answered.is_set()
             self.publish(
                 TurnEnded(agent, conversation, cause, self._said, notice, answered, outage)
