@@ -15,7 +15,7 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.store.database import damage_in
 from selfwright_bot.store.store import FILE_NAME
 from selfwright_bot.store.vault import Vault
-from selfwright_workers.folders import Folders
+from selfwright_workers.folders import SPACES, Folders
 
 _WAITING_FILES = (
     "SELECT json_extract(body, '$.path') FROM posts"
@@ -74,6 +74,7 @@ def _write(folders: Folders, file: Path, with_secrets: bool) -> BackupReport:
     manifest = archive.Manifest(
         version=version("selfwright"), taken=datetime.now(UTC), secrets=secrets
     )
+    archive.need_room(file.parent, 2 * (home / FILE_NAME).stat().st_size)
     # Not through `Store`, which wants its own schema: this must work just before a migration too.
     with closing(sqlite3.connect(home / FILE_NAME)) as live:
         live.execute("VACUUM INTO ?", [str(store.absolute())])  # One moment, and no deleted rows.
@@ -81,8 +82,11 @@ def _write(folders: Folders, file: Path, with_secrets: bool) -> BackupReport:
         agents = [id for (id,) in copy.execute("SELECT id FROM agents WHERE NOT retired")]
         paths = [sent_file_path(path) for (path,) in copy.execute(_WAITING_FILES)]
     paths += [f"secrets/{name}" for name in secrets if with_secrets]
+    paths.append(archive.RULES)
     for id in agents:
-        paths += [str(each(id).relative_to(home)) for each in (folders.workspace, folders.draft)]
+        for space in [None, *sorted(each.name for each in folders.agent(id).glob(f"{SPACES}/*"))]:
+            own = (folders.workspace(id, space), folders.draft(id, space))
+            paths += [str(each.relative_to(home)) for each in own]
 
     with archive.writing(file, manifest) as tar:
         member = tarfile.TarInfo(FILE_NAME)

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from selfwright_bot.backup.archive import CHUNK, SPARSE_MAP, SPARSE_SIZE
+from selfwright_bot.backup.archive import CHUNK, SPARSE_MAP, SPARSE_SIZE, need_room
 
 DEEPEST = 100
 _MOST_READS = 3
@@ -77,6 +77,7 @@ class Packer:
         if first := self._first_names.get(identity):
             self._tar.addfile(_member(path, status, tarfile.LNKTYPE, first))
             return
+        need_room(self._scratch, 2 * min(status.st_size, status.st_blocks * 512))
         # A tar needs the size first, and that is known only once the file has been read.
         with tempfile.SpooledTemporaryFile(16 * CHUNK, dir=str(self._scratch)) as copy:
             for _ in range(_MOST_READS):

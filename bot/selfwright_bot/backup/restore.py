@@ -47,8 +47,10 @@ def restore(folders: Folders, file: Path, *, replace: bool) -> RestoreReport:
             ended = reset_store(ours / FILE_NAME, manifest, home)
             with lock_data_folder(folders):
                 replaced = _set_aside(folders, _conflicting_paths(home, ours, replace))
-                for path in [*agents.glob("agents/*"), *ours.glob("*/*")]:
-                    _move(path, home / path.parent.name / path.name)
+                for path in agents.glob("agents/*"):
+                    _move(path, folders.agents / path.name)
+                for path in _brought(ours):
+                    _move(ours / path, home / path)
                 os.sync()  # After a power cut, a store in place must mean that all else is there.
                 _move(ours / FILE_NAME, home / FILE_NAME)
                 for folder in (home, folders.agents):
@@ -77,9 +79,14 @@ def _staging(folder: Path) -> Iterator[Path]:
                 each.rmdir()
 
 
+def _brought(staged: Path) -> list[Path]:
+    """Besides the store and the agents."""
+    return [each.relative_to(staged) for each in (*staged.glob("*/*"), *staged.glob(archive.RULES))]
+
+
 def _conflicting_paths(home: Path, staged: Path, replace: bool) -> list[Path]:
-    """A secret that was set here stays, unless the backup brings one of that name."""
-    brought = [home / path.relative_to(staged) for path in staged.glob("*/*")]
+    """A secret or the rules that were set here stay, unless the backup brings their like."""
+    brought = [home / path for path in _brought(staged)]
     store = [home / f"{FILE_NAME}{ending}" for ending in ("", "-wal", "-shm")]
     found = [path for path in (*store, *brought, *home.glob("agents/[!.]*")) if path.exists()]
     if found and not replace:

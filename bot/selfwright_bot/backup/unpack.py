@@ -8,13 +8,15 @@ import tarfile
 from pathlib import Path
 from typing import BinaryIO
 
-from selfwright_bot.backup.archive import CHUNK, SPARSE_SIZE, UnusableBackup
+from selfwright_bot.backup.archive import CHUNK, RULES, SPARSE_SIZE, UnusableBackup
 from selfwright_bot.store.store import FILE_NAME
 from selfwright_memory.folder import FileRefused, Folder
 from selfwright_workers.folders import agent_owner
 
-_OUR_FILE = re.compile(rf"{re.escape(FILE_NAME)}|secrets/\w+|sent/\w+/[^/]+", re.ASCII)
-_AGENTS_FOLDER = re.compile(r"agents/[\w-]+/(?:workspace|draft)(?=/|\Z)")
+_OUR_FILE = re.compile(
+    rf"{re.escape(FILE_NAME)}|{re.escape(RULES)}|secrets/\w+|sent/\w+/[^/]+", re.ASCII
+)
+_AGENTS_FOLDER = re.compile(r"agents/[\w-]+/(?:spaces/[a-z0-9-]+/)?(?:workspace|draft)(?=/|\Z)")
 # It is there twice, or under a link, or under nothing.
 _MISPLACED = (errno.EEXIST, errno.ELOOP, errno.ENOTDIR, errno.ENOENT, errno.ENAMETOOLONG)
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL

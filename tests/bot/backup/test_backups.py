@@ -2,6 +2,7 @@ import io
 import json
 import os
 import random
+import shutil
 import sqlite3
 import subprocess
 import tarfile
@@ -15,7 +16,8 @@ from selfwright_bot.backup.create import create_backup
 from selfwright_bot.backup.restore import restore
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.store.store import FILE_NAME, Store
-from selfwright_workers.folders import Folders
+from selfwright_memory.folder import SPARE_BYTES
+from selfwright_workers.folders import Folders, agent_owner
 from tests.installation import Installation
 from tests.standins.model import Held, ModelStandIn, call
 
@@ -194,3 +196,31 @@ def test_a_workspace_comes_back_as_it_was_and_brings_nothing_of_the_host(used, t
     assert (status.st_size, status.st_blocks < 100) == (2**36 + 3, True)
     with closing(Store(new.home, read_only=True)) as store:
         assert "lighthouse" in json.dumps(store.transcripts.messages(1))
+
+
+def test_private_spaces_and_the_rules_come_back(used, tmp_path):
+    old, new = Folders(used.home), Folders(tmp_path / "new")
+    for folder in (old.workspace("main", "slack-u1"), old.draft("main", "telegram--5")):
+        folder.mkdir(parents=True)
+        (folder / "mine").write_text(folder.parent.name)
+    (old.home / "rules.md").write_text("Be kind.")
+
+    create_backup(old, tmp_path / "file", with_secrets=False)
+    restore(new, tmp_path / "file", replace=False)
+    assert (new.home / "rules.md").read_text() == "Be kind."
+    for folder in (new.workspace("main", "slack-u1"), new.draft("main", "telegram--5")):
+        assert (folder / "mine").read_text() == folder.parent.name
+        assert {each.stat().st_uid for each in (folder, folder / "mine")} == {agent_owner()[0]}
+        assert folder.parent.stat().st_mode & 0o777 == 0o700
+    assert not list(new.workspace("main").rglob("mine"))
+
+
+@pytest.mark.parametrize("free", [SPARE_BYTES, SPARE_BYTES + 2**23])
+def test_a_backup_that_would_fill_the_disk_is_refused(used, tmp_path, monkeypatch, free):
+    (used.workspace / "large").write_bytes(bytes(2**23))
+    (out := tmp_path / "out").mkdir()
+    usage = shutil.disk_usage(out)._replace(free=free)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    with pytest.raises(Refused, match="No backup was made: No space left"):
+        create_backup(Folders(used.home), out / "file", with_secrets=False)
+    assert list(out.iterdir()) == []
