@@ -15,6 +15,7 @@ from selfwright_bot.app.startup import running_bot
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.imports import importing_without
 from selfwright_bot.base.settings import Settings
+from selfwright_bot.base.types import Json
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.model.protocol import Model
 from selfwright_bot.platforms.adapter import Adapter
@@ -75,12 +76,21 @@ async def serve(settings: Settings) -> None:
 
 
 async def undo(settings: Settings, change: int | None) -> str:
-    request = partial(ask, settings.folders, {"do": "undo", "number": change}, None)
+    return str((await _ask_bot(settings, {"do": "undo", "number": change}))["outcome"])
+
+
+async def forget(settings: Settings, id: str) -> str:
+    return str((await _ask_bot(settings, {"do": "forget", "id": id}))["text"])
+
+
+async def _ask_bot(settings: Settings, wish: Json) -> Json:
+    """The one that runs, or one that is started just for this."""
+    request = partial(ask, settings.folders, wish, None)
     if not (answer := request()):
         async with running_bot(settings, None, []):
             answer = await asyncio.to_thread(request)
     assert answer
-    return str(answer["outcome"])
+    return answer
 
 
 def _print_unlogged(settings: Settings, text: str) -> None:

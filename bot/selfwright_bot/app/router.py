@@ -99,6 +99,8 @@ class Router:
 
     async def _work_through(self, chat: Place) -> None:
         while arrival := self._store.arrivals.next(chat):
+            if self._store.forgettings.holds_up(arrival.message):
+                return  # `reconcile` comes back to it.
             wait = arrival.at + _TWIN_SECONDS - time.time()
             if arrival.message.partial and 0 < wait <= _TWIN_SECONDS:
                 await self._tasks.sleep(("arrivals", chat), wait)

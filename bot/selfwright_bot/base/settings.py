@@ -109,6 +109,7 @@ class Settings(WorkerSettings):
     network: Literal["open", "ask"] = "open"
     idle_minutes: _Duration = 30
     awake_spaces: Annotated[int, Field(ge=1, le=100_000)] = 200
+    keep_days: _Duration | None = None
     task_minutes: _Duration = 45
     base_image: _Word = WorkerSettings.model_fields["base_image"].default
     build_network: _Word | None = None
@@ -178,6 +179,7 @@ FIXES = {
     "log_format": "text or json",
     "monitor_address": "an address and a port, such as 127.0.0.1:9464, or to off",
     "task_minutes": "a number of minutes above 0, such as 45",
+    "keep_days": "a number of days above 0, such as 90",
     "idle_minutes": "a number of minutes above 0, such as 30 or 0.5",
 }
 

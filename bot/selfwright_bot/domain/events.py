@@ -40,6 +40,11 @@ class AgentKeepsCrashing:
 
 
 @dataclass(frozen=True)
+class AudienceForgotten:
+    audience: str
+
+
+@dataclass(frozen=True)
 class CapChanged:
     """An admin has set another budget for today."""
 
@@ -50,6 +55,12 @@ class DiskFilled:
 
 
 Event = (
-    MessageQueued | TurnEnded | ConversationStopped | AgentKeepsCrashing | CapChanged | DiskFilled
+    MessageQueued
+    | TurnEnded
+    | ConversationStopped
+    | AgentKeepsCrashing
+    | AudienceForgotten
+    | CapChanged
+    | DiskFilled
 )
 Publish = Callable[[Event], None]

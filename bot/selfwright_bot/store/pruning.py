@@ -92,19 +92,19 @@ class Pruning(Tables):
     async def prune(self) -> None:
         before = time.time() - REMEMBERED_SECONDS
         day = datetime.fromtimestamp(before, UTC).date().isoformat()
-        await self._delete("arrivals", "message IS NULL AND at < ?", before)
-        await self._delete("posts", _DEAD_POST, before)
-        await self._delete("chains", "at < ?", before)
-        await self._delete("access_requests", "outcome != '' AND at < ?", before)
-        await self._delete("day_caps", "day < ?", day)
-        await self._delete("person_caps", "day < ?", day)
-        await self._delete("server_tools", _DEAD_TOOLS)
-        await self._delete("media", _DEAD_MEDIA)
-        await self._delete("revisions", _DEAD_REVISION, still="TRUE")
-        await self._delete("runner_tools", "listing NOT IN (SELECT listing FROM revisions)")
+        await self.delete("arrivals", "message IS NULL AND at < ?", before)
+        await self.delete("posts", _DEAD_POST, before)
+        await self.delete("chains", "at < ?", before)
+        await self.delete("access_requests", "outcome != '' AND at < ?", before)
+        await self.delete("day_caps", "day < ?", day)
+        await self.delete("person_caps", "day < ?", day)
+        await self.delete("server_tools", _DEAD_TOOLS)
+        await self.delete("media", _DEAD_MEDIA)
+        await self.delete("revisions", _DEAD_REVISION, still="TRUE")
+        await self.delete("runner_tools", "listing NOT IN (SELECT listing FROM revisions)")
         # A new revision may take up a source that was dead a moment ago.
         newest = self._db.value("SELECT coalesce(max(id), 0) FROM revisions")
-        await self._delete(
+        await self.delete(
             "sources", _DEAD_SOURCE, still=f"(SELECT max(id) FROM revisions) = {newest}"
         )
         await self.forget_retired()
@@ -112,11 +112,11 @@ class Pruning(Tables):
     async def forget_retired(self) -> None:
         if self._db.value(f"SELECT EXISTS {_RETIRED}"):
             for table in ("notes", "memory_words", "memory_edits"):
-                await self._delete(table, f"agent IN {_RETIRED}")
-            for table in ("chat_words", "transcript", "media", "pending_messages"):
-                await self._delete(table, _OF_RETIRED)
+                await self.delete(table, f"agent IN {_RETIRED}")
+            for table in ("said", "chat_words", "transcript", "media", "pending_messages"):
+                await self.delete(table, _OF_RETIRED)
 
-    async def _delete(self, table: str, dead: str, *parameters: object, still: str = "") -> None:
+    async def delete(self, table: str, dead: str, *parameters: object, still: str = "") -> int:
         """Finds rows off the event loop, and deletes a few at a time, if they are `still` dead."""
         rows = await self._db.read(f"SELECT rowid FROM {table} WHERE {dead}", *parameters)
         pace = Pace()
@@ -127,6 +127,7 @@ class Pruning(Tables):
             self._db.run(sql, *parameters)
         if table.endswith("_words") and len(rows) >= _WORTH_MERGING:
             await self._merge(table)
+        return len(rows)
 
     async def _merge(self, index: str) -> None:
         """A word index gives back the space of what was deleted only as its parts are merged."""

@@ -353,6 +353,27 @@ MIGRATIONS = [
         command TEXT NOT NULL,
         at REAL NOT NULL
     );
+    CREATE TABLE forgettings (
+        id INTEGER PRIMARY KEY AUTOINCREMENT,
+        subject TEXT NOT NULL,
+        conversation INTEGER REFERENCES conversations,
+        tell INTEGER REFERENCES conversations,
+        deleted INTEGER NOT NULL DEFAULT 0
+    );
+    CREATE TABLE said (
+        words INTEGER PRIMARY KEY,
+        conversation INTEGER NOT NULL REFERENCES conversations,
+        entry INTEGER NOT NULL,
+        person TEXT NOT NULL,
+        message TEXT NOT NULL,
+        at REAL NOT NULL
+    );
+    CREATE INDEX said_by_conversation ON said (conversation);
+    CREATE INDEX said_by_person ON said (person);
+    CREATE INDEX said_by_message ON said (message);
+    -- The first release kept no times, so its entries count from now.
+    ALTER TABLE transcript ADD COLUMN at REAL NOT NULL DEFAULT 0;
+    UPDATE transcript SET at = strftime('%s');
     CREATE TABLE runner_tools (listing TEXT PRIMARY KEY, tools TEXT NOT NULL);
 
     CREATE TABLE names (person TEXT PRIMARY KEY, name TEXT NOT NULL);

@@ -12,6 +12,7 @@ from selfwright_bot.store.changes import Changes
 from selfwright_bot.store.containers import Containers
 from selfwright_bot.store.conversations import Conversations
 from selfwright_bot.store.database import Database
+from selfwright_bot.store.forgettings import Forgettings, Sayings
 from selfwright_bot.store.installation import Installation
 from selfwright_bot.store.memories import Memories
 from selfwright_bot.store.people import People
@@ -20,6 +21,7 @@ from selfwright_bot.store.pruning import Pruning
 from selfwright_bot.store.schedules import Schedules
 from selfwright_bot.store.schema import MIGRATIONS
 from selfwright_bot.store.spending import Spending
+from selfwright_bot.store.traces import Traces
 from selfwright_bot.store.transcripts import Transcripts
 
 FILE_NAME = "selfwright.db"
@@ -39,13 +41,16 @@ class Store:
         self.changes = Changes(db)
         self.containers = Containers(db)
         self.conversations = Conversations(db)
+        self.forgettings = Forgettings(db)
         self.installation = Installation(db)
         self.memories = Memories(db)
         self.people = People(db)
         self.posts = Posts(db)
         self.pruning = Pruning(db)
+        self.said = Sayings(db)
         self.schedules = Schedules(db)
         self.spending = Spending(db)
+        self.traces = Traces(db, self.pruning)
         self.transcripts = Transcripts(db)
 
     def move_chat(self, old: Place, new: Place) -> None:

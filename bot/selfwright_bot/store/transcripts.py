@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import time
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -14,6 +15,7 @@ from selfwright_bot.store.media import Media, length_of, with_media
 # As bytes, since damage may leave something that is not text.
 _ENTRIES = "SELECT id, role, CAST(content AS BLOB) FROM transcript WHERE conversation = ?"
 _SPAN = f"{_ENTRIES} AND id > ? AND id <= ? ORDER BY id"
+_IS_RESULT = "iif(json_valid(content), json_extract(content, '$[0].type'), '') IS 'tool_result'"
 _SHORT_CHARACTERS = 20_000
 _KEPT_CHARACTERS = 2_000_000
 _BATCH_SIZE = 6000  # No more than an image, which the first release kept in the entry itself.
@@ -38,16 +40,19 @@ class Transcripts(Tables):
         super().__init__(db)
         self.media = Media(db)
         self._parsed: dict[int, _Parsed] = {}  # The latest last. Parsing a long one is slow.
+        self._redactions = 0
 
     def append(self, conversation: int, role: str, content: list[Json]) -> None:
         """Images and PDFs go through `Media.put` first."""
         if content:
             self._db.run(
-                "INSERT INTO transcript (conversation, role, size, content) VALUES (?, ?, ?, ?)",
+                "INSERT INTO transcript (conversation, role, size, content, at)"
+                " VALUES (?, ?, ?, ?, ?)",
                 conversation,
                 role,
                 _size(content),
                 json.dumps(content),
+                time.time(),
             )
 
     def messages(self, conversation: int) -> list[Json]:
@@ -62,8 +67,11 @@ class Transcripts(Tables):
     async def read(self, conversation: int) -> list[Json]:
         """The same as `messages`, for the turn itself: others get theirs meanwhile."""
         parsed = self._parsed.pop(conversation, None) or _Parsed()
+        redactions = self._redactions
         async for span in self._batches(conversation, parsed.last):
             self._parse(conversation, parsed, span)
+        if redactions != self._redactions:  # What was parsed may be what has to go.
+            return await self.read(conversation)
         return self._kept(conversation, parsed)
 
     async def _batches(self, conversation: int, after: int = 0) -> AsyncIterator[Span]:
@@ -123,11 +131,33 @@ class Transcripts(Tables):
         await self.forget_thinking(conversation)
         cuts = self._cuts(conversation)
         first_kept = next((id for id, size in cuts if size <= keep), cuts[-1][0])
+        self._replace_start(conversation, first_kept, instead)
+
+    def expire(self, conversation: int, before: float, instead: list[Json]) -> None:
+        """Drop what is older, with the results of its calls. Forget its thinking first."""
+        kept = self._db.rows(
+            f"SELECT id, at FROM transcript WHERE conversation = ? AND at >= ? AND NOT {_IS_RESULT}"
+            " ORDER BY id LIMIT 1",
+            *(conversation, before),
+        )
+        if kept:
+            self._replace_start(conversation, kept[0]["id"], instead, kept[0]["at"])
+        else:
+            self.clear(conversation)
+
+    def _replace_start(
+        self, conversation: int, first_kept: int, instead: list[Json], at: float | None = None
+    ) -> None:
+        """Without `at` it is as old as what it stands for, so that no summary outlives that."""
+        self._parsed.pop(conversation, None)
         with self._db.transaction():
-            sql = "DELETE FROM transcript WHERE conversation = ? AND id < ? RETURNING id"
-            id = min(self._db.values(sql, conversation, first_kept))
-            sql = "INSERT INTO transcript VALUES (?, ?, 'user', ?, ?)"
-            self._db.run(sql, id, conversation, _size(instead), json.dumps(instead))
+            sql = "DELETE FROM transcript WHERE conversation = ? AND id < ? RETURNING id, at"
+            if gone := self._db.rows(sql, conversation, first_kept):
+                id, oldest = min(map(tuple, gone))
+                self._db.run(
+                    "INSERT INTO transcript VALUES (?, ?, 'user', ?, ?, ?)",
+                    *(id, conversation, _size(instead), json.dumps(instead), at or oldest),
+                )
 
     def _cuts(self, conversation: int) -> list[tuple[int, int]]:
         """The entries at which it could start, each with the size from there on.
@@ -161,6 +191,32 @@ class Transcripts(Tables):
 
         async for span in self._batches(conversation):
             self._rewrite(conversation, edit, span)
+
+    async def redact(self, conversation: int, edit: Edit) -> None:
+        """Edit each entry, even while a turn is under way."""
+        async for span in self._batches(conversation):
+            self._rewrite(conversation, lambda blocks: edit(without_thinking(blocks)), span)
+        self._redactions += 1
+
+    def entry(self, conversation: int, id: int) -> list[Json]:
+        """Empty if it is gone."""
+        rows = self._db.rows(_SPAN, conversation, id - 1, id)
+        return blocks_of(rows[0][2]) if rows else []
+
+    def end_of_turn(self, conversation: int, entry: int) -> int:
+        """The next entry that is neither a step nor a result, or a number past all."""
+        sql = (
+            "SELECT id FROM transcript WHERE conversation = ? AND id > ? AND role = 'user'"
+            f" AND NOT {_IS_RESULT} ORDER BY id LIMIT 1"
+        )
+        return self._db.value(sql, conversation, entry) or _LAST
+
+    def cut_turn(self, conversation: int, entry: int, instead: list[Json]) -> None:
+        """Replace a message's entry, and delete the steps that answered it."""
+        self._redactions += 1
+        sql = "DELETE FROM transcript WHERE conversation = ? AND id > ? AND id < ?"
+        self._db.run(sql, conversation, entry, self.end_of_turn(conversation, entry))
+        self._rewrite(conversation, lambda _: instead, (entry - 1, entry))
 
     def take_back(self, conversation: int, start: str) -> None:
         """Remove the text that starts so, if the model has not answered to it."""
