@@ -96,5 +96,5 @@ class Intake:
             store.conversations.open_turn(id, cause, taken)
             for pending in taken:
                 if not pending.note:
-                    store.memories.index_chat(id, pending.cause.sender.name, pending.cause.text)
+                    store.said.add(id, pending.cause)
         return cause
