@@ -53,6 +53,7 @@ from selfwright_bot.turns.runner import TurnRunner
 from selfwright_bot.turns.sent import SentFiles
 from selfwright_bot.turns.steps import StepRunner
 from selfwright_bot.turns.toolbox import Toolbox
+from selfwright_bot.turns.usage import usage_feature
 
 _RECONCILE_SECONDS = 2
 _ROUNDS_BETWEEN_PRUNES = 1800
@@ -87,12 +88,12 @@ class Bot:
             settings, runtime, store, images, memory, tasks, publish
         )
         quota = Quota(runtime.folders.agents, supervisor, memory, outbox, tasks)
-        budget = Budget(store, outbox, publish, settings.daily_dollars)
+        budget = Budget(store, outbox, publish, settings.daily_dollars, settings.person_dollars)
         sent = SentFiles(store, home / "sent")
         queue = TurnQueue(store, outbox, publish, has_model=model is not None)
         background = Background(store, queue, supervisor, memory, outbox, tasks)
 
-        model_name, task_seconds = model.name if model else None, settings.task_minutes * 60
+        model_name, team_mode = model.name if model else None, settings.mode == "team"
         self.health = Health(store, runtime, supervisor, budget, adapters, model_name)
         self.changes = changes = changes_feature(
             settings, store, runtime, images, supervisor, queue, outbox, access, tasks
@@ -103,10 +104,10 @@ class Bot:
             conversation_feature(store, queue, memory, outbox, sent),
             changes,
             memory_feature(store, memory, outbox),
-            schedules_feature(store, queue, budget, outbox, access, adapters),
-            budget.feature(),
+            schedules_feature(store, queue, budget, outbox, access, adapters, team_mode=team_mode),
+            usage_feature(store, budget, team_mode=team_mode),
             team_feature(
-                store, runtime, supervisor, memory, queue, budget, outbox, changes, task_seconds
+                store, runtime, supervisor, memory, queue, budget, outbox, changes, access, settings
             ),
             access_feature(access, self.access_requests, self.setup_cards),
             housekeeping_feature(store, sent, tasks),

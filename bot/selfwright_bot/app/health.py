@@ -1,5 +1,6 @@
 """How the bot is doing: for /status in chat, `selfwright status`, /healthz and the metrics."""
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -17,8 +18,14 @@ from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.background import describe_background
 from selfwright_bot.turns.budget import Budget
+from selfwright_workers.revision import Revision
 
 _LIVELIEST_FIRST = ("working", "awake", "starting", "down", "asleep")
+
+
+def _built_tools(live: Revision, stock: Revision) -> list[str]:
+    added = sorted(live.files.keys() - stock.files.keys())
+    return [tool[1] for path in added if (tool := re.fullmatch(r"src/tools/([^\W_]\w*)\.py", path))]
 
 
 class Health:
@@ -46,7 +53,7 @@ class Health:
     async def status(self) -> Json:
         store = self._store
         troubles = await self._runtime.jobs.troubles()
-        spaces = {agent.id: self._liveliest(agent.id) for agent in store.agents.all()}
+        spaces = {agent.id: self._liveliest(agent.id) for agent in store.agents.known_to("")}
         return {
             "running": True,
             "problems": troubles + self._problems(spaces.values()),
@@ -86,18 +93,25 @@ class Health:
         agent = store.agents.get(call.conversation.agent)
         state = supervisor.state(space := call.conversation.space())
         more = {"down": f". {supervisor.failure(space)}", "asleep": ", and wakes on a message"}
-        installed = describe_installed(store.agents.revision(agent.revision).content)
+        live = store.agents.revision(agent.revision).content
+        installed = describe_installed(live)
+        in_force = len(store.changes.went_live(agent.owner, in_force=True))
         lines = [
             f"{agent.name} is {state}{more.get(state, '')}",
             f"Revision {agent.revision}, in the {self._runtime.sandbox} sandbox",
+            f"Changes in force: {in_force} (trials and other agents use up revision numbers too)",
             f"Model: {self._model_name or 'none, since there is no key'}",
             f"Installed: {', '.join(installed) or 'nothing added yet'}",
         ]
         lines += describe_background(store, call.conversation.id)
+        if built := _built_tools(live, store.agents.stock(live.stock)):
+            lines.append(f"Built tools: {', '.join(built)}")
         servers = supervisor.server_health(space)
         lines += [f"Server {name}: {how}" for name, how in servers.items()]
         lines += [
-            f"{cards.name(each)}: {cards.status(each)}" for each in store.changes.having(OPEN)
+            f"{cards.name(each)}: {cards.status(each)}"
+            for each in store.changes.having(OPEN)
+            if store.agents.get(each.agent).is_known_to(space.audience)
         ]
         for platform, adapter in self._adapters.items():
             if platform != "terminal":

@@ -70,14 +70,15 @@ def _check(store: Path, manifest: Manifest) -> None:
 def _end_work(db: Database, moment: str) -> int:
     """The old bot went on after the backup. To go on here too would do the same things twice."""
     conversations, tasks = Conversations(db), Assignments(db)
+    for stage in (Stage.QUEUED, Stage.WORKING):
+        for builder in tasks.builders(stage):
+            for task in tasks.having(builder, stage):
+                tasks.save(task.model_copy(update={"stage": Stage.ENDED}))
     told = set()
     for conversation in conversations.with_work():
         cause = conversation.cause or conversations.pending(conversation.id)[-1].cause
         conversations.close_turn(conversation.id)
         conversations.mute_pending(conversation.id)
-        task = tasks.of(conversation.agent)
-        if task and task.stage is Stage.WORKING:
-            tasks.save(task.model_copy(update={"stage": Stage.ENDED}))
         while conversation.origin:
             conversation = conversations.get(conversation.origin)
         if conversation.id in told:

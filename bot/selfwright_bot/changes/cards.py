@@ -1,5 +1,6 @@
 """A change in words: for the admins' card, the thread that asked, the agent, and /changes."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import assert_never
 
@@ -20,9 +21,10 @@ def card(change: Change) -> Card:
     else:
         where = "the terminal"
     kind = "a change of source: " if change.authorship else ""
+    who = "A private agent" if change.audience else change.agent
     return Card(
         id=change.card,
-        title=f"{change.agent} wants {kind}{summarize(change.edits)}",
+        title=f"{who} wants {kind}{summarize(change.edits)}",
         facts=(
             ("Why", change.reason or "No reason was given."),
             ("Asked by", f"{cause.sender}, in {where}"),
@@ -32,7 +34,7 @@ def card(change: Change) -> Card:
         details="\n".join(_details(change)),
         status=_shorten(status(change), _LONGEST_STATUS),
         open=change.state is State.AWAITING,
-        link=cause.link,
+        link=cause.public_link,
     )
 
 
@@ -133,18 +135,23 @@ def for_agent(change: Change) -> str:
     return "\n".join(lines)
 
 
-def history(changes: list[Change]) -> str:
+def history(changes: list[Change], discreet: Callable[[Change], bool] = lambda _: False) -> str:
+    """Of a `discreet` one, it tells what was asked for and how that ended, but not who or why."""
+
     def entry(change: Change) -> str:
         if change.reverses:
             by = f"asked by {_names(change)}" if change.approvers else "after repeated crashes"
             who = f"takes back change {change.reverses.of}, {by}"
         elif change.is_upgrade:
             who = "came with a new version"
+        elif discreet(change):
+            who = "asked for in private"
         else:
             who = f"asked by {change.askers[0].cause.sender}"
         head = f"{change.id}. {change.agent}, {_when(change.at)}, {who}"
         lines = [describe(edit, change.diffs)[0] for edit in change.edits]
-        lines.append(_shorten(status(change), 200))
+        outcome = f"{change.state.value.capitalize()}." if discreet(change) else status(change)
+        lines.append(_shorten(outcome, 200))
         return "\n".join([_shorten(head, 200), *(f"   {line}" for line in lines)])
 
     return "\n".join(map(entry, changes)) or "No changes yet."

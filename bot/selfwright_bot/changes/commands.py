@@ -35,7 +35,15 @@ def change_commands(store: Store, requests: ChangeRequests, reversals: Reversals
         return f"{cards.name(change)} asks for that already, and {waits}."
 
     def changes(call: Invocation) -> str:
-        return cards.history(store.changes.recent(cards.LISTED))
+        audience = call.conversation.space().audience
+
+        def discreet(change: Change) -> bool:
+            """An admin has seen the card, but their channel's other readers have not."""
+            if (call.by_admin and call.message.private and change.card) or not change.askers:
+                return False
+            return requests.audience_of(change.askers[0]) not in ("", audience)
+
+        return cards.history(store.changes.recent_for(audience, cards.LISTED), discreet)
 
     def undo(call: Invocation) -> str | Awaitable[str]:
         usage = "Write /undo for the last change, or /undo N. /changes lists the numbers."

@@ -72,7 +72,8 @@ class ChangeRecorder:
             self._queue.post(asker.conversation, asker.cause, note, wakes)
 
     def _audit(self, change: Change, by: Person | None, action: str) -> None:
-        subject = f"{cards.name(change)} of {change.agent}"
+        name = f"Change {change.id}" if change.audience else cards.name(change)
+        subject = f"{name} of {change.agent}"
         if action == State.LIVE.value:
             subject += f", as revision {change.revision}"
         self._store.audit.add(str(by or ITSELF), action, subject, change.content)
@@ -92,7 +93,7 @@ class ChangeRecorder:
         for each in self._askers(change):
             if each.place not in has_card:
                 self._outbox.put(key, each.place, notice, under=each.root)
-        if change.is_upgrade:
+        if change.is_upgrade and not change.audience:
             self._outbox.tell_admins(f"{cards.name(change)} of {change.agent}: {text}")
         if change.state not in OPEN:
             self.tell_agent(change, cards.for_agent(change))

@@ -72,7 +72,8 @@ class ChangeRequests:
         waiting = self._store.changes.having(OPEN, agent)
         if same := next((each for each in waiting if each.asked == asked), None):
             return self._recorder.record(same.id, AskersChanged(_joined(same.askers, asker)))
-        if len(waiting) >= MOST_OPEN:
+        here = self.audience_of(asker)
+        if sum(here in self._audiences(each) for each in waiting) >= MOST_OPEN:
             raise Refused(f"{MOST_OPEN} requests are open. Wait for an answer, or withdraw one.")
         reason = self._vault.hide(reason)
         return self.open(agent, asked, [asker], reason, authorship=authorship)
@@ -89,6 +90,7 @@ class ChangeRequests:
         change = Change(
             id=self._store.changes.next_id(),
             agent=agent,
+            audience=self._store.agents.get(agent).audience,
             at=time.time(),
             askers=askers,
             reason=reason,
@@ -102,14 +104,35 @@ class ChangeRequests:
         self._pipeline.advance(change.id)
         return change
 
-    def withdraw(self, agent: str, id: int, why: str = "") -> None:
-        change = self._store.changes.find(id)
-        if not change or change.agent != agent:
+    def audience_of(self, asker: Asker) -> str:
+        """Of the space that asked."""
+        return self._store.conversations.get(asker.conversation).space().audience
+
+    def take_back(self, agent: str, id: int, asker: Asker) -> bool:
+        """Withdraws it for the asker's space. False if it stays open for another."""
+        change, here = self._store.changes.find(id), self.audience_of(asker)
+        if not change or change.agent != agent or here not in self._audiences(change):
             raise Refused(f"You have no request {id}. list_environment shows the open ones.")
         if change.state not in (State.ON_TRIAL, State.AWAITING):
             raise Refused(f"It is too late for that: change {id} is {change.state.value}.")
-        self._recorder.record(id, Withdrawn(f"Withdrawn{why or ' by the agent'}."))
+        if self._audiences(change) == {here}:
+            self.withdraw(id, " by the agent")
+            return True
+        out = {"withdrew": True, "resumes": False}
+        askers = [
+            each.model_copy(update=out) if self.audience_of(each) == here else each
+            for each in change.askers
+        ]
+        self._recorder.record(id, AskersChanged(askers))
+        return False
+
+    def withdraw(self, id: int, why: str) -> None:
+        self._recorder.record(id, Withdrawn(f"Withdrawn{why}."))
         self._pipeline.abandon(id)
+
+    def _audiences(self, change: Change) -> set[str]:
+        """Of the spaces that want it."""
+        return {self.audience_of(each) for each in change.askers if not each.withdrew} or {""}
 
     def wake_no_more(self, conversation: int) -> None:
         """Its open requests stay open, but their outcome will start no turn there."""
@@ -128,6 +151,7 @@ def _joined(askers: list[Asker], new: Asker) -> list[Asker]:
     """A person is listed once for each conversation in which they asked."""
     for index, known in enumerate(askers):
         if (known.cause.sender.id, known.conversation) == (new.cause.sender.id, new.conversation):
-            merged = known.model_copy(update={"resumes": known.resumes or new.resumes})
+            resumes = known.resumes or new.resumes
+            merged = known.model_copy(update={"resumes": resumes, "withdrew": False})
             return [*askers[:index], merged, *askers[index + 1 :]]
     return [*askers, new]

@@ -130,8 +130,10 @@ def change_tools(
         }
 
     async def withdraw(caller: Caller, given: Withdrawal) -> Json:
-        requests.withdraw(caller.agent.owner, given.change)
-        return {"change": given.change, "state": "withdrawn"}
+        answer: Json = {"change": given.change, "state": "withdrawn"}
+        if not requests.take_back(caller.agent.owner, given.change, asker_of(caller)):
+            answer["note"] = "Someone else asked for the same, so it stays open for them."
+        return answer
 
     return [
         BotTool(

@@ -96,9 +96,9 @@ class Upgrades:
             if not change.is_upgrade and colliding & {edit.key for edit in change.applied}
         ]
         self._outbox.tell_admins(
-            f"{agent.name} stays on its old runner: the new one collides with its own edits in "
-            f"{files}.\nTo keep the edits, ask it to have a builder move them clear of the lines "
-            "in /draft/UPGRADE.diff. To drop them: "
+            f"{agent.public_name} stays on its old runner: the new one collides with its own "
+            f"edits in {files}.\nTo keep the edits, ask it to have a builder move them clear of "
+            "the lines in /draft/UPGRADE.diff. To drop them: "
             f"{', then '.join(in_the_way) or 'ask for a builder to take them out'}. "
             "The upgrade then follows by itself.",
             once=f"upgrade:{agent.id}:{self._shipped.stock}:{files}",

@@ -35,6 +35,9 @@ class Access:
         """People, and channels whose every member is let in."""
         return list(dict.fromkeys([*self._settings.users, *self._store.people.having("user")]))
 
+    def named(self, id: str) -> str:
+        return self._store.people.named(id)
+
     def is_admin(self, person_id: str) -> bool:
         return person_id in self.admins()
 

@@ -52,6 +52,7 @@ class AccessRequests:
         allowed = self._guesses[sender] <= MOST_GUESSES
         if allowed and hmac.compare_digest("".join(guess.groups()).upper(), self._code):
             self._code = ""
+            self._store.people.remember(message.sender)
             self._access.set_role(sender, "admin", message.sender)
             self._outbox.say(place, _WELCOME)
         elif self._access.may_talk(message):
@@ -89,6 +90,7 @@ class AccessRequests:
         if tap.approve:
             if not self._access.is_admin(request.message.sender.id):
                 self._access.set_role(request.message.sender.id, "user", tap.sender)
+            self._store.people.remember(request.message.sender)
             self._outbox.say(request.message.place, "You have been let in. What can I do for you?")
         verdict = "Approved" if tap.approve else "Rejected"
         reason = f": {clip(tap.reason, _GLIMPSE)}" if tap.reason else "."
@@ -130,5 +132,5 @@ def _card(request: AccessRequest) -> Card:
         details=f"+ user {message.sender.id}",
         status=request.outcome or "Waiting for an admin.",
         open=not request.outcome,
-        link=message.link,
+        link=message.public_link,
     )

@@ -16,7 +16,8 @@ _ADMINS = (
 def role_commands(access: Access) -> list[Command]:
     def users(call: Invocation) -> str:
         if not call.words:
-            return f"Users: {', '.join(access.users()) or 'none besides the admins'}\n{_USERS}"
+            listed = ", ".join(map(access.named, access.users()))
+            return f"Users: {listed or 'none besides the admins'}\n{_USERS}"
         adding, id = _read(call, _USERS)
         if not (is_person(id) or is_channel(id)):
             raise Refused(_USERS)
@@ -25,21 +26,21 @@ def role_commands(access: Access) -> list[Command]:
         if not adding and id not in access.users():
             raise Refused(f"{id} is not on the list. /users shows it.")
         access.set_role(id, "user" if adding else None, call.message.sender)
-        who = f"Everyone in {id}" if is_channel(id) else id
-        return f"{who} may talk to me now." if adding else f"{id} is no longer let in."
+        name = access.named(id)
+        who = f"Everyone in {id}" if is_channel(id) else name
+        return f"{who} may talk to me now." if adding else f"{name} is no longer let in."
 
     def admins(call: Invocation) -> str:
         if not call.words:
-            return f"Admins: {', '.join(access.admins())}\n{_ADMINS}"
+            return f"Admins: {', '.join(map(access.named, access.admins()))}\n{_ADMINS}"
         adding, id = _read(call, _ADMINS)
         if not is_person(id):
             raise Refused(_ADMINS)
         if not adding and not access.is_admin(id):
             raise Refused(f"{id} is not an admin. /admins shows them.")
         access.set_role(id, "admin" if adding else "user", call.message.sender)
-        return (
-            f"{id} is an admin now." if adding else f"{id} is no longer an admin, but still a user."
-        )
+        news = "is an admin now" if adding else "is no longer an admin, but still a user"
+        return f"{access.named(id)} {news}."
 
     return [
         Command("users", "Who may talk: /users [add|remove ID|here]", users, admins_only=True),

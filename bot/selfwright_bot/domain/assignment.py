@@ -9,6 +9,7 @@ from selfwright_bot.domain.edits import Edit
 
 
 class Stage(Enum):
+    QUEUED = "queued"
     WORKING = "working"
     PASSED = "passed"
     ENDED = "ended"  # With nothing to submit.
@@ -23,6 +24,7 @@ class Ending(BaseModel):
 
 
 class Assignment(BaseModel):
+    id: int | None = None  # Once it is stored.
     builder: str
     conversation: int  # The builder's.
     cause: Message

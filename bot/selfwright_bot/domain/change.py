@@ -31,6 +31,7 @@ class Asker(Frozen):
     conversation: int
     cause: Message
     resumes: bool  # Whether the outcome starts a turn. It does not if a command asked.
+    withdrew: bool = False  # It stays open for another space.
 
 
 class Findings(Frozen):
@@ -64,6 +65,7 @@ class Change(Frozen):
 
     id: int
     agent: str
+    audience: str = ""  # Its agent's, if that was private. Outside it, only the card shows this.
     state: State = State.ON_TRIAL
     at: float
     askers: list[Asker]

@@ -88,6 +88,11 @@ class Message:
         return self.audience if is_private else ""
 
     @property
+    def public_link(self) -> str:
+        """For a card or a notice, whose readers have no business in a private chat."""
+        return self.link if self.private_to == "" else ""
+
+    @property
     def audience(self) -> str:
         """What an agent can be bound to: someone's direct messages, or a channel."""
         return self.sender.id if self.private else f"{self.place.platform}:{self.place.chat}"

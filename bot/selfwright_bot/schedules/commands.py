@@ -12,14 +12,14 @@ _NONE = 'There are no schedules here. Ask for one, as in "remind me at 15:00".'
 
 def schedule_commands(store: Store, manager: ScheduleManager) -> list[Command]:
     def schedules(call: Invocation) -> str:
-        asker = call.message
+        asker, here = call.message, call.conversation
         match [word.lower() for word in call.words]:
             case []:
                 sees_all = asker.private and call.by_admin
-                listed = store.schedules.all() if sees_all else manager.visible(asker)
+                listed = manager.known_in(here) if sees_all else manager.visible(asker, here)
                 return "\n".join(map(describe, listed)) or _NONE
             case ["pause" | "resume" | "cancel" as verb, word]:
-                schedule = manager.for_person(number(word, _USAGE), asker, is_admin=call.by_admin)
+                schedule = manager.for_person(number(word, _USAGE), call)
                 if verb == "cancel":
                     store.schedules.remove(schedule.id)
                     return f"Schedule {schedule.id} is cancelled."

@@ -22,8 +22,10 @@ def schedules_feature(
     outbox: Outbox,
     access: Access,
     platforms: Collection[str],
+    *,
+    team_mode: bool,
 ) -> Feature:
-    manager = ScheduleManager(store)
+    manager = ScheduleManager(store, team_mode=team_mode)
     scheduler = Scheduler(store, queue, budget, outbox, access, platforms)
     return Feature(
         tools=schedule_tools(store, manager, outbox),

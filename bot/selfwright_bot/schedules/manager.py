@@ -4,7 +4,9 @@ import time
 from dataclasses import replace
 
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.domain.agents import Conversation
 from selfwright_bot.domain.chat import Message
+from selfwright_bot.domain.feature import Invocation
 from selfwright_bot.domain.text import clip
 from selfwright_bot.domain.tools import Arguments, Caller
 from selfwright_bot.schedules.cron import Cron
@@ -60,10 +62,22 @@ def _owned(schedule: Schedule, asker: Message) -> Schedule:
 
 
 class ScheduleManager:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, *, team_mode: bool = False) -> None:
         self._store = store
+        self._team_mode = team_mode
 
-    def visible(self, asker: Message) -> list[Schedule]:
+    def known_in(self, here: Conversation) -> list[Schedule]:
+        """All but those of other private spaces. Being an admin makes no difference."""
+
+        def is_known(schedule: Schedule) -> bool:
+            there = self._store.conversations.get(schedule.conversation)
+            if there.audience is None and self._team_mode:  # Its channel may be private.
+                return there.place.whole_chat == here.place.whole_chat
+            return there.space().audience in ("", here.space().audience)
+
+        return list(filter(is_known, self._store.schedules.all()))
+
+    def visible(self, asker: Message, conversation: Conversation) -> list[Schedule]:
         """This chat's. In a direct message, also one's own elsewhere."""
 
         def shows(schedule: Schedule) -> bool:
@@ -71,20 +85,21 @@ class ScheduleManager:
             here = (place.platform, place.chat) == (asker.place.platform, asker.place.chat)
             return here or (asker.private and schedule.cause.sender.id == asker.sender.id)
 
-        return list(filter(shows, self._store.schedules.all()))
+        return list(filter(shows, self.known_in(conversation)))
 
     def in_reach(self, caller: Caller) -> list[Schedule]:
         """Never another agent's: to rewrite its task would be to give it orders."""
         _require_person(caller)
         own = self._store.conversations.of_agent(caller.agent.id)
-        return [each for each in self.visible(caller.cause) if each.conversation in own]
+        visible = self.visible(caller.cause, caller.conversation)
+        return [each for each in visible if each.conversation in own]
 
     def for_agent(self, id: int, caller: Caller) -> Schedule:
         return _owned(_numbered(id, self.in_reach(caller)), caller.cause)
 
-    def for_person(self, id: int, asker: Message, *, is_admin: bool) -> Schedule:
-        schedule = _numbered(id, self._store.schedules.all())
-        return schedule if is_admin else _owned(schedule, asker)
+    def for_person(self, id: int, call: Invocation) -> Schedule:
+        schedule = _numbered(id, self.known_in(call.conversation))
+        return schedule if call.by_admin else _owned(schedule, call.message)
 
     def set(self, caller: Caller, given: ScheduleArguments) -> Schedule:
         if len(given.task) > LONGEST_TASK:
@@ -126,6 +141,7 @@ class ScheduleManager:
             cron="",
             zone="",
             due=0,
+            own_space=caller.space.is_private,
         )
 
     def _timing(

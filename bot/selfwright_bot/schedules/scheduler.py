@@ -146,15 +146,26 @@ class Scheduler:
             schedule.cause,
             place=self._store.current(schedule.cause.place),
             id=f"schedule-{schedule.id}-{schedule.due}{again}",
-            run=ScheduleRun(schedule.id, schedule.due, due, schedule.failures),
+            run=ScheduleRun(
+                schedule.id,
+                schedule.due,
+                due,
+                in_team_space=not schedule.own_space,
+                failures=schedule.failures,
+            ),
         )
         if not self._access.may_talk(cause):
             self._update(schedule, paused=True)
             news = f"Schedule {schedule.id} is paused, since {cause.sender} no longer has access."
+            if self._store.conversations.get(schedule.conversation).own_space:
+                return self._say(schedule, news)
             return self._outbox.tell_admins(news)
+        if self._budget.is_spent_by(cause.sender):
+            news = f"Schedule {schedule.id} has to wait. {self._budget.used_up(cause.sender)}"
+            return self._outbox.say(cause.place, news, once=f"capped:{cause.key}")
         if schedule.cron and not again and self._is_under_way(schedule, schedule.conversation):
             return self._move_on(schedule, now)
-        if self._queue.has_work(schedule.conversation):
+        if self._budget.has_work_within_caps(schedule.conversation):
             # In line behind a turn, it would be lost to a /stop that is meant for that.
             return None
         self._move_on(schedule, now)

@@ -1,6 +1,7 @@
 """Agents, and the revisions that they run."""
 
 import json
+import time
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -20,15 +21,50 @@ class StoredRevision:
     image: str | None
 
 
+@dataclass(frozen=True)
+class Retirement:
+    """An open request to retire an agent."""
+
+    id: int
+    agent: str
+    conversation: int  # That asked.
+    at: float
+
+
 class Agents(Tables):
     def __init__(self, db: Database) -> None:
         super().__init__(db)
         # Each turn needs its revision, and one with many packages takes milliseconds to check.
         self._parsed = lru_cache(maxsize=4)(self._assemble)
 
-    def add(self, id: str, name: str, revision: int, role: AgentRole, parent: str | None) -> None:
-        sql = "INSERT INTO agents (id, name, revision, role, parent) VALUES (?, ?, ?, ?, ?)"
-        self._db.run(sql, id, name, revision, role, parent)
+    def add(
+        self,
+        id: str,
+        name: str,
+        revision: int,
+        role: AgentRole,
+        parent: str | None,
+        audience: str = "",
+        creator: str = "",
+    ) -> None:
+        self._db.run(
+            "INSERT INTO agents (id, name, revision, role, parent, audience, creator)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            *(id, name, revision, role, parent, audience, creator),
+        )
+
+    def make_public(self, id: str) -> None:
+        self._db.run("UPDATE agents SET audience = '' WHERE id = ?", id)
+
+    def ask_to_retire(self, id: str, conversation: int) -> Retirement:
+        sql = "INSERT INTO retirements (agent, conversation, at) VALUES (?, ?, ?) RETURNING *"
+        return Retirement(**self._db.rows(sql, id, conversation, time.time())[0])
+
+    def retirements(self) -> list[Retirement]:
+        return [Retirement(**row) for row in self._db.rows("SELECT * FROM retirements")]
+
+    def close_retirement(self, id: int) -> None:
+        self._db.run("DELETE FROM retirements WHERE id = ?", id)
 
     def retire(self, id: str) -> None:
         """Its row stays, for the history of its changes."""
@@ -42,6 +78,9 @@ class Agents(Tables):
     def all(self) -> list[Agent]:
         rows = self._db.rows("SELECT * FROM agents WHERE NOT retired ORDER BY rowid")
         return [Agent(**row) for row in rows]
+
+    def known_to(self, audience: str) -> list[Agent]:
+        return [agent for agent in self.all() if agent.is_known_to(audience)]
 
     def retired(self) -> list[str]:
         return self._db.values("SELECT id FROM agents WHERE retired")

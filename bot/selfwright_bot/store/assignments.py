@@ -1,4 +1,4 @@
-"""Each builder's latest task."""
+"""Builders' tasks: those that wait, those under way, and the drafts that passed."""
 
 from pydantic import ValidationError
 
@@ -8,19 +8,39 @@ from selfwright_bot.store.database import Tables
 
 class Assignments(Tables):
     def save(self, task: Assignment) -> None:
-        self._db.run("DELETE FROM assignments WHERE builder = ?", task.builder)
-        sql = "INSERT INTO assignments (builder, stage, body) VALUES (?, ?, ?)"
-        self._db.run(sql, task.builder, task.stage.value, task.model_dump_json())
+        """A new one is given its id."""
+        sql = "REPLACE INTO assignments VALUES (?, ?, ?, ?) RETURNING id"
+        body = task.model_dump_json(exclude={"id"})
+        task.id = self._db.value(sql, task.id, task.builder, task.stage.value, body)
+
+    def get(self, id: int | None) -> Assignment | None:
+        return next(iter(self._where("id = ?", id)), None)
+
+    def having(self, builder: str, *stages: Stage) -> list[Assignment]:
+        """Oldest first. One that is damaged counts as none, so that others can be given."""
+        marks = ", ".join("?" * len(stages))
+        values = (stage.value for stage in stages)
+        return self._where(f"builder = ? AND stage IN ({marks})", builder, *values)
 
     def of(self, builder: str) -> Assignment | None:
-        """One that is damaged counts as none, so that the builder can be given another."""
-        body = self._db.value("SELECT body FROM assignments WHERE builder = ?", builder)
-        try:
-            return Assignment.model_validate_json(body) if body else None
-        except ValidationError:
-            return None
+        """The one that it is working on."""
+        return next(iter(self.having(builder, Stage.WORKING)), None)
 
-    def working(self) -> list[str]:
-        """The builders."""
-        sql = "SELECT builder FROM assignments WHERE stage = ?"
-        return self._db.values(sql, Stage.WORKING.value)
+    def builders(self, stage: Stage) -> list[str]:
+        sql = "SELECT DISTINCT builder FROM assignments WHERE stage = ?"
+        return self._db.values(sql, stage.value)
+
+    def keep_only(self, builder: str, kept: list[Assignment]) -> None:
+        marks = ", ".join("?" * len(kept))
+        sql = f"DELETE FROM assignments WHERE builder = ? AND id NOT IN ({marks})"
+        self._db.run(sql, builder, *(task.id for task in kept))
+
+    def _where(self, condition: str, *parameters: object) -> list[Assignment]:
+        sql = f"SELECT id, CAST(body AS BLOB) FROM assignments WHERE {condition} ORDER BY id"
+        tasks = []
+        for id, body in self._db.rows(sql, *parameters):
+            try:
+                tasks.append(Assignment.model_validate_json(body).model_copy(update={"id": id}))
+            except ValidationError:
+                continue
+        return tasks

@@ -115,6 +115,15 @@ class Changes(Tables):
         sql = "SELECT id FROM changes WHERE agent = coalesce(?, agent) ORDER BY id DESC LIMIT ?"
         return self._db.values(sql, agent, limit)[::-1]
 
+    def recent_for(self, audience: str, limit: int) -> list[Change]:
+        """Oldest first, and without those of other spaces' private agents."""
+        ids = self._db.values(
+            "SELECT changes.id FROM changes JOIN agents ON agents.id = agent"
+            " WHERE audience IN ('', ?) ORDER BY changes.id DESC LIMIT ?",
+            *(audience, limit),
+        )
+        return list(self.read(reversed(ids)))
+
     def recent(self, limit: int, agent: str | None = None) -> list[Change]:
         """Oldest first."""
         return list(self.read(self.newest(limit, agent)))

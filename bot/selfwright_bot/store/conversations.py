@@ -164,6 +164,10 @@ class Conversations(Tables):
             for id, cause, note, wakes, at, *place in rows
         ]
 
+    def put_last(self, pending: PendingMessage) -> None:
+        sql = "UPDATE pending_messages SET id = (SELECT max(id) + 1 FROM pending_messages)"
+        self._db.run(f"{sql} WHERE id = ?", pending.id)
+
     def count_waiting(self, id: int) -> int:
         """People's messages that will start a turn."""
         sql = "SELECT count(*) FROM pending_messages WHERE conversation = ? AND wakes AND note = ''"

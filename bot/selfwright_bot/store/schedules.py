@@ -15,6 +15,7 @@ class Schedule(Frozen):
     cron: str  # Empty if it runs once.
     zone: str
     due: float
+    own_space: bool = False  # It was set in a private space. If not, it runs in the team's.
     paused: bool = False
     started: bool = False  # It runs once, and is kept out of sight in case an outage ends that run.
     failures: int = 0  # Of the run that is due.

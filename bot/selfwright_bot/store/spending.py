@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.chat import Person
 from selfwright_bot.domain.usage import Usage
 from selfwright_bot.store.database import Tables
@@ -50,7 +51,8 @@ class Spending(Tables):
                 today,
             )
             self._db.run("DELETE FROM spending WHERE day > ?", today)
-            self._db.run("UPDATE OR REPLACE day_caps SET day = ? WHERE day > ?", today, today)
+            for caps in ("day_caps", "person_caps"):
+                self._db.run(f"UPDATE OR REPLACE {caps} SET day = ?1 WHERE day > ?1", today)
 
     def cap_on(self, day: str) -> float | None:
         """The cap that an admin has set for that day alone."""
@@ -60,10 +62,34 @@ class Spending(Tables):
     def set_cap(self, day: str, dollars: float) -> None:
         self._db.run("REPLACE INTO day_caps VALUES (?, ?)", day, dollars)
 
-    def totals(self, since: str, by: Literal["agent", "person"]) -> list[SpendingTotal]:
+    def of_person(self, day: str, person: str) -> float:
+        sql = "SELECT total(dollars) FROM spending WHERE day >= ? AND person = ?"
+        return float(self._db.value(sql, day, person))
+
+    def person_cap_on(self, day: str, person: str) -> float | None:
+        sql = "SELECT dollars FROM person_caps WHERE day = ? AND person = ?"
+        dollars: float | None = self._db.value(sql, day, person)
+        return dollars
+
+    def set_person_cap(self, day: str, person: str, dollars: float) -> None:
+        self._db.run("REPLACE INTO person_caps VALUES (?, ?, ?)", day, person, dollars)
+
+    def totals(
+        self,
+        since: str,
+        by: Literal["agent", "person"],
+        *,
+        until: str = "9999",
+        person: str | None = None,
+        audience: str = "",
+    ) -> list[SpendingTotal]:
+        """An agent that `audience` does not know of counts as the main one, so no sum shows it."""
+        agent = f"iif(audience IN ('', ?4), agent, '{MAIN}')"
         rows = self._db.rows(
-            f"SELECT {'agent' if by == 'agent' else 'name'}, sum(tokens_in), sum(tokens_out),"
-            f" total(dollars) FROM spending WHERE day >= ? GROUP BY {by} ORDER BY 4 DESC",
-            since,
+            f"SELECT {agent}, spending.name, sum(tokens_in), sum(tokens_out), total(dollars),"
+            " max(day) FROM spending JOIN agents ON id = agent"
+            " WHERE day BETWEEN ?1 AND ?2 AND person = coalesce(?3, person)"
+            f" GROUP BY {'1' if by == 'agent' else 'person'} ORDER BY 5 DESC",
+            *(since, until, person, audience),
         )
-        return [SpendingTotal(*row) for row in rows]
+        return [SpendingTotal(row[0] if by == "agent" else row[1], *row[2:5]) for row in rows]

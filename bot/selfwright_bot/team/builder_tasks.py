@@ -1,28 +1,24 @@
 """A builder's task from start to end. However it ends, the parent gets exactly one status."""
 
-import asyncio
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Sequence
 from functools import partial
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.changes.faults import Faults
 from selfwright_bot.changes.requests import ChangeRequests
-from selfwright_bot.changes.upgrades import Upgrades
 from selfwright_bot.containers.supervisor import Supervisor
-from selfwright_bot.domain.agents import Agent, Conversation, Space
+from selfwright_bot.domain.agents import Agent, Conversation
 from selfwright_bot.domain.assignment import Assignment, Ending, Stage
 from selfwright_bot.domain.change import OPEN, Asker, Authorship, Change
+from selfwright_bot.domain.edits import summarize
 from selfwright_bot.domain.events import TurnEnded
-from selfwright_bot.domain.text import clip
 from selfwright_bot.domain.tools import Caller
 from selfwright_bot.store.store import Store
-from selfwright_bot.team import draft
 from selfwright_bot.team.draft_review import Review, Reviewer
 from selfwright_bot.team.messenger import AgentMessenger
+from selfwright_bot.team.task_queue import TaskQueue
 from selfwright_bot.turns.budget import Budget
 from selfwright_bot.turns.queue import TurnQueue
 from selfwright_workers.jobs import Outage
@@ -30,7 +26,6 @@ from selfwright_workers.jobs import Outage
 log = logging.getLogger(__name__)
 
 MOST_REFUSALS = 3
-_LONGEST_REASON = 400
 
 
 class BuilderTasks:
@@ -43,7 +38,7 @@ class BuilderTasks:
         messenger: AgentMessenger,
         reviewer: Reviewer,
         requests: ChangeRequests,
-        upgrades: Upgrades,
+        waiting: TaskQueue,
         tasks: Tasks,
         faults: Faults,
         task_seconds: float,
@@ -55,49 +50,10 @@ class BuilderTasks:
         self._messenger = messenger
         self._reviewer = reviewer
         self._requests = requests
-        self._upgrades = upgrades
+        self._waiting = waiting
         self._task_seconds = task_seconds
         self._tasks = tasks
         self._faults = faults
-        self._starting: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-
-    async def begin(self, caller: Caller, builder: Agent, text: str, files: Sequence[str]) -> bool:
-        """Returns whether this drops a draft that passed and was never submitted."""
-        scope = draft.scope_of(files)
-        self._messenger.require_room_in_chain(caller)
-        async with self._starting[builder.id]:
-            await self._tasks.wait(("task", builder.id))
-            last = self._store.assignments.of(builder.id)
-            if last and last.stage is Stage.WORKING:
-                raise Refused(
-                    f"{builder.name} is still on a task. Wait for its status, or create a builder "
-                    "of another name."
-                )
-            if last:
-                self._queue.start_over(last.conversation)
-            # Nothing of the last task may still be running when the new draft is laid out.
-            await self._supervisor.put_to_sleep(
-                self._supervisor.spaces_of(builder.id), "its task ended"
-            )
-            live = self._store.agents.live(builder.id)
-            conflicts = await self._upgrades.conflicts(builder.owner)
-            extra = {draft.UPGRADE_DIFF: conflicts} if conflicts else {}
-            folder = self._reviewer.folder(Space(builder.id, caller.space.audience))
-            await asyncio.to_thread(folder.lay_out, live.content.files | extra)
-            limit = f"Change only: {', '.join(scope)}" if scope else "Any file may be changed."
-            with self._store.transaction(durable=True):
-                conversation = self._messenger.send(caller, builder, f"{text}\n\n{limit}")
-                task = Assignment(
-                    builder=builder.id,
-                    conversation=conversation,
-                    cause=caller.cause,
-                    text=text,
-                    scope=scope,
-                    base=live.id,
-                    deadline=time.time() + self._task_seconds,
-                )
-                self._store.assignments.save(task)
-        return bool(last and last.stage is Stage.PASSED and not last.submitted)
 
     async def review(self, caller: Caller) -> Review:
         return await self._reviewer.test(self._current(caller), caller.progress)
@@ -118,27 +74,38 @@ class BuilderTasks:
         self._store.assignments.save(task)
         raise Refused(f"The draft is refused. Mend it, and report again.\n{review.facts()}")
 
-    def submit(self, builder: Agent, asker: Asker) -> Change:
-        task = self._store.assignments.of(builder.id)
-        if not task or task.stage is not Stage.PASSED:
-            working = task and task.stage is Stage.WORKING
-            advice = "Wait for its status." if working else "Give it a task with send_to_agent."
-            raise Refused(f"{builder.name} has no draft that passed its checks. {advice}")
-        if self._store.conversations.get(task.conversation).origin != asker.conversation:
-            raise Refused(
-                f"The draft of {builder.name} is for a task from another conversation, and can be "
-                "submitted only there. Any draft that you had from it is gone: give the task again."
-            )
-        reason = clip(" ".join(task.text.split()), _LONGEST_REASON)  # No line may pose as a card's.
-        authorship = Authorship(builder=builder.id, name=builder.name, scope=task.scope)
+    def submit(self, builder: Agent, asker: Asker, reason: str, number: int | None) -> Change:
+        """The task's text is never the reason: it may hold anything that was said in private."""
+        task = self._passed(builder, asker.conversation, number)
+        name = "A private builder" if builder.audience else builder.name
+        authorship = Authorship(builder=builder.id, name=name, scope=task.scope)
         with self._store.transaction(durable=True):
             self._store.assignments.save(task.model_copy(update={"submitted": True}))
             return self._requests.propose(builder.owner, asker, task.frozen, reason, authorship)
 
+    def _passed(self, builder: Agent, asking: int, number: int | None) -> Assignment:
+        conversations = self._store.conversations
+        tasks = self._store.assignments.having(builder.id, *Stage)
+        own = [each for each in tasks if conversations.get(each.conversation).origin == asking]
+        passed = [each for each in own if each.stage is Stage.PASSED and number in (None, each.id)]
+        if len(found := [each for each in passed if not each.submitted] or passed) == 1:
+            return found[0]
+        if found:
+            drafts = "; ".join(f"{each.id} ({summarize(each.frozen)})" for each in found)
+            raise Refused(f"Several drafts have passed. Give `task`, one of: {drafts}.")
+        if any(each.stage in (Stage.QUEUED, Stage.WORKING) for each in own):
+            advice = "Wait for its status."
+        else:
+            advice = (
+                "Give it a task with send_to_agent. A draft for a task from another conversation "
+                "can be submitted only there."
+            )
+        raise Refused(f"{builder.name} has no draft that passed its checks. {advice}")
+
     def retire(self, builder: str, how: str) -> None:
         """The draft goes with its builder, so the status does not wait for it to be read."""
-        task = self._store.assignments.of(builder)
-        if task and task.stage is Stage.WORKING:
+        self._waiting.retire(builder, how)
+        if task := self._store.assignments.of(builder):
             self._end(task, how, None, wakes=False)
 
     def turn_ended(self, turn: TurnEnded) -> None:
@@ -149,12 +116,13 @@ class BuilderTasks:
             )
 
     def stopped(self, conversation: Conversation) -> None:
+        self._waiting.stopped(conversation)
         if task := self._working_in(conversation):
             self._abandon(task, Ending(how="was stopped", wakes=False))
 
     def reconcile(self) -> None:
         """Finds the tasks whose builder will not report."""
-        for builder in self._store.assignments.working():
+        for builder in self._store.assignments.builders(Stage.WORKING):
             with self._faults.kept_to(f"The task of {builder}"):
                 if not (task := self._store.assignments.of(builder)):
                     raise ValueError("Its record is damaged.")
@@ -162,7 +130,8 @@ class BuilderTasks:
 
     def _watch(self, task: Assignment) -> None:
         failure = self._supervisor.failure(self._reviewer.space_of(task))
-        is_held = self._budget.is_spent and self._queue.has_work(task.conversation)
+        is_spent = self._budget.is_spent or self._budget.is_spent_by(task.cause.sender)
+        is_held = is_spent and self._queue.has_work(task.conversation)
         is_held = is_held or self._reviewer.is_held_up(task.builder)
         latest = time.time() + self._task_seconds  # A later deadline is from a clock that was fast.
         if task.ending:
@@ -170,6 +139,7 @@ class BuilderTasks:
         elif is_held or task.deadline > latest or self._waits_for_an_admin(task):
             task.deadline = latest
             self._store.assignments.save(task)
+            self._waiting.give_way(task)
         elif failure and not isinstance(failure, Outage):
             self._abandon(task, Ending(how=f"ended, since its container can't run. {failure}"))
         elif self._is_given_up(task):
@@ -189,7 +159,7 @@ class BuilderTasks:
 
     async def _conclude(self, builder: str) -> None:
         task = self._store.assignments.of(builder)
-        if not (task and task.stage is Stage.WORKING and (ending := task.ending)):
+        if not (task and (ending := task.ending)):
             return
         review = None
         try:
@@ -211,7 +181,7 @@ class BuilderTasks:
 
     def _working_in(self, conversation: Conversation) -> Assignment | None:
         task = self._store.assignments.of(conversation.agent)
-        is_here = task and task.stage is Stage.WORKING and task.conversation == conversation.id
+        is_here = task and task.conversation == conversation.id
         return task if task and is_here and not task.ending else None
 
     def _current(self, caller: Caller) -> Assignment:
@@ -249,3 +219,4 @@ class BuilderTasks:
                 for_agent=f"{diff}\n{advice}".strip(),
                 wakes=wakes,
             )
+        self._waiting.advance(task.builder)

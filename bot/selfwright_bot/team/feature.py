@@ -1,18 +1,22 @@
 """Puts the parts of this folder together."""
 
+from selfwright_bot.base.settings import Settings
 from selfwright_bot.changes.feature import ChangesFeature
+from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.events import ConversationStopped, TurnEnded
-from selfwright_bot.domain.feature import Feature
+from selfwright_bot.domain.feature import CardKind, Feature
 from selfwright_bot.store.store import Store
 from selfwright_bot.team.builder_tasks import BuilderTasks
 from selfwright_bot.team.commands import team_commands
 from selfwright_bot.team.draft_review import Reviewer
 from selfwright_bot.team.messenger import AgentMessenger
 from selfwright_bot.team.registry import AgentRegistry
+from selfwright_bot.team.retirements import KIND, Retirements
+from selfwright_bot.team.task_queue import TaskQueue
 from selfwright_bot.team.tools import team_tools
 from selfwright_bot.turns.budget import Budget
 from selfwright_bot.turns.queue import TurnQueue
@@ -27,10 +31,23 @@ def team_feature(
     budget: Budget,
     outbox: Outbox,
     changes: ChangesFeature,
-    task_seconds: float,
+    access: Access,
+    settings: Settings,
 ) -> Feature:
+    task_seconds, team_mode = settings.task_minutes * 60, settings.mode == "team"
     messenger = AgentMessenger(store, queue, outbox)
     reviewer = Reviewer(runtime.folders, store, changes.trials, runtime.vault, runtime.jobs)
+    waiting = TaskQueue(
+        store,
+        queue,
+        supervisor,
+        budget,
+        messenger,
+        reviewer,
+        changes.upgrades,
+        changes.tasks,
+        task_seconds,
+    )
     builder_tasks = BuilderTasks(
         store,
         queue,
@@ -39,23 +56,29 @@ def team_feature(
         messenger,
         reviewer,
         changes.requests,
-        changes.upgrades,
+        waiting,
         changes.tasks,
         changes.faults,
         task_seconds,
     )
-    registry = AgentRegistry(store, queue, supervisor, memory, builder_tasks, changes.requests)
+    registry = AgentRegistry(
+        store, queue, supervisor, memory, builder_tasks, changes.requests, team_mode=team_mode
+    )
+    retirements = Retirements(
+        store, registry, access, outbox, settings.card_seconds, team_mode=team_mode
+    )
 
     def turn_ended(turn: TurnEnded) -> None:
         """A specialist's last words are its answer. A builder's answer is its task's status."""
         (builder_tasks if turn.agent.role == "builder" else messenger).turn_ended(turn)
 
     return Feature(
-        tools=team_tools(store.agents, registry, messenger, builder_tasks),
-        commands=team_commands(store, registry),
+        tools=team_tools(store.agents, registry, messenger, builder_tasks, waiting, retirements),
+        commands=team_commands(store, registry, retirements),
+        cards=[CardKind(KIND, retirements.vet, retirements.decide)],
         listeners={
             TurnEnded: turn_ended,
             ConversationStopped: lambda event: builder_tasks.stopped(event.conversation),
         },
-        reconcile=[builder_tasks.reconcile],
+        reconcile=[builder_tasks.reconcile, waiting.reconcile, retirements.reconcile],
     )

@@ -1,8 +1,10 @@
 """The agents, for /agents and `selfwright agents`."""
 
+from collections.abc import Callable
 from typing import TypedDict
 
 from selfwright_bot.domain.agents import MAIN, Agent
+from selfwright_bot.domain.assignment import Stage
 from selfwright_bot.store.store import Store
 
 
@@ -17,13 +19,19 @@ class ListedAgent(TypedDict):
     answers: list[str]
 
 
-def listing(store: Store, *, running: bool = True) -> list[ListedAgent]:
-    """Each parent before its children."""
-    agents = store.agents.all()
-    awake = {each.space.agent for each in store.containers.all()}
+def listing(store: Store, audience: str = "", *, running: bool = True) -> list[ListedAgent]:
+    """Each parent before its children. Nothing in it tells of another private space."""
+    agents, seen = store.agents.known_to(audience), ("", audience)
+    awake = {each.space.agent for each in store.containers.all() if each.space.audience in seen}
 
     def family(agent: Agent) -> list[ListedAgent]:
-        task = store.assignments.of(agent.id)
+        tasks = [
+            each
+            for each in store.assignments.having(agent.id, *Stage)
+            if store.conversations.get(each.conversation).space().audience in seen
+        ]
+        working = [each for each in tasks if each.stage is Stage.WORKING]
+        task = next(reversed(working or tasks), None)
         own = ListedAgent(
             id=agent.id,
             name=agent.name,
@@ -39,13 +47,13 @@ def listing(store: Store, *, running: bool = True) -> list[ListedAgent]:
     return [each for agent in agents if agent.id == MAIN for each in family(agent)]
 
 
-def tree(agents: list[ListedAgent]) -> str:
+def tree(agents: list[ListedAgent], named: Callable[[str], str] = str) -> str:
     depths: dict[str | None, int] = {None: -1}
     lines = []
     for agent in agents:
         depth = depths[agent["id"]] = depths[agent["parent"]] + 1
         facts = [agent["role"], "awake" if agent["awake"] else "asleep"]
         facts += [f"last task: {agent['last_task']}"] if agent["last_task"] else []
-        facts += [f"answers {id}" for id in agent["answers"]]
+        facts += [f"answers {named(id)}" for id in agent["answers"]]
         lines.append(f"{'  ' * depth}{agent['name']} ({agent['id']}): {', '.join(facts)}")
     return "\n".join(lines) or "No agents yet."

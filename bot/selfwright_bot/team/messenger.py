@@ -26,22 +26,24 @@ class AgentMessenger:
         if not self._queue.may_chain(caller.cause):
             raise Refused("Not sent: this request has set off too many messages. End your turn.")
 
-    def send(self, caller: Caller, to: Agent, text: str) -> int:
-        """Returns the conversation in which it arrives."""
-        conversations, here = self._store.conversations, caller.conversation
+    def send(self, caller: Caller, to: Agent, text: str) -> None:
+        here = caller.conversation
+        if here.origin and self._store.conversations.get(here.origin).agent == to.id:
+            with self._store.transaction(durable=True):
+                self.answer(here, caller.cause, text)
+            caller.answered.set()
+        else:
+            self.ask(here, caller.cause, to, text)
+
+    def ask(self, here: Conversation, cause: Message, to: Agent, text: str) -> None:
         sender = self._store.agents.get(here.agent)
         with self._store.transaction(durable=True):
-            if here.origin and conversations.get(here.origin).agent == to.id:
-                self.answer(here, caller.cause, text)
-                caller.answered.set()
-                return here.origin
             # The message itself starts the thread in which the other reports.
             root = f"thread:{uuid.uuid4().hex}"
-            there = conversations.branch(here, to.id, root)
+            there = self._store.conversations.branch(here, to.id, root)
             shown = Reply(f"**{sender.name} to {to.name}**\n\n{text}")
             self._outbox.put(root, here.place, shown, under=here.root)
-            self._queue.post(there.id, caller.cause, f"{_from(sender)}\n{_quoted(text)}")
-            return there.id
+            self._queue.post(there.id, cause, f"{_from(sender)}\n{_quoted(text)}")
 
     def turn_ended(self, turn: TurnEnded) -> None:
         """An agent that was asked and only spoke has still answered."""

@@ -17,6 +17,7 @@ from selfwright_bot.turns.queue import TurnQueue
 from selfwright_memory.notes import INSTRUCTIONS
 
 MOST_AGENTS = 100
+MOST_EACH = 20  # In team mode, of those that one person had created.
 DEEPEST = 2  # Of specialists below the main agent. Each may still have builders.
 
 
@@ -39,7 +40,10 @@ class AgentRegistry:
         memory: Memory,
         builder_tasks: BuilderTasks,
         requests: ChangeRequests,
+        *,
+        team_mode: bool,
     ) -> None:
+        self._team_mode = team_mode
         self._store = store
         self._queue = queue
         self._supervisor = supervisor
@@ -48,20 +52,31 @@ class AgentRegistry:
         self._requests = requests
 
     async def create(
-        self, parent: Agent, name: str, instructions: str, role: AgentRole, by: Person
+        self,
+        parent: Agent,
+        name: str,
+        instructions: str,
+        role: AgentRole,
+        by: Person,
+        audience: str,
     ) -> Agent:
         if not re.fullmatch(r"[^\W_](?:[\w .-]{0,38}[^\W_])?", name):
             raise Refused("Give a name of up to 40 letters, digits, spaces, dots and hyphens.")
         if name.lower() in (MAIN, "parent", "selfwright"):
             raise Refused(f"The name {name} is taken. Choose another.")
-        if len(self._store.agents.all()) >= MOST_AGENTS:
+        audience = parent.audience or audience
+        if not audience and len(self._store.agents.known_to("")) >= MOST_AGENTS:
             raise Refused(f"There are {MOST_AGENTS} agents already. Retire one first.")
+        creators = [agent.creator for agent in self._store.agents.all()]
+        if (self._team_mode or audience) and creators.count(by.id) >= MOST_EACH:
+            raise Refused(f"{by.name} has {MOST_EACH} agents already. Retire one first.")
         if role == "specialist" and self._depth(parent) >= DEEPEST:
             raise Refused(
                 "You are too far from the main agent to have specialists. Do it yourself."
             )
         slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:16].strip("-") or "agent"
-        id = f"{slug}-{secrets.token_hex(3)}"
+        # An id is in logs and containers' names, so a private one says nothing.
+        id = f"agent-{secrets.token_hex(5)}" if audience else f"{slug}-{secrets.token_hex(3)}"
         workspace = self._memory.workspace(Space(id))
         workspace.prepare()
         workspace.folder.write(INSTRUCTIONS, instructions.encode(errors="replace"))
@@ -70,14 +85,16 @@ class AgentRegistry:
             if role == "specialist":
                 own = live.content.model_copy(update={"servers": (), "hosts": ()})
                 live = self._store.agents.add_revision(own, live.image)
-            self._store.agents.add(id, name, live.id, role, parent.id)
-            self._store.audit.add(parent.id, "agent created", f"{id}, a {role}", instructions)
+            self._store.agents.add(id, name, live.id, role, parent.id, audience, by.id)
+            hashed = "" if audience else instructions  # A hash would confirm a guess.
+            self._store.audit.add(parent.id, "agent created", f"{id}, a {role}", hashed)
         await self._memory.record(Space(id), str(by))
         return self._store.agents.get(id)
 
     def find(self, word: str, among: list[Agent]) -> Agent:
-        """By id, or by name where that is unambiguous."""
+        """By id, or by name where that is unambiguous. A private one goes before the team's."""
         found = [agent for agent in among if word.lower() in (agent.id, agent.name.lower())]
+        found = [agent for agent in found if agent.audience] or found
         if len(found) != 1:
             known = ", ".join(f"{agent.id} ({agent.name})" for agent in found or among)
             problem = "Several agents have that name" if found else "No such agent is within reach"
@@ -90,9 +107,13 @@ class AgentRegistry:
         if theirs and agent.id != MAIN and person.id not in theirs:
             raise Refused(f"{agent.name} is someone's own agent, and works for them alone.")
 
-    def require_unbound(self, agent: Agent) -> None:
-        if any(self._store.agents.bound_to(member.id) for member in self._family(agent)):
-            raise Refused(f"An admin has given {agent.name} a chat, so only /agents can retire it.")
+    def is_bound(self, agent: Agent) -> bool:
+        return any(self._store.agents.bound_to(member.id) for member in self._family(agent))
+
+    def is_created_by(self, agent: Agent, person: Person) -> bool:
+        """With every specialist that would go with it."""
+        lasting = [each for each in self._family(agent) if each.role != "builder"]
+        return all(each.creator == person.id for each in (agent, *lasting))
 
     def retire(self, agent: Agent, by: str) -> None:
         """With its children, task, requests, schedules, conversations and files."""
@@ -113,9 +134,8 @@ class AgentRegistry:
             written_by_it = change.authorship and change.authorship.builder == agent.id
             its = change.agent == agent.id or asked_by_it or written_by_it
             if its and change.state is not State.APPLYING:
-                self._requests.withdraw(
-                    change.agent, change.id, f", since {agent.name} was retired"
-                )
+                name = "its agent" if agent.audience else agent.name
+                self._requests.withdraw(change.id, f", since {name} was retired")
         for conversation in own:
             if agent.role != "builder":
                 self._queue.give_up(conversation, f"It was retired by {by}.")

@@ -7,13 +7,15 @@ from pydantic.json_schema import SkipJsonSchema
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
-from selfwright_bot.changes.tools import asker_of, receipt
+from selfwright_bot.changes.tools import Reason, asker_of, receipt
 from selfwright_bot.domain.agents import Agent
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller
 from selfwright_bot.store.agents import Agents
 from selfwright_bot.team.builder_tasks import BuilderTasks
 from selfwright_bot.team.messenger import AgentMessenger
 from selfwright_bot.team.registry import AgentRegistry, role_from
+from selfwright_bot.team.retirements import Retirements
+from selfwright_bot.team.task_queue import TaskQueue
 from selfwright_memory.document import LONGEST_INSTRUCTIONS
 
 _LONGEST_MESSAGE = 20_000
@@ -29,32 +31,47 @@ class WhichAgent(Arguments):
     agentGroupId: str
 
 
+class Submission(WhichAgent):
+    reason: Reason = ""
+    task: int | SkipJsonSchema[None] = None
+
+
 class AgentMessage(WhichAgent):
     text: str = Field(pattern=r"\S", max_length=_LONGEST_MESSAGE)
     files: list[str] = Field([], max_length=50)
 
 
 def team_tools(
-    agents: Agents, registry: AgentRegistry, messenger: AgentMessenger, builder_tasks: BuilderTasks
+    agents: Agents,
+    registry: AgentRegistry,
+    messenger: AgentMessenger,
+    builder_tasks: BuilderTasks,
+    waiting: TaskQueue,
+    retirements: Retirements,
 ) -> list[BotTool[Any]]:
+    def children(caller: Caller) -> list[Agent]:
+        known = agents.known_to(caller.conversation.space().audience)
+        return [each for each in known if each.parent == caller.agent.id]
+
     def child(caller: Caller, id: str) -> Agent:
-        return registry.find(id, agents.children(caller.conversation.agent))
+        return registry.find(id, children(caller))
 
     async def create(caller: Caller, given: NewAgent) -> Json:
         me, name = agents.get(caller.conversation.agent), given.name.strip()
-        for have in agents.children(me.id):
-            if have.name.lower() == name.lower():
+        audience = caller.conversation.space().audience
+        for have in children(caller):
+            if (have.name.lower(), have.audience) == (name.lower(), audience):
                 return _listed(have) | {"note": "You have this agent already. It is unchanged."}
         role = given.role or role_from(name, given.instructions)
         by = caller.cause.sender
-        return _listed(await registry.create(me, name, given.instructions, role, by))
+        return _listed(await registry.create(me, name, given.instructions, role, by, audience))
 
     async def send(caller: Caller, given: AgentMessage) -> Json:
         me = agents.get(caller.conversation.agent)
         if me.parent and given.agentGroupId in ("parent", me.parent):
             to = agents.get(me.parent)
         else:
-            reachable = agents.children(me.id) + ([agents.get(me.parent)] if me.parent else [])
+            reachable = children(caller) + ([agents.get(me.parent)] if me.parent else [])
             to = registry.find(given.agentGroupId, reachable)
         registry.require_welcome(to, caller.cause.sender)
         if me.role == "builder":
@@ -62,8 +79,8 @@ def team_tools(
             return {"reported": True, "checked": facts, "next": "End your turn."}
         sent: Json = {"sent": True, "next": "End your turn. Any answer comes as a message."}
         if to.role == "builder":
-            if await builder_tasks.begin(caller, to, given.text, given.files):
-                sent["note"] = "It starts afresh: its last draft was not submitted, and is gone."
+            if note := await waiting.add(caller, to, given.text, given.files):
+                sent["note"] = note
         elif given.files:
             raise Refused("Only a builder's task takes `files`. Leave it out.")
         else:
@@ -75,15 +92,20 @@ def team_tools(
         review = await builder_tasks.review(caller)
         return {"passes": not review.reasons, "checked": review.facts()}
 
-    async def submit(caller: Caller, given: WhichAgent) -> Json:
-        return receipt(builder_tasks.submit(child(caller, given.agentGroupId), asker_of(caller)))
+    async def submit(caller: Caller, given: Submission) -> Json:
+        builder = child(caller, given.agentGroupId)
+        return receipt(builder_tasks.submit(builder, asker_of(caller), given.reason, given.task))
 
     async def list_agents(caller: Caller, given: Arguments) -> Json:
-        return {"agents": [_listed(each) for each in agents.children(caller.conversation.agent)]}
+        return {"agents": [_listed(each) for each in children(caller)]}
 
     async def retire(caller: Caller, given: WhichAgent) -> Json:
         agent = child(caller, given.agentGroupId)
-        registry.require_unbound(agent)
+        if registry.is_bound(agent):
+            raise Refused(f"An admin has given {agent.name} a chat, so only /agents can retire it.")
+        if retirements.needs_card(agent, caller.cause.sender):
+            asked = retirements.ask(agent, caller.conversation, caller.cause)
+            return {"retired": None, "note": f"{asked} The chat will be told their answer."}
         registry.retire(agent, caller.agent.id)
         return {"retired": agent.id}
 
@@ -114,7 +136,7 @@ def team_tools(
         BotTool(
             "submit_change",
             "Send a builder's checked draft to the admins, once the user has confirmed it.",
-            WhichAgent,
+            Submission,
             submit,
         ),
         BotTool("list_agents", "The agents that you created.", Arguments, list_agents),

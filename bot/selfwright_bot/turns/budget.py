@@ -1,109 +1,134 @@
-"""The daily cap on what the model may cost, and /usage. A day is a UTC day."""
+"""The daily caps on what the model may cost: the team's, and each person's. A day is a UTC day."""
 
-import re
+import time
 from datetime import UTC, datetime, timedelta
 
-from selfwright_bot.base.errors import Refused
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.domain.chat import Person
+from selfwright_bot.domain.chat import Message, Person
 from selfwright_bot.domain.events import CapChanged, Publish
-from selfwright_bot.domain.feature import Command, Feature, Invocation
 from selfwright_bot.domain.usage import Usage
 from selfwright_bot.model.prices import dollars
 from selfwright_bot.store.store import Store
 
 _WARN_AT = 0.8
-_LISTED = 10
-_RAISE = "An admin can raise it for today with /usage cap DOLLARS."
+_RAISE = "An admin can raise it for today with /usage cap DOLLARS"
+_GO_ON = "A daily cap held up your work for {}. Go on with it now."
 
 
 class OverBudget(Exception):
     """No model call may be made now. What waits for one is kept."""
 
+    def __init__(self, text: str, once: str = "") -> None:
+        super().__init__(text)
+        self.once = once  # Names this news, if it is for one person while others go on.
 
-def _day(days_ago: int = 0) -> str:
+
+def day(days_ago: int = 0) -> str:
     return (datetime.now(UTC) - timedelta(days_ago)).date().isoformat()
 
 
-def _money(amount: float) -> str:
+def money(amount: float) -> str:
     return f"${amount:,.2f}" if amount >= 0.1 or not amount else f"${amount:.2g}"
 
 
 class Budget:
     def __init__(
-        self, store: Store, outbox: Outbox, publish: Publish, daily_dollars: float
+        self,
+        store: Store,
+        outbox: Outbox,
+        publish: Publish,
+        daily_dollars: float,
+        person_dollars: float | None = None,
     ) -> None:
         self._store = store
         self._outbox = outbox
         self._publish = publish
         self._daily_dollars = daily_dollars
+        self._person_dollars = person_dollars
 
     @property
     def cap(self) -> float:
-        today = self._store.spending.cap_on(_day())
+        today = self._store.spending.cap_on(day())
         return self._daily_dollars if today is None else today
 
     @property
     def spent(self) -> float:
-        return self._store.spending.since(_day())
+        return self._store.spending.since(day())
 
     @property
     def is_spent(self) -> bool:
         return self.spent >= self.cap
 
-    def require_room(self) -> None:
+    def cap_of(self, person: str) -> float | None:
+        today = self._store.spending.person_cap_on(day(), person)
+        return self._person_dollars if today is None else today
+
+    def is_spent_by(self, person: Person) -> bool:
+        """Whether they have reached their own cap."""
+        cap = self.cap_of(person.id)
+        return cap is not None and self._store.spending.of_person(day(), person.id) >= cap
+
+    def used_up(self, person: Person) -> str:
+        cap = money(self.cap_of(person.id) or 0)
+        return f"{person.name} has used up their {cap} for today. {_RAISE} {person.id}."
+
+    def require_room(self, person: Person) -> None:
+        kept = "Your message is kept until midnight UTC."
         if self.is_spent:
-            raise OverBudget(
-                f"Today's budget of {_money(self.cap)} is used up. Your message is kept until "
-                f"midnight UTC. {_RAISE}"
-            )
+            raise OverBudget(f"Today's budget of {money(self.cap)} is used up. {kept} {_RAISE}.")
+        if self.is_spent_by(person):
+            once = f"cap:{person.id}:{self.cap_of(person.id)}:{time.time() // 3600}"
+            raise OverBudget(f"{self.used_up(person)} {kept}", once)
+
+    def has_work_within_caps(self, conversation: int) -> bool:
+        return any(not self.is_spent_by(cause.sender) for cause in self._causes(conversation))
+
+    def let_others_first(self, conversation: int) -> bool:
+        """Put what waits for people at their cap behind the rest. False if there is no rest."""
+        if self.is_spent or not self.has_work_within_caps(conversation):
+            return False
+        conversations = self._store.conversations
+        with self._store.transaction():
+            waiting = conversations.pending(conversation)
+            cause = conversations.get(conversation).cause
+            if cause and self.is_spent_by(cause.sender):
+                conversations.close_turn(conversation)
+                conversations.add_pending(conversation, cause, _GO_ON.format(cause.sender), True)
+            for each in waiting:
+                if each.wakes and self.is_spent_by(each.cause.sender):
+                    conversations.put_last(each)
+        return True
 
     def charge(self, model: str, agent: str, person: Person, usage: Usage) -> None:
         with self._store.transaction():
             before, cost = self.spent, dollars(model, usage)
-            self._store.spending.add(_day(), agent, person, usage, cost)
+            had_room = not self.is_spent_by(person)
+            self._store.spending.add(day(), agent, person, usage, cost)
+            if had_room and self.is_spent_by(person):
+                self._outbox.tell_admins(self.used_up(person))
             if before < self.cap <= before + cost:
-                news = f"Today's budget of {_money(self.cap)} is used up, so model calls stop."
+                news = f"Today's budget of {money(self.cap)} is used up, so model calls stop."
             elif before < _WARN_AT * self.cap <= before + cost:
-                news = f"{_WARN_AT:.0%} of today's budget of {_money(self.cap)} is used."
+                news = f"{_WARN_AT:.0%} of today's budget of {money(self.cap)} is used."
             else:
                 return
-            self._outbox.tell_admins(f"{news} {_RAISE}")
+            self._outbox.tell_admins(f"{news} {_RAISE}.")
 
-    def feature(self) -> Feature:
-        help = "Tokens and cost. Admins raise the cap with /usage cap DOLLARS"
-        return Feature(commands=[Command("usage", help, self._usage)], reconcile=[self._reconcile])
-
-    def _reconcile(self) -> None:
-        """What was spent while the clock was fast would count on each day until then."""
-        self._store.spending.bring_back_to(_day())
-
-    def _usage(self, call: Invocation) -> str:
-        if not call.words:
-            return self._report()
-        amount = re.fullmatch(r"cap \$?([0-9]{1,7}(\.[0-9]{1,6})?)", " ".join(call.words))
-        if not amount:
-            raise Refused("Write /usage, or /usage cap 50 to allow $50 today.")
-        if not call.by_admin:
-            raise Refused("Only an admin can change the cap.")
-        self._store.spending.set_cap(_day(), float(amount[1]))
-        self._store.audit.add(str(call.message.sender), "cap set", f"{_day()} ${amount[1]}")
+    def set_cap(self, amount: str, person: str | None, by: Person) -> None:
+        """For today alone: one person's, or the team's."""
+        if person:
+            self._store.spending.set_person_cap(day(), person, float(amount))
+        else:
+            self._store.spending.set_cap(day(), float(amount))
+        whose = f" for {person}" if person else ""
+        self._store.audit.add(str(by), "cap set", f"{day()} ${amount}{whose}")
         self._publish(CapChanged())
-        return f"Today's cap is {_money(self.cap)}. SELFWRIGHT_DAILY_DOLLARS sets it for good."
 
-    def _report(self) -> str:
-        spending = self._store.spending
-        lines = [
-            f"Today (UTC): about {_money(self.spent)} of {_money(self.cap)}",
-            f"Last 30 days: about {_money(spending.since(_day(29)))}",
-        ]
-        for by in ("agent", "person"):
-            totals = spending.totals(_day(), by)
-            lines += [f"Today by {by}:"] if totals else []
-            lines += [
-                f"  {each.name}: {_money(each.dollars)}, {each.tokens_in:,} tokens in, "
-                f"{each.tokens_out:,} out"
-                for each in totals[:_LISTED]
-            ]
-            lines += [f"  and {len(totals) - _LISTED} more"] if totals[_LISTED:] else []
-        return "\n".join(lines)
+    def reconcile(self) -> None:
+        """What was spent while the clock was fast would count on each day until then."""
+        self._store.spending.bring_back_to(day())
+
+    def _causes(self, id: int) -> list[Message]:
+        conversations = self._store.conversations
+        waiting = [each.cause for each in conversations.pending(id) if each.wakes]
+        return [cause for cause in (conversations.get(id).cause, *waiting) if cause]

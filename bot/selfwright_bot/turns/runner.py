@@ -80,7 +80,8 @@ class TurnRunner:
 
     def reconcile(self) -> None:
         for conversation in [] if self._budget.is_spent else self._store.conversations.with_work():
-            if self._supervisor.may_retry(conversation.space(conversation.cause)):
+            may_start = self._supervisor.may_retry(conversation.space(conversation.cause))
+            if may_start and self._budget.has_work_within_caps(conversation.id):
                 self.wake(conversation)
 
     async def _run(self, id: int, steps: StepRunner) -> None:
@@ -88,15 +89,17 @@ class TurnRunner:
             conversation = self._store.conversations.get(id)
             presenter = self._presenters[id] = self._presenter(conversation)
             try:
-                self._budget.require_room()
+                self._budget.require_room(self._next_cause(conversation).sender)
                 async with presenter.at_work():
                     await self._take_turn(conversation, steps, presenter)
-            except (JobFailed, OverBudget) as obstacle:
+            except OverBudget as cap:
+                presenter.say_once(cap.once or f"kept:OverBudget:{self._wait(id)}", str(cap))
+                if not self._budget.let_others_first(id):
+                    return
+            except JobFailed as failure:
                 kept = "The agent can't start. Your message is kept until it can."
-                presenter.say_once(
-                    f"kept:{type(obstacle).__name__}:{self._wait(id)}",
-                    f"{kept} {obstacle}" if isinstance(obstacle, JobFailed) else str(obstacle),
-                )
+                key = f"kept:{type(failure).__name__}:{self._wait(id)}"
+                presenter.say_once(key, f"{kept} {failure}")
                 return
             except Exception as error:
                 if is_disk_full(error):

@@ -79,7 +79,8 @@ class StepRunner:
         caller, id = prompt.caller, prompt.caller.conversation.id
 
         async def attempt(messages: list[Json]) -> Step:
-            self._budget.require_room()  # Others may have spent it while this one waited.
+            # Others may have spent it while this one waited.
+            self._budget.require_room(caller.cause.sender)
             whole = [await self._with_data(message) for message in messages]
             step = await self.model.step(prompt.system, prompt.tools, whole, on_text)
             self._budget.charge(self.model.name, caller.agent.id, caller.cause.sender, step.usage)

@@ -166,9 +166,10 @@ class Turn:
         with self.store.transaction():
             note = note_block("Working on that kept crashing you. Don't go back to it unasked.")
             self.store.transcripts.append(self._id, "user", [note])
-            self.presenter.tell_admins(
-                f"{news} from {cause.sender}, which is set aside. {cause.link}"
-            )
+            told = f"{news} from {cause.sender}, which is set aside. {cause.public_link}"
+            if self.caller.conversation.own_space:
+                told = "An agent kept crashing on a message in a private space, which is set aside."
+            self.presenter.tell_admins(told)
             self._end(f"{news} here, so it is set aside. Try it in another way.")
 
     def _end(self, notice: str, *, outage: bool = False) -> None:

@@ -93,7 +93,7 @@ def test_with_no_admin_nobody_approves_until_someone_sends_the_pairing_code(unst
     late = telegram.user("latecomer")
     exchange(telegram, late, telegram.dm(late), code, "Sorry")
     assert exchange(slack, member, dm, "!admins", "Admins:").text.startswith(
-        f"Admins: {member.id}\n"
+        f"Admins: {member.name} ({member.id})\n"
     )
     exchange(slack, member, dm, f"!admins remove {member.id}", "the only admin")
     assert slack.tap(member, request, "Reject") == "Rejected."

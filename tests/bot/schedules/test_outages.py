@@ -132,8 +132,7 @@ async def test_what_was_spent_under_a_fast_clock_counts_on_one_day(bot):
     for day in (today, tomorrow):
         bot.store.spending.add(day, MAIN, ANA, Usage(), 10)
     bot.store.spending.set_cap(tomorrow, 50)
-    for step in bot.budget.feature().reconcile:
-        step()
+    bot.budget.reconcile()
     assert (bot.budget.spent, bot.budget.cap, bot.store.spending.since(tomorrow)) == (20, 50, 0)
 
 

@@ -1,5 +1,7 @@
 """Work that takes several tasks, several builders, a package or the Dockerfile."""
 
+import re
+
 from tests.standins.model import call
 from tests.support.builder_scripts import report, write
 from tests.support.main_agent import in_draft, new_main_agent, statuses
@@ -66,13 +68,26 @@ def test_a_builders_package_goes_into_the_image_that_it_shares_with_its_parent(m
     assert "[card] main wants pip cowsay" in asked.shown
     assert not statuses(asked.requests)
     assert "Wait for its status" in main_agent.result("submit_change", agentGroupId="Builder")
-    assert "still on a task" in main_agent.result(
-        "send_to_agent", agentGroupId="Builder", text="More."
-    )
 
     status = main_agent.say("/approve").status
     assert status.startswith("passed every check.\n+ src/tools/moo.py")
     assert "| moo |" in main_agent.result("bash", command="cowsay -t moo")
+
+
+def test_two_tasks_of_one_conversation_run_in_turn_and_both_drafts_are_kept(main_agent):
+    for name in ("first", "second"):
+        main_agent.model.on(f"> The {name}.", write(f"src/{name}.py", "A = 1\n"), report(), "Done.")
+    sends = [
+        call("send_to_agent", agentGroupId="Pair builder", text=f"The {name}.")
+        for name in ("first", "second")
+    ]
+    done = main_agent.calls(call("create_agent", name="Pair builder"), sends)
+    assert ["src/second.py" in each for each in statuses(done.requests)] == [False, True]
+    refused = main_agent.result("submit_change", agentGroupId="Pair builder")
+    number = re.search(r"one of: (\d+) \(", refused)[1]
+    asked = main_agent.calls(call("submit_change", agentGroupId="Pair builder", task=int(number)))
+    assert "+ src/first.py" in asked.shown and "Why: No reason was given." in asked.shown
+    main_agent.say("/reject")
 
 
 def test_a_dockerfile_change_rebuilds_and_cannot_loosen_the_container(sandbox_kind, tmp_path):

@@ -14,6 +14,7 @@ from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.jobs.pending import NO_REDIS, WorkerFailed
 from selfwright_bot.team.builder_tasks import MOST_REFUSALS, BuilderTasks
 from selfwright_bot.team.registry import AgentRegistry
+from selfwright_bot.team.task_queue import TaskQueue
 from selfwright_workers.jobs import JobFailed, Outage
 from tests.support.in_process import bot_in_process, settings_for
 
@@ -24,7 +25,7 @@ async def team(tmp_path):
     with patch("selfwright_bot.team.feature.team_tools", return_value=[]) as tools:
         async with bot_in_process(settings_for(tmp_path, "local")) as bot:
             given = {type(each): each for each in tools.call_args.args}
-            yield bot, given[AgentRegistry], given[BuilderTasks]
+            yield bot, given[AgentRegistry], given[BuilderTasks], given[TaskQueue]
 
 
 def caller_in(bot, id):
@@ -34,8 +35,10 @@ def caller_in(bot, id):
 
 
 async def test_a_retirement_that_fails_deletes_nothing(team, tmp_path):
-    bot, registry, _ = team
-    agent = registry.create(bot.store.agents.get(MAIN), "Cook", "Cook well.", "specialist")
+    bot, registry, *_ = team
+    agent = await registry.create(
+        bot.store.agents.get(MAIN), "Cook", "Cook well.", "specialist", bot.asker.cause.sender, ""
+    )
     with pytest.raises(OSError), bot.store.transaction():
         registry.retire(agent, "an admin")
         raise OSError
@@ -51,10 +54,12 @@ async def test_no_outage_and_no_fast_clock_counts_for_or_against_a_builder(team,
         self.engine_outages += 1
         raise JobFailed("The container is gone.")
 
-    bot, registry, tasks = team
-    builder = registry.create(bot.store.agents.get(MAIN), "Builder", "", "builder")
+    bot, registry, tasks, waiting = team
+    builder = await registry.create(
+        bot.store.agents.get(MAIN), "Builder", "", "builder", bot.asker.cause.sender, ""
+    )
     with patch("selfwright_bot.turns.queue.TurnQueue.post"):  # The test acts as the builder.
-        await tasks.begin(caller_in(bot, bot.asker.conversation), builder, "Add a file.", [])
+        await waiting.add(caller_in(bot, bot.asker.conversation), builder, "Add a file.", [])
     (tmp_path / "agents" / builder.id / "draft/src/new.py").write_text("NEW = 1\n")
     task = bot.store.assignments.of(builder.id)
     troubles = [Outage("No Docker."), Outage(NO_REDIS), WorkerFailed("It died."), None]
