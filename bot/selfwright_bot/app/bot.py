@@ -40,6 +40,7 @@ from selfwright_bot.domain.events import (
     MessageQueued,
 )
 from selfwright_bot.domain.feature import Feature
+from selfwright_bot.forgetting.feature import forgetting_feature
 from selfwright_bot.model.protocol import Model
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.schedules.feature import schedules_feature
@@ -110,6 +111,9 @@ class Bot:
                 store, runtime, supervisor, memory, queue, budget, outbox, changes, access, settings
             ),
             access_feature(access, self.access_requests, self.setup_cards),
+            forgetting_feature(
+                settings, store, queue, supervisor, memory, outbox, changes, publish
+            ),
             housekeeping_feature(store, sent, tasks),
             *extra,
         ]

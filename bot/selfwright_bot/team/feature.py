@@ -7,8 +7,9 @@ from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
-from selfwright_bot.domain.events import ConversationStopped, TurnEnded
+from selfwright_bot.domain.events import AudienceForgotten, ConversationStopped, TurnEnded
 from selfwright_bot.domain.feature import CardKind, Feature
+from selfwright_bot.store.audit import ITSELF
 from selfwright_bot.store.store import Store
 from selfwright_bot.team.builder_tasks import BuilderTasks
 from selfwright_bot.team.commands import team_commands
@@ -72,12 +73,18 @@ def team_feature(
         """A specialist's last words are its answer. A builder's answer is its task's status."""
         (builder_tasks if turn.agent.role == "builder" else messenger).turn_ended(turn)
 
+    def retire_private(forgotten: AudienceForgotten) -> None:
+        for agent in reversed(store.agents.all()):  # Children before their parents.
+            if agent.audience == forgotten.audience:
+                registry.retire(agent, ITSELF)
+
     return Feature(
         tools=team_tools(store.agents, registry, messenger, builder_tasks, waiting, retirements),
         commands=team_commands(store, registry, retirements),
         cards=[CardKind(KIND, retirements.vet, retirements.decide)],
         listeners={
             TurnEnded: turn_ended,
+            AudienceForgotten: retire_private,
             ConversationStopped: lambda event: builder_tasks.stopped(event.conversation),
         },
         reconcile=[builder_tasks.reconcile, waiting.reconcile, retirements.reconcile],
