@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, contextmanager
 
 from chaos.checks import Facts
 from chaos.team import FaultyWire, Model, Task, Team
+from selfwright_bot.containers.pool import name_of
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.change import MOVING, OPEN
 from selfwright_bot.store.store import Store
@@ -216,8 +217,10 @@ class Run:
         """The containers beyond one for each space, on the live revision."""
         with closing(Store(self.team.home, read_only=True)) as store:
             live = store.agents.get(MAIN).revision
-            wanted = {each.name for each in store.containers.all() if each.revision == live}
-        return set(self.machine.containers()) - wanted
+            wanted = [
+                name_of(each.space) for each in store.containers.all() if each.revision == live
+            ]
+        return Counter(self.machine.containers()) - Counter(wanted)
 
     def _held(self):
         eventually((task := self.team.chat()).answers)

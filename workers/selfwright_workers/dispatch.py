@@ -48,7 +48,7 @@ def _dispatch(job: jobs.Job[Any], settings: WorkerSettings, progress: Progress) 
         case jobs.Start():
             _sandbox(job.sandbox, settings).start(job)
         case jobs.Stop():
-            _sandbox(job.sandbox, settings).stop(job.name)
+            _sandbox(job.sandbox, settings).stop(job.name, job.slot)
         case jobs.Prune():
             _sandbox(job.sandbox, settings).prune(job)
         case _:

@@ -14,6 +14,8 @@ from selfwright_workers.revision import Frozen, Revision
 
 SandboxKind = Literal["docker", "local"]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]{0,62}$")]
+# Containers of one name run side by side during a switch, each in a slot. The first is 1.
+Slot = Annotated[int, Field(ge=1, le=9999)]
 ResultT = TypeVar("ResultT", bound=Frozen)
 # The summary of a failed `Probe` that waiting won't mend. A new kind of failure would be refused.
 DOCKER_UNUSABLE = "Docker runs, but its containers can't use the data folder."
@@ -21,6 +23,11 @@ DOCKER_UNUSABLE = "Docker runs, but its containers can't use the data folder."
 
 def _is_none(value: object) -> bool:
     return value is None
+
+
+def instance_name(name: str, slot: int | None) -> str:
+    """Tells a container from all others. No name has an underscore."""
+    return name if slot in (None, 1) else f"{name}_{slot}"
 
 
 class JobFailed(Exception):
@@ -110,7 +117,7 @@ class RemoteBuild(Job[PushedImage]):
 
 
 class Start(Job[Done]):
-    """Have exactly one container of this name, and that one with this `boot`."""
+    """Have exactly one container of this name in this slot, and that one with this `boot`."""
 
     kind = "Start"
 
@@ -124,15 +131,21 @@ class Start(Job[Done]):
     # Each is sent only when it is needed, since a worker of version 0.1.0 refuses it.
     agent: Name | None = Field(None, exclude_if=_is_none)  # Whose folders, if not those of `name`.
     space: Name | None = Field(None, exclude_if=_is_none)  # A private one, which also gets /team.
+    slot: Slot | None = Field(None, exclude_if=_is_none)
+
+    @property
+    def instance(self) -> str:
+        return instance_name(self.name, self.slot)
 
 
 class Stop(Job[Done]):
-    """Stop and remove the container of this name, if there is one."""
+    """Stop and remove the containers of this name, or only the one in this slot."""
 
     kind = "Stop"
 
     sandbox: SandboxKind
     name: Name
+    slot: Slot | None = Field(None, exclude_if=_is_none)
 
 
 class ContainerExit(Frozen):
@@ -161,6 +174,11 @@ class ContainerStatus(Frozen):
     )
     # The same for code. It travels beside this model's JSON: see `wire.JobUpdate.of_result`.
     exit: ContainerExit | None = Field(default=None, exclude=True)
+    slot: Slot = Field(1, exclude_if=lambda slot: slot == 1)
+
+    @property
+    def instance(self) -> str:
+        return instance_name(self.name, self.slot)
 
     @property
     def was_killed(self) -> bool:

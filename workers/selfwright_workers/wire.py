@@ -39,7 +39,7 @@ RESULTS: dict[type[jobs.Job[Any]], type[Frozen]] = {
     jobs.ListContainers: jobs.ContainerList,
     jobs.Prune: jobs.Done,
 }
-_EXITS = TypeAdapter(dict[str, jobs.ContainerExit])  # By the container's name.
+_EXITS = TypeAdapter(dict[str, jobs.ContainerExit])  # By the container's instance name.
 
 
 def queue_of(job: jobs.Job[Any]) -> str:
@@ -96,7 +96,7 @@ class JobUpdate(Frozen):
         """Version 0.1.0 refuses a result with a new field, but ignores the `lines` beside it."""
         text = result.model_dump_json()
         if isinstance(result, jobs.ContainerList):
-            exits = {each.name: each.exit for each in result.containers if each.exit}
+            exits = {each.instance: each.exit for each in result.containers if each.exit}
             return cls(kind="done", text=text, lines=_EXITS.dump_json(exits).decode())
         return cls(kind="order" if isinstance(result, jobs.RemoteBuild) else "done", text=text)
 
@@ -112,7 +112,7 @@ class JobUpdate(Frozen):
         else:
             parsed = {each.name: _parse_old_exit(each.exit_message) for each in containers}
             exits = {name: exit for name, exit in parsed.items() if exit}
-        filled = (each.model_copy(update={"exit": exits.get(each.name)}) for each in containers)
+        filled = (each.model_copy(update={"exit": exits.get(each.instance)}) for each in containers)
         return jobs.ContainerList(containers=tuple(filled))
 
 
@@ -145,7 +145,8 @@ class Keys:
     def claim(self, envelope: JobEnvelope, job: jobs.Job[Any]) -> str:
         """Jobs for one container share a claim, so that an older one can't follow a newer."""
         if isinstance(job, jobs.Start | jobs.Stop):
-            return f"selfwright:{self.folders.installation}:claim:container:{job.name}"
+            instance = jobs.instance_name(job.name, job.slot)
+            return f"selfwright:{self.folders.installation}:claim:container:{instance}"
         return self.own_claim(envelope)
 
     def own_claim(self, envelope: JobEnvelope) -> str:

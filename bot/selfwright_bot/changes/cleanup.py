@@ -49,5 +49,7 @@ class Cleanup:
         for container in (
             await runtime.jobs.run(ListContainers(sandbox=runtime.sandbox))
         ).containers:
-            if not runtime.folders.link(container.name).exists():
-                await runtime.jobs.run(Stop(sandbox=runtime.sandbox, name=container.name))
+            if not runtime.folders.link(container.instance).exists():
+                await runtime.jobs.run(
+                    Stop(sandbox=runtime.sandbox, name=container.name, slot=container.slot)
+                )

@@ -23,7 +23,14 @@ from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.audit import Audit
 from selfwright_bot.store.vault import Vault
 from selfwright_workers.folders import Folders, agent_owner
-from selfwright_workers.jobs import JobFailed, ListContainers, SandboxKind, Start, Stop
+from selfwright_workers.jobs import (
+    JobFailed,
+    ListContainers,
+    SandboxKind,
+    Start,
+    Stop,
+    instance_name,
+)
 from selfwright_workers.revision import Host, Server
 
 TRIAL = "trial."  # Starts the name of a throwaway container. No agent's id has a dot.
@@ -69,8 +76,10 @@ class Container:
         name: str,
         space: Space | None = None,  # A trial has none, and gets an empty workspace.
         on_lost: Callable[[], None] = lambda: None,
+        slot: int = 1,
     ) -> None:
-        self.name = name
+        self.name, self.slot = name, slot
+        self.instance = instance_name(name, slot)
         self._space = space
         self._agent = space.agent if space else name
         self.link: Link | None = None  # Only while the container is healthy.
@@ -90,7 +99,7 @@ class Container:
     async def open(self) -> None:
         if self._listeners:
             return
-        folder = self._runtime.folders.link(self.name)
+        folder = self._runtime.folders.link(self.instance)
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o755)  # The runtime folder around it is private.
         await asyncio.to_thread(lend_libraries, folder)
@@ -101,7 +110,7 @@ class Container:
         for listener in self._listeners:
             listener.close()
         self._hang_up()
-        folder = self._runtime.folders.link(self.name)
+        folder = self._runtime.folders.link(self.instance)
         await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
 
     def expect(
@@ -166,16 +175,18 @@ class Container:
             image=revision.image,
             workspace=self._space is not None,
             draft=draft,
+            slot=self.slot if self.slot > 1 else None,
             agent=None if self._agent == self.name else self._agent,
             space=self._space.folder if self._space else None,
         )
         await self._runtime.jobs.run(job)
         return await self.connected(_BOOT_SECONDS)
 
-    async def stop(self, why: str = "") -> None:
-        """`why` is for the calls that this cuts short."""
+    async def stop(self, why: str = "", *, alone: bool = True) -> None:
+        """`why` is for the calls that this cuts short. Unless `alone`, others bear its name."""
         self._hang_up(why)
-        await self._runtime.jobs.run(Stop(sandbox=self._runtime.sandbox, name=self.name))
+        slot = None if alone and self.slot == 1 else self.slot
+        await self._runtime.jobs.run(Stop(sandbox=self._runtime.sandbox, name=self.name, slot=slot))
 
     async def connected(self, seconds: int) -> Link:
         """The link ends the wait at once. The listings are only to learn of a death."""
@@ -186,7 +197,9 @@ class Container:
             if self.link:
                 return self.link
             listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
-            ours = [c for c in listed.containers if (c.name, c.boot) == (self.name, self._boot)]
+            ours = [
+                c for c in listed.containers if (c.instance, c.boot) == (self.instance, self._boot)
+            ]
             if not ours:
                 raise Unhealthy("The container is gone.")
             if not ours[0].running:
@@ -234,7 +247,7 @@ class Container:
                 self._connections.discard(writer)
                 writer.close()
 
-        path = self._runtime.folders.link(self.name) / name
+        path = self._runtime.folders.link(self.instance) / name
         self._listeners.append(await asyncio.start_unix_server(accept, path))
         path.chmod(0o600)
         os.chown(path, *agent_owner())

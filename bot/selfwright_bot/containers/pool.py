@@ -1,11 +1,11 @@
-"""The containers that run: at most so many, each under a name of its own."""
+"""The containers that run: at most so many, and during a switch several for one space."""
 
 import asyncio
 import hashlib
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 
@@ -17,9 +17,15 @@ from selfwright_bot.domain.agents import Space
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.containers import StoredContainer
 from selfwright_bot.store.store import Store
-from selfwright_workers.jobs import JobFailed, ListContainers, Stop
+from selfwright_workers.jobs import ContainerStatus, JobFailed, ListContainers, Stop, instance_name
 
 _GRACE_SECONDS = 30
+
+
+def name_of(space: Space) -> str:
+    """Its containers' name. It is short, since it is part of a socket's path."""
+    digest = hashlib.sha256(f"{space.agent} {space.audience}".encode()).hexdigest()[:12]
+    return f"space.{digest}" if space.is_private else space.agent
 
 
 @dataclass(eq=False)
@@ -44,7 +50,7 @@ class ContainerPool:
         most: int,
         on_lost: Callable[[Space], None],
     ) -> None:
-        self.running: dict[str, Running] = {}  # By name.
+        self.running: dict[str, Running] = {}  # By instance name.
         self.current: dict[Space, Running] = {}
         self.turns: Counter[Space] = Counter()
         self._runtime = runtime
@@ -58,24 +64,27 @@ class ContainerPool:
     async def open(self) -> None:
         """Adopt the containers that are as they should be, and remove the others."""
         found = await self._listed()
+        boots = {each.instance: each.boot for each in found if each.running}
         for stored in self._store.containers.all():
             agent = self._store.agents.get(stored.space.agent)
             is_live = not agent.retired and stored.revision == agent.revision
-            if is_live and found.get(stored.name) == stored.boot:
-                live = self._store.agents.live(agent.id)
-                adopted = self.current[stored.space] = self._add(stored.space, live, stored)
+            instance = instance_name(name_of(stored.space), stored.slot)
+            if is_live and boots.get(instance) == stored.boot:
+                adopted = self._add(stored, self._store.agents.live(agent.id))
+                self.current[stored.space] = adopted
                 await adopted.container.open()
             else:
-                self._store.containers.remove(stored.name)
-        await self._stop_by_name(found.keys() - self.running.keys())
+                self._store.containers.remove(stored.space)
+        await self._stop_all(each for each in found if each.instance not in self.running)
 
     async def close(self) -> None:
         with suppress(DiskFull):
             self._store.containers.clear()
         for running in list(self.running.values()):
             await running.container.close()
+        self.running.clear()
         with suppress(JobFailed, DiskFull):  # A runner with no bot ends by itself.
-            await self._stop_by_name(set(await self._listed()))
+            await self._stop_all(await self._listed())
 
     async def admit(
         self, space: Space, revision: StoredRevision, on_wait: Callable[[], None]
@@ -95,20 +104,22 @@ class ContainerPool:
 
     def add(self, space: Space, revision: StoredRevision) -> Running:
         """Even beyond the limit, since a switch must wait for nobody."""
-        digest = hashlib.sha256(f"{space.agent} {space.audience}".encode()).hexdigest()[:12]
-        first = f"space.{digest}" if space.is_private else space.agent
-        names = itertools.chain([first], (f"{first}.{number}" for number in itertools.count(2)))
-        name = next(name for name in names if name not in self.running)
+        name = name_of(space)
+        slot = next(n for n in itertools.count(1) if instance_name(name, n) not in self.running)
         boot = self._store.agents.next_boot(space.agent, revision.id)
-        return self._add(space, revision, StoredContainer(space, name, boot, revision.id))
+        return self._add(StoredContainer(space, slot, boot, revision.id), revision)
+
+    def of_space(self, space: Space) -> list[Running]:
+        return [each for each in self.running.values() if each.space == space]
 
     def make_current(self, running: Running) -> None:
         if (old := self.current.get(running.space)) not in (None, running):
             self.replace(old)
         self.current[running.space] = running
-        name = running.container.name
         self._store.containers.save(
-            StoredContainer(running.space, name, running.boot, running.revision.id)
+            StoredContainer(
+                running.space, running.container.slot, running.boot, running.revision.id
+            )
         )
 
     def replace(self, running: Running) -> None:
@@ -142,7 +153,9 @@ class ContainerPool:
     async def stop(self, running: Running, why: str = "") -> None:
         """If Docker is away, it is left to the clean-up, or to the next start under its name."""
         key = ("stopping", running)
-        if self.running.get(running.container.name) is running and not self._tasks.is_running(key):
+        if self.running.get(running.container.instance) is running and not self._tasks.is_running(
+            key
+        ):
             self._set_aside(running)
             # In a task of its own, so that a caller who is cancelled leaves nothing half done.
             self._tasks.ensure(key, lambda: self._stop(running, why))
@@ -150,23 +163,26 @@ class ContainerPool:
 
     async def _stop(self, running: Running, why: str) -> None:
         with suppress(JobFailed):
-            await running.container.stop(why)
+            await running.container.stop(why, alone=len(self.of_space(running.space)) == 1)
         await running.container.close()
-        del self.running[running.container.name]
+        del self.running[running.container.instance]
         self._tasks.cancel(("grace", running))
         self._freed.set()
 
     def _set_aside(self, running: Running) -> None:
         if self.current.get(running.space) is running:
-            self._store.containers.remove(running.container.name)
+            self._store.containers.remove(running.space)
             del self.current[running.space]
 
-    def _add(self, space: Space, revision: StoredRevision, stored: StoredContainer) -> Running:
+    def _add(self, stored: StoredContainer, revision: StoredRevision) -> Running:
+        space = stored.space
         content = self._store.agents.get(space.agent).share_of(revision.content)
-        container = Container(self._runtime, stored.name, space, lambda: self._on_lost(space))
+        container = Container(
+            self._runtime, name_of(space), space, lambda: self._on_lost(space), stored.slot
+        )
         container.expect(stored.boot, content.servers, content.hosts, approved=True)
         running = Running(space, container, stored.boot, replace(revision, content=content))
-        self.running[stored.name] = running
+        self.running[container.instance] = running
         return running
 
     def _idle(self) -> list[Running]:
@@ -176,11 +192,18 @@ class ContainerPool:
         is_current = self.current.get(running.space) is running
         return is_current, running.space in self.turns, running.last_used
 
-    async def _listed(self) -> dict[str, str | None]:
-        """By name: the boot of each that runs."""
+    async def _listed(self) -> tuple[ContainerStatus, ...]:
         listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
-        return {each.name: each.boot if each.running else None for each in listed.containers}
+        return listed.containers
 
-    async def _stop_by_name(self, names: set[str]) -> None:
-        jobs, sandbox = self._runtime.jobs, self._runtime.sandbox
-        await asyncio.gather(*(jobs.run(Stop(sandbox=sandbox, name=name)) for name in names))
+    async def _stop_all(self, containers: Iterable[ContainerStatus]) -> None:
+        in_use = {each.container.name for each in self.running.values()}
+        stops = {
+            Stop(
+                sandbox=self._runtime.sandbox,
+                name=each.name,
+                slot=each.slot if each.name in in_use else None,
+            )
+            for each in containers
+        }
+        await asyncio.gather(*map(self._runtime.jobs.run, stops))

@@ -104,7 +104,7 @@ class Supervisor:
             supervised = self._spaces[space]
             async with supervised.waking:
                 supervised.failure, supervised.retry_at = None, 0
-                for running in self._containers(space):
+                for running in self.pool.of_space(space):
                     await self.pool.stop(running, why)
 
     def state(self, space: Space) -> str:
@@ -129,7 +129,7 @@ class Supervisor:
 
     def stop_commands(self, space: Space, conversation: int) -> None:
         """End what that conversation has left running."""
-        for running in self._containers(space):
+        for running in self.pool.of_space(space):
             if running.container.link:
                 running.container.link.stop(str(conversation))
 
@@ -274,7 +274,9 @@ class Supervisor:
                 await self._start(running)
         except Unhealthy as crash:
             listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
-            ours = [each for each in listed.containers if each.name == running.container.name]
+            ours = [
+                each for each in listed.containers if each.instance == running.container.instance
+            ]
             crash.was_killed = all(each.was_killed for each in ours)
             how = "was killed" if crash.was_killed else "crashed"
             log.warning(
@@ -305,9 +307,6 @@ class Supervisor:
         if link and link.state is not running.remembered and not running.space.is_private:
             catalog.remember(self._store.agents, agent, running.revision.id, link.state)
             running.remembered = link.state
-
-    def _containers(self, space: Space) -> list[Running]:
-        return [each for each in self.pool.running.values() if each.space == space]
 
     def _link(self, space: Space) -> Link | None:
         running = self.pool.current.get(space)

@@ -9,7 +9,7 @@ from selfwright_bot.store.database import Tables
 @dataclass(frozen=True)
 class StoredContainer:
     space: Space
-    name: str
+    slot: int
     boot: str
     revision: int
 
@@ -19,15 +19,16 @@ class Containers(Tables):
         space = container.space
         self._db.run(
             "REPLACE INTO containers VALUES (?, ?, ?, ?, ?)",
-            *(space.agent, space.audience, container.name, container.boot, container.revision),
+            *(space.agent, space.audience, container.slot, container.boot, container.revision),
         )
 
-    def remove(self, name: str) -> None:
-        self._db.run("DELETE FROM containers WHERE name = ?", name)
+    def remove(self, space: Space) -> None:
+        sql = "DELETE FROM containers WHERE agent = ? AND audience = ?"
+        self._db.run(sql, space.agent, space.audience)
 
     def clear(self) -> None:
         self._db.run("DELETE FROM containers")
 
     def all(self) -> list[StoredContainer]:
-        rows = self._db.rows("SELECT agent, audience, name, boot, revision FROM containers")
+        rows = self._db.rows("SELECT agent, audience, slot, boot, revision FROM containers")
         return [StoredContainer(Space(agent, audience), *rest) for agent, audience, *rest in rows]

@@ -336,13 +336,13 @@ MIGRATIONS = [
     CREATE TABLE containers (
         agent TEXT NOT NULL REFERENCES agents,
         audience TEXT NOT NULL,
-        name TEXT NOT NULL,
+        slot INTEGER NOT NULL,
         boot TEXT NOT NULL,
         revision INTEGER NOT NULL,
         PRIMARY KEY (agent, audience)
     );
     INSERT INTO containers
-        SELECT id, '', id, boot, CAST(boot AS INTEGER) FROM agents WHERE boot IS NOT NULL;
+        SELECT id, '', 1, boot, CAST(boot AS INTEGER) FROM agents WHERE boot IS NOT NULL;
     ALTER TABLE agents DROP COLUMN boot;
     ALTER TABLE agents ADD COLUMN audience TEXT NOT NULL DEFAULT '';
     CREATE TABLE background_commands (

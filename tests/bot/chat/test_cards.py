@@ -38,9 +38,9 @@ def test_asked_in_telegram_approved_in_slack_built_and_resumed_in_its_thread(ser
     model.on("hold on", call("bash", command="cat gate"))
     slack.say(colleague, dm, "hold on")
     held = gate.open("w")
-    # The new container can't start while its name is locked, so a message can come meanwhile.
+    # The new container can't start while its slot is locked, so a message can come meanwhile.
     sandbox = served.installation.sandbox
-    [free] = {"main", "main.2"} - {each.name for each in sandbox.list_containers()}
+    [free] = {"main", "main_2"} - {each.instance for each in sandbox.list_containers()}
     with sandbox._cache.lock(f"container-{free}"):
         assert slack.tap(slack.admin, copies[slack], "Approve") == "Approved."
         assert "Approved by admin" in telegram.tap(telegram.deputy, copies[telegram], "Reject")

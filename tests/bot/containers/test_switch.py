@@ -100,7 +100,7 @@ async def test_a_host_restarts_nothing_and_its_removal_closes_its_connections_on
     tmp_path, echoes
 ):
     async def tunnel(host):
-        name = bot.bot.supervisor.pool.current[PRIVATE].container.name
+        name = bot.bot.supervisor.pool.current[PRIVATE].container.instance
         reader, writer = await asyncio.open_unix_connection(
             Folders(tmp_path).link(name) / "proxy.sock"
         )

@@ -55,7 +55,7 @@ class BaseSandbox:
 
     def _mounts(self, job: Start, image: ImageRecord) -> list[Mount]:
         folders = self._cache.folders
-        given = [Mount(folders.link(job.name), "/run/link")]
+        given = [Mount(folders.link(job.instance), "/run/link")]
         agent = job.agent or job.name
         if job.workspace:
             own = folders.workspace(agent, job.space)
@@ -88,12 +88,18 @@ def _node_preload() -> dict[str, str]:
     return {file.name: file.read_text("utf-8") for file in files}
 
 
+def running_container(instance: str, boot: str) -> ContainerStatus:
+    name, _, slot = instance.partition("_")
+    return ContainerStatus(name=name, slot=int(slot or 1), boot=boot, running=True)
+
+
 def ended_container(
-    name: str, boot: str, exit: ContainerExit, output: bytes, engine_error: str = ""
+    instance: str, boot: str, exit: ContainerExit, output: bytes, engine_error: str = ""
 ) -> ContainerStatus:
     # A bot of version 0.1.0 parses this first line, so its wording must stay.
     how = "It was killed." if exit.status is None else f"Exited with status {exit.status}."
     how = f"{how} {engine_error}".strip() + (" It ran out of memory." if exit.out_of_memory else "")
     tail = output[-layout.OUTPUT_TAIL_BYTES :].decode(errors="replace")
     message = f"{how}\n{tail}".strip()
-    return ContainerStatus(name=name, boot=boot, running=False, exit=exit, exit_message=message)
+    ended = {"running": False, "exit": exit, "exit_message": message}
+    return running_container(instance, boot).model_copy(update=ended)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 from docker.errors import APIError, DockerException, NotFound
 from docker.types import LogConfig
@@ -14,9 +15,10 @@ from selfwright_workers.jobs import (
     JobFailed,
     Prune,
     Start,
+    instance_name,
 )
 from selfwright_workers.sandboxes import layout
-from selfwright_workers.sandboxes.base import BaseSandbox, ended_container
+from selfwright_workers.sandboxes.base import BaseSandbox, ended_container, running_container
 from selfwright_workers.sandboxes.build_container import error_lines
 from selfwright_workers.sandboxes.cache import Cache
 from selfwright_workers.sandboxes.docker_images import INSTALLATION_LABEL, DockerImages
@@ -26,6 +28,7 @@ from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.settings import WorkerSettings
 
 _NAME_LABEL = "selfwright.name"
+_SLOT_LABEL = "selfwright.slot"
 _BOOT_LABEL = "selfwright.boot"
 _CPU_PERIOD = 100_000
 
@@ -71,23 +74,24 @@ class DockerSandbox(BaseSandbox):
     @translate_docker_errors()
     def start(self, job: Start) -> None:
         client = self._engine.client
-        with self._cache.lock(f"container-{job.name}"):
+        with self._cache.lock(f"container-{job.instance}"):
             with suppress(NotFound):
-                found = client.api.inspect_container(self._full_name(job.name))
+                found = client.api.inspect_container(self._full_name(job.instance))
                 if found["State"]["Running"] and found["Config"]["Labels"][_BOOT_LABEL] == job.boot:
                     return
             image = self._image(job)
             mounts = self._mounts(job, image)
             variables = client.images.get(image.id).attrs["Config"].get("Env") or ()
             paths = (text[5:] for text in variables if text.startswith("PATH="))
-            self._remove(job.name)
+            self._remove(job.instance)
             client.containers.create(
                 image.id,
-                name=self._full_name(job.name),
+                name=self._full_name(job.instance),
                 hostname="selfwright",
                 labels={
                     INSTALLATION_LABEL: self._installation,
                     _NAME_LABEL: job.name,
+                    _SLOT_LABEL: str(job.slot or 1),
                     _BOOT_LABEL: job.boot,
                 },
                 entrypoint=list(layout.RUNNER),
@@ -121,38 +125,48 @@ class DockerSandbox(BaseSandbox):
         return {"/tmp": options, layout.WORKSPACE: options + owner}
 
     @translate_docker_errors()
-    def stop(self, name: str) -> None:
-        with self._cache.lock(f"container-{name}"):
-            self._remove(name)
+    def stop(self, name: str, slot: int | None = None) -> None:
+        named = [instance_name(name, slot)] if slot else self._instances(f"{_NAME_LABEL}={name}")
+        for instance in named:
+            with self._cache.lock(f"container-{instance}"):
+                self._remove(instance)
 
     @translate_docker_errors()
     def list_containers(self) -> list[ContainerStatus]:
-        ours = [f"{INSTALLATION_LABEL}={self._installation}", _NAME_LABEL]
         containers = []
-        for found in self._engine.client.api.containers(all=True, filters={"label": ours}):
-            name, boot = found["Labels"][_NAME_LABEL], found["Labels"][_BOOT_LABEL]
-            running = found["State"] in ("running", "paused")
+        for instance, found in self._instances(_NAME_LABEL).items():
+            boot = found["Labels"][_BOOT_LABEL]
             with suppress(NotFound):
-                if running:
-                    containers.append(ContainerStatus(name=name, boot=boot, running=True))
+                if found["State"] in ("running", "paused"):
+                    containers.append(running_container(instance, boot))
                 else:
-                    containers.append(self._ended(name, boot, found["Id"]))
-        return sorted(containers, key=lambda container: container.name)
+                    containers.append(self._ended(instance, boot, found["Id"]))
+        return sorted(containers, key=lambda container: container.instance)
 
-    def _full_name(self, name: str) -> str:
-        return f"selfwright-{self._installation}-{name}"
+    def _instances(self, label: str) -> dict[str, dict[str, Any]]:
+        ours = [f"{INSTALLATION_LABEL}={self._installation}", label]
+        listed = self._engine.client.api.containers(all=True, filters={"label": ours})
+        return {
+            instance_name(
+                each["Labels"][_NAME_LABEL], int(each["Labels"].get(_SLOT_LABEL, 1))
+            ): each
+            for each in listed
+        }
 
-    def _remove(self, name: str) -> None:
+    def _full_name(self, instance: str) -> str:
+        return f"selfwright-{self._installation}-{instance}"
+
+    def _remove(self, instance: str) -> None:
         api = self._engine.client.api
         with suppress(NotFound):
             try:
-                api.remove_container(self._full_name(name), force=True, v=True)
+                api.remove_container(self._full_name(instance), force=True, v=True)
             except APIError as error:
                 if "already in progress" not in str(error.explanation):
                     raise
-                api.wait(self._full_name(name), timeout=60, condition="removed")
+                api.wait(self._full_name(instance), timeout=60, condition="removed")
 
-    def _ended(self, name: str, boot: str, container_id: str) -> ContainerStatus:
+    def _ended(self, instance: str, boot: str, container_id: str) -> ContainerStatus:
         api = self._engine.client.api
         state = api.inspect_container(container_id)["State"]
         # If memory runs out while Docker starts the container, only its error says so.
@@ -161,4 +175,4 @@ class DockerSandbox(BaseSandbox):
         output = b""
         with suppress(APIError):  # One that is being removed has no logs.
             output = api.logs(container_id, tail=100)
-        return ended_container(name, boot, exit, output, state["Error"])
+        return ended_container(instance, boot, exit, output, state["Error"])

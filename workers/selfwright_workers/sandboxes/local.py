@@ -9,10 +9,10 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from selfwright_workers.jobs import ContainerExit, ContainerStatus, JobFailed, Start
+from selfwright_workers.jobs import ContainerExit, ContainerStatus, JobFailed, Start, instance_name
 from selfwright_workers.revision import Frozen
 from selfwright_workers.sandboxes import layout
-from selfwright_workers.sandboxes.base import BaseSandbox, ended_container
+from selfwright_workers.sandboxes.base import BaseSandbox, ended_container, running_container
 from selfwright_workers.sandboxes.bubblewrap import confine, how_to_allow, system_path
 from selfwright_workers.sandboxes.cache import Cache, remove, write_atomically
 from selfwright_workers.sandboxes.local_images import LocalImages, make_foundation
@@ -57,8 +57,8 @@ class LocalSandbox(BaseSandbox):
             )
 
     def start(self, job: Start) -> None:
-        with self._cache.lock(f"container-{job.name}"):
-            started = self._start_record(job.name)
+        with self._cache.lock(f"container-{job.instance}"):
+            started = self._start_record(job.instance)
             if (
                 started
                 and started.boot == job.boot
@@ -72,10 +72,13 @@ class LocalSandbox(BaseSandbox):
             bwrap, *rest = confine(
                 self._folders, files, mounts, layout.RUNNER, cwd=layout.WORKSPACE
             )
-            self._remove(job.name)
+            self._remove(job.instance)
 
             # Written first, so that a job that is killed leaves no process that we can't find.
-            folder, mark = self._containers / job.name, f"selfwright-container-{uuid.uuid4().hex}"
+            folder, mark = (
+                self._containers / job.instance,
+                f"selfwright-container-{uuid.uuid4().hex}",
+            )
             write_atomically(
                 folder / "started", _StartRecord(boot=job.boot, mark=mark).model_dump_json()
             )
@@ -94,47 +97,49 @@ class LocalSandbox(BaseSandbox):
                 supervisor.stdout.read()
             supervisor.returncode = 0  # Nobody will wait for it.
 
-    def stop(self, name: str) -> None:
-        with self._cache.lock(f"container-{name}"):
-            self._remove(name)
+    def stop(self, name: str, slot: int | None = None) -> None:
+        further = [] if slot else [folder.name for folder in self._containers.glob(f"{name}_*")]
+        for instance in [instance_name(name, slot), *further]:
+            with self._cache.lock(f"container-{instance}"):
+                self._remove(instance)
 
     def list_containers(self) -> list[ContainerStatus]:
         containers = []
         marks = set(_marked_processes().values())
-        for name in sorted(folder.name for folder in self._containers.glob("*")):
-            with self._cache.lock(f"container-{name}"):
-                if started := self._start_record(name):
+        for instance in sorted(folder.name for folder in self._containers.glob("*")):
+            with self._cache.lock(f"container-{instance}"):
+                if started := self._start_record(instance):
                     # It may have started since we looked.
                     if started.mark in marks or started.mark in _marked_processes().values():
-                        status = ContainerStatus(name=name, boot=started.boot, running=True)
+                        status = running_container(instance, started.boot)
                     else:
-                        status = self._ended(name, started.boot)
+                        status = self._ended(instance, started.boot)
                     containers.append(status)
         return containers
 
-    def _start_record(self, name: str) -> _StartRecord | None:
+    def _start_record(self, instance: str) -> _StartRecord | None:
         try:
             return _StartRecord.model_validate_json(
-                (self._containers / name / "started").read_bytes()
+                (self._containers / instance / "started").read_bytes()
             )
         except (FileNotFoundError, ValueError):
             return None
 
-    def _ended(self, name: str, boot: str) -> ContainerStatus:
+    def _ended(self, instance: str, boot: str) -> ContainerStatus:
         status, output = None, b""
         with suppress(FileNotFoundError, ValueError):
-            output = (self._containers / name / "output").read_bytes()
-            status = int((self._containers / name / "status").read_text())
-        return ended_container(name, boot, ContainerExit(status=status), output)
+            output = (self._containers / instance / "output").read_bytes()
+            status = int((self._containers / instance / "status").read_text())
+        return ended_container(instance, boot, ContainerExit(status=status), output)
 
-    def _remove(self, name: str) -> None:
-        if started := self._start_record(name):
+    def _remove(self, instance: str) -> None:
+        if started := self._start_record(instance):
             # One of them is the sandbox's first process, and the kernel ends the rest with it.
             while pids := [
                 pid for pid, mark in _marked_processes().items() if mark == started.mark
             ]:
                 _kill(pids, started.mark)
-        remove(self._containers / name)
+        remove(self._containers / instance)
 
 
 def _mark_of(pid: int) -> str | None:
