@@ -14,6 +14,7 @@ import census
 import processes
 
 _GLANCE_SECONDS = 0.025
+_SLOW_GLANCE_SECONDS = 0.2  # With only what commands have left running, which may be for days.
 _CENSUS_SECONDS = 1
 _MEMORY_SHARE = 0.94
 _MEMORY_STEP = 64 * 2**20
@@ -48,7 +49,8 @@ def _keep_watching() -> None:
     memory = _Memory()
     room, newest, counted_at = 0, 0, 0.0
     while _busy.wait():
-        time.sleep(_GLANCE_SECONDS)
+        is_awaited = any(each.is_running for each in list(census.commands.values()))
+        time.sleep(_GLANCE_SECONDS if is_awaited else _SLOW_GLANCE_SECONDS)
         with suppress(MemoryError):
             memory.glance()
             # A census is costly, and needless until enough process ids have been given out.

@@ -45,6 +45,10 @@ class BackgroundCommands(Tables):
         rows = self._db.rows(f"{_ROWS} WHERE conversation = ? ORDER BY b.id", conversation)
         return [_command(row) for row in rows]
 
+    def in_chat(self, chat: Place) -> list[BackgroundCommand]:
+        sql = f"{_ROWS} WHERE platform = ? AND chat = ? ORDER BY b.id"
+        return [_command(row) for row in self._db.rows(sql, chat.platform, chat.chat)]
+
     def remove(self, id: int) -> bool:
         """False if it was gone already."""
         return self._db.run("DELETE FROM background_commands WHERE id = ?", id).rowcount > 0

@@ -75,14 +75,11 @@ def awaits_background(store: Store, caller: Caller) -> bool:
 
 
 def describe_background(store: Store, conversation: int) -> list[str]:
-    """Those of one conversation, and of the agents that work for it."""
-    lines = [
+    """Those of all threads of its chat, whose readers could see each of them start."""
+    return [
         f"In the background for {max(time.time() - each.at, 0) // 60:.0f} min: {each.command}"
-        for each in store.background.of(conversation)
+        for each in store.background.in_chat(store.conversations.get(conversation).place)
     ]
-    for branch in store.conversations.branches(conversation):
-        lines += describe_background(store, branch.id)
-    return lines
 
 
 class Background:

@@ -95,6 +95,7 @@ FLOODS = {
     "plain": "for i in $(seq 600); do sleep 600 & done; wait",
     "hidden": "for i in $(seq 600); do (env -i setsid sleep 600 &); done; sleep 600",
     "bomb": "f() { f | f & }; f 2>&-; read -t 600 <> <(:)",
+    "spinning bomb": python("import os\nwhile True:\n  try: os.fork()\n  except OSError: pass"),
     "threads": python(
         "import threading, time\nthreading.stack_size(65536)\nfor _ in range(600):\n"
         "  try: threading.Thread(target=time.sleep, args=[600]).start()\n"
@@ -106,7 +107,7 @@ FLOODS = {
 @pytest.mark.parametrize("flood", FLOODS)
 async def test_too_many_processes_cost_their_own_conversation_alone(link, flood):
     async with bystander(link):
-        result = await bash(link, flood, FLOODS[flood])
+        result = await bash(link, flood, FLOODS[flood], timeout=30)
         assert result.is_error and "This conversation had the most" in result.text
         assert "limit on processes" in result.text and "memory" not in result.text
     assert int((await bash(link, "c", "ls -d /proc/[0-9]*/task/* | wc -l")).text) < 50

@@ -1,9 +1,12 @@
 """What a person writes while their turn runs is in the next request to the model."""
 
 import asyncio
+from contextlib import AsyncExitStack
 
 import pytest
 
+from selfwright_bot.containers.frames import ToolResult
+from selfwright_bot.containers.lanes import MOST_COMMANDS, Lanes
 from selfwright_bot.domain.chat import Attachment, Message, Person, ScheduleRun
 from selfwright_bot.domain.tools import Arguments, BotTool
 from tests.standins.model import Held, call
@@ -110,3 +113,19 @@ async def test_a_crash_neither_loses_nor_repeats_it(tmp_path, model, slow, is_ta
         assert bot.chat.shown == ["Blue it is."]
     last = model.requests[-1]
     assert last.history.count("in blue") == 1 and len(last.results) == 1
+
+
+async def test_a_call_that_waits_for_its_container_is_shown_as_waiting(model, bot):
+    async def busy(tool, input, conversation, on_wait):
+        async with lanes.place(tool, input, on_wait):
+            return ToolResult.of("Ran.")
+
+    lanes, bot.link.call = Lanes(), busy
+    model.on("run it", call("bash", command="ls"), "Done.")
+    async with AsyncExitStack() as others:
+        for _ in range(MOST_COMMANDS):
+            await others.enter_async_context(lanes.place("bash", {}, print))
+        bot.write("run it")
+        await until(lambda: any("waiting its turn" in text for text in bot.chat.shown))
+    await bot.settled()
+    assert bot.chat.ever[2] == "⚙ bash: ls" and bot.chat.shown == ["Done."]
