@@ -7,6 +7,7 @@ otherwise ignores. So it outlasts a new session, the loss of a parent and a clea
 import itertools
 import os
 import resource
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -36,7 +37,11 @@ commands: dict[int, Command] = {}  # By number, for as long as one of its proces
 
 
 def take() -> list[Process]:
-    """The runner, and all that comes from it."""
+    return list(each())
+
+
+def each() -> Iterator[Process]:
+    """The runner, and all that comes from it. Each as it is found, so it can be stopped at once."""
     found: list[Process] = []
     children: dict[int, list[Process]] = {}
     for pid in (int(name) for name in os.listdir("/proc") if name.isdigit()):  # noqa: PTH208
@@ -45,14 +50,15 @@ def take() -> list[Process]:
             command = commands.get(resource.prlimit(pid, _RLIMIT_LOCKS)[0])
             conversation = command.conversation if command else _marked(pid)
             process = Process(pid, int(stat[17]), command, conversation)
-            is_known = conversation is not None or pid == os.getpid()
-            (found if is_known else children.setdefault(int(stat[1]), [])).append(process)
+            if conversation is None and pid != os.getpid():
+                children.setdefault(int(stat[1]), []).append(process)
+            else:
+                found.append(process)
+                yield process
     for parent in found:  # The list grows as we go.
-        found += [
-            child._replace(command=parent.command, conversation=parent.conversation)
-            for child in children.pop(parent.pid, [])
-        ]
-    return found
+        for child in children.pop(parent.pid, []):
+            found.append(child._replace(command=parent.command, conversation=parent.conversation))
+            yield found[-1]
 
 
 def read(path: str) -> bytes:

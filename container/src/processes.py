@@ -5,7 +5,7 @@ import signal
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
@@ -14,8 +14,8 @@ import census
 
 CROWDED = 448  # Processes and threads, of the 512 that a container may have.
 _FLOOD = 256  # If commands have fewer, it is not they that fill the container.
-_DYING_SECONDS = 0.2  # Meanwhile the killed still count, and someone else might be blamed.
-_TRIES = 10
+_PAUSE_SECONDS = 0.02
+_PATIENCE_SECONDS = 3
 _TOO_MANY = (
     "The container reached its limit on processes (512, with threads). This conversation had the "
     "most, so all that its commands had started was killed. Start fewer at a time."
@@ -23,7 +23,6 @@ _TOO_MANY = (
 
 untold: dict[str, str] = {}  # By conversation: why what it had left running was killed.
 _judging = threading.Lock()
-_judged_at = 0.0
 
 Started = TypeVar("Started")
 
@@ -69,10 +68,7 @@ def end_conversation(conversation: str, why: str = "") -> None:
 
 def end_flood() -> bool:
     """If commands fill the container, kill the conversation with the most: no `kill` can start."""
-    global _judged_at
-    with _judging:
-        if time.monotonic() - _judged_at < _DYING_SECONDS:
-            return False
+    with _judging:  # Until the killed are gone, or whoever is left would be blamed next.
         found = census.take()
         counts: Counter[str] = Counter()
         for each in found:
@@ -81,31 +77,53 @@ def end_flood() -> bool:
         if counts.total() < _FLOOD or sum(each.threads for each in found) < CROWDED:
             return False
         end_conversation(counts.most_common(1)[0][0], _TOO_MANY)
-        _judged_at = time.monotonic()
         return True
 
 
 def patiently(start: Callable[[], Started]) -> Started:
     """Start a process or a thread, though another conversation has just taken the last place."""
-    for _ in range(_TRIES):
+    for _ in _tries():
         with suppress(BlockingIOError, RuntimeError):
             return start()
         end_flood()
-        time.sleep(_DYING_SECONDS)
     return start()
 
 
 def _kill(is_meant: Callable[[census.Process], bool]) -> None:
-    stopped: set[int] = set()
-    # All are stopped first, since a fork bomb would refill each place that we free.
-    while new := [each for each in census.take() if is_meant(each) and each.pid not in stopped]:
-        for each in new:
+    """Returns when they are gone. One that forks and exits can slip through a single census."""
+    found = _stop_all(is_meant)
+    for _ in _tries():
+        for pid in found:
             with suppress(OSError):
-                os.kill(each.pid, signal.SIGSTOP)
-            stopped.add(each.pid)
-    for pid in stopped:
-        with suppress(OSError):
-            os.kill(pid, signal.SIGKILL)
+                os.kill(pid, signal.SIGKILL)
+        if not (found := _stop_all(is_meant)):
+            return
+
+
+def _stop_all(is_meant: Callable[[census.Process], bool]) -> set[int]:
+    """Before any is killed, since a fork bomb would refill each place that we free."""
+    stopped: set[int] = set()
+    while True:
+        before = len(stopped)
+        for each in census.each():
+            if is_meant(each) and each.pid not in stopped:
+                _stop(each.pid)
+                stopped.add(each.pid)
+        if len(stopped) == before:
+            return stopped
+
+
+def _stop(pid: int) -> None:
+    with suppress(OSError):
+        os.kill(pid, signal.SIGSTOP)
+
+
+def _tries() -> Iterator[None]:
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    yield
+    while time.monotonic() < deadline:
+        time.sleep(_PAUSE_SECONDS)
+        yield
 
 
 def _family(leader: int) -> list[int]:

@@ -58,7 +58,7 @@ def _run(command: str, counted: census.Command, output: Output, timeout: float) 
         finally:
             os.close(writer)
         status = _follow(process, pipe, output, time.monotonic() + timeout)
-        if status is None:
+        if status is None or counted.killed_for:
             processes.end_command(counted)
         return status
     finally:

@@ -110,7 +110,7 @@ async def test_too_many_processes_cost_their_own_conversation_alone(link, flood)
         result = await bash(link, flood, FLOODS[flood], timeout=30)
         assert result.is_error and "This conversation had the most" in result.text
         assert "limit on processes" in result.text and "memory" not in result.text
-    assert int((await bash(link, "c", "ls -d /proc/[0-9]*/task/* | wc -l")).text) < 50
+    assert int((await bash(link, "c", "echo /proc/[0-9]*/task/* | wc -w")).text) < 50
 
 
 async def test_a_flood_that_was_left_running_is_ended_and_told_at_the_next_command(link):
