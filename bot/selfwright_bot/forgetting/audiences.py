@@ -89,7 +89,7 @@ class AudienceEraser:
             for change in store.changes.having(OPEN):
                 is_shared = not (change.askers and all(map(is_theirs, change.askers)))
                 if not is_shared and change.state is not State.APPLYING:
-                    self._requests.withdraw(change.agent, change.id, f", since {_WHY}")
+                    self._requests.withdraw(change.id, f", since {_WHY}")
             elsewhere = [
                 each.id
                 for each in store.conversations.with_work()
