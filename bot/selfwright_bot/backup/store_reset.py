@@ -13,6 +13,7 @@ from selfwright_bot.domain.chat import Notice
 from selfwright_bot.store.agents import Agents
 from selfwright_bot.store.assignments import Assignments
 from selfwright_bot.store.audit import Audit
+from selfwright_bot.store.background import BackgroundCommands
 from selfwright_bot.store.conversations import Conversations
 from selfwright_bot.store.database import Database
 from selfwright_bot.store.installation import Installation
@@ -74,6 +75,10 @@ def _end_work(db: Database, moment: str) -> int:
         for builder in tasks.builders(stage):
             for task in tasks.having(builder, stage):
                 tasks.save(task.model_copy(update={"stage": Stage.ENDED}))
+    for command in BackgroundCommands(db).all():  # So its conversation counts as at work.
+        BackgroundCommands(db).remove(command.id)
+        note = f"The background command {command.command!r} is no longer running."
+        conversations.add_pending(command.conversation, command.cause, note, wakes=True)
     told = set()
     for conversation in conversations.with_work():
         cause = conversation.cause or conversations.pending(conversation.id)[-1].cause

@@ -116,6 +116,17 @@ def test_a_builder_that_waits_for_its_command_has_not_given_up(shared_chat):
     assert "reported, with no change" in status
 
 
+def test_a_restored_backup_does_not_take_it_up_again(shared_chat, tmp_path):
+    model, installation, chat = shared_chat
+    use(model, chat, background("sleep 600"))
+    installation.run("backup", str(backup := tmp_path / "backup.tar.gz"))
+    (tmp_path / "other").mkdir()
+    with Installation(tmp_path / "other", "local", **model.settings) as other:
+        other.run("restore", str(backup))
+        assert "I was restored from a backup" in other.run("chat", input="/status\n")
+    assert len(model.requests) == 2
+
+
 @pytest.mark.parametrize("end", ["kill", "stop"])
 def test_a_restart_is_told_once(tmp_path, model, end):
     model.on("was lost", "I see.")
