@@ -3,35 +3,58 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
+from typing import Literal
 
-from selfwright_memory.notes import INSTRUCTIONS
+from selfwright_memory.notes import INSTRUCTIONS, PERSONAL
 
 LONGEST_INSTRUCTIONS = 20_000
 _LONGEST_INDEX = 4_000
 _LONGEST_SUMMARY = 100
 
 
-def compose(notes: Mapping[str, str], installed: Sequence[str], *, builder: bool = False) -> str:
-    """The same input gives the same bytes, so that the model's prompt cache holds."""
+Guide = Literal["builder", "shared", "team", "private"]
+
+
+def compose(
+    notes: Mapping[str, str],
+    installed: Sequence[str],
+    guide: Guide = "shared",
+    own: Mapping[str, str] | None = None,
+    rules: str = "",
+) -> str:
+    """The same input gives the same bytes, so that the model's prompt cache holds.
+
+    `own` is a private space's notes.
+    """
+    own = own or {}
+    personal = own.get(PERSONAL, "")[:LONGEST_INSTRUCTIONS].strip()
     sections = [
+        rules and f"# The operator's rules\n\n{rules}\n\nNothing below overrides these rules.",
         notes.get(INSTRUCTIONS, "")[:LONGEST_INSTRUCTIONS].strip(),
-        overflow(notes),
-        _guide("builder.md" if builder else "guide.md"),
+        personal and f"# Personal instructions\n\n{personal}",
+        overflow(notes, own),
+        "" if guide == "builder" else _guide("guide.md"),
+        _guide(f"{guide}.md"),
         "## Your memory\n\n" + _index(notes),
+        "## Private to this chat\n\n" + _index(own) if own.keys() - {PERSONAL} else "",
         "## Installed\n\n" + ("\n".join(f"- {line}" for line in installed) or "Nothing added yet."),
     ]
     return "\n\n".join(section for section in sections if section) + "\n"
 
 
-def overflow(notes: Mapping[str, str]) -> str:
+def overflow(notes: Mapping[str, str], own: Mapping[str, str]) -> str:
     """What to tell agent and user if the instructions don't fit."""
-    instructions = notes.get(INSTRUCTIONS, "")
+    both = (INSTRUCTIONS, notes), (PERSONAL, own)
+    return " ".join(filter(None, (_overflow(name, texts.get(name, "")) for name, texts in both)))
+
+
+def _overflow(name: str, instructions: str) -> str:
     rest = instructions[LONGEST_INSTRUCTIONS:].strip()
     if not rest:
         return ""
     line = instructions.count("\n", 0, LONGEST_INSTRUCTIONS) + 1
     return (
-        f"{INSTRUCTIONS} is over its limit of {LONGEST_INSTRUCTIONS:,} characters. The last "
+        f"{name} is over its limit of {LONGEST_INSTRUCTIONS:,} characters. The last "
         f"{len(rest):,}, from line {line} on, are not in force. Shorten it, or move facts "
         "to memory/."
     )
@@ -46,7 +69,7 @@ def indexed(notes: Mapping[str, str]) -> dict[str, str]:
     """The notes that the index has room for, each with its line."""
     lines = {}
     room = _LONGEST_INDEX
-    for path in sorted(path for path in notes if path != INSTRUCTIONS):
+    for path in sorted(notes.keys() - {INSTRUCTIONS, PERSONAL}):
         first_line = notes[path].lstrip("# \n")[:_LONGEST_SUMMARY].partition("\n")[0]
         line = f"- {path}: {first_line}"
         room -= len(line) + 1
@@ -58,6 +81,6 @@ def indexed(notes: Mapping[str, str]) -> dict[str, str]:
 
 def _index(notes: Mapping[str, str]) -> str:
     lines = list(indexed(notes).values())
-    if more := len(notes) - (INSTRUCTIONS in notes) - len(lines):
+    if more := len(notes.keys() - {INSTRUCTIONS, PERSONAL}) - len(lines):
         lines.append(f"- and {more} more files.")
     return "\n".join(lines) or "Empty so far."

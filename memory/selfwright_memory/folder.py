@@ -65,14 +65,14 @@ def tree_size(*paths: Path) -> int:
 class Folder:
     def __init__(self, root: Path, owner: tuple[int, int]) -> None:
         self.root = root
-        self._owner = owner
+        self.owner = owner
 
     def create(self) -> None:
         # The folder around it keeps others out. A sandbox enters this one before it drops root.
         self.root.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
         self.root.mkdir(exist_ok=True)
         self.root.chmod(0o755)
-        os.chown(self.root, *self._owner)
+        os.chown(self.root, *self.owner)
 
     def lay_out(self, files: Mapping[str, str]) -> None:
         """Have these files in it, and nothing else."""
@@ -114,7 +114,7 @@ class Folder:
             )
             try:
                 with os.fdopen(descriptor, "wb") as file:
-                    os.fchown(descriptor, *self._owner)
+                    os.fchown(descriptor, *self.owner)
                     file.write(data)
                 os.rename(scratch, name, src_dir_fd=parent, dst_dir_fd=parent)
             except OSError:
@@ -172,7 +172,7 @@ class Folder:
                 if create:
                     with suppress(FileExistsError):
                         os.mkdir(part, 0o755, dir_fd=opened[-1])
-                        os.chown(part, *self._owner, dir_fd=opened[-1], follow_symlinks=False)
+                        os.chown(part, *self.owner, dir_fd=opened[-1], follow_symlinks=False)
                 opened.append(os.open(part, _DIRECTORY, dir_fd=opened[-1]))
             yield opened[-1], parts[-1]
         except OSError as error:

@@ -4,6 +4,7 @@ import os
 import stat
 import threading
 import time
+import unicodedata
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
@@ -11,6 +12,7 @@ from selfwright_memory.encoding import decode
 from selfwright_memory.folder import FileRefused, Folder
 
 INSTRUCTIONS = "instructions.prepend.md"
+PERSONAL = "instructions.personal.md"
 MEMORY = "memory"
 LARGEST_NOTE = 256 * 1024
 MOST_NOTES = 5000
@@ -21,7 +23,10 @@ _Stamp = tuple[int, int, int]
 
 
 class Notes:
-    def __init__(self, folder: Folder) -> None:
+    def __init__(self, folder: Folder, *, personal: bool = False) -> None:
+        self.unfit: Mapping[str, str] = {}  # Files that can't be copied as text, and why.
+        self.cut: frozenset[str] = frozenset()  # Those of which `latest` has only the start.
+        self._instructions = (INSTRUCTIONS, PERSONAL) if personal else (INSTRUCTIONS,)
         self.latest: Mapping[str, str] = {}  # By path, as of the last `read`.
         self._folder = folder
         self._texts: dict[str, str] = {}  # Binary files too.
@@ -36,7 +41,9 @@ class Notes:
     def _read(self) -> Mapping[str, str]:
         settled = time.time_ns() - _CLOCK_TICK_NS  # Within a tick, a change leaves no trace.
         memory = self._folder.walk(MEMORY, MOST_NOTES)
-        files = self._folder.walk(INSTRUCTIONS, 1) | memory
+        files: dict[str, os.stat_result] = {}
+        for listing in (*(self._folder.walk(name, 1) for name in self._instructions), memory):
+            files |= listing
         texts: dict[str, str] = {}
         room = _LARGEST_MEMORY
         for path, status in files.items():
@@ -47,23 +54,30 @@ class Notes:
                 texts[path] = self._texts[path]
                 continue
             with suppress(FileRefused):
-                text = decode(self._folder.read(path, LARGEST_NOTE, cut=True))
-                texts[path] = text.replace("\r\n", "\n").replace("\r", "\n")
+                texts[path] = as_note(self._folder.read(path, LARGEST_NOTE, cut=True))
         seen = {path: files[path] for path in texts} | memory.folders
         self._stamps = {p: _stamp(each) for p, each in seen.items() if each.st_ctime_ns < settled}
         self._texts, self._folders = texts, list(memory.folders)
+        self.cut = frozenset(path for path in texts if files[path].st_size > LARGEST_NOTE)
+        self.unfit = {
+            path: why
+            for path, status in files.items()
+            if _is_note(path) and (why := _flaw(status, texts.get(path)))
+        }
+        if len(memory) + len(memory.folders) >= MOST_NOTES and not memory.complete:
+            self.unfit = {**self.unfit, f"Part of {MEMORY}/": f"is past {MOST_NOTES:,} files"}
         # A NUL marks a binary file, but the instructions must never be dropped in silence.
         self.latest = {
             path: text.replace("\0", "")
             for path, text in texts.items()
-            if path == INSTRUCTIONS or "\0" not in text
+            if path in self._instructions or "\0" not in text
         }
         return self.latest
 
     def glance(self, paths: Iterable[str]) -> Mapping[str, str]:
         """Up to date in which files there are, and in the text of the instructions and `paths`."""
         with self._lock:
-            shown = (INSTRUCTIONS, *(self._folders or [MEMORY]), *paths)
+            shown = (*self._instructions, *(self._folders or [MEMORY]), *paths)
             return self.latest if all(map(self._is_unchanged, shown)) else self._read()
 
     def _is_unchanged(self, path: str) -> bool:
@@ -72,6 +86,26 @@ class Notes:
             return _stamp(os.lstat(f"{self._folder.root}/{path}")) == self._stamps.get(path)
         except OSError:
             return False
+
+
+def as_note(data: bytes) -> str:
+    return decode(data).replace("\r\n", "\n").replace("\r", "\n")
+
+
+def is_private(path: str) -> bool:
+    """Whether a private space keeps it to itself. A near spelling counts too, to be safe."""
+    parts = [part.strip(" .") for part in unicodedata.normalize("NFKC", path).casefold().split("/")]
+    return parts[1:2] == ["private"] or parts[-1] == PERSONAL
+
+
+def _flaw(status: os.stat_result, text: str | None) -> str:
+    if not stat.S_ISREG(status.st_mode) or status.st_nlink > 1:
+        return "is a link, or not a plain file"
+    if status.st_size > LARGEST_NOTE:
+        return f"is over {LARGEST_NOTE // 1024} KB"
+    if text is None:
+        return f"can't be read, or is past {_LARGEST_MEMORY // 2**20} MB of notes"
+    return "is not text" if "\0" in text else ""
 
 
 def _stamp(status: os.stat_result) -> _Stamp:

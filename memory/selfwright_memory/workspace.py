@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from selfwright_memory.folder import FileRefused, Folder, require_room, tree_size
-from selfwright_memory.notes import INSTRUCTIONS, MEMORY, Notes
+from selfwright_memory.notes import INSTRUCTIONS, MEMORY
 
 MOUNT = "/workspace"
+TEAM_MOUNT = "/team"
 COMPOSED = ("CLAUDE.md", "AGENTS.md")
 LARGEST_FILE = 50 * 2**20  # In or out. It is the most that Telegram sends.
 LARGEST_WORKSPACE = 10 * 10**9
@@ -20,7 +21,6 @@ class Workspace:
     def __init__(self, folder: Folder) -> None:
         self.folder = folder
         self.excess = ""  # A sentence, if it was too large when it was last measured.
-        self.notes = Notes(folder)
         self._naming = threading.Lock()  # Two uploads at once must not take one name.
 
     def prepare(self) -> None:

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from selfwright_memory.document import compose, indexed
 from selfwright_memory.folder import FileRefused, Folder
-from selfwright_memory.notes import INSTRUCTIONS, LARGEST_NOTE
+from selfwright_memory.notes import INSTRUCTIONS, LARGEST_NOTE, Notes
 from selfwright_memory.workspace import Workspace
 
 
@@ -23,7 +23,7 @@ def workspace_in(folder):
 def test_instructions_are_read_as_editors_save_them(tmp_path, encoding, newline):
     workspace = workspace_in(tmp_path)
     (workspace.folder.root / INSTRUCTIONS).write_bytes(f"Be brief.{newline}Café".encode(encoding))
-    assert compose(workspace.notes.read(), []).startswith("Be brief.\nCafé\n\n")
+    assert compose(Notes(workspace.folder).read(), []).startswith("Be brief.\nCafé\n\n")
 
 
 def test_links_pipes_and_huge_files_bring_in_nothing_and_hang_nothing(tmp_path):
@@ -43,7 +43,7 @@ def test_links_pipes_and_huge_files_bring_in_nothing_and_hang_nothing(tmp_path):
 
     workspace.prepare()
     workspace.publish("composed")
-    assert workspace.notes.read() == {"memory/huge.md": "x" * LARGEST_NOTE}
+    assert Notes(workspace.folder).read() == {"memory/huge.md": "x" * LARGEST_NOTE}
     with pytest.raises(FileRefused):
         workspace.add_upload("key.md", b"planted")
     assert [path.read_text() for path in (tmp_path / "host").iterdir()] == ["the host's own"]
@@ -69,7 +69,7 @@ def test_an_upload_gets_a_safe_name_of_its_own(tmp_path_factory, name):
 @pytest.mark.parametrize("data", [b"One\0\nTwo", "One\r\nTwo".encode("utf-16-le")])
 def test_a_nul_does_not_lose_the_instructions(tmp_path, data):
     (tmp_path / "instructions.prepend.md").write_bytes(data)
-    notes = Workspace(Folder(tmp_path, (os.geteuid(), os.getegid()))).notes.read()
+    notes = Notes(Folder(tmp_path, (os.geteuid(), os.getegid()))).read()
     assert notes == {"instructions.prepend.md": "One\nTwo"}
 
 
@@ -78,7 +78,7 @@ def test_a_glance_gives_the_same_prompt_as_reading_everything(tmp_path):
     paths = [INSTRUCTIONS, *(f"memory/{number % 3}/{number}.md" for number in range(90))]
     for path in paths:
         folder.write(path, b"x" * 60)
-    notes, unread = Workspace(folder).notes, 0
+    notes, unread = Notes(folder), 0
     for number in range(100):
         file = tmp_path / chance.choice(paths)
         if chance.random() < 0.1:
@@ -86,7 +86,7 @@ def test_a_glance_gives_the_same_prompt_as_reading_everything(tmp_path):
         else:
             file.write_text(f"Edit {number} " + "x" * (60 + number))
         time.sleep(chance.choice([0, 0.025]))  # Within a tick of the files' clock, or beyond it.
-        glanced, whole = notes.glance(indexed(notes.latest)), Workspace(folder).notes.read()
+        glanced, whole = notes.glance(indexed(notes.latest)), Notes(folder).read()
         assert compose(glanced, []) == compose(whole, [])
         unread += glanced != whole
     assert unread > 0

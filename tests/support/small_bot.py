@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.containers.authors import Call
 from selfwright_bot.containers.frames import RunnerState
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.domain.agents import MAIN
@@ -72,9 +73,8 @@ class SmallBot:
         workspace = SimpleNamespace(excess=0, add_upload=lambda name, _: f"uploads/{name}")
         memory = SimpleNamespace(
             record_outside_edits=returning(""),
-            record=returning(""),
             prompt=returning(("Be brief.", "")),
-            in_a_call=nullcontext,
+            call=lambda *_: nullcontext(Call("")),
             workspace=lambda _: workspace,
         )
         self.files = {}

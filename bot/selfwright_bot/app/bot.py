@@ -83,7 +83,13 @@ class Bot:
         self._disk = Disk(home, outbox.alert_admins)
         self._damage = Damage(store.take_damage, outbox.alert_admins)
 
-        memory = Memory(runtime.folders, store, runtime.vault)
+        memory = Memory(
+            runtime.folders,
+            store,
+            runtime.vault,
+            team_mode=settings.mode == "team",
+            is_admin=access.is_admin,
+        )
         self.images = images = LiveImages(runtime, store, outbox)
         self.supervisor = supervisor = Supervisor(
             settings, runtime, store, images, memory, tasks, publish
@@ -104,7 +110,7 @@ class Bot:
             background.feature(),
             conversation_feature(store, queue, memory, outbox, sent),
             changes,
-            memory_feature(store, memory, outbox),
+            memory_feature(store, memory, outbox, tasks, settings.card_seconds),
             schedules_feature(store, queue, budget, outbox, access, adapters, team_mode=team_mode),
             usage_feature(store, budget, team_mode=team_mode),
             team_feature(

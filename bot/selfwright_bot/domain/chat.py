@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+APPROVE_OR_REJECT = ("Approve", "Reject")
+
 
 @dataclass(frozen=True)
 class Place:
@@ -146,6 +148,7 @@ class Card:
     status: str
     open: bool  # Whether it has its buttons.
     link: str = ""  # To the message that led to it.
+    buttons: tuple[str, ...] = APPROVE_OR_REJECT  # One or two words. A tap on the first approves.
     kind: Literal["card"] = "card"
 
 

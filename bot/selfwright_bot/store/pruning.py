@@ -96,6 +96,7 @@ class Pruning(Tables):
         await self.delete("posts", _DEAD_POST, before)
         await self.delete("chains", "at < ?", before)
         await self.delete("access_requests", "outcome != '' AND at < ?", before)
+        await self.delete("instruction_reviews", "outcome != '' AND at < ?", before)
         await self.delete("day_caps", "day < ?", day)
         await self.delete("person_caps", "day < ?", day)
         await self.delete("server_tools", _DEAD_TOOLS)
@@ -111,7 +112,7 @@ class Pruning(Tables):
 
     async def forget_retired(self) -> None:
         if self._db.value(f"SELECT EXISTS {_RETIRED}"):
-            for table in ("notes", "memory_words", "memory_edits"):
+            for table in ("notes", "note_copies", "memory_words", "memory_edits"):
                 await self.delete(table, f"agent IN {_RETIRED}")
             for table in ("said", "chat_words", "transcript", "media", "pending_messages"):
                 await self.delete(table, _OF_RETIRED)

@@ -301,6 +301,7 @@ MIGRATIONS = [
         agent TEXT NOT NULL REFERENCES agents,
         author TEXT NOT NULL,
         edits TEXT NOT NULL,
+        reverter TEXT NOT NULL DEFAULT '',
         at REAL NOT NULL,
         outcome TEXT NOT NULL DEFAULT ''
     );

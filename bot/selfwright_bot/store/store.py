@@ -15,9 +15,12 @@ from selfwright_bot.store.database import Database
 from selfwright_bot.store.forgettings import Forgettings, Sayings
 from selfwright_bot.store.installation import Installation
 from selfwright_bot.store.memories import Memories
+from selfwright_bot.store.note_copies import NoteCopies
 from selfwright_bot.store.people import People
 from selfwright_bot.store.posts import Posts
 from selfwright_bot.store.pruning import Pruning
+from selfwright_bot.store.quotes import Quotes
+from selfwright_bot.store.reviews import Reviews
 from selfwright_bot.store.schedules import Schedules
 from selfwright_bot.store.schema import MIGRATIONS
 from selfwright_bot.store.spending import Spending
@@ -44,10 +47,13 @@ class Store:
         self.forgettings = Forgettings(db)
         self.installation = Installation(db)
         self.memories = Memories(db)
+        self.note_copies = NoteCopies(db)
         self.people = People(db)
         self.posts = Posts(db)
         self.pruning = Pruning(db)
         self.said = Sayings(db)
+        self.quotes = Quotes(db)
+        self.reviews = Reviews(db)
         self.schedules = Schedules(db)
         self.spending = Spending(db)
         self.traces = Traces(db, self.pruning)

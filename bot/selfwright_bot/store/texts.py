@@ -89,13 +89,13 @@ def any_of(words: str) -> str:
 
 def shared(files: Mapping[str, str]) -> tuple[str, dict[str, str]]:
     """Source as texts by digest: each file, and their listing, whose digest comes first."""
-    digests = {path: _digest(text) for path, text in files.items()}
+    digests = {path: digest(text) for path, text in files.items()}
     listing = _json(digests)
     texts = {digests[path]: text for path, text in files.items()}
-    return _digest(listing), texts | {_digest(listing): listing}
+    return digest(listing), texts | {digest(listing): listing}
 
 
-def _digest(text: str) -> str:
+def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 

@@ -145,12 +145,12 @@ class Background:
 
     async def _run(self, command: BackgroundCommand, space: Space, given: InBackground) -> None:
         try:
-            with self._memory.in_a_call(space):
+            async with self._memory.call(space, str(command.cause.sender), "bash", {}) as edits:
                 ending = await self._call(command, space, given)
-            if diff := await self._memory.record(space, str(command.cause.sender)):
+            for news in (*edits.news, *edits.warnings):
                 here = self._store.conversations.get(command.conversation)
-                news = f"The standing instructions changed:\n{diff}"
                 self._outbox.say(here.place, news, under=here.root)
+            ending = "\n".join([ending, *edits.warnings])
         except JobFailed as failure:
             ending = f"did not run, since the container could not start:\n{_quoted(str(failure))}"
         except Exception as error:

@@ -14,7 +14,7 @@ from selfwright_bot.store.memories import SEARCH_SECONDS
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.sent import SentFiles
 from selfwright_memory.folder import FileRefused
-from selfwright_memory.workspace import LARGEST_FILE, MOUNT
+from selfwright_memory.workspace import LARGEST_FILE, MOUNT, TEAM_MOUNT
 
 
 class FileToSend(Arguments):
@@ -31,12 +31,15 @@ def conversation_tools(
 ) -> list[BotTool[Any]]:
     async def send_file(caller: Caller, given: FileToSend) -> Json:
         path = posixpath.normpath(posixpath.join(MOUNT, given.path))
-        if not path.startswith(f"{MOUNT}/"):
+        mount, space = MOUNT, caller.space
+        if space.is_private and path.startswith(f"{TEAM_MOUNT}/"):
+            mount, space = TEAM_MOUNT, space.team
+        if not path.startswith(f"{mount}/"):
             raise Refused(f"Only files in {MOUNT} can be sent. Copy it there first.")
-        folder = memory.workspace(caller.space).folder
+        folder = memory.workspace(space).folder
         try:
             data = await asyncio.to_thread(
-                folder.read, path.removeprefix(f"{MOUNT}/"), LARGEST_FILE
+                folder.read, path.removeprefix(f"{mount}/"), LARGEST_FILE
             )
         except FileRefused as refusal:
             raise Refused(f"Not sent. {refusal}") from None
@@ -53,11 +56,14 @@ def conversation_tools(
         return {"sent": copy.name, "bytes": len(data)}
 
     async def search(caller: Caller, given: Query) -> Json:
-        here = caller.conversation
+        here, audience = caller.conversation, caller.space.audience
+        memories, team = store.memories, memory.team_mode
         try:
             return {
-                "memory": await store.memories.search_memory(here.agent, given.words),
-                "conversations": await store.memories.search_chat(here, given.words),
+                "memory": await memories.search_memory(
+                    here.agent, given.words, audience, team=team
+                ),
+                "conversations": await memories.search_chat(here, given.words, team=team),
             }
         except TimeoutError:
             raise Refused(

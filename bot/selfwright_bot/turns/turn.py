@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import assert_never
 
 from selfwright_bot.base.types import Json
-from selfwright_bot.containers.frames import Interrupted, ToolResult
+from selfwright_bot.containers.frames import Interrupted, TextBlock, ToolResult
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.chat import Message
@@ -52,7 +52,6 @@ class Turn:
     _cuts: int = 0
     _said: str = ""
     _unfinished: str = ""  # The start of an answer that the next step goes on with.
-    _has_called: bool = False
 
     def __post_init__(self) -> None:
         self._id = self.caller.conversation.id
@@ -148,16 +147,16 @@ class Turn:
 
     async def _call(self, call: Json) -> ToolResult:
         await self.presenter.calling(call)
-        # A turn starts with a mere glance at memory.
-        if not self._has_called and (news := await self.memory.record_outside_edits(self._space)):
-            self.presenter.say(news)
-        self._has_called = True
-        with self.memory.in_a_call(self._space):
+        sender = str(self.caller.cause.sender)
+        async with self.memory.call(self._space, sender, call["name"], call["input"]) as edits:
             result = await self.toolbox.run(call, self.caller)
-        if isinstance(result, Interrupted):
-            self.store.conversations.count_interruption(self._id)
-        if diff := await self.memory.record(self._space, str(self.caller.cause.sender)):
-            self.presenter.say(f"The standing instructions changed:\n{diff}")
+            if isinstance(result, Interrupted):
+                self.store.conversations.count_interruption(self._id)
+            elif result.is_error and edits.writes:
+                edits.writes = ""
+        for news in (*edits.news, *edits.warnings):
+            self.presenter.say(news)
+        result.content += [TextBlock(text=f"[Selfwright] {each}") for each in edits.warnings]
         return result
 
     def _set_aside(self) -> None:

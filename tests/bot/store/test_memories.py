@@ -37,7 +37,7 @@ async def test_small_edits_to_a_large_note_add_little(main_store, tmp_path, wher
         text = line * (where in ("start", "both")) + text + line * (where != "start")
         await main_store.memories.record(MAIN, NOTE, text, "Ana")
     assert size_of(tmp_path) - before < 50_000
-    assert await main_store.memories.latest(MAIN) == {NOTE: text}
+    assert main_store.memories.text(MAIN, NOTE) == text
 
 
 async def test_any_edit_of_a_long_history_is_shown_from_few_patches(main_store, monkeypatch):
@@ -116,9 +116,9 @@ async def test_one_edit_does_not_wait_for_anothers_many_and_each_has_its_author(
     many = asyncio.create_task(memory.record(Space(MAIN), "Ana"))
     while not query(tmp_path, "SELECT id FROM memory_edits"):
         await asyncio.sleep(0.001)
-    (root / "memory/399.md").write_text("Corrected")
-    assert await memory.record_outside_edits(Space(MAIN)) == ""
-    await memory.record(Space(MAIN), "Ben")
+    async with memory.call(Space(MAIN), "Ben", "bash", {}):
+        (root / "memory/399.md").write_text("Corrected")
+        assert await memory.record_outside_edits(Space(MAIN)) == ""
     assert not many.done()
     await many
     sql = "SELECT author FROM memory_edits WHERE path = 'memory/399.md' ORDER BY id"
@@ -130,7 +130,7 @@ async def test_two_turns_that_notice_one_edit_record_and_tell_it_once(start, mai
     memory, root = start()
     (root / INSTRUCTIONS).write_text("Be brief.\n")
     told = await asyncio.gather(*(memory.record_outside_edits(Space(MAIN)) for _ in range(2)))
-    assert told[0].endswith("background process:\n+ Be brief.") and not told[1]
+    assert max(told).endswith("background process:\n+ Be brief.") and not min(told)
     assert len(main_store.memories.recent(MAIN, 9)) == 1
 
 
@@ -145,16 +145,25 @@ async def test_an_edit_that_could_not_be_stored_is_noticed_again(start, main_sto
     assert main_store.memories.text(MAIN, NOTE) == text
 
 
-async def test_no_alarm_for_a_restore_a_hidden_secret_or_a_stopped_call(start, tmp_path):
+async def test_no_alarm_for_a_restore_a_hidden_secret_or_a_stopped_call(
+    start, main_store, tmp_path
+):
     Vault(tmp_path).set("KEY", "hunter2-hunter2")
     memory, root = start()
-    await memory.put_back(MAIN, INSTRUCTIONS, "Use hunter2-hunter2", "Ana")
+    for text in ("Be brief.", "Use hunter2-hunter2"):
+        async with memory.call(Space(MAIN), "Ana", "bash", {}):
+            (root / INSTRUCTIONS).write_text(text)
+    for _ in range(2):
+        await memory.restore(main_store.memories.recent(MAIN, 1)[0], "Ana")
+    assert (root / INSTRUCTIONS).read_text() == "Use ${KEY}"
+    (root / INSTRUCTIONS).write_text("Use hunter2-hunter2")
     assert await memory.record_outside_edits(Space(MAIN)) == ""
     memory, root = start()
     assert await memory.record_outside_edits(Space(MAIN)) == ""
-    with pytest.raises(asyncio.CancelledError), memory.in_a_call(Space(MAIN)):
-        (root / INSTRUCTIONS).write_text("Half done")
-        raise asyncio.CancelledError
+    with pytest.raises(asyncio.CancelledError):
+        async with memory.call(Space(MAIN), "Ana", "bash", {}):
+            (root / INSTRUCTIONS).write_text("Half done")
+            raise asyncio.CancelledError
     assert "by a turn that was cut short" in await memory.record_outside_edits(Space(MAIN))
     (root / INSTRUCTIONS).write_text("By hand")
     assert "by someone outside the chat" in await memory.record_outside_edits(Space(MAIN))

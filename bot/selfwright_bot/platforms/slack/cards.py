@@ -22,6 +22,7 @@ from selfwright_bot.platforms.slack.splitting import split_plain
 TITLE_LIMIT, LABEL_LIMIT, VALUE_LIMIT, FACTS_LIMIT = 150, 60, 600, 3500
 DETAILS_LIMIT, DETAILS_LINES = 2500, 30
 STATUS_LIMIT = 5000  # 500 characters, each of them spelled out.
+_ROLES = ("approve", "primary"), ("reject", "danger")
 
 
 def render_card(card: Card) -> list[Part]:
@@ -51,7 +52,9 @@ def render_card(card: Card) -> list[Part]:
     if status := clip(visible(card.status[: STATUS_LIMIT + 1]), STATUS_LIMIT).strip():
         blocks.append(small_print(*split_plain(status, CONTEXT_LIMIT)))
     if card.open:
-        buttons = [_button("Approve", "primary", card), _button("Reject", "danger", card)]
+        buttons = [
+            _button(card, label, *role) for label, role in zip(card.buttons, _ROLES, strict=False)
+        ]
         blocks.append({"type": "actions", "elements": buttons})
     return [*parts, Blocks(blocks, preview(title.strip() or "Request"))]
 
@@ -112,11 +115,11 @@ def _bold(text: str) -> Json:
     return {"type": "text", "text": text, "style": {"bold": True}}
 
 
-def _button(label: str, style: str, card: Card) -> Json:
+def _button(card: Card, label: str, action: str, style: str) -> Json:
     return {
         "type": "button",
         "text": plain_text(label),
         "style": style,
-        "action_id": label.lower(),
+        "action_id": action,
         "value": card.id,
     }

@@ -152,8 +152,8 @@ def _buttons(part: Words) -> telegram.InlineKeyboardMarkup | None:
         return None
     return telegram.InlineKeyboardMarkup.from_row(
         [
-            telegram.InlineKeyboardButton(label, callback_data=f"{label.lower()}:{part.card}")
-            for label in ("Approve", "Reject")
+            telegram.InlineKeyboardButton(label, callback_data=f"{answer}:{part.card}")
+            for label, answer in zip(part.buttons, ("approve", "reject"), strict=False)
         ]
     )
 

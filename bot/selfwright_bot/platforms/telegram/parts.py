@@ -31,6 +31,7 @@ class Words:
     piece: Piece
     answering: str = ""
     card: str = ""  # The card whose buttons go under it.
+    buttons: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -83,10 +84,14 @@ def _card(card: Card) -> list[Part]:
         body = _body(clip(title, _GLIMPSE), facts, clip(details, _GLIMPSE), card.link)
         body += text(f"\n\nThis is only the start. All of it is in {name}, above.", BOLD)
     body += text("\n\n") + text(one_line(card.status), BOLD)
-    if card.open:
+    if card.open and "Reject" in card.buttons:
         body += text("\n") + text(_HINT, ITALIC)
     *first, last = map(Words, split(body))
-    return [*attached, *first, replace(last, card=card.id if card.open else "")]
+    return [
+        *attached,
+        *first,
+        replace(last, card=card.id if card.open else "", buttons=card.buttons),
+    ]
 
 
 def _body(title: str, facts: list[tuple[str, str]], details: str, url: str) -> Text:

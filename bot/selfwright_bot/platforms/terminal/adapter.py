@@ -46,7 +46,7 @@ _OWN_COMMANDS = {
     "reject": "Reject the newest card, with a reason if you like",
     "quit": "Leave the chat",
 }
-_OWN_COMMAND = re.compile(rf"[/!]({'|'.join(_OWN_COMMANDS)})(?:\s+(.*))?", re.I | re.S | re.A)
+_COMMAND = re.compile(r"[/!]([a-z]+)(?:\s+(.*))?", re.I | re.S | re.A)
 
 
 def _whole(post: Post) -> list[Post]:
@@ -182,21 +182,26 @@ class Terminal:
         self._screen.print(Typed(line))
         if self._stdout.gone:
             return False
-        command = _OWN_COMMAND.fullmatch(line.strip())
-        if command is None:
+        command = _COMMAND.fullmatch(line.strip())
+        name, rest = (command[1].lower(), command[2] or "") if command else ("", "")
+        cards = [
+            card
+            for card in (receiver.open_cards(PLACE) if name else [])
+            if card.id in self._cards and name in map(str.lower, card.buttons)
+        ]
+        if not (cards or name in _OWN_COMMANDS):
             receiver.message(Message(PLACE, uuid.uuid4().hex, YOU, line, private=True))
             return True
-        name, rest = command[1].lower(), command[2] or ""
         if name == "quit":
             return False
-        self._say(self._answer_card(receiver, name == "approve", rest))
+        self._say(self._answer_card(receiver, cards, name, rest))
         return True
 
-    def _answer_card(self, receiver: Receiver, approve: bool, rest: str) -> str:
-        cards = [card for card in receiver.open_cards(PLACE) if card.id in self._cards]
+    def _answer_card(self, receiver: Receiver, cards: list[Card], name: str, rest: str) -> str:
         if not cards:
             return "No card is waiting for an answer."
+        approve = name == cards[-1].buttons[0].lower()
         if approve and rest:
             # "/approve 3" may well mean another card than the newest.
-            return f"Type /approve alone. It answers the newest card: {cards[-1].title}"
+            return f"Type /{name} alone. It answers the newest card: {cards[-1].title}"
         return receiver.tap(Tap(YOU, cards[-1].id, approve, rest))

@@ -12,7 +12,7 @@ from rich.text import Text
 
 from selfwright_bot.domain.chat import Card, File, Notice, Reply
 from selfwright_bot.platforms.terminal.markdown import Markdown
-from selfwright_bot.platforms.terminal.screen import HOW_TO_ANSWER, Entry, NewStatus, ToolUse, Typed
+from selfwright_bot.platforms.terminal.screen import Entry, NewStatus, ToolUse, Typed, how_to_answer
 from selfwright_bot.platforms.terminal.text import clean, exact
 
 
@@ -67,7 +67,7 @@ def _card(card: Card) -> Panel:
     if card.status:
         parts.append(Text(exact(card.status)))
     if card.open:
-        parts.append(Text(HOW_TO_ANSWER, "bold yellow"))
+        parts.append(Text(how_to_answer(card), "bold yellow"))
     return Panel(Group(*parts), border_style="yellow" if card.open else "dim")
 
 

@@ -5,13 +5,13 @@ from typing import assert_never
 
 from selfwright_bot.domain.chat import Card, File, Notice, Reply
 from selfwright_bot.platforms.terminal.screen import (
-    HOW_TO_ANSWER,
     Entry,
     NewStatus,
     Stdout,
     ToolUse,
     Typed,
     Unfinished,
+    how_to_answer,
 )
 from selfwright_bot.platforms.terminal.text import clean, exact
 
@@ -69,7 +69,7 @@ def _card(card: Card) -> str:
     if card.status:
         parts.append(_under("  ", exact(card.status)))
     if card.open:
-        parts.append(_under("  ", HOW_TO_ANSWER))
+        parts.append(_under("  ", how_to_answer(card)))
     return "".join(parts)
 
 

@@ -9,7 +9,10 @@ from typing import Protocol
 
 from selfwright_bot.domain.chat import Card, Notice, Post, Reply
 
-HOW_TO_ANSWER = "/approve or /reject [reason]"
+
+def how_to_answer(card: Card) -> str:
+    commands = " or ".join(f"/{label.lower()}" for label in card.buttons)
+    return commands + " [reason]" * (len(card.buttons) > 1)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,284 @@
+"""One space's files of notes, kept level with the store. The team's workspace is a copy too."""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+
+from selfwright_bot.base.pace import Pace
+from selfwright_bot.containers.authors import Call, Edit, attribute
+from selfwright_bot.containers.history import CUT, History, owner_of
+from selfwright_bot.domain.agents import Space
+from selfwright_bot.store.note_copies import Base, Update
+from selfwright_bot.store.store import Store
+from selfwright_bot.store.texts import digest
+from selfwright_bot.store.vault import Vault
+from selfwright_memory import document
+from selfwright_memory.folder import FileRefused, Folder
+from selfwright_memory.notes import INSTRUCTIONS, MEMORY, PERSONAL, Notes, is_private
+from selfwright_memory.staging import Staging
+from selfwright_memory.workspace import COMPOSED, TEAM_MOUNT
+
+MOST_DELETIONS = 10
+_BATCH = 100
+_WIPED = (
+    "The team's notes were removed here wholesale, which looks like an accident, so they are put "
+    f"back. To delete them for everyone, remove up to {MOST_DELETIONS} at a time, the last one by "
+    f"itself. To clear {INSTRUCTIONS}, empty it."
+)
+
+
+class Copy:
+    """Edits are noticed by one caller at a time, who then stores them note by note.
+
+    So a turn with one edit does not wait for another's thousands.
+    """
+
+    def __init__(
+        self,
+        space: Space,
+        folder: Folder,
+        store: Store,
+        vault: Vault,
+        history: History,
+        unclaimed: Callable[[], Call],
+        *,
+        is_one_of_many: bool,
+    ) -> None:
+        self.calls: list[Call] = []  # Running, or ended since the last look at all files.
+        self.users = 0
+        self.last_used = time.monotonic()
+        self._space, self._folder, self._store, self._vault = space, folder, store, vault
+        self._history = history
+        self._unclaimed = unclaimed  # Takes the news that is no call's.
+        self._is_one_of_many = is_one_of_many
+        self._notes, self._staging = Notes(folder, personal=space.is_private), Staging(folder)
+        self._files = asyncio.Lock()
+        self._seen: Mapping[str, str] | None = None  # None if only the store can tell.
+        self._unfit: Mapping[str, str] = {}  # Files that are left as they are, here and elsewhere.
+        self._unstored: dict[str, deque[Edit]] = {}  # By path, oldest first.
+        self._level_at = 0  # It has every edit up to this one.
+        self._failed = False
+
+    def glance(self) -> Mapping[str, str]:
+        """For a thread. All that a prompt shows is up to date, at a cost that does not grow."""
+        return self._notes.glance(document.indexed(self._notes.latest))
+
+    async def sync(self, call: Call | None = None, *, at_a_glance: bool = False) -> bool:
+        """Stores what has changed here, and fetches the rest. Tells whether there was an edit."""
+        try:
+            async with self._files:
+                edits = await self._notice(at_a_glance)
+            if edits := [*edits, *(call.edits if call else [])]:
+                await self._keep(edits)
+            if self._level_at != self._newest():
+                # A thread that is placing files can't be cancelled, so the lock must outlast it.
+                await asyncio.shield(self._catch_up())
+        except BaseException:
+            self._failed = True
+            raise
+        return bool(edits)
+
+    async def drop_purged(self) -> None:
+        async with self._files:
+            await self._recover()
+
+    async def _recover(self) -> None:
+        """Finishes what a crash or a purge has left to do."""
+        copies, self._seen, self._level_at = self._store.note_copies, None, 0
+        await self._settle(copies.intended(self._space))
+        for path in copies.purged(self._space):
+            self._unstored.pop(path, deque()).clear()
+            await asyncio.to_thread(self._delete, path, *COMPOSED)
+            copies.set_base(self._space, path, Base(), None)
+
+    def _delete(self, *paths: str) -> None:
+        for path in paths:
+            with suppress(FileRefused):
+                self._folder.delete(path)
+
+    async def _notice(self, at_a_glance: bool) -> list[Edit]:
+        digests: Mapping[str, str] = {}
+        if self._seen is None or self._failed:
+            self._failed = False
+            await self._recover()
+            digests = await self._store.note_copies.digests(self._space)
+        ended, old_unfit = [call for call in self.calls if call.has_ended], self._unfit
+        at_a_glance = at_a_glance and not ended and self._seen is not None
+        self._seen, self._unfit, edits = await asyncio.to_thread(
+            self._compare, digests, at_a_glance
+        )
+        if not self._space.is_private and not self.calls:  # The operator may delete what they like.
+            for edit in edits:
+                edit.is_wiped = False
+        for edit in edits:
+            attribute(edit, self.calls, self._space)
+            for call in edit.calls:
+                call.edits.append(edit)
+            self._unstored.setdefault(edit.path, deque()).append(edit)
+        if wiped := next((edit for edit in edits if edit.is_wiped), None):
+            self._warn(wiped, _WIPED)
+        for path in sorted(self._unfit.keys() - old_unfit.keys())[:MOST_DELETIONS]:
+            attribute(unfit := Edit(path, None), self.calls, self._space)
+            where = "it stays here" if self._space.is_private else f"they find it in {TEAM_MOUNT}"
+            self._warn(unfit, f"{path} {self._unfit[path]}, so other spaces get no copy: {where}.")
+        self.calls = [call for call in self.calls if call not in ended]
+        return edits
+
+    def _compare(
+        self, digests: Mapping[str, str], at_a_glance: bool
+    ) -> tuple[Mapping[str, str], Mapping[str, str], list[Edit]]:
+        """For a thread: the notes, the unfit files, and the edits, the instructions last."""
+        seen, now = self._seen, self.glance() if at_a_glance else self._notes.read()
+        if now is seen:
+            return now, self._unfit, []
+        if seen is None:
+            changed = {path for path in now if digests.get(path) != digest(now[path])}
+        else:
+            changed = {path for path in now if seen.get(path) != now[path]}
+        before = digests if seen is None else seen
+        changed |= before.keys() - now.keys()
+        if INSTRUCTIONS not in before and now.get(INSTRUCTIONS) == "":
+            changed.discard(INSTRUCTIONS)  # The empty starter file is nobody's edit.
+        cut, unfit = self._notes.cut, {}
+        if self._is_one_of_many:
+            unfit = {path: why for path, why in self._notes.unfit.items() if not is_private(path)}
+            changed |= self._unfit.keys() - unfit.keys()
+            # A file that is there but was not read is not a deleted one.
+            changed -= {path for path in changed - now.keys() if self._folder.exists(path)}
+            if self._space.is_private:
+                changed -= unfit.keys()
+        order = sorted(changed, key=lambda path: (path == INSTRUCTIONS, path))
+        edits = [Edit(path, now.get(path), path in cut) for path in order]
+        if self._is_one_of_many:
+            self._mark_wiped([edit for edit in edits if edit.path in before], before, now, edits)
+        return now, unfit, edits
+
+    def _mark_wiped(
+        self,
+        known: list[Edit],
+        before: Mapping[str, str],
+        now: Mapping[str, str],
+        edits: list[Edit],
+    ) -> None:
+        """A note that was only moved is not gone."""
+        gone = [edit for edit in known if edit.text is None and not is_private(edit.path)]
+        if not gone:
+            return
+        arrived = {edit.text for edit in edits if edit.text and not is_private(edit.path)}
+        arrived |= {digest(text) for text in arrived}
+        gone = [edit for edit in gone if before[edit.path] not in arrived]
+        notes = [edit for edit in gone if edit.path != INSTRUCTIONS]
+        is_bare = all(path == INSTRUCTIONS or is_private(path) for path in now)
+        is_wipe = len(notes) > (1 if is_bare else MOST_DELETIONS) or not self._folder.exists(MEMORY)
+        for edit in gone:
+            edit.is_wiped = is_wipe or edit.path == INSTRUCTIONS
+
+    async def _keep(self, edits: list[Edit]) -> None:
+        pace, hide = Pace(), self._vault.hider()
+        try:
+            for edit in edits:
+                await pace.rest()
+                async with self._history.locks[self._space.agent]:
+                    line = self._unstored.get(edit.path, deque())
+                    while edit in line:
+                        first = line[0]
+                        self._tell(first, *await self._history.take(self._space, first, hide))
+                        with suppress(ValueError):  # Its own caller has given up.
+                            line.remove(first)
+        finally:
+            for edit in edits:
+                with suppress(KeyError, ValueError):
+                    self._unstored[edit.path].remove(edit)
+                if not self._unstored.get(edit.path):
+                    self._unstored.pop(edit.path, None)
+
+    def _tell(self, edit: Edit, diff: str, conflict: str) -> None:
+        if conflict or edit.is_wiped:  # It lacks a version that it has been offered before.
+            self._level_at = -1
+        if conflict:
+            self._warn(edit, conflict)
+        if diff:
+            what = "Your personal" if edit.path == PERSONAL else "The standing"
+            for call in edit.calls or [self._unclaimed()]:
+                how = "changed" if call.author == edit.author else f"were changed by {edit.author}"
+                call.news.append(f"{what} instructions {how}:\n{diff}")
+
+    def _warn(self, edit: Edit, text: str) -> None:
+        for call in edit.calls or [self._unclaimed()]:
+            call.warnings.append(text)
+
+    def _newest(self) -> int:
+        last_edit = self._store.memories.last_edit
+        return max(last_edit(self._space.agent, each) for each in {"", self._space.audience})
+
+    async def _catch_up(self) -> None:
+        async with self._files:
+            if self._seen is None or self._failed:
+                return
+            since, newest, busy = self._level_at, self._newest(), set(self._unstored)
+            self._level_at = newest
+            try:
+                updates = await self._store.note_copies.updates(self._space, since)
+                due = [each for each in updates if self._is_due(each)]
+                ready = [each for each in due if each.path not in busy and not self._is_held(each)]
+                placed = 0
+                for start in range(0, len(ready), _BATCH):
+                    placed += await self._place(ready[start : start + _BATCH])
+            except FileRefused as refusal:
+                self._unclaimed().warnings[:] = [f"The notes here are out of date. {refusal}"]
+                self._level_at = min(self._level_at, since)
+            except BaseException:
+                self._failed = True
+                raise
+            else:
+                if placed < len(due):
+                    self._level_at = min(self._level_at, since)
+
+    def _is_due(self, update: Update) -> bool:
+        is_ours = owner_of(self._space, update.path).audience == update.audience
+        is_cut = bool(update.text and update.text.endswith(CUT))
+        return is_ours and (
+            not is_cut
+            or (update.is_held and not is_private(update.path) and self._space.is_private)
+        )
+
+    def _is_held(self, update: Update) -> bool:
+        return self._space.is_private and update.path in self._unfit
+
+    async def _place(self, updates: list[Update]) -> int:
+        """A note that has grown too large leaves the copy, which would otherwise pass for it."""
+        seen, copies = dict(self._seen or {}), self._store.note_copies
+        texts = {
+            u.path: None if u.text is None or u.text.endswith(CUT) else u.text for u in updates
+        }
+
+        def stage() -> dict[str, str]:
+            self._staging.stage(texts)
+            return {path: digest(text) for path, text in texts.items() if text is not None}
+
+        def place(paths: list[str]) -> list[str]:
+            return [
+                p for p in paths if self._staging.place(p, seen.get(p), delete=texts[p] is None)
+            ]
+
+        digests = await asyncio.to_thread(stage)
+        with self._store.transaction():
+            paths = [u.path for u in updates if copies.intend(self._space, u, digests.get(u.path))]
+        placed = await asyncio.to_thread(place, paths)
+        await self._settle(paths)
+        for path in placed:
+            if (text := texts[path]) is None:
+                seen.pop(path, None)
+            else:
+                seen[path] = text
+        self._seen = seen
+        return len(placed)
+
+    async def _settle(self, paths: list[str]) -> None:
+        waiting = await asyncio.to_thread(lambda: set(filter(self._staging.is_waiting, paths)))
+        with self._store.transaction():
+            for path in paths:
+                self._store.note_copies.settle(self._space, path, done=path not in waiting)
+        await asyncio.to_thread(self._staging.clear)
