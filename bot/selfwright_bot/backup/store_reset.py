@@ -35,6 +35,8 @@ def reset_store(store: Path, manifest: Manifest, home: Path) -> int:
         installation.set_running(False)
         installation.set_sandbox(None)
         db.run("DELETE FROM containers")
+        # Staged notes are in no backup. One that had been placed already merges as no change.
+        db.run("UPDATE note_copies SET next_edit = NULL, next_digest = NULL")
         Agents(db).forget_images()
         for id, path in db.rows(
             "SELECT id, json_extract(body, '$.path') FROM posts"

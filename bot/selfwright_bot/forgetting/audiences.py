@@ -87,8 +87,8 @@ class AudienceEraser:
         store = self._store
         with store.transaction():
             for change in store.changes.having(OPEN):
-                is_shared = not (change.askers and all(map(is_theirs, change.askers)))
-                if not is_shared and change.state is not State.APPLYING:
+                wanting = [each for each in change.askers if not each.withdrew]
+                if wanting and all(map(is_theirs, wanting)) and change.state is not State.APPLYING:
                     self._requests.withdraw(change.id, f", since {_WHY}")
             elsewhere = [
                 each.id
