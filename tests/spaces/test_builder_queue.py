@@ -25,7 +25,8 @@ def test_tasks_wait_their_turn_through_a_restart_and_each_keeps_its_draft(unstar
     assert "queued" in served.calls(chat, *second, task("Stork."))[0]
     *_, refused = served.calls(chat, *third, [task("Crane.")] * (MOST_QUEUED_EACH + 1))
     assert "Too many tasks" in refused
-    exchange(chat, *third, "!stop", "stopped before it began")
+    exchange(chat, *third, "!stop", "Stopped.")
+    chat.sees(third[1], "stopped before it began")
 
     served.process.kill()
     held.release()
@@ -49,6 +50,6 @@ def test_tasks_wait_their_turn_through_a_restart_and_each_keeps_its_draft(unstar
     assert held.reached.wait(60)
     served.calls(chat, *third, task("Crane."))
     exchange(chat, chat.admin, chat.dm(chat.admin), "!agents retire Builder", "is retired")
-    for _, dm in (first, third):
-        chat.sees(dm, "retired the builder")
+    chat.sees(third[1], "retired the builder")
+    assert held.abandoned.wait(60) and not served.asked("> Crane.")
     held.release()

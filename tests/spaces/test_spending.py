@@ -13,7 +13,7 @@ def test_a_person_at_their_cap_waits_while_others_go_on(unstarted):
     (spender, _), (other, _), thread = served.member(chat), served.member(chat), chat.thread()
     served.model.on("first wish", call("list_agents"), "Listed.")
     exchange(chat, spender, thread, "first wish", "Your message is kept")
-    chat.sees(chat.admin_channel, f"/usage cap DOLLARS {spender.id}")
+    chat.sees(chat.admin_channel, f"usage cap DOLLARS {spender.id}")
     chat.say(spender, thread, "second wish", mention=True)
     exchange(chat, other, thread, "my own wish", "my own wish")
     assert not served.asked("second wish")

@@ -26,6 +26,10 @@ class Assignments(Tables):
         """The one that it is working on."""
         return next(iter(self.having(builder, Stage.WORKING)), None)
 
+    def is_queued_in(self, conversation: int) -> bool:
+        queued = self._where("stage = ?", Stage.QUEUED.value)
+        return any(task.conversation == conversation for task in queued)
+
     def builders(self, stage: Stage) -> list[str]:
         sql = "SELECT DISTINCT builder FROM assignments WHERE stage = ?"
         return self._db.values(sql, stage.value)

@@ -16,6 +16,7 @@ class TurnQueue:
     def __init__(self, store: Store, outbox: Outbox, publish: Publish, *, has_model: bool) -> None:
         self.has_model = has_model
         self._agents = store.agents
+        self._assignments = store.assignments
         self._background = store.background
         self._conversations = store.conversations
         self._transcripts = store.transcripts
@@ -53,7 +54,9 @@ class TurnQueue:
     def stop(self, id: int) -> bool:
         """End the turn, and the work that it set going. What waits is kept for the next."""
         were_busy = [self.stop(branch.id) for branch in self._conversations.branches(id)]
-        was_busy = self.has_work(id) or bool(self._background.of(id))
+        was_busy = (
+            self.has_work(id) or self._assignments.is_queued_in(id) or bool(self._background.of(id))
+        )
         self._conversations.close_turn(id)
         self._conversations.mute_pending(id)
         self._publish(ConversationStopped(self._conversations.get(id)))

@@ -70,7 +70,7 @@ async def test_nothing_waits_behind_a_slow_trial_and_a_withdrawn_one_ends(
 
         queued = ask_for_host(bot, "three.example")
         assert not any(download.done() for download in downloads)
-        bot.bot.changes.requests.withdraw(MAIN, slow[0])
+        bot.bot.changes.requests.withdraw(slow[0], " by the agent")
         await hung_up(downloads[0])
         await make_live(bot, queued)
 
@@ -78,7 +78,7 @@ async def test_nothing_waits_behind_a_slow_trial_and_a_withdrawn_one_ends(
         bot.bot.changes.listeners[AgentKeepsCrashing](AgentKeepsCrashing(MAIN, "It crashed."))
         await reaches(bot, queued, State.ROLLED_BACK)
         assert not builds and not downloads[1].done()
-        bot.bot.changes.requests.withdraw(MAIN, slow[1])
+        bot.bot.changes.requests.withdraw(slow[1], " by the agent")
         await hung_up(downloads[1])
         await until(lambda: not list(installation.home.glob("cache/*/drafts/*")))
     prune(installation)
