@@ -7,6 +7,7 @@ from contextlib import closing
 
 import pytest
 
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.containers import memory as memory_module
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.merging import merge
@@ -131,6 +132,14 @@ async def test_a_space_that_slept_undoes_nothing_and_is_not_held(world, monkeypa
     assert world.memory.idle() == [BEN] and world.file(ANA).read_text() == "Old\n"
     world.restart()
     assert await world.notes(ANA) == {NOTE: "New\n", "memory/late.md": "Late\n"}
+
+
+async def test_a_restore_says_so_if_its_file_has_to_wait(world):
+    for text in ("a\n", "b\n"):
+        await world.write(TEAM, {NOTE: text})
+    with world.file(TEAM).open("a"), pytest.raises(Refused, match="can't be replaced yet"):
+        await world.memory.restore(world.store.memories.recent(MAIN, 1)[0], "Ana")
+    assert await world.notes(TEAM) == {NOTE: "a\n"}
 
 
 async def test_a_process_that_holds_a_note_open_loses_no_line(world):

@@ -50,6 +50,8 @@ def test_a_private_note_is_its_owners_alone_to_see_and_to_purge(served):
     chat, path = served.slack, "memory/private/hr.md"
     (ana, anas), admins = served.member(chat), chat.dm(chat.admin)
     served.calls(chat, ana, anas, call("write_file", path=path, content="Quagga complaint\n"))
+    request = served.model.requests[-1]
+    assert "goes in `memory/private/`" in request.system and "shares this" not in request.system
     edit = newest(chat, ana, anas, path)
     for words in (edit, f"restore {edit}", f"purge {edit} confirm"):
         exchange(chat, chat.admin, admins, f"!memory {words}", f"no edit {edit}")

@@ -188,7 +188,15 @@ class Memory:
 
     async def restore(self, edit: MemoryEdit, author: str) -> None:
         await self._history.restore(edit, author)
-        await self._sync(Space(edit.agent, edit.audience))
+        await self._sync(owner := Space(edit.agent, edit.audience))
+        held = self._store.note_copies.base(owner, edit.path).edit
+        is_there = self._store.memories.text(edit.agent, edit.path, edit.audience) is not None
+        last = self._store.memories.last_edit(edit.agent, edit.audience, edit.path)
+        if held != (last if is_there else None):
+            raise Refused(
+                f"{edit.path} is restored in history, but its file can't be replaced yet. Remove "
+                "any link or binary file in its place, or stop the process that is writing to it."
+            )
 
     async def revert(
         self, agent: str, edits: list[int], author: str, then: Callable[[], None]

@@ -87,6 +87,14 @@ async def test_an_answer_goes_to_the_newest_card(line, approve, reason, capsys):
     assert capsys.readouterr().out.endswith("* Rejected.\n") is not approve
 
 
+@pytest.mark.parametrize(("line", "card"), [("/revert", "edit"), ("/approve", CARD.id)])
+async def test_a_card_with_another_button_is_answered_by_its_label_alone(line, card, capsys):
+    bot = Bot(CARD, replace(CARD, id="edit", buttons=("Revert",)))
+    await chat(line).listen(bot)
+    assert bot.got() == [Tap(YOU, card, True)]
+    assert "  /revert\n" in capsys.readouterr().out
+
+
 async def test_a_card_that_was_not_shown_is_never_approved(capsys):
     bot = Bot(CARD)
 
