@@ -7,17 +7,26 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from selfwright_bot.base.types import Json
+from selfwright_bot.containers.frames import Interrupted, ToolResult
 from selfwright_bot.domain.agents import Conversation
 from selfwright_bot.domain.chat import Message
 from selfwright_bot.domain.text import mended
 from selfwright_bot.store.conversations import PendingMessage
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.reader import MessageReader
-from selfwright_bot.turns.turn import MOST_INTERRUPTIONS, close_open_calls
+from selfwright_bot.turns.toolbox import result_block
 
+MOST_INTERRUPTIONS = 5
 _NEXT_PART_SECONDS = 1.0
 
 Choose = Callable[[list[PendingMessage]], list[PendingMessage]]
+
+
+def close_open_calls(store: Store, conversation: int, result: ToolResult | None = None) -> None:
+    """A call that may have begun is never run again by itself."""
+    ids = store.transcripts.open_calls(conversation)
+    results = [result_block(id, result or Interrupted()) for id in ids]
+    store.transcripts.append(conversation, "user", results)
 
 
 def first_waking(pending: list[PendingMessage]) -> Message:
@@ -65,6 +74,9 @@ class Intake:
             taken = [replace(each, cause=replace(each.cause, attachments=())) for each in taken]
         before = await self.reader.thread_before(taken[0].cause) if joins_thread else []
         return await self._take(taken, before, addressed=False)
+
+    def has_more(self, cause: Message) -> bool:
+        return bool(joining(cause, self.store.conversations.pending(self.conversation.id)))
 
     async def catch_up(self, cause: Message) -> Message:
         """Returns the open turn's cause, which is now its person's latest message."""

@@ -143,7 +143,7 @@ class TurnRunner:
                 self._memory,
                 presenter,
                 caller,
-                intake.catch_up,
+                intake,
                 self._publish,
             ).run()
 

@@ -33,6 +33,11 @@ class Prompt:
     caller: Caller
     system: str
     tools: list[Json]
+    is_outdated: Callable[[], bool]
+
+
+class Outdated(Exception):
+    """Its person has written again while the step waited in line, or for a summary."""
 
 
 class StepRunner:
@@ -81,6 +86,8 @@ class StepRunner:
         async def attempt(messages: list[Json]) -> Step:
             # Others may have spent it while this one waited.
             self._budget.require_room(caller.cause.sender)
+            if not following and prompt.is_outdated():
+                raise Outdated
             whole = [await self._with_data(message) for message in messages]
             step = await self.model.step(prompt.system, prompt.tools, whole, on_text)
             self._budget.charge(self.model.name, caller.agent.id, caller.cause.sender, step.usage)

@@ -4,7 +4,6 @@ Each step is stored before it is acted on, and the transcript is all the state t
 that a crash cut short simply runs again, from where the transcript ends.
 """
 
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from typing import assert_never
 
@@ -18,24 +17,17 @@ from selfwright_bot.domain.tools import Caller
 from selfwright_bot.model.protocol import ModelError, StaleThinking, Step, StopReason, Unacceptable
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.background import awaits_background
+from selfwright_bot.turns.intake import MOST_INTERRUPTIONS, Intake, close_open_calls
 from selfwright_bot.turns.presenter import TurnPresenter, is_nothing
 from selfwright_bot.turns.reader import note_block
-from selfwright_bot.turns.steps import Prompt, StepRunner
+from selfwright_bot.turns.steps import Outdated, Prompt, StepRunner
 from selfwright_bot.turns.toolbox import Toolbox, result_block
 from selfwright_workers.jobs import JobFailed
 
 MOST_STEPS = 100
-MOST_INTERRUPTIONS = 5
 _MOST_CUTS = 2
 _NOT_RUN = "Not run, since the container could not start. It has now, so call it again."
 _GO_ON = "You ran out of output, and any call in it was dropped. Go on, in smaller pieces."
-
-
-def close_open_calls(store: Store, conversation: int, result: ToolResult | None = None) -> None:
-    """A call that may have begun is never run again by itself."""
-    ids = store.transcripts.open_calls(conversation)
-    results = [result_block(id, result or Interrupted()) for id in ids]
-    store.transcripts.append(conversation, "user", results)
 
 
 @dataclass
@@ -47,9 +39,10 @@ class Turn:
     memory: Memory
     presenter: TurnPresenter
     caller: Caller
-    catch_up: Callable[[Message], Awaitable[Message]]  # `Intake.catch_up`
+    intake: Intake
     publish: Publish
     _cuts: int = 0
+    _is_paused: bool = False  # The model needs its own last words back, with nothing after them.
     _said: str = ""
     _unfinished: str = ""  # The start of an answer that the next step goes on with.
 
@@ -66,18 +59,11 @@ class Turn:
     async def run(self) -> None:
         close_open_calls(self.store, self._id)
         system = await self._system_prompt()
-        is_paused = False  # The model then needs its own last words back, with nothing after them.
         for _ in range(MOST_STEPS):
             if self.store.conversations.get(self._id).interruptions >= MOST_INTERRUPTIONS:
                 return self._set_aside()
-            tools = await self.toolbox.offered(self.caller)
-            cause = self.caller.cause
-            if not is_paused and (latest := await self.catch_up(cause)) is not cause:
-                self._answer_to(latest)
-            prompt = Prompt(self.caller, system, tools)
-            self.presenter.begin(self.store.transcripts.position(self._id))
             try:
-                step = await self.steps.next(prompt, self.presenter, self._call)
+                step = await self._step(system)
             except ModelError as error:
                 self.presenter.finish("")
                 is_outage = not isinstance(error, Unacceptable | StaleThinking)
@@ -86,9 +72,24 @@ class Turn:
                 self._keep(step)
                 if not self._goes_on(step):
                     return None
-            is_paused = step.stop is StopReason.PAUSED
+            self._is_paused = step.stop is StopReason.PAUSED
             await self._run_calls(step.calls)
         return self._end(f"I stopped after {MOST_STEPS} steps. Tell me to go on, if I should.")
+
+    async def _step(self, system: str) -> Step:
+        tools = await self.toolbox.offered(self.caller)
+        while True:
+            if self._has_more_to_read():
+                self._answer_to(await self.intake.catch_up(self.caller.cause))
+            prompt = Prompt(self.caller, system, tools, self._has_more_to_read)
+            self.presenter.begin(self.store.transcripts.position(self._id))
+            try:
+                return await self.steps.next(prompt, self.presenter, self._call)
+            except Outdated:
+                self.presenter.finish("")  # An earlier try may have begun a reply.
+
+    def _has_more_to_read(self) -> bool:
+        return not self._is_paused and self.intake.has_more(self.caller.cause)
 
     async def _system_prompt(self) -> str:
         """It holds for the whole turn. What the agent writes to memory holds from the next."""

@@ -76,6 +76,18 @@ async def test_during_the_last_step_it_is_the_next_turn(model, bot):
     assert bot.chat.shown == ["One.", "Two."]
 
 
+async def test_a_step_that_waited_for_the_model_is_sent_with_it(model, bot):
+    model.capacity, model.retry_after = 0, 0.3
+    model.on("second", "Both.")
+    bot.write("first")
+    await until(lambda: model.failed)
+    bot.write("second")
+    model.capacity = None
+    await bot.settled()
+    [request] = model.requests
+    assert "first" in request.text and bot.chat.shown == ["Both."]
+
+
 async def test_a_schedules_turn_takes_none(model, bot, slow):
     run = Message(PLACE, "s", ANA, "", True, run=ScheduleRun(1, 2e9, "now"))
     bot.queue.post(bot.id, run, "start")
