@@ -96,6 +96,7 @@ class MessageReader:
         who = re.sub(r"[\[\]\s]+", " ", message.sender.name).strip()
         when = datetime.fromtimestamp(pending.at, UTC).strftime("%a %Y-%m-%d %H:%M UTC")
         where = ", in a direct message" if message.private else ""
+        where += "" if message.addressed else ", without mentioning you"
         edited = ". They edited an earlier message, which now reads" if message.edit else ""
         lines = [f"[{who} ({message.sender.id}), {when}{where}{edited}]"]
         if message.quote:

@@ -58,6 +58,7 @@ async def test_people_who_talk_to_each_other_get_silence(model, bot, nothing):
     assert all(text.startswith("⚙") for text in bot.chat.ever)
     model.on("and you", "Not hungry.")
     assert await bot.say("and you?", addressed=False) == ["Not hungry."]
+    assert "without mentioning you]\nand you?" in model.requests[-1].text
     assert not model.refusals
 
 
