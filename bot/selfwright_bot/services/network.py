@@ -12,8 +12,6 @@ from selfwright_workers.socks import bridge_to, is_socks, socks_settings
 
 _SCHEMES = ("http", "https", "socks", "socks4", "socks4a", "socks5", "socks5h")
 _PROXY_VARIABLE = re.compile(r"(https?|all)_proxy", re.IGNORECASE)
-# For httpx: an address in brackets, an IPv6 range, and a port that is no number.
-_UNREADABLE_EXCEPTION = re.compile(r"\[.*|[\da-fA-F:]*:[\da-fA-F]*/\d+|[^:]*:[^:/]*[^:/\d][^:/]*")
 _replaced: dict[str, str | None] = {}  # The variables that `prepare_network` changed, as they were.
 
 
@@ -25,12 +23,6 @@ def check_network(settings: Settings) -> None:
                 f"{name} is not a proxy's address. Unset it, or set it to one such as "
                 "http://HOST:3128 or socks5://USER:PASSWORD@HOST:1080, with a password's "
                 "punctuation written as in a URL (%23 for #)."
-            )
-    for entry in urllib.request.getproxies_environment().get("no", "").split(","):
-        if settings.telegram_bot_token and _UNREADABLE_EXCEPTION.fullmatch(entry.strip()):
-            raise CannotStart(
-                f"Take {entry.strip()} out of NO_PROXY: the client for Telegram can't read it. "
-                "It takes names, IPv4 addresses, and single IPv6 addresses with no brackets."
             )
     bundles = {
         "SELFWRIGHT_CA_BUNDLE": settings.ca_bundle,

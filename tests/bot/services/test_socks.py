@@ -17,6 +17,7 @@ import pytest
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.domain.hosts import Endpoint
+from selfwright_bot.platforms.telegram.client import Client
 from selfwright_bot.proxy.guard import Guard
 from selfwright_bot.services import network
 from selfwright_bot.services.child import inherited_environment
@@ -168,11 +169,13 @@ def test_a_malformed_variable_is_named_and_not_repeated(environ, name, url):
     assert "hid" not in str(caught.value)
 
 
-@pytest.mark.parametrize("entry", ["[::1]", "fe80::/10", "host:abc"])
-def test_an_exception_that_telegrams_client_cannot_read_is_named(environ, entry):
-    environ["NO_PROXY"] = "localhost, ::1,10.0.0.0/8,*.a.test,b.test:80,http://c.test"
-    network.check_network(with_telegram := Settings(telegram_bot_token="1:a"))
-    environ["NO_PROXY"] += f",{entry}"
-    network.check_network(Settings())
-    with pytest.raises(CannotStart, match=re.escape(f"Take {entry} out of NO_PROXY")):
-        network.check_network(with_telegram)
+@pytest.mark.parametrize("entry", ["[::1]", "[::1]:80", "[oops", "fe80::/10", "host:abc"])
+async def test_no_exception_stops_telegrams_client_and_the_others_still_hold(environ, entry):
+    given = f"localhost, ::1,10.0.0.0/8,*.a.test,b.test:80,http://c.test,{entry},127.0.0.2"
+    environ |= {"NO_PROXY": given, "HTTP_PROXY": "http://127.0.0.1:1"}
+    network.prepare_network(Settings(telegram_bot_token="1:a"))
+    with web_server() as site:
+        request = Client("1:a", f"http://{site.host}").request
+        assert await request.retrieve(f"http://{site.host}/curl") == b"reached"
+        await request.shutdown()
+    assert urllib.request.getproxies_environment()["no"] == given

@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
@@ -13,6 +14,10 @@ from telegram import error
 from telegram.request import HTTPXRequest
 
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
+
+_IN_BRACKETS = re.compile(r"^\[[\da-fA-F]*:[\da-fA-F:.]+\](:\d+)?$")
+# In NO_PROXY: a stray bracket, an IPv6 range, and a port that is no number.
+_UNREADABLE = re.compile(r"\[.*|[\da-fA-F:]*:[\da-fA-F]*/\d+|[^:]*:[^:/]*[^:/\d][^:/]*")
 
 BAD_TOKEN = (
     "Telegram does not accept TELEGRAM_BOT_TOKEN. Copy it again from @BotFather, "
@@ -61,18 +66,33 @@ class Moved(TryLater):
         self.chat = str(chat)
 
 
+@contextmanager
+def _readable_no_proxy() -> Iterator[None]:
+    """httpx raises on some common entries, such as `[::1]`. Other clients need them as given."""
+    given = os.environ.get("no_proxy")
+    listed = urllib.request.getproxies_environment().get("no", "").split(",")
+    entries = (_IN_BRACKETS.sub(r"all://\g<0>", entry.strip()) for entry in listed)
+    os.environ["no_proxy"] = ",".join(each for each in entries if not _UNREADABLE.fullmatch(each))
+    try:
+        yield
+    finally:
+        del os.environ["no_proxy"]
+        os.environ.update({} if given is None else {"no_proxy": given})
+
+
 class Client(telegram.Bot):
     def __init__(self, token: str, api_url: str) -> None:
         # The token is part of every URL, and these log URLs. We report their errors ourselves.
         for name in ("httpx", "httpcore", "telegram"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
         os.environ.setdefault("PTB_TIMEDELTA", "1")  # Or each rate limit prints a warning.
-        request = HTTPXRequest(
-            connect_timeout=10,
-            read_timeout=_TIMEOUT,
-            write_timeout=_TIMEOUT,
-            media_write_timeout=_UPLOAD_STALL,
-        )
+        with _readable_no_proxy():
+            request = HTTPXRequest(
+                connect_timeout=10,
+                read_timeout=_TIMEOUT,
+                write_timeout=_TIMEOUT,
+                media_write_timeout=_UPLOAD_STALL,
+            )
         root = api_url.strip().rstrip("/")
         super().__init__(token, f"{root}/bot", f"{root}/file/bot", request, request)
 
