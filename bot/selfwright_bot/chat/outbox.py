@@ -13,11 +13,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from tenacity import stop_after_delay
+
 from selfwright_bot.base.errors import DiskFull
 from selfwright_bot.base.retry import retrying
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.access import DIRECT, Access
-from selfwright_bot.chat.delivery import LONGEST_PAUSE, Delivery
+from selfwright_bot.chat.delivery import LONGEST_OUTAGE, LONGEST_PAUSE, Delivery
 from selfwright_bot.domain.chat import Card, File, Notice, Place, Post, Reply
 from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
 from selfwright_bot.store.posts import DuePost
@@ -28,7 +30,7 @@ log = logging.getLogger(__name__)
 MY_FAULT = "Something went wrong on my side. It is in the log."
 _FAILURE = "undeliverable"
 _UPLOAD_SECONDS = 2  # A file that takes longer is overtaken by what follows it.
-_UNSTORED_PAUSES = (0.5, 1, 2, 4, *[LONGEST_PAUSE] * 36)  # Five minutes.
+_PAUSES = (0.5, 1, 2, 4, *[LONGEST_PAUSE] * 36)  # Five minutes.
 
 
 class Outbox:
@@ -73,7 +75,7 @@ class Outbox:
     def alert_admins(self, text: str) -> None:
         """For when nothing can be stored. It is sent directly, and a crash loses it."""
         for place in self._access.admin_places():
-            patiently = retrying(TryLater, _UNSTORED_PAUSES)
+            patiently = retrying(TryLater, _PAUSES)
             self._tasks.ensure(("alert", place), partial(patiently, self._alert, place, text))
 
     def show_card(self, card: Card) -> None:
@@ -128,7 +130,8 @@ class Outbox:
     async def _attempt(self, due: DuePost) -> None:
         try:
             if due.place.chat.startswith(DIRECT):
-                dm: Place = await retrying(TryLater, _UNSTORED_PAUSES)(self._opened, due.place)
+                usual, a_day = retrying(TryLater, _PAUSES), stop_after_delay(LONGEST_OUTAGE)
+                dm: Place = await usual.copy(stop=a_day)(self._opened, due.place)
                 self._store.move_chat(due.place.whole_chat, dm)
                 return self._wake(dm)
             if not await self._delivery.attempt(due):

@@ -9,11 +9,12 @@ import pytest
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat import delivery, outbox
-from selfwright_bot.chat.access import Access
+from selfwright_bot.chat.access import DIRECT, Access
 from selfwright_bot.chat.rendering import MOST_PARTS
 from selfwright_bot.domain.chat import File, Notice, Place, Reply
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.store.store import Store
+from tests.support.fast_clock import run_fast
 
 HERE, ADMINS = Place("telegram", "2"), Place("telegram", "1")
 
@@ -106,6 +107,20 @@ async def test_an_outage_of_any_length_loses_nothing_and_keeps_the_order(chat, l
     for text in "abc":
         chat.outbox.put(text, HERE, Reply(text))
     assert await chat.shown() == list("abc")
+
+
+def test_an_admin_whose_chat_is_not_open_yet_loses_nothing_to_a_long_outage(chat):
+    async def direct(person):
+        if asyncio.get_running_loop().time() < 3600:
+            raise TryLater("Down.")
+        return ADMINS
+
+    async def told():
+        chat.outbox.say(Place("telegram", f"{DIRECT}1"), "News.")
+        return await chat.shown(ADMINS)
+
+    chat.direct = direct
+    assert run_fast(told()) == ["News."]
 
 
 async def test_an_outage_without_end_is_not_waited_out_for_ever(chat, monkeypatch, caplog):
