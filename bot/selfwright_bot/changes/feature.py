@@ -63,11 +63,16 @@ def changes_feature(
     approvals = Approvals(settings, store, recorder, pipeline, outbox, access, faults)
     reversals = Reversals(store, requests, outbox)
     upgrades = Upgrades(store, requests, outbox, tasks, faults, shipped_revision())
+
+    def roll_back(event: AgentKeepsCrashing) -> None:
+        work = partial(reversals.roll_back, event.agent, event.cause)
+        tasks.ensure(("rolling back", event.agent), work)
+
     return ChangesFeature(
         tools=change_tools(store, requests, supervisor, runtime.proxy),
         commands=change_commands(store, requests, reversals),
         cards=[CardKind("change", approvals.vet, approvals.decide, approvals.add_reason)],
-        listeners={AgentKeepsCrashing: lambda event: reversals.roll_back(event.agent, event.cause)},
+        listeners={AgentKeepsCrashing: roll_back},
         controls={"undo": partial(undo_for_operator, reversals, pipeline)},
         reconcile=[approvals.reconcile, pipeline.reconcile, upgrades.reconcile],
         prune=[cleanup.soon],

@@ -72,7 +72,7 @@ class Reversals:
             raise Refused(f"Change {old.id} was made to {old.agent}, which is retired.")
         return old
 
-    def roll_back(self, agent: str, crash: str) -> None:
+    async def roll_back(self, agent: str, crash: str) -> None:
         """Take back the change that is on probation, unless that restores what was taken away."""
         if any(change.reverses for change in self._store.changes.having(MOVING, agent)):
             return
@@ -85,7 +85,11 @@ class Reversals:
         elif old:
             try:
                 back, reason = self._back(old), f"Rolled back, since {news} {crash}"
-                merged = merges(back, self._store.agents.live(agent).content)
+                live = self._store.agents.live(agent)
+                size = merging_size(back, live.content)
+                merged = await compute(merges, back, live.content, size=size)
+                if self._store.agents.get(agent).revision != live.id:
+                    return  # The revision that crashed is no longer the live one.
                 self._reverse(old, back, reason, old.askers, None, merged)
                 advice = f"{cards.name(old)} is being rolled back."
             except Refused as refusal:

@@ -14,6 +14,7 @@ from selfwright_bot.domain import diffs
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.change import Change, Reversal, State
 from selfwright_bot.domain.edits import Edit, SourceFile
+from selfwright_bot.domain.events import AgentKeepsCrashing
 from selfwright_bot.store.changes import Changes
 from selfwright_bot.store.database import Database
 from selfwright_bot.store.schema import MIGRATIONS
@@ -128,6 +129,28 @@ async def test_a_long_diff_is_made_once_and_never_on_the_event_loop(bot):
         await undo.run(call)
         await bot.settled()
     assert bot.live.content.files["src/rows.txt"] == f"{rows}y\n"
+
+
+async def test_a_rollback_merges_off_the_event_loop(bot):
+    def propose(old, new):
+        before, after = (text and SourceFile(path="src/a.txt", text=text) for text in (old, new))
+        edits = [Edit(key="src/a.txt", before=before, after=after)]
+        return bot.bot.changes.requests.propose(MAIN, bot.asker, edits, "").id
+
+    rows = "".join(f"{number}\n" for number in range(2000))
+    for old, new in [(None, rows), (rows, f"x\n{rows}")]:
+        id = propose(old, new)
+        await bot.settled()
+        await make_live(bot, id)
+    # An upgrade that no admin had to approve has changed the same file since.
+    files = bot.live.content.files | {"src/a.txt": f"x\n{rows}y\n"}
+    upgraded = bot.live.content.model_copy(update={"files": files})
+    bot.store.agents.make_live(MAIN, bot.store.agents.add_revision(upgraded, bot.live.image).id)
+    with patch.object(diffs, "merge", side_effect=AssertionError("on the loop")):
+        bot.bot.changes.listeners[AgentKeepsCrashing](AgentKeepsCrashing(MAIN, "It crashed."))
+        await bot.settled()
+    assert bot.change(id).state is State.ROLLED_BACK
+    assert bot.live.content.files["src/a.txt"] == f"{rows}y\n"
 
 
 async def test_a_damaged_row_stops_no_other_and_is_reported_once(bot):
