@@ -1,7 +1,11 @@
 """Creating and retiring agents."""
 
+import asyncio
 import re
 import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes.requests import ChangeRequests
@@ -14,6 +18,7 @@ from selfwright_bot.domain.chat import Person
 from selfwright_bot.store.store import Store
 from selfwright_bot.team.builder_tasks import BuilderTasks
 from selfwright_bot.turns.queue import TurnQueue
+from selfwright_memory.folder import remove_tree
 from selfwright_memory.notes import INSTRUCTIONS
 
 MOST_AGENTS = 100
@@ -28,6 +33,15 @@ def role_from(name: str, instructions: str) -> AgentRole:
     in_name = re.search(r"(?i:(?<![a-z])builder(?![a-z]))|Builder(?![a-z])", name)
     in_instructions = re.search(rf"{called}|(^\W*|\byou are )builder\b", instructions, re.I)
     return "builder" if in_name or in_instructions else "specialist"
+
+
+@asynccontextmanager
+async def _removed_on_failure(folder: Path) -> AsyncIterator[None]:
+    try:
+        yield
+    except Exception:
+        await asyncio.to_thread(remove_tree, folder)
+        raise
 
 
 class AgentRegistry:
@@ -63,15 +77,16 @@ class AgentRegistry:
         slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:16].strip("-") or "agent"
         id = f"{slug}-{secrets.token_hex(3)}"
         workspace = self._memory.workspace(id)
-        workspace.prepare()
-        workspace.folder.write(INSTRUCTIONS, instructions.encode(errors="replace"))
-        with self._store.transaction(durable=True):
-            live = self._store.agents.live(parent.id)
-            if role == "specialist":
-                own = live.content.model_copy(update={"servers": (), "hosts": ()})
-                live = self._store.agents.add_revision(own, live.image)
-            self._store.agents.add(id, name, live.id, role, parent.id)
-            self._store.audit.add(parent.id, "agent created", f"{id}, a {role}", instructions)
+        async with _removed_on_failure(workspace.folder.root.parent):
+            workspace.prepare()
+            workspace.folder.write(INSTRUCTIONS, instructions.encode(errors="replace"))
+            with self._store.transaction(durable=True):
+                live = self._store.agents.live(parent.id)
+                if role == "specialist":
+                    own = live.content.model_copy(update={"servers": (), "hosts": ()})
+                    live = self._store.agents.add_revision(own, live.image)
+                self._store.agents.add(id, name, live.id, role, parent.id)
+                self._store.audit.add(parent.id, "agent created", f"{id}, a {role}", instructions)
         self._supervisor.admit(id)
         await self._memory.record(id, str(by))
         return self._store.agents.get(id)

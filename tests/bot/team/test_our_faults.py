@@ -33,9 +33,21 @@ def caller_in(bot, id):
     return Caller(agent, conversation, bot.asker.cause, print, asyncio.Event())
 
 
+async def create(bot, registry, name, role):
+    main = bot.store.agents.get(MAIN)
+    return await registry.create(main, name, "Do it well.", role, bot.asker.cause.sender)
+
+
+async def test_a_creation_that_fails_leaves_no_folder(team, tmp_path):
+    bot, registry, _ = team
+    with patch.object(bot.store.audit, "add", side_effect=OSError), pytest.raises(OSError):
+        await create(bot, registry, "Cook", "specialist")
+    assert not list(tmp_path.glob("agents/cook-*"))
+
+
 async def test_a_retirement_that_fails_deletes_nothing(team, tmp_path):
     bot, registry, _ = team
-    agent = registry.create(bot.store.agents.get(MAIN), "Cook", "Cook well.", "specialist")
+    agent = await create(bot, registry, "Cook", "specialist")
     with pytest.raises(OSError), bot.store.transaction():
         registry.retire(agent, "an admin")
         raise OSError
@@ -52,7 +64,7 @@ async def test_no_outage_and_no_fast_clock_counts_for_or_against_a_builder(team,
         raise JobFailed("The container is gone.")
 
     bot, registry, tasks = team
-    builder = registry.create(bot.store.agents.get(MAIN), "Builder", "", "builder")
+    builder = await create(bot, registry, "Builder", "builder")
     with patch("selfwright_bot.turns.queue.TurnQueue.post"):  # The test acts as the builder.
         await tasks.begin(caller_in(bot, bot.asker.conversation), builder, "Add a file.", [])
     (tmp_path / "agents" / builder.id / "draft/src/new.py").write_text("NEW = 1\n")
