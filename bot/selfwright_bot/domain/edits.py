@@ -6,6 +6,7 @@ A new kind of change is a new kind of component here, with its lines on the card
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import assert_never
@@ -19,6 +20,9 @@ from selfwright_bot.domain.secrets import secrets_of
 from selfwright_workers.revision import Frozen, Host, Package, Revision, Server
 
 _PRIVATE = "It is private: inside your network, or this machine itself."
+_MAYBE_PRIVATE = (
+    "It is private, or does not resolve yet. It may lead inside your network, or to this machine."
+)
 
 
 class SourceFile(Frozen):
@@ -229,7 +233,9 @@ def _headline(component: Component) -> str:
 def _details(component: Component) -> list[str]:
     if isinstance(component, Host):
         ports = "that port" if has_port(component.name) else "every port"
-        where = _PRIVATE if component.private else "It is open only while its address is public."
+        is_address = re.fullmatch(r"(\[.*\]|[\d.]+|localhost)(:\d+)?", component.name)
+        private = _PRIVATE if is_address else _MAYBE_PRIVATE
+        where = private if component.private else "It is open only while its address is public."
         return [f"  The agent can send anything to it, on {ports}.", f"  {where}"]
     if not isinstance(component, Server):
         return []

@@ -47,7 +47,8 @@ def test_a_card_says_how_much_opens():
 
     assert "every port" in card(Host(name="[::1]")) and "private" not in card(Host(name="a.test"))
     assert "that port" in card(Host(name="a.test:1"))
-    assert "It is private" in card(Host(name="a.test", private=True))
+    assert "It is private: " in card(Host(name="10.0.0.1:80", private=True))
+    assert "It is private, or does not resolve" in card(Host(name="a.test", private=True))
 
 
 async def test_a_private_host_is_told_by_its_addresses_with_no_connection(network):
