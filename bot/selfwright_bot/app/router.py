@@ -4,8 +4,9 @@ import asyncio
 import logging
 import time
 from collections.abc import Awaitable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from selfwright_bot.base.disk import is_disk_full
@@ -28,6 +29,7 @@ log = logging.getLogger(__name__)
 
 _TWIN_SECONDS = 1
 _DESCRIBING_SECONDS = 5
+_COMMAND_SECONDS = 2  # One that takes longer is overtaken by the messages behind it.
 _EDITED_COMMAND = "I don't run a command that was edited. Send it as a new message."
 
 
@@ -113,8 +115,15 @@ class Router:
                     if isinstance(answer := self._route(message), str):
                         self._answer(message, answer)
         if not isinstance(answer, str):
-            with self._apologising(place):
-                self._answer(message, await answer)
+            self._tasks.ensure(
+                key := ("command", arrival.number), partial(self._finish, message, answer)
+            )
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._tasks.wait(key), _COMMAND_SECONDS)
+
+    async def _finish(self, message: Message, answer: Awaitable[str]) -> None:
+        with self._apologising(message.place):
+            self._answer(message, await answer)
 
     @contextmanager
     def _apologising(self, place: Place) -> Iterator[None]:

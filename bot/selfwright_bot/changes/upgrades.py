@@ -63,8 +63,8 @@ class Upgrades:
         if self._looked_at.get(agent.id) == agent.revision or not self._is_at_rest(agent):
             return
         with self._faults.kept_to(f"The upgrade of {agent.id}"):
-            self._looked_at[agent.id] = agent.revision
             await self._upgrade(agent)
+        self._looked_at[agent.id] = agent.revision  # Not after a full disk, which passes.
 
     def _is_at_rest(self, agent: Agent) -> bool:
         now = self._store.agents.get(agent.id)

@@ -76,7 +76,7 @@ class Outbox:
         """For when nothing can be stored. It is sent directly, and a crash loses it."""
         for place in self._access.admin_places():
             patiently = retrying(TryLater, _PAUSES)
-            self._tasks.ensure(("alert", place), partial(patiently, self._alert, place, text))
+            self._tasks.ensure(("alert", place, text), partial(patiently, self._alert, place, text))
 
     def show_card(self, card: Card) -> None:
         """Update every copy. An open card also goes wherever the admins are now."""

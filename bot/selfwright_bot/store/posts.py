@@ -14,7 +14,7 @@ from selfwright_bot.store.database import Tables
 log = logging.getLogger(__name__)
 
 _POST: TypeAdapter[Post] = TypeAdapter(Annotated[Post, Field(discriminator="kind")])
-_CARD = TypeAdapter(Card)
+_SHOWN = TypeAdapter(list[tuple[str, str]])
 _DUE_IN_CHAT = "platform = ? AND chat = ? AND version > delivered"
 _CARDS_IN_CHAT = "platform = ? AND chat = ? AND json_extract(body, '$.kind') = 'card'"
 
@@ -41,6 +41,19 @@ def _post(body: str) -> Post:
     except ValidationError:
         log.warning("A stored post is damaged.")
         return Notice("A message of mine was damaged before it could be sent. Please ask again.")
+
+
+def _card(body: str | None) -> Card | None:
+    post = _post(body) if body else None
+    return post if isinstance(post, Card) else None
+
+
+def _shown(stored: str) -> list[tuple[str, str]]:
+    """If that is damaged, the post is sent anew."""
+    try:
+        return _SHOWN.validate_json(stored)
+    except ValidationError:
+        return []
 
 
 class Posts(Tables):
@@ -121,15 +134,15 @@ class Posts(Tables):
             bool(row["unfinished"]),
             bool(row["urgent"]),
             row["version"],
-            [(id, digest) for id, digest in json.loads(row["shown"])],
+            _shown(row["shown"]),
             row["touched"],
         )
 
     def _top_of(self, key: str) -> str:
         """The id of the message that starts the thread in which this post lies."""
-        sql = "SELECT under, json_extract(shown, '$[0][0]') FROM posts WHERE key = ?"
-        for under, message_id in self._db.rows(sql, key) if key else []:
-            return self._top_of(under) or message_id or ""
+        sql = "SELECT under, shown FROM posts WHERE key = ?"
+        for under, shown in self._db.rows(sql, key) if key else []:
+            return self._top_of(under) or next((id for id, _ in _shown(shown)), "")
         return ""
 
     def chats_behind(self) -> list[Place]:
@@ -161,7 +174,7 @@ class Posts(Tables):
             place.platform,
             place.chat,
         )
-        return [_CARD.validate_json(body) for body in bodies]
+        return [card for body in bodies if (card := _card(body))]
 
     def retry_open_cards(self, chat: Place) -> None:
         """Only those that the chat refused are sent: the rest are found to be up to date."""
@@ -178,17 +191,17 @@ class Posts(Tables):
 
     def card(self, key: str) -> Card | None:
         body = self._db.value("SELECT body FROM posts WHERE key = ?", key)
-        return _CARD.validate_json(body) if body else None
+        return _card(body)
 
     def card_shown_as(self, place: Place, message_id: str) -> Card | None:
         body = self._db.value(
-            f"SELECT body FROM posts, json_each(shown) WHERE {_CARDS_IN_CHAT}"
-            " AND json_extract(value, '$[0]') = ?",
+            f"SELECT body FROM posts, json_each(iif(json_valid(shown), shown, '[]'))"
+            f" WHERE {_CARDS_IN_CHAT} AND json_extract(value, '$[0]') = ?",
             place.platform,
             place.chat,
             message_id,
         )
-        return _CARD.validate_json(body) if body else None
+        return _card(body)
 
     async def files(self) -> list[tuple[str, str, bool]]:
         """Each file's path, its platform, and whether it has yet to be delivered."""

@@ -197,3 +197,19 @@ async def test_a_damaged_post_holds_up_none_behind_it(chat):
     chat.outbox.put("second", HERE, Reply("two"))
     notice, following = await chat.shown()
     assert "was damaged" in notice and following == "two"
+
+
+async def test_a_post_whose_messages_are_forgotten_is_sent_anew(chat):
+    chat.outbox.put("first", HERE, Reply("on", done=False))
+    await chat.shown()
+    chat.store._db.run("UPDATE posts SET shown = '[[\"0'")
+    chat.outbox.put("first", HERE, Reply("one"))
+    chat.outbox.put("second", HERE, Reply("two"), under="first")
+    await chat.shown()
+    assert [part for _, part in chat.messages.values()] == ["on", "one", "two"]
+
+
+async def test_alerts_at_once_all_arrive(chat):
+    for text in "abc":
+        chat.outbox.alert_admins(text)
+    assert await chat.shown(ADMINS) == list("abc")
