@@ -1,7 +1,11 @@
 """Creating and retiring agents."""
 
+import asyncio
 import re
 import secrets
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes.requests import ChangeRequests
@@ -14,6 +18,7 @@ from selfwright_bot.domain.chat import Person
 from selfwright_bot.store.store import Store
 from selfwright_bot.team.builder_tasks import BuilderTasks
 from selfwright_bot.turns.queue import TurnQueue
+from selfwright_memory.folder import remove_tree
 from selfwright_memory.notes import INSTRUCTIONS
 
 MOST_AGENTS = 100
@@ -29,6 +34,15 @@ def role_from(name: str, instructions: str) -> AgentRole:
     in_name = re.search(r"(?i:(?<![a-z])builder(?![a-z]))|Builder(?![a-z])", name)
     in_instructions = re.search(rf"{called}|(^\W*|\byou are )builder\b", instructions, re.I)
     return "builder" if in_name or in_instructions else "specialist"
+
+
+@asynccontextmanager
+async def _removed_on_failure(folder: Path) -> AsyncIterator[None]:
+    try:
+        yield
+    except Exception:
+        await asyncio.to_thread(remove_tree, folder)
+        raise
 
 
 class AgentRegistry:
@@ -78,16 +92,17 @@ class AgentRegistry:
         # An id is in logs and containers' names, so a private one says nothing.
         id = f"agent-{secrets.token_hex(5)}" if audience else f"{slug}-{secrets.token_hex(3)}"
         workspace = self._memory.workspace(Space(id))
-        workspace.prepare()
-        workspace.folder.write(INSTRUCTIONS, instructions.encode(errors="replace"))
-        with self._store.transaction(durable=True):
-            live = self._store.agents.live(parent.id)
-            if role == "specialist":
-                own = live.content.model_copy(update={"servers": (), "hosts": ()})
-                live = self._store.agents.add_revision(own, live.image)
-            self._store.agents.add(id, name, live.id, role, parent.id, audience, by.id)
-            hashed = "" if audience else instructions  # A hash would confirm a guess.
-            self._store.audit.add(parent.id, "agent created", f"{id}, a {role}", hashed)
+        async with _removed_on_failure(workspace.folder.root.parent):
+            workspace.prepare()
+            workspace.folder.write(INSTRUCTIONS, instructions.encode(errors="replace"))
+            with self._store.transaction(durable=True):
+                live = self._store.agents.live(parent.id)
+                if role == "specialist":
+                    own = live.content.model_copy(update={"servers": (), "hosts": ()})
+                    live = self._store.agents.add_revision(own, live.image)
+                self._store.agents.add(id, name, live.id, role, parent.id, audience, by.id)
+                hashed = "" if audience else instructions  # A hash would confirm a guess.
+                self._store.audit.add(parent.id, "agent created", f"{id}, a {role}", hashed)
         await self._memory.record(Space(id), str(by))
         return self._store.agents.get(id)
 

@@ -9,11 +9,12 @@ import pytest
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat import delivery, outbox
-from selfwright_bot.chat.access import Access
+from selfwright_bot.chat.access import DIRECT, Access
 from selfwright_bot.chat.rendering import MOST_PARTS
 from selfwright_bot.domain.chat import File, Notice, Place, Reply
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.store.store import Store
+from tests.support.fast_clock import run_fast
 
 HERE, ADMINS = Place("telegram", "2"), Place("telegram", "1")
 
@@ -108,6 +109,20 @@ async def test_an_outage_of_any_length_loses_nothing_and_keeps_the_order(chat, l
     assert await chat.shown() == list("abc")
 
 
+def test_an_admin_whose_chat_is_not_open_yet_loses_nothing_to_a_long_outage(chat):
+    async def direct(person):
+        if asyncio.get_running_loop().time() < 3600:
+            raise TryLater("Down.")
+        return ADMINS
+
+    async def told():
+        chat.outbox.say(Place("telegram", f"{DIRECT}1"), "News.")
+        return await chat.shown(ADMINS)
+
+    chat.direct = direct
+    assert run_fast(told()) == ["News."]
+
+
 async def test_an_outage_without_end_is_not_waited_out_for_ever(chat, monkeypatch, caplog):
     async def fail(part):
         raise TryLater("Down.")
@@ -182,3 +197,19 @@ async def test_a_damaged_post_holds_up_none_behind_it(chat):
     chat.outbox.put("second", HERE, Reply("two"))
     notice, following = await chat.shown()
     assert "was damaged" in notice and following == "two"
+
+
+async def test_a_post_whose_messages_are_forgotten_is_sent_anew(chat):
+    chat.outbox.put("first", HERE, Reply("on", done=False))
+    await chat.shown()
+    chat.store._db.run("UPDATE posts SET shown = '[[\"0'")
+    chat.outbox.put("first", HERE, Reply("one"))
+    chat.outbox.put("second", HERE, Reply("two"), under="first")
+    await chat.shown()
+    assert [part for _, part in chat.messages.values()] == ["on", "one", "two"]
+
+
+async def test_alerts_at_once_all_arrive(chat):
+    for text in "abc":
+        chat.outbox.alert_admins(text)
+    assert await chat.shown(ADMINS) == list("abc")
