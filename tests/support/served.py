@@ -65,6 +65,14 @@ class ServedBot:
         """Of a person's space, or a private channel's."""
         return Folders(self.installation.home).workspace(agent, folder_of(audience.id))
 
+    @contextmanager
+    def switch_held(self):
+        """The main agent's next container can't start meanwhile, since its slot is locked."""
+        sandbox = self.installation.sandbox
+        [free] = {"main", "main_2"} - {each.instance for each in sandbox.list_containers()}
+        with sandbox._cache.lock(f"container-{free}"):
+            yield
+
     def check(self):
         assert [*self.slack.refusals, *self.telegram.refusals, *self.model.refusals] == []
         output = self.process.output if self.process else ""

@@ -38,10 +38,7 @@ def test_asked_in_telegram_approved_in_slack_built_and_resumed_in_its_thread(ser
     model.on("hold on", call("bash", command="cat gate"))
     slack.say(colleague, dm, "hold on")
     held = gate.open("w")
-    # The new container can't start while its slot is locked, so a message can come meanwhile.
-    sandbox = served.installation.sandbox
-    [free] = {"main", "main_2"} - {each.instance for each in sandbox.list_containers()}
-    with sandbox._cache.lock(f"container-{free}"):
+    with served.switch_held():
         assert slack.tap(slack.admin, copies[slack], "Approve") == "Approved."
         assert "Approved by admin" in telegram.tap(telegram.deputy, copies[telegram], "Reject")
         assert becomes(slack, copies[slack], "Approved by admin. Applying").buttons == []

@@ -81,17 +81,15 @@ def test_a_report_during_the_parents_restart_arrives_once(served):
     model.on("> Built meanwhile.", "I got the report.")
     slack.say(other, other_dm, "!install pip six")
     exchange(slack, member, dm, "build meanwhile", "I have asked the builder.")
-    request, gate = card(slack, "pip six"), served.installation.fifo("gate")
+    request = card(slack, "pip six")
+    assert held.reached.wait(60)
 
-    # A call that is running holds the restart open.
-    model.on("hold on", call("bash", command="cat gate"), "Held.")
-    slack.say(other, other_dm, "hold on")
-    with gate.open("w"):
+    with served.switch_held():
         slack.tap(slack.admin, request, "Approve")
         slack.sees(other_dm, "Restarting the agent")
         held.release()
-        slack.sees(Room(dm.id, slack.sees(dm, "main to Builder").id), "passed every check")
-        assert statuses_after(served, "build meanwhile") == []
+    slack.sees(Room(dm.id, slack.sees(dm, "main to Builder").id), "passed every check")
+    slack.sees(other_dm, "Live.")
     slack.sees(dm, "I got the report.")
     assert len(statuses_after(served, "build meanwhile")) == 1
 
