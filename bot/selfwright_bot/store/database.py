@@ -37,6 +37,7 @@ def damage_in(error: sqlite3.Error, path: Path) -> StoreDamaged | None:
 class Database:
     def __init__(self, path: Path, migrations: Sequence[str], *, read_only: bool = False) -> None:
         self._path = path
+        self._log = Path(f"{path.resolve()}-wal")
         self._damage: StoreDamaged | None = None
         self._must_sync = False
         self._file: int | None = None  # Closing it would release SQLite's locks, so it stays open.
@@ -115,7 +116,7 @@ class Database:
         SQLite locks other files than the log, so closing it here releases no lock.
         """
         try:
-            with Path(f"{self._path.resolve()}-wal").open("rb", buffering=0) as log:
+            with self._log.open("rb", buffering=0) as log:
                 os.fdatasync(log.fileno())
         except OSError as error:
             raise self._full(error.strerror) from None
@@ -172,11 +173,22 @@ class Database:
         pages = range(self.value("PRAGMA page_count"), 1, -1)
         for start in range(0, len(pages), _PAGES_AT_ONCE):
             await pace.rest()
-            while not self._empty_log():
+            while not self._zero(self._file, size, pages[start : start + _PAGES_AT_ONCE], has_maps):
                 await asyncio.sleep(_READER_SECONDS)
-            zero_gaps(self._file, size, pages[start : start + _PAGES_AT_ONCE], has_maps)
             self.run("PRAGMA shrink_memory")  # Or a cached page would be written back.
         await asyncio.to_thread(os.fdatasync, self._file)
+
+    def _zero(self, file: int, size: int, pages: range, has_maps: bool) -> bool:
+        """With the log empty and the write lock held, no other process can touch the file."""
+        if not self._empty_log():
+            return False
+        self.run("BEGIN IMMEDIATE")
+        try:
+            if is_empty := not self._log.stat().st_size:
+                zero_gaps(file, size, pages, has_maps)
+            return is_empty
+        finally:
+            self._connection.rollback()
 
     def _empty_log(self) -> bool:
         """False while somebody reads from it."""

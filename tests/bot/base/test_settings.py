@@ -122,4 +122,4 @@ def test_the_example_and_the_manual_hold_every_setting(env_file):
     manual = (ROOT / "docs/settings.md").read_text()
     assert [name for name in NAMES if f"{name}=" not in example or f"`{name}`" not in manual] == []
     env_file.write_text(example)
-    assert load_settings() == Settings()
+    assert load_settings() == Settings(mode="team")
