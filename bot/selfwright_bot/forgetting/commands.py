@@ -75,7 +75,8 @@ class ForgetCommand:
             raise Refused(_NOT_KEPT + _USAGE)
         at, key, person, conversation = found[-1]
         when = datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC")
-        text = words.about_message(f"the message of {_allowed(call, person)} from {when}")
+        whose = self._store.people.named(_allowed(call, person))
+        text = words.about_message(f"the message of {whose} from {when}")
         return f"{text}\n\n{self._ask(call, key, conversation, person)}"
 
     def _ask(self, call: Invocation, subject: str, conversation: int | None, whose: str) -> str:

@@ -39,7 +39,7 @@ def about_audience(store: Store, id: str) -> str:
         "the team's notes and files, and what I and others said in other chats",
         "their access, the amounts that they spent, and their id and name in the audit log",
     ]
-    lines = [f"This forgets {id}, and can't be undone.", "It deletes:"]
+    lines = [f"This forgets {store.people.named(id)}, and can't be undone.", "It deletes:"]
     lines += [*(f"- {each}" for each in goes), "It keeps:", *(f"- {each}" for each in stays)]
     if not all(each.own_space for each in conversations):
         lines.append(
