@@ -29,7 +29,9 @@ async def test_both_events_of_a_mention_give_one_message(slack, member, heard, k
     said = slack.say(member, slack.channel(kind), "read it", mention=True, files=[("a.txt", b"a")])
     first, second = await heard()
     assert (first.partial, second.partial) == (mention_first, not mention_first)
-    assert first == replace(second, partial=first.partial)
+    mention, whole = (first, second) if mention_first else (second, first)
+    assert mention == replace(whole, partial=True, private_channel=None)
+    assert whole.private_channel is (kind != "channel")
     assert (first.id, first.place.thread, first.text) == (said.id, said.id, "read it")
     assert first.addressed and not first.private and first.attachments[0].name == "a.txt"
 
