@@ -36,7 +36,7 @@ class Traces(Tables):
     def private_to(self, audience: str) -> list[int]:
         """Conversations. The terminal's are its one person's, though they use the team's space."""
         return self._db.values(
-            "SELECT id FROM conversations WHERE audience = ?1"
+            "SELECT id FROM conversations WHERE audience = nullif(?1, '')"  # That means public.
             " OR audience IS NULL AND platform || ':' || chat = ?1"
             " OR platform = 'terminal' AND ?1 GLOB 'terminal:*'",
             audience,

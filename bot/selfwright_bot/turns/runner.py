@@ -130,7 +130,9 @@ class TurnRunner:
         with self._supervisor.needed(space, presenter.held_up):
             await self._supervisor.tools(space)  # If that needs a container that is down, it waits.
             adapter = self._adapters[conversation.place.platform]
-            reader = MessageReader(adapter, self._memory.workspace(space), presenter.say)
+            # Uploads stay private also when a schedule takes the turn to the team's space.
+            uploads = self._memory.workspace(conversation.space())
+            reader = MessageReader(adapter, uploads, presenter.say)
             sleep = partial(self._tasks.sleep, ("turns", conversation.id))
             intake = Intake(self._store, conversation, reader, presenter.say, sleep)
             cause = conversation.cause or await intake.open_turn()
