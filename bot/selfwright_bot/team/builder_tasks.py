@@ -139,7 +139,11 @@ class BuilderTasks:
         elif is_held or task.deadline > latest or self._waits_for_an_admin(task):
             task.deadline = latest
             self._store.assignments.save(task)
-            self._waiting.give_way(task)
+            if self._waiting.is_in_the_way(task):
+                with self._store.transaction(durable=True):
+                    # Or a card's outcome would set it to work in the next task's draft.
+                    self._requests.wake_no_more(task.conversation)
+                    self._waiting.put_back(task)
         elif failure and not isinstance(failure, Outage):
             self._abandon(task, Ending(how=f"ended, since its container can't run. {failure}"))
         elif self._is_given_up(task):

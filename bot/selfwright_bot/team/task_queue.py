@@ -100,13 +100,15 @@ class TaskQueue:
         for builder in {*builders(Stage.QUEUED)} - {*builders(Stage.WORKING)}:
             self.advance(builder)
 
-    def give_way(self, task: Assignment) -> None:
-        """A task that its person's cap holds up starts again later, if another can run now."""
-        if self._budget.is_spent_by(task.cause.sender) and self._within_caps(task.builder):
-            with self._store.transaction(durable=True):
-                self._store.assignments.save(task.model_copy(update={"stage": Stage.QUEUED}))
-                self._turns.start_over(task.conversation)
-            self.advance(task.builder)
+    def is_in_the_way(self, task: Assignment) -> bool:
+        """Whether its person is at their cap, while another task could run."""
+        return self._budget.is_spent_by(task.cause.sender) and bool(self._within_caps(task.builder))
+
+    def put_back(self, task: Assignment) -> None:
+        """It starts again later, from the beginning."""
+        self._store.assignments.save(task.model_copy(update={"stage": Stage.QUEUED}))
+        self._turns.start_over(task.conversation)
+        self.advance(task.builder)
 
     def stopped(self, asking: Conversation) -> None:
         for there in self._store.conversations.branches(asking.id):
