@@ -16,12 +16,14 @@ _CHEAP = {"tmp_path_factory", "event_loop_policy", "sandbox_kind", "_no_processe
 
 
 def pytest_addoption(parser):
-    parser.addoption("--fast", action="store_true", help="skip each test that starts a process")
+    parser.addoption("--fast", action="store_true", help="skip what starts a process, or is slow")
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """Tests of one file that share a bot go to one process. Others go to any that is free."""
     for item in items:
+        if config.getoption("fast") and item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.skip("it is slow"))
         fixtures = item._fixtureinfo.name2fixturedefs
         if any(
             each[-1].scope != "function" for name, each in fixtures.items() if name not in _CHEAP
@@ -31,7 +33,7 @@ def pytest_collection_modifyitems(items):
 
 @pytest.fixture(scope="session", autouse=True)
 def _no_processes_if_fast(request):
-    """Skipped at the attempt, so that there is no list of slow tests to keep true."""
+    """Skipped at the attempt, so that few tests need to be marked as slow."""
 
     def skip(*_, **__):
         pytest.skip("it starts a process")

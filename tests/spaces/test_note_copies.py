@@ -179,6 +179,7 @@ async def test_a_wiped_copy_is_put_back(world, space):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.slow
 async def test_every_appended_line_stays_once_through_crashes(world, monkeypatch, seed):
     chance, lines = random.Random(seed), []
 

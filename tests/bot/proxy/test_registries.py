@@ -27,6 +27,7 @@ def test_a_shims_banner_is_passed_over(npm_is):
 
 
 @pytest.mark.parametrize("broken", ["echo No version is set", "exit 1"])
+@pytest.mark.slow
 async def test_a_failure_closes_nothing_else_and_is_not_kept(npm_is, tmp_path, monkeypatch, broken):
     monkeypatch.setenv("PIP_INDEX_URL", "http://pip.test/")
     in_bot, cache = Registries(), Cache(Folders(tmp_path), "local")

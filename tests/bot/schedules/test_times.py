@@ -114,6 +114,7 @@ def any_field(chance, low, high, near, names=None):
     return ("*", set(range(low, high + 1))) if chance.random() < 0.4 else (",".join(text), meant)
 
 
+@pytest.mark.slow
 def test_runs_are_those_of_someone_who_looks_at_the_clock_every_minute():
     chance, compared = random.Random(12), 0
     for _ in range(400):

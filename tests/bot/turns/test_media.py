@@ -59,6 +59,7 @@ async def test_only_the_locked_pdf_goes_and_both_learn_why(model, bot, names_blo
     assert await bot.say("thanks") == ["Seen."] and not model.refusals
 
 
+@pytest.mark.slow
 async def test_a_fifth_scan_pushes_out_the_oldest_alone(model, bot):
     scans = [png(side, 4_900_000) for side in range(1, 6)]
     for number, scan in enumerate(scans):

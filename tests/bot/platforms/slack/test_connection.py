@@ -30,6 +30,7 @@ async def test_a_bad_token_is_named_and_not_shown(new_adapter, setting, prefix):
     assert "hush" not in "".join(traceback.format_exception(caught.value))
 
 
+@pytest.mark.slow
 async def test_a_server_that_is_not_slack_or_is_down_stops_the_start():
     with SlackStandIn() as slack:
         with pytest.raises(CannotStart, match="SELFWRIGHT_SLACK_API_URL"):

@@ -91,6 +91,7 @@ async def test_a_refused_edit_is_undeliverable(slack, adapter, place, show):
         await adapter.edit(place, shown.id, part)
 
 
+@pytest.mark.slow
 async def test_a_slow_upload_outlasts_the_time_that_a_call_or_a_stall_has(
     slack, adapter, show, tmp_path, monkeypatch
 ):

@@ -31,6 +31,7 @@ async def test_a_bad_token_stops_the_start_and_is_never_shown(api, caplog, token
     assert "hunter2" not in "".join(traceback.format_exception(raised.value)) + caplog.text
 
 
+@pytest.mark.slow
 async def test_an_unreachable_server_stops_the_start():
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))

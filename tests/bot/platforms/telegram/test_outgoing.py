@@ -188,6 +188,7 @@ async def test_a_file_keeps_its_name_in_any_script(api, bot, member):
     assert shown.file == ("отчёт 報告\ufffd.md", "é\ufffd".encode())
 
 
+@pytest.mark.slow
 async def test_a_slow_upload_outlasts_the_limit_on_a_stall(api, member, new_bot, monkeypatch):
     monkeypatch.setattr(client, "_UPLOAD_STALL", 1.5)
     api.bytes_per_second = 10 * 2**20

@@ -48,6 +48,7 @@ def ink(text):
 
 @settings(seeded, max_examples=40)
 @given(long_soup)
+@pytest.mark.slow
 def test_splitting_loses_nothing_and_keeps_to_the_limits(text):
     assert ink("".join(checked(render(Reply(text))))) == ink(formatted(text).chars)
     assert ink("".join(checked(render(Notice(text))))) == "⚙️" + ink(text)
@@ -117,6 +118,7 @@ def test_a_value_can_neither_forge_a_fact_nor_hide_anything():
 
 @seeded
 @given(soup, soup | long_soup, soup | long_soup, soup)
+@pytest.mark.slow
 def test_a_card_is_whole_and_its_attachment_does_not_follow_its_status(title, why, details, status):
     card = replace(CARD, title=title, facts=(("Why", why),), details=details)
     parts = render(card)
