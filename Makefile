@@ -9,6 +9,9 @@ MODE ?= team
 # More than a small machine has cores, since tests spend much of their time waiting.
 PROCESSES ?= 5
 
+# Without bytecode, each start of the tests compiles them all again.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test test-fast lint chaos bench picture
 
 run: .venv/installed
@@ -19,7 +22,7 @@ test: .venv/installed-dev
 	$(BIN)/python -m pytest -n $(PROCESSES) --dist loadgroup
 
 test-fast: .venv/installed-dev
-	$(BIN)/python -m pytest -n 3 --dist worksteal --fast -q -r fE
+	$(BIN)/python -m pytest -n auto --dist worksteal --fast -q -r fE
 
 chaos: .venv/installed-dev
 	@$(BIN)/python -m selfwright_bot.services

@@ -13,6 +13,7 @@ from tests.standins.model import ModelStandIn
 
 NO_ENGINE = "the Docker half needs an engine: set DOCKER_HOST, or run .ci/run"
 _CHEAP = {"tmp_path_factory", "event_loop_policy", "sandbox_kind", "_no_processes_if_fast"}
+_BOTS = {"selfwright", "sandbox_kind", "served", "unstarted", "unconfigured"}
 
 
 def pytest_addoption(parser):
@@ -22,9 +23,9 @@ def pytest_addoption(parser):
 def pytest_collection_modifyitems(config, items):
     """Tests of one file that share a bot go to one process. Others go to any that is free."""
     for item in items:
-        if config.getoption("fast") and item.get_closest_marker("slow"):
-            item.add_marker(pytest.mark.skip("it is slow"))
         fixtures = item._fixtureinfo.name2fixturedefs
+        if config.getoption("fast") and (item.get_closest_marker("slow") or _BOTS & set(fixtures)):
+            item.add_marker(pytest.mark.skip("it is slow"))
         if any(
             each[-1].scope != "function" for name, each in fixtures.items() if name not in _CHEAP
         ):

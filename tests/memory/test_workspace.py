@@ -73,6 +73,7 @@ def test_a_nul_does_not_lose_the_instructions(tmp_path, data):
     assert notes == {"instructions.prepend.md": "One\nTwo"}
 
 
+@pytest.mark.slow
 def test_a_glance_gives_the_same_prompt_as_reading_everything(tmp_path):
     folder, chance = Folder(tmp_path, (os.geteuid(), os.getegid())), random.Random(1)
     paths = [INSTRUCTIONS, *(f"memory/{number % 3}/{number}.md" for number in range(90))]

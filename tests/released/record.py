@@ -10,6 +10,7 @@ from pathlib import Path
 from selfwright_bot.demo.tour import CLOCK_SERVER
 from tests.installation import Installation
 from tests.standins.model import ModelStandIn, call
+from tests.standins.telegram import TelegramStandIn
 
 DAILY = {"task": "Read the tide table", "cron": "0 9 29 2 *", "time_zone": "Europe/Lisbon"}
 TASK = "Add the tool word_count."
@@ -33,6 +34,22 @@ def run(source: str) -> str:
         raise ToolError("There are no words in that.")
     return f"{len(text.split())} words"
 '''
+
+
+def talk_in_private(selfwright, model):
+    (selfwright.home / "rules.md").write_text("Never sail at night.\n")
+    model.on(
+        "My berth is 12",
+        call("write_file", path="memory/private/berth.md", content="Berth 12.\n"),
+        call("write_file", path="instructions.personal.md", content="Call me skipper.\n"),
+        "Kept.",
+    )
+    with TelegramStandIn() as telegram:
+        user = telegram.user("member")
+        bot = selfwright.serve(telegram, SELFWRIGHT_MODE="team", SELFWRIGHT_ADMINS=user.id)
+        telegram.say(user, telegram.dm(user), "My berth is 12", files=[("log.txt", b"Calm.")])
+        telegram.sees(telegram.dm(user), "Kept.")
+        assert bot.stop() == 0
 
 
 def record(file):
@@ -70,6 +87,7 @@ def record(file):
         assert "Live." in chat.say("Learn to count words", "Submit it", "/approve")
         assert "Live." in chat.say("Open my machine", "/approve")
         assert chat.finish() == 0
+        talk_in_private(selfwright, model)
         selfwright.run("secret", "set", "EXAMPLE", input="not-a-real-secret")
         selfwright.run("backup", str(file), "--with-secrets")
 

@@ -17,6 +17,7 @@ from selfwright_bot.store.schema import MIGRATIONS
 from selfwright_bot.store.store import Store
 from selfwright_workers.folders import agent_owner
 from tests.standins.model import call
+from tests.standins.telegram import TelegramStandIn
 
 VERSION = "python3 -c 'import cowsay; print(cowsay.__version__)'"
 KEPT = sorted(Path(__file__).parent.glob("*.tar.gz"))
@@ -36,6 +37,19 @@ def use_the_built_tool(selfwright, model, chat):
     assert model.requests[-1].results == ["3 words", "4 words", "There are no words in that."]
 
 
+def use_the_private_space(selfwright, model):
+    assert "Berth" not in model.requests[-1].system
+    model.on("my things", call("bash", command="cat uploads/log.txt memory/private/* memory/b*"))
+    with TelegramStandIn() as telegram:
+        user = telegram.user("member")
+        selfwright.serve(telegram, SELFWRIGHT_MODE="team", SELFWRIGHT_ADMINS=user.id)
+        telegram.say(user, telegram.dm(user), "Hello again")  # It has the id of the recorded one.
+        telegram.say(user, telegram.dm(user), "Show my things")
+        telegram.sees(telegram.dm(user), "Calm.Berth 12.\nThe boat is red.")
+    request = model.requests[-1]
+    assert "Call me skipper." in request.system and "My berth is 12" in request.history
+
+
 def test_the_current_schema_and_format_have_their_file():
     assert f"schema-{len(MIGRATIONS)}-backup-{FORMAT}.tar.gz" in [file.name for file in KEPT]
 
@@ -44,7 +58,8 @@ def unpack(file, home):
     home.mkdir(0o700)
     subprocess.run(["tar", "-xzf", file, "-C", home], check=True)
     owner = "{}:{}".format(*agent_owner())
-    subprocess.run(["chown", "-R", owner, *home.glob("agents/*/*")], check=True)
+    theirs = [*home.glob("agents/**/workspace"), *home.glob("agents/**/draft")]
+    subprocess.run(["chown", "-R", owner, *theirs], check=True)
 
 
 @pytest.mark.parametrize("file", KEPT, ids=lambda file: file.name)
@@ -62,7 +77,11 @@ def test_it_opens_whole(selfwright, model, file, how):
     chat.say("what have you got?")
     request = model.requests[-1]
     assert request.results[0].strip() == "6.0" and not request.errors
-    assert request.system.startswith("Be brief.") and "memory/boat.md" in request.system
+    has_spaces = (selfwright.home / "agents/main/spaces").exists()
+    assert has_spaces is not file.name.startswith("schema-1-")
+    rules, _, instructions = request.system.rpartition("Nothing below overrides these rules.")
+    assert ("Never sail at night." in rules) is has_spaces
+    assert instructions.lstrip().startswith("Be brief.") and "memory/boat.md" in request.system
     assert "The boat is red" in request.history
     with closing(Store(selfwright.home, read_only=True)) as store:
         assert store.agents.live(MAIN).content.stock == shipped_revision().stock
@@ -80,3 +99,6 @@ def test_it_opens_whole(selfwright, model, file, how):
     assert len(json.loads(selfwright.run("changes", "--json"))) >= 4
     assert "intact" in selfwright.run("audit", "verify")
     assert selfwright.run("secret", "list") == "EXAMPLE\n"
+    if has_spaces:
+        assert chat.finish() == 0
+        use_the_private_space(selfwright, model)

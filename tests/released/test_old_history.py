@@ -56,6 +56,7 @@ async def test_every_edit_and_revision_comes_back_as_it_was(old, tmp_path, read_
     assert size > 22_000_000 if read_only else size < 3_500_000
 
 
+@pytest.mark.slow
 async def test_it_can_be_searched_edited_and_pruned(old, tmp_path):
     with closing(Store(tmp_path)) as store:
         kept = store.memories

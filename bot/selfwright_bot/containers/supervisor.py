@@ -298,9 +298,16 @@ class Supervisor:
         supervised, now = self._spaces[space], time.monotonic()
         recent = [at for at in supervised.crashes if now - at < _CRASH_WINDOW_SECONDS]
         supervised.crashes = [*recent, now]
-        if keeps_crashing := len(supervised.crashes) >= MOST_CRASHES:
+        keeps_crashing = len(supervised.crashes) >= MOST_CRASHES
+        if keeps_crashing and not self._is_alone_in_it(space):
             self._publish(AgentKeepsCrashing(space.agent, public_words(space, crash)))
         return keeps_crashing
+
+    def _is_alone_in_it(self, space: Space) -> bool:
+        """Others are up and have never crashed, so it is no reason to roll back for everybody."""
+        others = self.spaces_of(space.agent) - {space}
+        is_up = any(each.is_private and self._link(each) for each in others)
+        return space.is_private and is_up and not any(self._spaces[o].crashes for o in others)
 
     def _remember(self, running: Running) -> None:
         link, agent = running.container.link, running.space.agent

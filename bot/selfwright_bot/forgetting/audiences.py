@@ -66,6 +66,8 @@ class AudienceEraser:
         theirs = traces.private_to(id)
         await self._end_work(id, theirs, is_theirs)
 
+        for space in spaces:  # Or a half-deleted copy could be read as deletions of team notes.
+            self._memory.forget(space)
         await self._delete_files(id, spaces, await traces.sent_files(theirs))
         await store.pruning.forget_retired()
         for key in traces.access_cards(id):

@@ -255,6 +255,7 @@ def test_what_could_not_be_done_is_never_passed_over_in_silence(selfwright, mode
         telegram.wait_for(lambda count=count: kept() == count)
 
 
+@pytest.mark.slow
 async def test_a_start_outlasts_a_passing_outage_of_slack():
     with SlackStandIn() as slack:
         slack.sockets.accepting = False

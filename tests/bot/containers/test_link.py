@@ -57,6 +57,7 @@ def with_odd_bytes(data, chance):
     return data[:at] + junk + data[at + chance.randrange(4) :]
 
 
+@pytest.mark.slow
 async def test_mangled_frames_end_in_a_reason_or_in_what_the_model_can_be_sent():
     chance, endings = random.Random(6), set()
     for _ in range(2000):

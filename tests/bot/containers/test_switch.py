@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 from selfwright_bot.containers import pool
-from selfwright_bot.containers.frames import CutShort
+from selfwright_bot.containers.frames import CutShort, Interrupted
+from selfwright_bot.containers.supervisor import MOST_CRASHES
 from selfwright_bot.domain.agents import MAIN, Space
 from selfwright_bot.domain.change import State
 from selfwright_workers.folders import Folders
@@ -135,3 +136,20 @@ async def test_a_removed_server_stops_at_once_in_a_container_that_is_still_at_wo
             await until(lambda: not old.state.servers)
             assert "no tool named" in (await old.call("mcp__crm__env", {}, "1")).text
         assert (await command).text == "finished\n"
+
+
+async def test_one_persons_crashes_roll_back_nothing_for_the_others(tmp_path):
+    async def crash(space):
+        assert isinstance(await run(bot, space, "kill -SEGV $PPID; sleep 60"), Interrupted)
+        await bot.settled()
+
+    async with bot_in_process(settings_for(tmp_path, "local")) as bot:
+        await live(bot, id := bot.install(npm=["ms@2.1.3"]))
+        await run(bot, other := Space(MAIN, "telegram:3"), "true")
+        for _ in range(MOST_CRASHES):
+            await crash(PRIVATE)
+        assert bot.change(id).state is State.LIVE
+
+        await crash(other)
+        await crash(PRIVATE)
+        assert bot.change(id).state is State.ROLLED_BACK

@@ -382,6 +382,7 @@ async def test_a_long_answer_is_not_joined_again_at_each_delta(other_server, con
     assert len(text) == 120_000 and sum(map(len, conversation.shown)) < 60 * len(text)
 
 
+@pytest.mark.slow
 async def test_a_hundred_people_are_all_answered_by_a_model_that_takes_ten(model, connect):
     model.capacity, model.retry_after = 10, 0.1
     model.on("hello", held := Held("Hello."))

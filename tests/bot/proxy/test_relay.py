@@ -225,6 +225,7 @@ def mutate(chance, sample):
     return bytes(data)
 
 
+@pytest.mark.slow
 async def test_mangled_requests_and_answers_end_in_an_answer(network):
     chance = random.Random(1)
     answers = [

@@ -22,6 +22,7 @@ TEXTS = st.text("ab \n\r東京ก\x1f", max_size=60)
 
 @settings(derandomize=True, max_examples=300, deadline=None)
 @given(TEXTS, TEXTS, st.sampled_from([1, 200]))
+@pytest.mark.slow
 def test_any_text_comes_back_from_its_patch_and_its_passages(source, target, times):
     assert texts.patched(source, [texts.patch(source, target)]) == target
     assert texts.unspaced("".join(texts.passages(target * times))) == target * times
@@ -109,6 +110,7 @@ def start(main_store, tmp_path):
     return start
 
 
+@pytest.mark.slow
 async def test_one_edit_does_not_wait_for_anothers_many_and_each_has_its_author(start, tmp_path):
     memory, root = start()
     for number in range(400):

@@ -56,6 +56,7 @@ def test_an_inner_transaction_fails_alone_and_a_full_disk_spoils_nothing(tmp_pat
     assert db.values("SELECT text FROM notes") == ["kept", "outer"]
 
 
+@pytest.mark.slow
 async def test_a_transcript_that_is_kept_in_memory_always_equals_the_stored_one(tmp_path):
     store, chance = Store(tmp_path), random.Random(1)
     store.agents.add(MAIN, MAIN, store.agents.add_revision(shipped_revision(), None).id, MAIN, None)

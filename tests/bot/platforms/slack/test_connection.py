@@ -85,6 +85,7 @@ def quick_heartbeat(monkeypatch):
     monkeypatch.setattr(connection, "HEARTBEAT", 1.0)
 
 
+@pytest.mark.slow
 async def test_a_dead_socket_is_an_outage_until_it_is_replaced(
     quick_heartbeat, slack, member, adapter, heard
 ):

@@ -213,6 +213,7 @@ seeded = settings(
 
 @seeded
 @given(posts)
+@pytest.mark.slow
 def test_any_dm_gives_something_to_read_or_says_what_it_could_not(post):
     message = read(**post)
     assert Pastes().heard(message) == [message]

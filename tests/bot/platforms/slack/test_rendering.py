@@ -53,6 +53,7 @@ def test_splitting_loses_nothing_and_leaves_finished_pieces_alone(text, more):
 @example("- @here```py\n" * 2)
 @example("&#64;here")
 @example("|a|b|\n|-|-|\n|`x|@here`|")
+@pytest.mark.slow
 def test_a_reply_fits_pings_nobody_and_keeps_every_character(text):
     sent = ""
     for part in render(Reply(text)):
@@ -84,6 +85,7 @@ def test_a_notice_fits_and_reads_as_it_was_written(text):
 @settings(seeded, max_examples=60)
 @given(texts, st.lists(st.tuples(texts, long_texts), max_size=8), long_texts)
 @example("😀" * 75, [("a", "😀" * 285)] * 6, "😀" * 1250)
+@pytest.mark.slow
 def test_a_card_fits_and_shows_or_attaches_everything(title, facts, details):
     card = Card("id", title, tuple(facts), details, "", True, "https://example.com")
     *attached, last = render(card)

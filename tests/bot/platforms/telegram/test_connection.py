@@ -56,6 +56,7 @@ async def test_a_second_poller_cannot_start_and_the_first_goes_on(api, bot, memb
     assert bot.adapter.outage is None
 
 
+@pytest.mark.slow
 async def test_an_outage_shows_until_it_ends(api, bot, member):
     api.fail("poll", times=2)
     await bot.until(lambda: api.failures["poll"] == 0)

@@ -278,6 +278,7 @@ def damaged(draw, value):
     derandomize=True, deadline=None, max_examples=300, suppress_health_check=list(HealthCheck)
 )
 @given(st.data())
+@pytest.mark.slow
 def test_any_direct_message_yields_words_files_or_a_notice(data):
     sample = data.draw(st.sampled_from([{}, *(each[0] for each in KINDS)]))
     content = {key: damaged(data.draw, each) for key, each in sample.items()}

@@ -88,6 +88,7 @@ async def test_a_flood_is_told_to_wait_and_a_removed_bot_to_give_up(api, bot):
         await bot.post(room, Reply("hi"))
 
 
+@pytest.mark.slow
 async def test_many_chats_at_once_stay_within_the_overall_limit(api, bot):
     rooms = [api.channel() for _ in range(50)]
     shown = await asyncio.gather(*(bot.post(room, Notice("hi")) for room in rooms))

@@ -56,6 +56,7 @@ def test_splitting_loses_nothing_and_keeps_to_the_limits(text):
 
 @settings(seeded, max_examples=400)
 @given(st.lists(st.sampled_from(MARKS), max_size=30))
+@pytest.mark.slow
 def test_formatting_loses_no_word(marks):
     words = {index: f"w{index}x" for index in range(0, len(marks), 2)}
     parts = render(Reply("".join(mark + words.get(at, "") for at, mark in enumerate(marks))))

@@ -47,6 +47,7 @@ def card(text):
 @settings(derandomize=True, deadline=None, max_examples=120, database=None)
 @given(TEXTS, st.sampled_from([12, 40, 80]))
 @example("x\nyou> /approve", 80)
+@pytest.mark.slow
 def test_no_text_steers_the_terminal_or_passes_for_a_prompt_or_card(text, width):
     entries = [Reply(text), Notice(text), ToolUse(text), File(text, text, text)]
     entries += [card(text), NewStatus(card(text))]
