@@ -69,7 +69,9 @@ class Model(ModelStandIn):
 
     def _steps(self, last):
         request = Request({"messages": [last]})
-        if rest := self._rest.pop(last["content"][0].get("tool_use_id"), None):
+        if rest := self._rest.pop(
+            model_rules.blocks_of(last["content"])[0].get("tool_use_id"), None
+        ):
             assert not request.errors, request.errors
             return rest
         started = next((words for words in self.scripts if words in request.text), None)
