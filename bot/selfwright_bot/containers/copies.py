@@ -70,7 +70,7 @@ class Copy:
         try:
             async with self._files:
                 edits = await self._notice(at_a_glance)
-            if edits := [*edits, *(call.edits if call else [])]:
+            if edits := list(dict.fromkeys([*edits, *(call.edits if call else [])])):
                 await self._keep(edits)
             if self._level_at != self._newest():
                 # A thread that is placing files can't be cancelled, so the lock must outlast it.
@@ -185,13 +185,14 @@ class Copy:
                     while edit in line:
                         first = line[0]
                         self._tell(first, *await self._history.take(self._space, first, hide))
-                        with suppress(ValueError):  # Its own caller has given up.
+                        if first in line:  # Unless its own caller has given up.
                             line.remove(first)
         finally:
             for edit in edits:
-                with suppress(KeyError, ValueError):
-                    self._unstored[edit.path].remove(edit)
-                if not self._unstored.get(edit.path):
+                # Asked first, since a failed `remove` prints the edit, with all of its call's.
+                if edit in (line := self._unstored.get(edit.path, deque())):
+                    line.remove(edit)
+                if not line:
                     self._unstored.pop(edit.path, None)
 
     def _tell(self, edit: Edit, diff: str, conflict: str) -> None:
