@@ -22,6 +22,7 @@ from selfwright_memory.workspace import COMPOSED, TEAM_MOUNT
 
 MOST_DELETIONS = 10
 _BATCH = 100
+_GLANCE_SECONDS = 0.05
 _WIPED = (
     "The team's notes were removed here wholesale, which looks like an accident, so they are put "
     f"back. To delete them for everyone, remove up to {MOST_DELETIONS} at a time, the last one by "
@@ -60,8 +61,23 @@ class Copy:
         self._unstored: dict[str, deque[Edit]] = {}  # By path, oldest first.
         self._level_at = 0  # It has every edit up to this one.
         self._failed = False
+        self._glancing: asyncio.Future[Mapping[str, str]] | None = None
 
-    def glance(self) -> Mapping[str, str]:
+    @property
+    def is_being_read(self) -> bool:
+        return self._files.locked()
+
+    async def shown(self) -> Mapping[str, str]:
+        """For a prompt, which does not wait for the thousands of notes of someone else's call."""
+        if self._seen is None or not self.calls:
+            return await asyncio.to_thread(self._glance)
+        if not self._glancing or self._glancing.done():
+            self._glancing = asyncio.ensure_future(asyncio.to_thread(self._glance))
+        before, glancing = self._seen, self._glancing
+        await asyncio.wait([glancing], timeout=_GLANCE_SECONDS)
+        return glancing.result() if glancing.done() else self._seen or before
+
+    def _glance(self) -> Mapping[str, str]:
         """For a thread. All that a prompt shows is up to date, at a cost that does not grow."""
         return self._notes.glance(document.indexed(self._notes.latest))
 
@@ -130,7 +146,7 @@ class Copy:
         self, digests: Mapping[str, str], at_a_glance: bool
     ) -> tuple[Mapping[str, str], Mapping[str, str], list[Edit]]:
         """For a thread: the notes, the unfit files, and the edits, the instructions last."""
-        seen, now = self._seen, self.glance() if at_a_glance else self._notes.read()
+        seen, now = self._seen, self._glance() if at_a_glance else self._notes.read()
         if now is seen:
             return now, self._unfit, []
         if seen is None:

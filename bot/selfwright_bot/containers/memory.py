@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable, Collection, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
 from contextlib import asynccontextmanager, contextmanager
 
 from selfwright_bot.base.errors import Refused
@@ -126,15 +126,15 @@ class Memory:
         if agent.role == "builder":
             guide = "builder"
 
-        def compose(team: Copy) -> tuple[str, str]:
-            notes, (rules, trouble) = team.glance(), read_rules(self._folders.home)
+        def compose(notes: Mapping[str, str]) -> tuple[str, str]:
+            rules, trouble = read_rules(self._folders.home)
             if space.is_private:
                 notes = {seen_from(space, "", path): text for path, text in notes.items()}
             composed = document.compose(notes, installed, guide, own, rules)
             return hide(composed), f"{trouble} {document.overflow(notes, own)}".strip()
 
         with self._copy(space.team) as team:
-            return await asyncio.to_thread(compose, team)
+            return await asyncio.to_thread(compose, await team.shown())
 
     @asynccontextmanager
     async def call(self, space: Space, author: str, tool: str, given: Json) -> AsyncIterator[Call]:
@@ -166,7 +166,8 @@ class Memory:
         A glance, which starts each turn, leaves a private space's files alone.
         """
         with self._copy(space.team) as team:
-            if all(call.has_ended for call in team.calls):
+            is_in_hand = at_a_glance and team.calls and team.is_being_read
+            if all(call.has_ended for call in team.calls) and not is_in_hand:
                 await team.sync(at_a_glance=at_a_glance)
         copy = self._copies.get(space)
         is_owed = copy and any(call.has_ended for call in copy.calls)
