@@ -16,6 +16,7 @@ PERSONAL = "instructions.personal.md"
 MEMORY = "memory"
 LARGEST_NOTE = 256 * 1024
 MOST_NOTES = 5000
+FEW_NOTES = 200  # Up to so many, work on them takes less time than handing it to a thread.
 _LARGEST_MEMORY = 32 * 2**20
 _CLOCK_TICK_NS = 20_000_000
 
@@ -79,6 +80,16 @@ class Notes:
         with self._lock:
             shown = (*self._instructions, *(self._folders or [MEMORY]), *paths)
             return self.latest if all(map(self._is_unchanged, shown)) else self._read()
+
+    def is_few_and_unchanged(self) -> bool:
+        """It waits for nothing, and its cost is bounded, so it needs no thread."""
+        if len(self._texts) + len(self._folders) > FEW_NOTES or not self._lock.acquire(False):
+            return False
+        try:
+            paths = {*self._instructions, *(self._folders or [MEMORY]), *self._texts}
+            return all(map(self._is_unchanged, paths))
+        finally:
+            self._lock.release()
 
     def _is_unchanged(self, path: str) -> bool:
         try:

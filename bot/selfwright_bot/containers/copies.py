@@ -69,6 +69,8 @@ class Copy:
 
     async def shown(self) -> Mapping[str, str]:
         """For a prompt, which does not wait for the thousands of notes of someone else's call."""
+        if self._notes.is_few_and_unchanged():
+            return self._notes.latest
         if self._seen is None or not self.calls:
             return await asyncio.to_thread(self._glance)
         if not self._glancing or self._glancing.done():
@@ -122,9 +124,11 @@ class Copy:
             digests = await self._store.note_copies.digests(self._space)
         ended, old_unfit = [call for call in self.calls if call.has_ended], self._unfit
         at_a_glance = at_a_glance and not ended and self._seen is not None
-        self._seen, self._unfit, edits = await asyncio.to_thread(
-            self._compare, digests, at_a_glance
-        )
+        edits: list[Edit] = []
+        if not (self._notes.latest is self._seen and self._notes.is_few_and_unchanged()):
+            self._seen, self._unfit, edits = await asyncio.to_thread(
+                self._compare, digests, at_a_glance
+            )
         if not self._space.is_private and not self.calls:  # The operator may delete what they like.
             for edit in edits:
                 edit.is_wiped = False

@@ -17,7 +17,7 @@ from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
 from selfwright_memory import document
 from selfwright_memory.folder import Folder
-from selfwright_memory.notes import PERSONAL
+from selfwright_memory.notes import FEW_NOTES, PERSONAL
 from selfwright_memory.rules import read_rules
 from selfwright_memory.workspace import Workspace
 from selfwright_workers.folders import Folders, agent_owner
@@ -134,7 +134,10 @@ class Memory:
             return hide(composed), f"{trouble} {document.overflow(notes, own)}".strip()
 
         with self._copy(space.team) as team:
-            return await asyncio.to_thread(compose, await team.shown())
+            notes = await team.shown()
+        if len(notes) + len(own) <= FEW_NOTES:
+            return compose(notes)
+        return await asyncio.to_thread(compose, notes)
 
     @asynccontextmanager
     async def call(self, space: Space, author: str, tool: str, given: Json) -> AsyncIterator[Call]:

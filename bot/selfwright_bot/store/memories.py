@@ -7,6 +7,7 @@ passes a multiple of `SPAN` holds the whole earlier text, so no older one needs 
 
 import asyncio
 import json
+import sqlite3
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ SEARCH_SECONDS = 10
 SPAN = 1_000_000
 _STEP = 1000  # What applying a patch costs, beyond its length.
 _MOST_HITS = 10
+_FEW_NOTES = 50  # They are read more quickly than a thread could open the store.
 _NOTE = "agent = ? AND audience = ? AND path = ?"
 _PASSAGES = "json_each(passages) AS j CROSS JOIN memory_words ON memory_words.rowid = j.value"
 TEXT = (
@@ -116,12 +118,12 @@ class Memories(Tables):
     async def beginnings(self, space: Space, whole: str) -> dict[str, str]:
         """The first passage of each of a space's own notes, and all of one."""
         own, key = "FROM notes WHERE agent = ? AND audience = ?", (space.agent, space.audience)
-        if not self._db.value(f"SELECT 1 {own} LIMIT 1", *key):
-            return {}
         first = "(SELECT content FROM memory_words WHERE rowid = json_extract(passages, '$[0]'))"
         sql = f"SELECT path, iif(path = ?, {TEXT}, substr({first}, 1, 1000)) {own}"
-        rows = await self._db.read(sql, whole, *key)
-        return await asyncio.to_thread(lambda: {path: texts.unspaced(text) for path, text in rows})
+        if self._db.value(f"SELECT 1 {own} LIMIT 1 OFFSET {_FEW_NOTES}", *key):
+            rows = await self._db.read(sql, whole, *key)
+            return await asyncio.to_thread(_unspaced, rows)
+        return _unspaced(self._db.rows(sql, whole, *key))
 
     def last_edit(self, agent: str, audience: str, path: str | None = None) -> int:
         """Of one note, or of all. 0 if there is none."""
@@ -217,6 +219,10 @@ class Memories(Tables):
     async def _search(self, sql: str, *parameters: object) -> list[dict[str, str]]:
         rows = await self._db.read(sql, *parameters, seconds=SEARCH_SECONDS)
         return [dict(row) | {"text": row["text"].replace(texts.GAP, "")} for row in rows]
+
+
+def _unspaced(rows: list[sqlite3.Row]) -> dict[str, str]:
+    return {path: texts.unspaced(text) for path, text in rows}
 
 
 def _stored_form(old: str | None, new: str | None, last: int) -> tuple[str | None, int, list[str]]:
