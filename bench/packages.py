@@ -94,7 +94,7 @@ def _plain_build(image, names):
     )
     tag = f"selfwright-bench-floor:{uuid.uuid4().hex[:12]}"
     command = ["docker", "build", "--no-cache", "--force-rm", "--tag", tag]
-    command += [f"--build-arg={name}" for name in proxies()]
+    command += [f"--build-arg={name}" for name in proxies(shares_loopback=False)]
     if network := os.environ.get("SELFWRIGHT_BUILD_NETWORK"):
         command.append(f"--network={network}")
     began = time.perf_counter()
