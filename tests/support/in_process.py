@@ -11,7 +11,7 @@ from selfwright_bot.base.settings import Settings
 from selfwright_bot.domain.agents import MAIN, Space
 from selfwright_bot.domain.change import Asker
 from selfwright_bot.domain.chat import Message, Person, Place, Tap
-from selfwright_bot.domain.edits import describe_installed
+from selfwright_bot.domain.descriptions import describe_installed
 from selfwright_bot.domain.feature import Invocation
 
 ADMIN = Person("telegram:1", "admin")

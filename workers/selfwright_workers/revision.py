@@ -1,12 +1,13 @@
 """A revision: all that defines an agent's environment."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     BaseModel,
     BeforeValidator,
     ConfigDict,
+    Field,
     PlainSerializer,
     ValidationInfo,
     field_validator,
@@ -14,6 +15,7 @@ from pydantic import (
 )
 
 Manager = Literal["apt", "npm", "pip"]
+Rule = Literal["allow", "ask", "admin", "deny"]
 
 _PIP_WORD = r"[a-z0-9]+(?:-[a-z0-9]+)*"
 _NAMES: dict[Manager, str] = {
@@ -75,6 +77,11 @@ def _checked_version(manager: Manager, text: str) -> str:
     return text
 
 
+def _sent_if_set(default: object) -> Any:
+    """A field that version 0.1.0 lacks. Its workers refuse it, and its hashes don't cover it."""
+    return Field(default, exclude_if=lambda value: value == default)
+
+
 class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -131,6 +138,9 @@ class Server(Frozen):
     url: str | None = None
     headers: dict[str, str] = {}
     private: bool = False  # The url may lead to a private address, as it did when approved.
+    tools: dict[str, Rule] = _sent_if_set({})  # By the server's own names for them.
+    isolated: bool | None = _sent_if_set(None)  # None leaves it to the mode.
+    login: Literal["shared", "personal"] | None = _sent_if_set(None)  # With OAuth.
     # A build fills these in for `npx` and `uvx`: what was fetched, and the argv that runs it.
     package: Package | None = None
     dependencies: tuple[Package, ...] = ()
@@ -163,6 +173,8 @@ class Host(Frozen):
     name: str  # "host:port", or "host" for all of its ports.
     # Part of what is approved, so that a public name can't later lead to a private address.
     private: bool = False
+    headers: dict[str, str] = _sent_if_set({})  # The proxy adds them. Secrets go by name.
+    methods: tuple[str, ...] = _sent_if_set(())  # If any, the proxy lets only these through.
 
     @property
     def key(self) -> str:
@@ -175,12 +187,12 @@ def _read_host(value: object) -> object:
     return Host(name=value.removesuffix(_PRIVATE), private=value.endswith(_PRIVATE))
 
 
-# In JSON it is one string, which is what stored revisions and older workers have.
-_HostAsText = Annotated[
-    Host,
-    BeforeValidator(_read_host),
-    PlainSerializer(lambda host: host.name + _PRIVATE * host.private, return_type=str),
-]
+def _write_host(host: Host) -> str | Host:
+    return host if host.headers or host.methods else host.name + _PRIVATE * host.private
+
+
+# In JSON a plain one is one string, which is what stored revisions and older workers have.
+_HostAsText = Annotated[Host, BeforeValidator(_read_host), PlainSerializer(_write_host)]
 
 
 class Revision(Frozen):

@@ -12,7 +12,7 @@ from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.supervisor import Supervisor, public_words
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.change import OPEN
-from selfwright_bot.domain.edits import describe_installed
+from selfwright_bot.domain.descriptions import describe_installed
 from selfwright_bot.domain.feature import Command, Feature, Invocation
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.store.store import Store

@@ -7,7 +7,8 @@ from typing import assert_never
 from selfwright_bot.changes.suite import is_test
 from selfwright_bot.domain.change import Change, State
 from selfwright_bot.domain.chat import Card
-from selfwright_bot.domain.edits import Edit, count_lines, describe, summarize
+from selfwright_bot.domain.descriptions import describe, summarize
+from selfwright_bot.domain.edits import Edit, count_lines
 
 LISTED = 15
 _LONGEST_STATUS = 500

@@ -12,6 +12,7 @@ from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.agents import Agent
 from selfwright_bot.domain.change import MOVING, OPERATOR, State
+from selfwright_bot.domain.descriptions import describe
 from selfwright_bot.domain.edits import (
     Conflict,
     Edit,
@@ -19,7 +20,6 @@ from selfwright_bot.domain.edits import (
     apply,
     between,
     compare,
-    describe,
     merging_size,
     text_size,
 )

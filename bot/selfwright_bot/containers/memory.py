@@ -11,7 +11,7 @@ from selfwright_bot.containers.authors import CUT_SHORT, Call, written_by
 from selfwright_bot.containers.copies import Copy
 from selfwright_bot.containers.history import History
 from selfwright_bot.domain.agents import Space
-from selfwright_bot.domain.edits import describe_installed
+from selfwright_bot.domain.descriptions import describe_installed
 from selfwright_bot.store.memories import MemoryEdit, seen_from
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault

@@ -22,6 +22,7 @@ from selfwright_bot.containers.pool import ContainerPool, Running
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.edits import needs_restart, taken_away
 from selfwright_bot.domain.events import AgentKeepsCrashing, Publish
+from selfwright_bot.domain.servers import without_rules
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
 from selfwright_memory.folder import remove_tree
@@ -206,7 +207,10 @@ class Supervisor:
         agent = self._store.agents.get(running.space.agent)
         live = self._store.agents.live(agent.id)
         old, new = running.revision.content, agent.share_of(live.content)
-        running.container.follow([s.name for s in old.servers if s in new.servers], new.hosts)
+        kept = list(map(without_rules, new.servers))
+        running.container.follow(
+            [s.name for s in old.servers if without_rules(s) in kept], new.hosts
+        )
         if needs_restart(old, new):
             self.pool.replace(running)
             if lost := taken_away(old, new, back=back):

@@ -1,28 +1,19 @@
 """A revision seen as a set of components, and a change as edits to them.
 
 Requests, removals, undo and laying one change on top of another are all `apply` and `between`.
-A new kind of change is a new kind of component here, with its lines on the card.
+A new kind of change is a new kind of component here, with its lines in `descriptions.py`.
 """
 
 import hashlib
-import json
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import assert_never
 
 from pydantic import ValidationError
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain import diffs
-from selfwright_bot.domain.hosts import has_port
-from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.domain.servers import without_rules
 from selfwright_workers.revision import Frozen, Host, Package, Revision, Server
-
-_PRIVATE = "It is private: inside your network, or this machine itself."
-_MAYBE_PRIVATE = (
-    "It is private, or does not resolve yet. It may lead inside your network, or to this machine."
-)
 
 
 class SourceFile(Frozen):
@@ -93,18 +84,22 @@ def between(old: Revision, new: Revision) -> list[Edit]:
 
 
 def needs_restart(old: Revision, new: Revision) -> bool:
-    """Not for a host, which the bot alone enforces."""
-    return old.model_copy(update={"hosts": new.hosts}) != new
+    """Not for a host or a tool's rule, which the bot alone enforces."""
+    return _run_in_containers(old) != _run_in_containers(new)
+
+
+def _run_in_containers(revision: Revision) -> Revision:
+    return revision.model_copy(
+        update={"hosts": (), "servers": tuple(map(without_rules, revision.servers))}
+    )
 
 
 def taken_away(old: Revision, new: Revision, *, back: bool) -> str:
     """The first thing that a container on `old` may no longer run. `back` is for an undo."""
     lost = (
         edit.key
-        for edit in between(old, new)
-        if edit.before
-        and not isinstance(edit.before, Host)
-        and (back or edit.after is None or isinstance(edit.before, Server))
+        for edit in between(_run_in_containers(old), _run_in_containers(new))
+        if edit.before and (back or edit.after is None or isinstance(edit.before, Server))
     )
     return next(lost, "")
 
@@ -176,7 +171,7 @@ def uncompared(edits: Iterable[Edit], known: Diffs) -> list[Edit]:
 
 
 def compare(edits: Iterable[Edit]) -> dict[str, FileDiff]:
-    return {_digest(edit): _diff(edit, {}) for edit in edits}
+    return {_digest(edit): diff_of(edit, {}) for edit in edits}
 
 
 def _digest(edit: Edit) -> str:
@@ -184,7 +179,7 @@ def _digest(edit: Edit) -> str:
     return hashlib.sha256(f"{len(old)} {old}{new}".encode()).hexdigest()[:32]
 
 
-def _diff(edit: Edit, known: Diffs) -> FileDiff:
+def diff_of(edit: Edit, known: Diffs) -> FileDiff:
     if found := known.get(_digest(edit)):
         return found
     new, modified = diffs.count(*texts(edit))
@@ -193,95 +188,12 @@ def _diff(edit: Edit, known: Diffs) -> FileDiff:
 
 def count_lines(edits: Iterable[Edit], known: Diffs) -> tuple[int, int]:
     """New and modified lines."""
-    found = [_diff(edit, known) for edit in edits]
+    found = [diff_of(edit, known) for edit in edits]
     return sum(each.new for each in found), sum(each.modified for each in found)
 
 
 def new_servers(edits: Iterable[Edit]) -> list[Server]:
     return [edit.after for edit in edits if isinstance(edit.after, Server)]
-
-
-def summarize(edits: Sequence[Edit]) -> str:
-    """Such as "apt ffmpeg, pip rich"."""
-    edits = [edit for edit in edits if isinstance(edit.after, RunnerVersion)] or edits
-    names = [edit.key if edit.after else f"removal of {edit.key}" for edit in edits]
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
-
-
-def describe_installed(revision: Revision) -> list[str]:
-    return [_headline(component) for component in additions(revision).values()]
-
-
-def describe(edit: Edit, known: Diffs | None = None) -> list[str]:
-    """Everything that will run. No value can make a line of its own."""
-    match edit.before, edit.after:
-        case (SourceFile(), _) | (_, SourceFile()):
-            sign = "+" if not edit.before else "~" if edit.after else "-"
-            diff = _diff(edit, known or {})
-            headline = f"{sign} {edit.key} ({diff.new} new, {diff.modified} modified)"
-            return [headline, *(f"| {line}" for line in diff.lines)]
-        case RunnerVersion() as old_stock, RunnerVersion() as new_stock:
-            return [f"~ runner {old_stock.digest} to {new_stock.digest}"]
-        case Package() as old, Package() as new:
-            extras = f" (now as {new.name})" if new.name != old.name else ""
-            return [f"~ {edit.key} {old.version} to {new.version or 'latest'}{extras}"]
-        case old, None if old:
-            return [f"- {_headline(old)}"]
-        case old, new if new:
-            replaces = ["  replaces:", *(f"  {line}" for line in _details(old))] if old else []
-            return [f"{'~' if old else '+'} {_headline(new)}", *_details(new), *replaces]
-    return []
-
-
-def _headline(component: Component) -> str:
-    match component:
-        case Package():
-            return f"{component.manager} {component.name} {component.version or ''}".strip()
-        case Server():
-            return f"MCP server {component.name}"
-        case Host():
-            return f"{component.key} (private)" if component.private else component.key
-        case SourceFile() | RunnerVersion():
-            return component.key
-        case _:
-            assert_never(component)
-
-
-def _details(component: Component) -> list[str]:
-    if isinstance(component, Host):
-        ports = "that port" if has_port(component.name) else "every port"
-        is_address = re.fullmatch(r"(\[.*\]|[\d.]+|localhost)(:\d+)?", component.name)
-        private = _PRIVATE if is_address else _MAYBE_PRIVATE
-        where = private if component.private else "It is open only while its address is public."
-        return [f"  The agent can send anything to it, on {ports}.", f"  {where}"]
-    if not isinstance(component, Server):
-        return []
-    lines = [
-        f"url: {_quoted(component.url)}"
-        if component.url
-        else f"command: {_quoted(component.command)}"
-    ]
-    lines += [_PRIVATE] if component.private else []
-    lines += [f"argument: {_quoted(argument)}" for argument in component.args]
-    lines += [f"env: {name}={_quoted(value)}" for name, value in component.env.items()]
-    lines += [f"header: {name}: {_quoted(value)}" for name, value in component.headers.items()]
-    if component.package:
-        lines.append(
-            f"runs: {_headline(component.package)}, "
-            f"with {len(component.dependencies)} more packages"
-        )
-    if secrets := ", ".join(secrets_of(component)):
-        reach = (
-            "sent to that URL alone" if component.url else "readable inside the agent's container"
-        )
-        lines.append(f"secrets: {secrets}, {reach}")
-    return [f"  {line}" for line in lines]
-
-
-def _quoted(text: str | None) -> str:
-    """Plain where that is unambiguous. Otherwise as JSON, which shows every character."""
-    plain = text and text.isascii() and text.isprintable() and text == text.strip(' "')
-    return text if text and plain else json.dumps(text)
 
 
 def versions(revision: Revision) -> set[str]:

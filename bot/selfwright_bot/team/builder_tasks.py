@@ -12,7 +12,7 @@ from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.agents import Agent, Conversation
 from selfwright_bot.domain.assignment import Assignment, Ending, Stage
 from selfwright_bot.domain.change import OPEN, Asker, Authorship, Change
-from selfwright_bot.domain.edits import summarize
+from selfwright_bot.domain.descriptions import summarize
 from selfwright_bot.domain.events import TurnEnded
 from selfwright_bot.domain.tools import Caller
 from selfwright_bot.store.store import Store

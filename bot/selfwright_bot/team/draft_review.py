@@ -10,13 +10,13 @@ from selfwright_bot.base.types import Progress
 from selfwright_bot.changes.trial import Trials, laid_over
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.assignment import Assignment
+from selfwright_bot.domain.descriptions import describe
 from selfwright_bot.domain.edits import (
     Diffs,
     Edit,
     between,
     compare,
     count_lines,
-    describe,
     text_size,
 )
 from selfwright_bot.jobs.client import JobClient

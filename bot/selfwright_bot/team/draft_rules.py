@@ -5,7 +5,8 @@ import unicodedata
 from collections.abc import Callable, Collection, Iterator, Sequence
 
 from selfwright_bot.domain import diffs
-from selfwright_bot.domain.edits import Diffs, Edit, count_lines, describe, texts
+from selfwright_bot.domain.descriptions import describe
+from selfwright_bot.domain.edits import Diffs, Edit, count_lines, texts
 
 MOST_NEW = 200
 MOST_MODIFIED = 150

@@ -7,7 +7,8 @@ from pydantic.json_schema import SkipJsonSchema
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
-from selfwright_bot.changes.tools import Reason, asker_of, receipt
+from selfwright_bot.changes.reasons import Reason
+from selfwright_bot.changes.tools import asker_of, receipt
 from selfwright_bot.domain.agents import Agent
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller
 from selfwright_bot.store.agents import Agents

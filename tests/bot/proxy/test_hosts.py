@@ -5,7 +5,8 @@ import pytest
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.containers.container import Container
-from selfwright_bot.domain.edits import Edit, describe
+from selfwright_bot.domain.descriptions import describe
+from selfwright_bot.domain.edits import Edit
 from selfwright_bot.domain.hosts import parse_host
 from selfwright_bot.proxy.server import NetworkPolicy, RemoteServer
 from selfwright_workers.revision import Host, Server

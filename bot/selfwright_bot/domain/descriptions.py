@@ -1,0 +1,109 @@
+"""Edits in words, for cards and for the model."""
+
+import json
+import re
+from collections.abc import Sequence
+from typing import assert_never
+
+from selfwright_bot.domain.edits import (
+    Component,
+    Diffs,
+    Edit,
+    RunnerVersion,
+    SourceFile,
+    additions,
+    diff_of,
+)
+from selfwright_bot.domain.hosts import has_port
+from selfwright_bot.domain.secrets import secrets_of
+from selfwright_workers.revision import Host, Package, Revision, Server
+
+_PRIVATE = "It is private: inside your network, or this machine itself."
+_MAYBE_PRIVATE = (
+    "It is private, or does not resolve yet. It may lead inside your network, or to this machine."
+)
+
+
+def summarize(edits: Sequence[Edit]) -> str:
+    """Such as "apt ffmpeg, pip rich"."""
+    edits = [edit for edit in edits if isinstance(edit.after, RunnerVersion)] or edits
+    names = [edit.key if edit.after else f"removal of {edit.key}" for edit in edits]
+    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def describe_installed(revision: Revision) -> list[str]:
+    return [_headline(component) for component in additions(revision).values()]
+
+
+def describe(edit: Edit, known: Diffs | None = None) -> list[str]:
+    """Everything that will run. No value can make a line of its own."""
+    match edit.before, edit.after:
+        case (SourceFile(), _) | (_, SourceFile()):
+            sign = "+" if not edit.before else "~" if edit.after else "-"
+            diff = diff_of(edit, known or {})
+            headline = f"{sign} {edit.key} ({diff.new} new, {diff.modified} modified)"
+            return [headline, *(f"| {line}" for line in diff.lines)]
+        case RunnerVersion() as old_stock, RunnerVersion() as new_stock:
+            return [f"~ runner {old_stock.digest} to {new_stock.digest}"]
+        case Package() as old, Package() as new:
+            extras = f" (now as {new.name})" if new.name != old.name else ""
+            return [f"~ {edit.key} {old.version} to {new.version or 'latest'}{extras}"]
+        case old, None if old:
+            return [f"- {_headline(old)}"]
+        case old, new if new:
+            replaces = ["  replaces:", *(f"  {line}" for line in _details(old))] if old else []
+            return [f"{'~' if old else '+'} {_headline(new)}", *_details(new), *replaces]
+    return []
+
+
+def _headline(component: Component) -> str:
+    match component:
+        case Package():
+            return f"{component.manager} {component.name} {component.version or ''}".strip()
+        case Server():
+            return f"MCP server {component.name}"
+        case Host():
+            return f"{component.key} (private)" if component.private else component.key
+        case SourceFile() | RunnerVersion():
+            return component.key
+        case _:
+            assert_never(component)
+
+
+def _details(component: Component) -> list[str]:
+    match component:
+        case Host():
+            return [f"  {line}" for line in _host_details(component)]
+        case Server():
+            return [f"  {line}" for line in _server_details(component)]
+    return []
+
+
+def _host_details(host: Host) -> list[str]:
+    ports = "that port" if has_port(host.name) else "every port"
+    is_address = re.fullmatch(r"(\[.*\]|[\d.]+|localhost)(:\d+)?", host.name)
+    private = _PRIVATE if is_address else _MAYBE_PRIVATE
+    where = private if host.private else "It is open only while its address is public."
+    return [f"The agent can send anything to it, on {ports}.", where]
+
+
+def _server_details(server: Server) -> list[str]:
+    lines = [f"url: {_quoted(server.url)}" if server.url else f"command: {_quoted(server.command)}"]
+    lines += [_PRIVATE] if server.private else []
+    lines += [f"argument: {_quoted(argument)}" for argument in server.args]
+    lines += [f"env: {name}={_quoted(value)}" for name, value in server.env.items()]
+    lines += [f"header: {name}: {_quoted(value)}" for name, value in server.headers.items()]
+    if server.package:
+        lines.append(
+            f"runs: {_headline(server.package)}, with {len(server.dependencies)} more packages"
+        )
+    if secrets := ", ".join(secrets_of(server)):
+        reach = "sent to that URL alone" if server.url else "readable inside the agent's container"
+        lines.append(f"secrets: {secrets}, {reach}")
+    return lines
+
+
+def _quoted(text: str | None) -> str:
+    """Plain where that is unambiguous. Otherwise as JSON, which shows every character."""
+    plain = text and text.isascii() and text.isprintable() and text == text.strip(' "')
+    return text if text and plain else json.dumps(text)

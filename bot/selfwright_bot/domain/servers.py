@@ -1,0 +1,19 @@
+"""Where an MCP server runs."""
+
+from selfwright_bot.domain.secrets import secrets_of
+from selfwright_workers.revision import Server
+
+
+def is_isolated(server: Server, *, team_mode: bool) -> bool:
+    """Whether it runs, or is called from, a container of its own, where the agent has no shell.
+
+    A rule is only real for such a server, so in shared mode a rule is what asks for that.
+    """
+    if server.isolated or server.login:
+        return True
+    is_gated = team_mode or any(rule != "allow" for rule in server.tools.values())
+    return is_gated and bool(server.url or secrets_of(server))
+
+
+def without_rules(server: Server) -> Server:
+    return server.model_copy(update={"tools": {}})
