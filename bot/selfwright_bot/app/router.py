@@ -204,10 +204,12 @@ class Router:
             return False
         name, reason = self._commands.parse(message.text) or ("", message.text)
         tap = Tap(message.sender, card.id, approve=False, reason=reason)
+        if any(each.name == name and each.asks for each in card.choices):
+            tap = replace(tap, choice=name)
         gives_reason = name in ("", "reject") and reason.strip() and message.addressed
         if gives_reason and self._cards.add_reason(tap):
             return True
-        if name != "reject" or message.edit:
+        if not (name == "reject" or tap.choice) or message.edit:
             return False
         if refusal := self._cards.refusal(tap):
             self._answer(message, refusal)

@@ -1,4 +1,4 @@
-"""Hands each tap to the feature whose card it is on, if it is an admin's and would count."""
+"""Hands each tap to the feature whose card it is on, if it would count."""
 
 import logging
 from collections.abc import Iterable
@@ -23,10 +23,7 @@ class Cards:
     def refusal(self, tap: Tap) -> str | None:
         """Why this tap would not count, if so."""
         try:
-            if not self._access.is_admin(tap.sender.id):
-                hidden = "" if is_person(tap.sender.id) else ", and under their own name"
-                raise Refused(f"Only an admin can answer this card{hidden}.")
-            self._kind(tap).vet(tap)
+            self._vet(tap)
         except Refused as refusal:
             log.warning("Refused a tap by %s on %r: %s", tap.sender.id, tap.card, refusal)
             self._audit.add(str(tap.sender), "tap refused", f"{tap.card[:64]}: {refusal}")
@@ -39,7 +36,20 @@ class Cards:
 
     def add_reason(self, tap: Tap) -> bool:
         """Whether its reason was taken, for a card that is rejected already."""
-        return self._access.is_admin(tap.sender.id) and self._kind(tap).add_reason(tap)
+        return self._is_open_to(tap) and self._kind(tap).add_reason(tap)
+
+    def _vet(self, tap: Tap) -> None:
+        if not self._is_open_to(tap):
+            hidden = "" if is_person(tap.sender.id) else ", and under their own name"
+            raise Refused(f"Only an admin can answer this card{hidden}.")
+        kind = self._kind(tap)
+        if tap.choice and tap.choice not in kind.choices:
+            raise Refused("This card has no such button.")
+        kind.vet(tap)
+
+    def _is_open_to(self, tap: Tap) -> bool:
+        kind = self._kinds.get(tap.card.partition(":")[0])
+        return bool(kind and not kind.admins_only) or self._access.is_admin(tap.sender.id)
 
     def _kind(self, tap: Tap) -> CardKind:
         if kind := self._kinds.get(tap.card.partition(":")[0]):

@@ -114,8 +114,9 @@ class Tap:
 
     sender: Person
     card: str
-    approve: bool
-    reason: str = ""
+    approve: bool  # False for a choice.
+    reason: str = ""  # Or the words that a choice asks for.
+    choice: str = ""  # The name of one of the card's choices, if the tap was on that.
 
 
 @dataclass(frozen=True)
@@ -138,8 +139,17 @@ class Notice:
 
 
 @dataclass(frozen=True)
+class Choice:
+    """A further button of a card."""
+
+    name: str  # At most 12 letters from a to z. In the terminal it is the command.
+    label: str
+    asks: str = ""  # What to write with it, if anything. Slack opens a form with this label.
+
+
+@dataclass(frozen=True)
 class Card:
-    """A question for the admins. All of it is plain text, and none of it may be cut off."""
+    """A question, mostly for admins. All of it is plain text, and none of it may be cut off."""
 
     id: str  # At most 40 ASCII characters.
     title: str
@@ -149,6 +159,7 @@ class Card:
     open: bool  # Whether it has its buttons.
     link: str = ""  # To the message that led to it.
     buttons: tuple[str, ...] = APPROVE_OR_REJECT  # One or two words. A tap on the first approves.
+    choices: tuple[Choice, ...] = ()  # They follow the buttons.
     kind: Literal["card"] = "card"
 
 

@@ -38,6 +38,8 @@ class CardKind:
     decide: Callable[[Tap], str]  # Returns a line for the person who tapped.
     # Takes a reason that follows a rejection, and tells whether it had a use for it.
     add_reason: Callable[[Tap], bool] = lambda tap: False
+    choices: tuple[str, ...] = ()  # The names of those that its cards may have.
+    admins_only: bool = True  # If not, `vet` and `add_reason` must check who taps.
 
 
 @dataclass(frozen=True, kw_only=True)

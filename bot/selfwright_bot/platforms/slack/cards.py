@@ -1,9 +1,9 @@
-"""Cards, and the form that asks why one is rejected."""
+"""Cards, and the forms that ask for words with a tap."""
 
 import re
 
 from selfwright_bot.base.types import Json
-from selfwright_bot.domain.chat import Card
+from selfwright_bot.domain.chat import Card, Choice
 from selfwright_bot.domain.text import clip, in_full, one_line, units, visible
 from selfwright_bot.platforms.slack.parts import (
     CONTEXT_LIMIT,
@@ -22,6 +22,7 @@ from selfwright_bot.platforms.slack.splitting import split_plain
 TITLE_LIMIT, LABEL_LIMIT, VALUE_LIMIT, FACTS_LIMIT = 150, 60, 600, 3500
 DETAILS_LIMIT, DETAILS_LINES = 2500, 30
 STATUS_LIMIT = 5000  # 500 characters, each of them spelled out.
+_FORM_TITLE_LIMIT = 24
 _ROLES = ("approve", "primary"), ("reject", "danger")
 
 
@@ -55,6 +56,7 @@ def render_card(card: Card) -> list[Part]:
         buttons = [
             _button(card, label, *role) for label, role in zip(card.buttons, _ROLES, strict=False)
         ]
+        buttons += [_choice(card, each) for each in card.choices]
         blocks.append({"type": "actions", "elements": buttons})
     return [*parts, Blocks(blocks, preview(title.strip() or "Request"))]
 
@@ -75,6 +77,22 @@ def reason_form(metadata: str) -> Json:
                 "optional": True,
                 "label": plain_text("Reason"),
                 "hint": plain_text("It shows on the card. An agent that asked is told it too."),
+                "element": field,
+            }
+        ],
+    }
+
+
+def choice_form(metadata: str, choice: Choice) -> Json:
+    field = {"type": "plain_text_input", "action_id": "reason", "multiline": True}
+    return reason_form(metadata) | {
+        "title": plain_text(clip(choice.label, _FORM_TITLE_LIMIT)),
+        "submit": plain_text("Send"),
+        "blocks": [
+            {
+                "type": "input",
+                "block_id": "reason",
+                "label": plain_text(choice.asks),
                 "element": field,
             }
         ],
@@ -121,5 +139,15 @@ def _button(card: Card, label: str, action: str, style: str) -> Json:
         "text": plain_text(label),
         "style": style,
         "action_id": action,
+        "value": card.id,
+    }
+
+
+def _choice(card: Card, choice: Choice) -> Json:
+    """All that the tap needs comes back with it, also after a restart."""
+    return {
+        "type": "button",
+        "text": plain_text(choice.label),
+        "action_id": f"choice:{choice.name}" + f":{choice.asks}" * bool(choice.asks),
         "value": card.id,
     }

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import logging
+import re
 from collections.abc import Coroutine
 
 from slack_bolt.async_app import AsyncAck, AsyncApp, AsyncBoltRequest
@@ -10,10 +11,10 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk.web.async_client import AsyncWebClient
 
 from selfwright_bot.base.types import Json
-from selfwright_bot.domain.chat import Message, Person, Tap
+from selfwright_bot.domain.chat import Choice, Message, Person, Tap
 from selfwright_bot.platforms.adapter import Receiver, TryLater, Undeliverable
 from selfwright_bot.platforms.slack.api import call
-from selfwright_bot.platforms.slack.cards import reason_form
+from selfwright_bot.platforms.slack.cards import choice_form, reason_form
 from selfwright_bot.platforms.slack.incoming import Ignored, message_from
 from selfwright_bot.platforms.slack.markup import as_dict, first
 from selfwright_bot.platforms.slack.parts import NO_PINGS, escape
@@ -46,6 +47,7 @@ class Listeners:
         )
         self._app.action("approve")(self._approve)
         self._app.action("reject")(self._reject)
+        self._app.action(re.compile("^choice:"))(self._choose)
         self._app.view("reason")(self._reason)
 
     async def handle(self, payload: Json, last_try: bool) -> bool:
@@ -99,19 +101,34 @@ class Listeners:
         else:
             self._answer(self._whisper(_origin(body), refusal))
 
+    async def _choose(self, ack: AsyncAck, body: Json, action: Json) -> None:
+        name, _, asks = action["action_id"].removeprefix("choice:").partition(":")
+        tap = Tap(_sender(body), action["value"], approve=False, choice=name)
+        line = self._receiver.refusal(tap) if asks else self._receiver.tap(tap)
+        await ack()
+        if line is None:
+            choice = Choice(name, as_dict(action.get("text")).get("text") or name.title(), asks)
+            form = choice_form(json.dumps([tap.card, _origin(body), name]), choice)
+            self._answer(self._open(body, form, "Not done yet.", choice.label))
+        else:
+            self._answer(self._whisper(_origin(body), line))
+
     async def _reason(self, ack: AsyncAck, body: Json, view: Json) -> None:
-        card, origin = json.loads(view["private_metadata"])
+        card, origin, *choice = json.loads(view["private_metadata"])
         reason = view["state"]["values"]["reason"]["reason"].get("value") or ""
-        line = self._receiver.tap(Tap(_sender(body), card, approve=False, reason=reason.strip()))
+        line = self._receiver.tap(Tap(_sender(body), card, False, reason.strip(), *choice))
         await ack()
         self._answer(self._whisper(origin, line))
 
     async def _ask_why(self, body: Json, card: str) -> None:
         form = reason_form(json.dumps([card, _origin(body)]))
+        await self._open(body, form, "Not rejected yet.", "Reject")
+
+    async def _open(self, body: Json, form: Json, otherwise: str, button: str) -> None:
         try:
             await call(self._client.views_open(trigger_id=body["trigger_id"], view=form))
         except (TryLater, Undeliverable) as error:
-            await self._whisper(_origin(body), f"Not rejected yet. {error} Tap Reject again.")
+            await self._whisper(_origin(body), f"{otherwise} {error} Tap {button} again.")
 
     async def _whisper(self, origin: Json, line: str) -> None:
         await call(self._client.chat_postEphemeral(text=escape(line), **origin, **NO_PINGS))

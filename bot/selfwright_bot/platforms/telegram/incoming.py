@@ -88,6 +88,8 @@ class Translator:
 def tap(query: Json) -> Tap | None:
     """A client can send any data, whatever the buttons were."""
     answer, _, card = query.get("data", "").partition(":")
+    if card and re.fullmatch(r"\+[a-z]{1,12}", answer):
+        return Tap(_person(query["from"]), card, approve=False, choice=answer[1:])
     if answer not in ("approve", "reject") or not card:
         return None
     return Tap(_person(query["from"]), card, approve=answer == "approve")

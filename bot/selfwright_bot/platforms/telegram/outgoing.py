@@ -150,10 +150,16 @@ def entities(piece: Piece) -> Entities:
 def _buttons(part: Words) -> telegram.InlineKeyboardMarkup | None:
     if not part.card:
         return None
-    return telegram.InlineKeyboardMarkup.from_row(
+    rows = [list(zip(part.buttons, ("approve", "reject"), strict=False))]
+    rows += [[(choice.label, f"+{choice.name}")] for choice in part.choices]
+    return telegram.InlineKeyboardMarkup(
         [
-            telegram.InlineKeyboardButton(label, callback_data=f"{answer}:{part.card}")
-            for label, answer in zip(part.buttons, ("approve", "reject"), strict=False)
+            [
+                telegram.InlineKeyboardButton(label, callback_data=f"{answer}:{part.card}")
+                for label, answer in row
+            ]
+            for row in rows
+            if row
         ]
     )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import assert_never
 
-from selfwright_bot.domain.chat import Card, File, Notice, Post, Reply
+from selfwright_bot.domain.chat import Card, Choice, File, Notice, Post, Reply
 from selfwright_bot.domain.text import clip, in_full, mended, one_line, visible
 from selfwright_bot.platforms.telegram.markdown import formatted
 from selfwright_bot.platforms.telegram.text import (
@@ -32,6 +32,7 @@ class Words:
     answering: str = ""
     card: str = ""  # The card whose buttons go under it.
     buttons: tuple[str, ...] = ()
+    choices: tuple[Choice, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -86,11 +87,17 @@ def _card(card: Card) -> list[Part]:
     body += text("\n\n") + text(one_line(card.status), BOLD)
     if card.open and "Reject" in card.buttons:
         body += text("\n") + text(_HINT, ITALIC)
+    for choice in card.choices if card.open else ():
+        if choice.asks:
+            hint = f"{choice.label}: reply to this card with /{choice.name} and your words"
+            body += text("\n") + text(hint, ITALIC)
     *first, last = map(Words, split(body))
     return [
         *attached,
         *first,
-        replace(last, card=card.id if card.open else "", buttons=card.buttons),
+        replace(
+            last, card=card.id if card.open else "", buttons=card.buttons, choices=card.choices
+        ),
     ]
 
 

@@ -187,7 +187,8 @@ class Terminal:
         cards = [
             card
             for card in (receiver.open_cards(PLACE) if name else [])
-            if card.id in self._cards and name in map(str.lower, card.buttons)
+            if card.id in self._cards
+            and name in [*map(str.lower, card.buttons), *(each.name for each in card.choices)]
         ]
         if not (cards or name in _OWN_COMMANDS):
             receiver.message(Message(PLACE, uuid.uuid4().hex, YOU, line, private=True))
@@ -200,8 +201,9 @@ class Terminal:
     def _answer_card(self, receiver: Receiver, cards: list[Card], name: str, rest: str) -> str:
         if not cards:
             return "No card is waiting for an answer."
-        approve = name == cards[-1].buttons[0].lower()
-        if approve and rest:
+        choice = next((each for each in cards[-1].choices if each.name == name), None)
+        approve = not choice and name == cards[-1].buttons[0].lower()
+        if rest and (approve or (choice and not choice.asks)):
             # "/approve 3" may well mean another card than the newest.
             return f"Type /{name} alone. It answers the newest card: {cards[-1].title}"
-        return receiver.tap(Tap(YOU, cards[-1].id, approve, rest))
+        return receiver.tap(Tap(YOU, cards[-1].id, approve, rest, name if choice else ""))

@@ -12,7 +12,9 @@ from selfwright_bot.domain.chat import Card, Notice, Post, Reply
 
 def how_to_answer(card: Card) -> str:
     commands = " or ".join(f"/{label.lower()}" for label in card.buttons)
-    return commands + " [reason]" * (len(card.buttons) > 1)
+    first = commands + " [reason]" * (len(card.buttons) > 1)
+    more = (f"/{each.name}{' WORDS' * bool(each.asks)}: {each.label}" for each in card.choices)
+    return "\n".join(filter(None, (first, *more)))
 
 
 @dataclass(frozen=True)
