@@ -84,15 +84,13 @@ class _Memory:
         limit = _cgroup("memory.max", "memory.limit_in_bytes").strip()
         self._limit = int(limit) if limit.isdigit() else 0
         self._weighed_at = 0  # How much was in use then.
+        self._weights: Counter[str | None] = Counter()
 
     def glance(self) -> None:
         stat = _cgroup("memory.stat", "memory.stat") if self._limit else b""
         used = _total(stat, rb"anon|rss|shmem")  # What the kernel can't free.
         is_full = used > self._limit * _MEMORY_SHARE
-        has_moved = abs(used - self._weighed_at) > _MEMORY_STEP // (8 if is_full else 1)
-        if used <= self._limit // 2:
-            self._weighed_at = 0
-        elif has_moved:
+        if abs(used - self._weighed_at) > _MEMORY_STEP // (8 if is_full else 1):
             self._weighed_at = used
             self._weigh(is_full, _total(stat, rb"shmem"))
 
@@ -103,13 +101,16 @@ class _Memory:
             rollup = census.read(f"/proc/{each.pid}/smaps_rollup")
             weights[each.conversation] += _total(rollup, rb"Pss:") * 1024
         [(heaviest, weight)] = weights.most_common(1)
+        growth, self._weights = weights - self._weights, weights
         if is_full and heaviest is not None and weight > self._limit // 8:
             why = _TOO_MUCH.format(limit=self._limit >> 20, files=files >> 20)
             return processes.end_conversation(heaviest, why)
-        # The kernel may be quicker than we are, and would take the largest single process.
+        # The kernel may be quicker than we are, and would take the largest single process. By
+        # then the heaviest is most likely the one that grows now, unless one has half already.
+        suspect = (growth if growth and weight <= self._limit // 2 else weights).most_common()[0][0]
         for each in found:
             if each.conversation is not None:
-                processes.make_expendable(each.pid, first=each.conversation == heaviest)
+                processes.make_expendable(each.pid, first=each.conversation == suspect)
         return None
 
 
