@@ -175,6 +175,7 @@ class Host(Frozen):
     private: bool = False
     headers: dict[str, str] = _sent_if_set({})  # The proxy adds them. Secrets go by name.
     methods: tuple[str, ...] = _sent_if_set(())  # If any, the proxy lets only these through.
+    plain_http: bool = _sent_if_set(False)  # The headers may travel without TLS.
 
     @property
     def key(self) -> str:

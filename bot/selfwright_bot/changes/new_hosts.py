@@ -1,18 +1,30 @@
 """From a model's arguments to a host that can go on a card."""
 
+import re
+
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.domain.hosts import hostname, parse_host
+from selfwright_bot.domain.hosts import PORTS, headers_endpoint, hostname, parse_host
+from selfwright_bot.domain.secrets import REFERENCE
 from selfwright_bot.domain.tools import Arguments
+from selfwright_bot.proxy.relay import FRAMING, HOP_BY_HOP
 from selfwright_bot.proxy.server import REMOTE_SUFFIX, Proxy
 from selfwright_workers.revision import Host
+
+_LARGEST_HOST = 4000
+_METHODS = ("GET", "HEAD", "OPTIONS", "POST", "PUT", "PATCH", "DELETE", "PROPFIND", "REPORT")
+_PROXYS_OWN = {name.decode() for name in FRAMING | HOP_BY_HOP} | {"accept-encoding", "range"}
 
 
 class NewHost(Arguments):
     host: str
+    headers: dict[str, str] = {}
+    methods: list[str] = []
 
 
 async def wanted_host(given: NewHost, proxy: Proxy) -> tuple[Host, str]:
     """With a note for the model, if there is something that it should know."""
+    if len(given.model_dump_json(include=set(NewHost.model_fields))) > _LARGEST_HOST:
+        raise Refused(f"That is over {_LARGEST_HOST:,} characters, too much to review. Shorten it.")
     host = parse_host(given.host)
     if hostname(host).endswith(REMOTE_SUFFIX):
         raise Refused("That name stands for an MCP server. Use add_mcp_server.")
@@ -20,11 +32,18 @@ async def wanted_host(given: NewHost, proxy: Proxy) -> tuple[Host, str]:
     # A name may resolve only later, as on a VPN. Where public hosts are open anyway, all that
     # an approval can add is its private addresses.
     private = found.private or not (found.resolves or proxy.approved_hosts_only)
-    host = Host(name=host.name, private=private)
-    if not (host.private or proxy.approved_hosts_only):
+    host = Host(
+        name=host.name,
+        private=private,
+        headers=_headers(given.headers),
+        methods=_methods(given.methods),
+        plain_http=bool(given.headers) and _may_be_plain(given.host, host),
+    )
+    if not (host.private or host.headers or proxy.approved_hosts_only):
         raise Refused(
-            f"{host.name} has no private address, so it needs no approval. "
-            "If you can't reach it, check its spelling."
+            f"{host.name} has no private address, so it needs no approval"
+            + (", and methods can't limit it. " if host.methods else ". ")
+            + "If you can't reach it, check its spelling. To log in there, give headers."
         )
     if hostname(host) in ("localhost", "127.0.0.1", "::1"):
         return host, "Unset no_proxy and NO_PROXY to use it, or it means your container."
@@ -34,3 +53,34 @@ async def wanted_host(given: NewHost, proxy: Proxy) -> tuple[Host, str]:
             "change that. Say so. If it is misspelt, withdraw this request."
         )
     return host, ""
+
+
+def _may_be_plain(typed: str, host: Host) -> bool:
+    """A port such as 8080 may speak either, unless a scheme says which."""
+    scheme, named, _ = typed.strip().lower().partition("://")
+    return scheme == "http" if named else headers_endpoint(host).port != PORTS["https"]
+
+
+def _headers(given: dict[str, str]) -> dict[str, str]:
+    if len({name.lower() for name in given}) < len(given):
+        raise Refused("A header is named twice. Name it once.")
+    for name, value in given.items():
+        if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+            raise Refused(f"{name!r} can't name a header. Use letters, digits and hyphens.")
+        if name.lower() in _PROXYS_OWN or name.lower().startswith("proxy-"):
+            raise Refused(f"The proxy decides on {name} itself. Leave it out.")
+        if not re.fullmatch(r"[ -~]+", value.strip()):
+            raise Refused(f"Give {name} a value of one line, in ASCII.")
+        if re.search(r"\$[{(A-Z]|\{\{", REFERENCE.sub("", value)):
+            raise Refused(
+                f"In {name}, write a secret as ${{NAME}}, with nothing to work out. For a Basic "
+                "login write `Basic user:${NAME}`, which the proxy encodes."
+            )
+    return {name: value.strip() for name, value in given.items()}
+
+
+def _methods(given: list[str]) -> tuple[str, ...]:
+    wanted = {method.strip().upper() for method in given}
+    if unknown := sorted(wanted - set(_METHODS)):
+        raise Refused(f"{unknown[0][:20]!r} can't be allowed. Choose from {', '.join(_METHODS)}.")
+    return tuple(method for method in _METHODS if method in wanted)

@@ -8,12 +8,12 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes.pipeline import ChangePipeline
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.domain.change import OPEN, Asker, Authorship, Change, State
-from selfwright_bot.domain.edits import Component, Edit, components, new_servers, towards
+from selfwright_bot.domain.edits import Component, Edit, components, towards
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.transitions import AskersChanged, Preapproved, Withdrawn, transition
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
-from selfwright_workers.revision import Manager, Package
+from selfwright_workers.revision import Host, Manager, Package, Server
 
 MOST_PACKAGES = 20
 MOST_OPEN = 5
@@ -57,8 +57,9 @@ class ChangeRequests:
         asked = towards(self._store.agents.live(agent).content, dict(sorted(wanted.items())))
         if not asked:
             raise Refused("That is installed already. To move to another version, name it.")
-        for server in new_servers(asked):
-            self._vault.require(secrets_of(server))
+        for edit in asked:
+            if isinstance(edit.after, Server | Host):
+                self._vault.require(secrets_of(edit.after))
         return self.propose(agent, asker, asked, reason)
 
     def propose(

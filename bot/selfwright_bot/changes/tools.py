@@ -122,7 +122,8 @@ def change_tools(
         ),
         BotTool(
             "allow_host",
-            "Ask an admin to open a host or host:port that the proxy refused.",
+            "Ask an admin to open a host or host:port that the proxy refused, or to log you in "
+            "there: the proxy adds headers, as `Bearer ${NAME}` or, for git, `Basic user:${NAME}`.",
             HostRequest,
             allow_host,
         ),

@@ -14,7 +14,7 @@ from selfwright_bot.domain.edits import (
     additions,
     diff_of,
 )
-from selfwright_bot.domain.hosts import has_port
+from selfwright_bot.domain.hosts import has_port, headers_endpoint, is_read_only
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_workers.revision import Host, Package, Revision, Server
 
@@ -84,7 +84,23 @@ def _host_details(host: Host) -> list[str]:
     is_address = re.fullmatch(r"(\[.*\]|[\d.]+|localhost)(:\d+)?", host.name)
     private = _PRIVATE if is_address else _MAYBE_PRIVATE
     where = private if host.private else "It is open only while its address is public."
-    return [f"The agent can send anything to it, on {ports}.", where]
+    what = f"only {', '.join(host.methods)} requests" if host.methods else "anything"
+    return [f"The agent can send {what} to it, on {ports}.", where, *_login_details(host)]
+
+
+def _login_details(host: Host) -> list[str]:
+    if not host.headers:
+        return []
+    lines = [f"header: {name}: {_quoted(value)}" for name, value in host.headers.items()]
+    how = "UNENCRYPTED if it uses http://" if host.plain_http else "over HTTPS only"
+    lines.append(f"Added to the agent's requests to {headers_endpoint(host)} alone, {how}.")
+    if secrets := ", ".join(secrets_of(host)):
+        deeds = "read" if is_read_only(host) else "read, change or delete"
+        lines.append(
+            f"For everybody who talks to it, the agent can then {deeds} whatever {secrets} "
+            "allows there, without asking again. It never sees the secret."
+        )
+    return lines
 
 
 def _server_details(server: Server) -> list[str]:

@@ -10,6 +10,7 @@ from selfwright_bot.base.errors import Refused
 from selfwright_workers.revision import Host
 
 PORTS = {"http": 80, "https": 443}
+READING_METHODS = frozenset({"GET", "HEAD", "OPTIONS"})
 
 
 @dataclass(frozen=True)
@@ -89,3 +90,12 @@ def hostname(host: Host) -> str:
 
 def has_port(authority: str) -> bool:
     return ":" in authority.rpartition("]")[2]
+
+
+def is_read_only(host: Host) -> bool:
+    return bool(host.methods) and READING_METHODS.issuperset(host.methods)
+
+
+def headers_endpoint(host: Host) -> Endpoint:
+    """The one place that gets its headers."""
+    return Endpoint.parse(host.name, PORTS["https"])
