@@ -8,7 +8,9 @@ from types import SimpleNamespace
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.containers.authors import Call
+from selfwright_bot.containers.calls import ContainerCalls
 from selfwright_bot.containers.frames import RunnerState
+from selfwright_bot.containers.shares import Shares
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.chat import History, Message, Person, Place
@@ -67,7 +69,8 @@ class SmallBot:
             link=lambda _: nullcontext(self.link),
             tools=returning(RunnerState(tools=[])),
             needed=lambda *_: nullcontext(),
-            server_health=lambda _: {},
+            server_health=lambda *_: {},
+            shares=Shares(store.agents, team_mode=False),
             stop_commands=lambda *_: None,
         )
         workspace = SimpleNamespace(excess=0, add_upload=lambda name, _: f"uploads/{name}")
@@ -89,7 +92,14 @@ class SmallBot:
             StepRunner(store, model, self.budget, context_tokens),
             self.budget,
             self.supervisor,
-            Toolbox(tools, store, self.supervisor, SimpleNamespace(warning=returning("")), None),
+            Toolbox(
+                tools,
+                store,
+                self.supervisor,
+                ContainerCalls(self.supervisor, memory),
+                SimpleNamespace(warning=returning("")),
+                None,
+            ),
             memory,
             chat,
             {PLACE.platform: adapter},

@@ -7,6 +7,7 @@ from pathlib import Path
 
 UNPRIVILEGED_ID = 10001
 SPACES = "spaces"
+SERVERS = "servers"
 _LONGEST_RUNTIME_PATH = 60  # A socket's whole path must fit in about 100 bytes.
 
 
@@ -53,6 +54,10 @@ class Folders:
 
     def draft(self, name: str, space: str | None = None) -> Path:
         return self.agent(name, space) / "draft"
+
+    def server_state(self, name: str, space: str | None, server: str) -> Path:
+        """An isolated server's own folder. It lies beside the workspace, so no space sees it."""
+        return self.agent(name, space) / SERVERS / server / "state"
 
     def link(self, name: str) -> Path:
         """Holds `link.sock` and `proxy.sock`. The container sees it as /run/link."""

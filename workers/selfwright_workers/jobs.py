@@ -131,6 +131,7 @@ class Start(Job[Done]):
     # Each is sent only when it is needed, since a worker of version 0.1.0 refuses it.
     agent: Name | None = Field(None, exclude_if=_is_none)  # Whose folders, if not those of `name`.
     space: Name | None = Field(None, exclude_if=_is_none)  # A private one, which also gets /team.
+    server: Name | None = Field(None, exclude_if=_is_none)  # It gets /state, and no /team.
     slot: Slot | None = Field(None, exclude_if=_is_none)
 
     @property

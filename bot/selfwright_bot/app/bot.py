@@ -26,6 +26,7 @@ from selfwright_bot.chat.commands import Commands
 from selfwright_bot.chat.feature import access_feature
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.chat.setup_card import SetupCards
+from selfwright_bot.containers.calls import ContainerCalls
 from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.feature import memory_feature
 from selfwright_bot.containers.images import LiveImages
@@ -94,6 +95,7 @@ class Bot:
         self.supervisor = supervisor = Supervisor(
             settings, runtime, store, images, memory, tasks, publish
         )
+        calls = ContainerCalls(supervisor, memory)
         quota = Quota(runtime.folders.agents, supervisor, memory, outbox, tasks)
         budget = Budget(store, outbox, publish, settings.daily_dollars, settings.person_dollars)
         sent = SentFiles(store, home / "sent")
@@ -127,9 +129,8 @@ class Bot:
         self.controls = {name: run for each in features for name, run in each.controls.items()}
         self.commands = commands = Commands(one for each in features for one in each.commands)
         cards = Cards((kind for each in features for kind in each.cards), access, store.audit)
-        toolbox = Toolbox(
-            (tool for each in features for tool in each.tools), store, supervisor, quota, background
-        )
+        tools = (tool for each in features for tool in each.tools)
+        toolbox = Toolbox(tools, store, supervisor, calls, quota, background)
         steps = StepRunner(store, model, budget, settings.context_tokens) if model else None
         runner = TurnRunner(
             store,

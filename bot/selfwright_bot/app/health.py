@@ -70,7 +70,7 @@ class Health:
 
     def _liveliest(self, agent: str) -> Space:
         """An agent is down only if none of its spaces is up."""
-        spaces = [Space(agent), *self._supervisor.spaces_of(agent)]
+        spaces = [Space(agent), *(s for s in self._supervisor.spaces_of(agent) if not s.server)]
         return min(spaces, key=lambda space: _LIVELIEST_FIRST.index(self._supervisor.state(space)))
 
     def _problems(self, spaces: Iterable[Space]) -> list[str]:
@@ -106,7 +106,7 @@ class Health:
         lines += describe_background(store, call.conversation.id)
         if built := _built_tools(live, store.agents.stock(live.stock)):
             lines.append(f"Built tools: {', '.join(built)}")
-        servers = supervisor.server_health(space)
+        servers = supervisor.server_health(space, call.message.sender.id)
         lines += [f"Server {name}: {how}" for name, how in servers.items()]
         lines += [
             f"{cards.name(each)}: {cards.status(each)}"

@@ -56,6 +56,7 @@ async def running_bot(
                 proxy,
                 Vault(folders.home),
                 store.audit,
+                team_mode=settings.mode == "team",
             )
             bot = Bot(
                 settings, store, runtime, model, {each.platform: each for each in adapters}, extra

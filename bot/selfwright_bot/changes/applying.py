@@ -4,19 +4,20 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes.change_trials import ChangeTrials
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.trial import TrialResult, laid_over
 from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.change import Change, Findings
 from selfwright_bot.domain.edits import (
     Edit,
     between,
     components,
     needs_restart,
-    new_servers,
     versions,
 )
 from selfwright_bot.domain.transitions import TakenBack, WentLive
@@ -108,12 +109,10 @@ class Applier:
     async def _switch(
         self, change: Change, live: StoredRevision, candidate: StoredRevision, applied: list[Edit]
     ) -> None:
-        if needs_restart(live.content, candidate.content):
+        share = partial(self._supervisor.shares.of, Space(change.agent))
+        if needs_restart(share(live.content), share(candidate.content)):
             self._recorder.progress(change.id, "Restarting the agent")
-        servers = [server.name for server in new_servers(applied)]
-        async with self._supervisor.switch(
-            change.agent, candidate, servers, back=bool(change.reverses)
-        ):
+        async with self._supervisor.switch(change.agent, candidate, back=bool(change.reverses)):
             with self._store.transaction(durable=True):
                 self._store.agents.make_live(change.agent, candidate.id)
                 if reversal := change.reverses:

@@ -13,9 +13,11 @@ from selfwright_bot.base.types import Progress
 from selfwright_bot.changes import suite
 from selfwright_bot.containers.container import TRIAL, Container, Runtime, Unhealthy
 from selfwright_bot.containers.link import Link
+from selfwright_bot.containers.shares import server_share
 from selfwright_bot.domain.change import Findings
 from selfwright_bot.domain.edits import Edit, apply, between, merging_size, new_servers
 from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.domain.servers import is_isolated
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
 from selfwright_memory.folder import Folder, remove_tree
@@ -128,6 +130,19 @@ class Trials:
         return waiting
 
     async def _boot(
+        self, candidate: StoredRevision, servers: list[Server], approved: bool
+    ) -> dict[str, list[str]]:
+        """Its shell, and then each isolated server apart, as they will run."""
+        apart = [s for s in servers if is_isolated(s, team_mode=self._runtime.team_mode)]
+        tools = await self._boot_shell(candidate, [s for s in servers if s not in apart], approved)
+        for server in apart:
+            if server.login != "personal":  # Nobody has logged in to a trial.
+                alone = replace(candidate, content=server_share(candidate.content, server.name))
+                async with self._throwaway(alone, [server], approved) as (container, link):
+                    tools |= await container.require(link, [server.name])
+        return tools
+
+    async def _boot_shell(
         self, candidate: StoredRevision, servers: list[Server], approved: bool
     ) -> dict[str, list[str]]:
         async with self._throwaway(candidate, servers, approved) as (container, link):

@@ -4,27 +4,39 @@ Only the team's container is believed. What a private one lists could hold somet
 """
 
 from selfwright_bot.containers.frames import RunnerState, RunnerTool, ServerState
+from selfwright_bot.domain.agents import Space
 from selfwright_bot.store.agents import Agents, StoredRevision
 
 
-def remember(agents: Agents, agent: str, revision: int, state: RunnerState) -> None:
-    """A server that is starting keeps the tools that it last had."""
-    tools = {tool.name: tool.model_dump() for tool in state.tools}
+def remember(agents: Agents, space: Space, revision: StoredRevision, state: RunnerState) -> None:
+    """A server that is starting keeps the tools that it last had, and an isolated one if it fails.
+
+    `revision` is the container's share, and it is not believed about any other server.
+    """
+    agent, tools = space.agent, {tool.name: tool.model_dump() for tool in state.tools}
+    own = {server.name for server in revision.content.servers}
     for server in state.servers:
         listed = [tools.pop(name) for name in server.tools if name in tools]
-        if server.status != "starting" and listed != agents.server_tools(agent, server.name):
-            agents.set_server_tools(agent, server.name, listed)
-    if list(tools.values()) != agents.runner_tools(revision):
-        agents.set_runner_tools(revision, list(tools.values()))
+        is_news = server.status == "connected" or (server.status == "failed" and not space.server)
+        if is_news and server.name in own:
+            known = agents.server_tools(agent, server.name)
+            # A server with a personal login has no container of the team's to ask.
+            if listed != known and not (known and space.is_private):
+                agents.set_server_tools(agent, server.name, listed)
+    if not space.server and list(tools.values()) != agents.runner_tools(revision.id):
+        agents.set_runner_tools(revision.id, list(tools.values()))
 
 
-def recalled(agents: Agents, agent: str, revision: StoredRevision) -> RunnerState | None:
-    """As if its servers were starting. None unless all of it is known."""
-    tools = agents.runner_tools(revision.id)
-    names = [server.name for server in agents.get(agent).share_of(revision.content).servers]
+def recalled(agents: Agents, agent: str, revision: int, names: list[str]) -> RunnerState | None:
+    """As if these servers were starting. None unless all of it is known."""
+    tools = agents.runner_tools(revision)
     if tools is None or not all(agents.server_tools(agent, name) for name in names):
         return None
-    return RunnerState(
-        tools=[RunnerTool.model_construct(**tool) for tool in tools],
-        servers=[ServerState(name=name, status="starting") for name in names],
-    )
+    return with_servers(RunnerState(tools=[RunnerTool.model_construct(**t) for t in tools]), names)
+
+
+def with_servers(state: RunnerState, names: list[str]) -> RunnerState:
+    """With these servers as if they were starting, so that their tools come from the catalog."""
+    servers = [server for server in state.servers if server.name not in names]
+    servers += [ServerState(name=name, status="starting") for name in names]
+    return state.model_copy(update={"servers": servers})

@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
@@ -50,8 +51,8 @@ class Unhealthy(JobFailed):
 
 @dataclass(frozen=True)
 class ServerHealth:
-    status: ServerStatus
-    error: str
+    status: ServerStatus | Literal["asleep"]
+    error: str = ""
 
     def __str__(self) -> str:
         return f"failed: {self.error}" if self.status == "failed" else self.status
@@ -67,6 +68,7 @@ class Runtime:
     proxy: Proxy
     vault: Vault
     audit: Audit
+    team_mode: bool = False
 
 
 class Container:
@@ -167,17 +169,19 @@ class Container:
     async def start(self, revision: StoredRevision, *, draft: bool) -> Link:
         assert self._boot and revision.image
         await self.open()
+        server = self._space.server if self._space else ""
         job = Start(
             sandbox=self._runtime.sandbox,
             name=self.name,
             boot=self._boot,
             revision=revision.content,
             image=revision.image,
-            workspace=self._space is not None,
+            workspace=self._space is not None and not server,
             draft=draft,
             slot=self.slot if self.slot > 1 else None,
             agent=None if self._agent == self.name else self._agent,
             space=self._space.folder if self._space else None,
+            server=server or None,
         )
         await self._runtime.jobs.run(job)
         return await self.connected(_BOOT_SECONDS)

@@ -57,6 +57,9 @@ class Memory:
         return self._workspaces[space]
 
     def _folder(self, space: Space) -> Folder:
+        if space.server:
+            state = self._folders.server_state(space.agent, space.folder, space.server)
+            return Folder(state, agent_owner())
         return Folder(self._folders.workspace(space.agent, space.folder), agent_owner())
 
     def forget(self, space: Space) -> None:
@@ -103,6 +106,9 @@ class Memory:
                 del self._workspaces[space]
 
     async def prepare(self, space: Space, revision: Revision) -> None:
+        if space.server:  # It has no notes.
+            await asyncio.to_thread(self.workspace(space).folder.create)
+            return
         if space.is_private:
             await self.prepare(space.team, revision)
             await self._sync(space)  # Or an empty starter file would pass for an edit.

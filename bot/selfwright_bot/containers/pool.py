@@ -13,6 +13,7 @@ from selfwright_bot.base.errors import DiskFull
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.containers.container import Container, Runtime
 from selfwright_bot.containers.frames import RunnerState
+from selfwright_bot.containers.shares import Shares
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.containers import StoredContainer
@@ -24,7 +25,10 @@ _GRACE_SECONDS = 30
 
 def name_of(space: Space) -> str:
     """Its containers' name. It is short, since it is part of a socket's path."""
-    digest = hashlib.sha256(f"{space.agent} {space.audience}".encode()).hexdigest()[:12]
+    whose = f"{space.agent} {space.audience} {space.server}".strip()
+    digest = hashlib.sha256(whose.encode()).hexdigest()[:12]
+    if space.server:
+        return f"server.{digest}"
     return f"space.{digest}" if space.is_private else space.agent
 
 
@@ -33,7 +37,7 @@ class Running:
     space: Space
     container: Container
     boot: str
-    revision: StoredRevision  # As much of it as its agent gets.
+    revision: StoredRevision  # As much of it as its space gets.
     calls: int = 0  # Background jobs too. Whoever starts it counts as one.
     last_used: float = field(default_factory=time.monotonic)
     remembered: RunnerState | None = None  # What of it is in the catalog.
@@ -46,6 +50,7 @@ class ContainerPool:
         self,
         runtime: Runtime,
         store: Store,
+        shares: Shares,
         tasks: Tasks,
         most: int,
         on_lost: Callable[[Space], None],
@@ -55,6 +60,7 @@ class ContainerPool:
         self.turns: Counter[Space] = Counter()
         self._runtime = runtime
         self._store = store
+        self._shares = shares
         self._tasks = tasks
         self._most = most
         self._on_lost = on_lost
@@ -67,7 +73,9 @@ class ContainerPool:
         boots = {each.instance: each.boot for each in found if each.running}
         for stored in self._store.containers.all():
             agent = self._store.agents.get(stored.space.agent)
-            is_live = not agent.retired and stored.revision == agent.revision
+            is_live = not agent.retired and stored == self._record(
+                stored.space, stored.slot, stored.boot, agent.revision
+            )
             instance = instance_name(name_of(stored.space), stored.slot)
             if is_live and boots.get(instance) == stored.boot:
                 adopted = self._add(stored, self._store.agents.live(agent.id))
@@ -107,7 +115,7 @@ class ContainerPool:
         name = name_of(space)
         slot = next(n for n in itertools.count(1) if instance_name(name, n) not in self.running)
         boot = self._store.agents.next_boot(space.agent, revision.id)
-        return self._add(StoredContainer(space, slot, boot, revision.id), revision)
+        return self._add(self._record(space, slot, boot, revision.id), revision)
 
     def of_space(self, space: Space) -> list[Running]:
         return [each for each in self.running.values() if each.space == space]
@@ -117,9 +125,7 @@ class ContainerPool:
             self.replace(old)
         self.current[running.space] = running
         self._store.containers.save(
-            StoredContainer(
-                running.space, running.container.slot, running.boot, running.revision.id
-            )
+            self._record(running.space, running.container.slot, running.boot, running.revision.id)
         )
 
     def replace(self, running: Running) -> None:
@@ -174,9 +180,15 @@ class ContainerPool:
             self._store.containers.remove(running.space)
             del self.current[running.space]
 
+    def _record(self, space: Space, slot: int, boot: str, revision: int) -> StoredContainer:
+        content = self._store.agents.revision(revision).content
+        return StoredContainer(
+            space, slot, boot, revision, self._shares.fingerprint(space, content)
+        )
+
     def _add(self, stored: StoredContainer, revision: StoredRevision) -> Running:
         space = stored.space
-        content = self._store.agents.get(space.agent).share_of(revision.content)
+        content = self._shares.of(space, revision.content)
         container = Container(
             self._runtime, name_of(space), space, lambda: self._on_lost(space), stored.slot
         )

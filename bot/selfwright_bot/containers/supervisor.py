@@ -5,10 +5,11 @@ import logging
 import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.base.types import Progress
@@ -19,9 +20,11 @@ from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.pool import ContainerPool, Running
+from selfwright_bot.containers.shares import Shares, server_space
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.edits import needs_restart, taken_away
 from selfwright_bot.domain.events import AgentKeepsCrashing, Publish
+from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.servers import without_rules
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
@@ -66,7 +69,10 @@ class Supervisor:
         tasks: Tasks,
         publish: Publish,
     ) -> None:
-        self.pool = ContainerPool(runtime, store, tasks, settings.awake_spaces, self._recover_soon)
+        self.shares = Shares(store.agents, team_mode=runtime.team_mode)
+        self.pool = ContainerPool(
+            runtime, store, self.shares, tasks, settings.awake_spaces, self._recover_soon
+        )
         self._idle_seconds = settings.idle_minutes * 60
         self._wakes_at_first_call = settings.mode == "team"
         self._runtime = runtime
@@ -95,7 +101,7 @@ class Supervisor:
         self._tasks.ensure(("dismissal", agent), remove)
 
     def spaces_of(self, agent: str) -> set[Space]:
-        """Those that have a container, or want one."""
+        """Those that have a container, or want one. Its isolated servers' are among them."""
         known = {*self._spaces, *(each.space for each in self.pool.running.values())}
         return {space for space in known if space.agent == agent}
 
@@ -124,9 +130,21 @@ class Supervisor:
         """False for a short while after a start has failed."""
         return self._spaces[space].retry_at <= time.monotonic()
 
-    def server_health(self, space: Space) -> dict[str, ServerHealth]:
+    def server_health(self, space: Space, person: str = "") -> dict[str, ServerHealth]:
+        """Of the servers that this person's turns in this space would call."""
         running = self.pool.current.get(space)
-        return running.container.server_health() if running else {}
+        health = running.container.server_health() if running else {}
+        for server in self.shares.isolated(space.agent):
+            health[server.name] = self._health_of(server_space(space.agent, server, person))
+        return health
+
+    def _health_of(self, own: Space) -> ServerHealth:
+        if self._link(own):
+            health = self.pool.current[own].container.server_health()
+            return health.get(own.server, ServerHealth("starting"))
+        if failure := self.failure(own):
+            return ServerHealth("failed", failure.summary)
+        return ServerHealth("starting" if self.state(own) == "starting" else "asleep")
 
     def stop_commands(self, space: Space, conversation: int) -> None:
         """End what that conversation has left running."""
@@ -138,6 +156,8 @@ class Supervisor:
         for space, running in self.pool.current.items():
             if not running.container.link or self._is_idle(running):
                 self._recover_soon(space)
+            elif space.server:
+                self._remember(running)
 
     @contextmanager
     def needed(self, space: Space, progress: Progress) -> Iterator[None]:
@@ -155,12 +175,35 @@ class Supervisor:
                 running.last_used = time.monotonic()
 
     async def tools(self, space: Space) -> RunnerState:
-        """What its runner offers. Where that is known, a space that sleeps is left to sleep."""
+        """What it is offered. Where that is known, a container that sleeps is left to sleep."""
+        state, isolated = await self._own_tools(space), self.shares.isolated(space.agent)
+        for server in isolated:
+            if server.login != "personal":
+                self._look_after(server_space(space.agent, server))
+        return catalog.with_servers(state, [server.name for server in isolated])
+
+    def _look_after(self, own: Space) -> None:
+        """No call would start a server that is known to be down, or whose tools are unknown."""
+
+        async def wake() -> None:
+            with suppress(JobFailed):  # It shows in /status.
+                await self._awake(own)
+
+        if running := self.pool.current.get(own):
+            self._remember(running)
+        elif self.may_retry(own) and (
+            self.failure(own) or not self._store.agents.server_tools(own.agent, own.server)
+        ):
+            self._tasks.ensure(("container", own), wake)
+
+    async def _own_tools(self, space: Space) -> RunnerState:
         agents = self._store.agents
         if self._wakes_at_first_call and not (self._link(space) or self.failure(space)):
             if team := self.pool.current.get(space.team):
                 self._remember(team)
-            if known := catalog.recalled(agents, space.agent, agents.live(space.agent)):
+            live = agents.live(space.agent)
+            names = [server.name for server in self.shares.of(space, live.content).servers]
+            if known := catalog.recalled(agents, space.agent, live.id, names):
                 return known
         running = await self._awake(space)
         self._remember(running)
@@ -179,34 +222,43 @@ class Supervisor:
         assert running.container.link
         with self.pool.in_use(running):
             yield running.container.link
+        if space.server and self.pool.current.get(space) is running:
+            self._remember(running)
 
     @asynccontextmanager
     async def switch(
-        self, agent: str, candidate: StoredRevision, new_servers: Collection[str], *, back: bool
+        self, agent: str, candidate: StoredRevision, *, back: bool
     ) -> AsyncIterator[None]:
         """Start the candidate beside what runs. If it is healthy, the body makes it live."""
-        team = Space(agent)
-        if needs_restart(self._store.agents.live(agent).content, candidate.content):
-            with self.pool.in_use(fresh := self.pool.add(team, candidate)):
-                await fresh.container.require(await self._start(fresh), new_servers)
-                yield
+        live, started = self._store.agents.live(agent).content, []
+        isolated = self.shares.isolated(agent, candidate.content)
+        apart = [server_space(agent, server) for server in isolated if server.login != "personal"]
+        with ExitStack() as held:
+            for space in (Space(agent), *apart):
+                old, new = self.shares.of(space, live), self.shares.of(space, candidate.content)
+                had = list(map(without_rules, old.servers))
+                added = [each.name for each in new.servers if without_rules(each) not in had]
+                if added or (needs_restart(old, new) and not space.server):
+                    held.enter_context(self.pool.in_use(fresh := self.pool.add(space, candidate)))
+                    await fresh.container.require(await self._start(fresh), added)
+                    started.append(fresh)
+            yield
+            for fresh in started:
                 self._remember(fresh)
-                if not self._spaces[team].waking.locked():
+                if not self._spaces[fresh.space].waking.locked():
                     self.pool.make_current(fresh)
-            for space in self.spaces_of(agent):
+        for space in self.spaces_of(agent):
+            if needs_restart(self.shares.of(space, live), self.shares.of(space, candidate.content)):
                 supervised = self._spaces[space]
                 supervised.crashes, supervised.failure, supervised.retry_at = [], None, 0
-        else:
-            yield
         for running in list(self.pool.running.values()):
             if self._store.agents.get(running.space.agent).owner == agent:
                 self._follow(running, back=back)
 
     def _follow(self, running: Running, *, back: bool = False) -> None:
         """Bring it in line with the live revision, or have it replaced."""
-        agent = self._store.agents.get(running.space.agent)
-        live = self._store.agents.live(agent.id)
-        old, new = running.revision.content, agent.share_of(live.content)
+        live = self._store.agents.live(running.space.agent)
+        old, new = running.revision.content, self.shares.of(running.space, live.content)
         kept = list(map(without_rules, new.servers))
         running.container.follow(
             [s.name for s in old.servers if without_rules(s) in kept], new.hosts
@@ -261,8 +313,18 @@ class Supervisor:
 
     async def _admit(self, space: Space) -> Running:
         live = self._store.agents.live(space.agent)
+        if space.server:
+            self._require_startable(space, live)
         live = live if live.image else await self._build(space)
         return await self.pool.admit(space, live, partial(self._spaces[space].tell, _NO_ROOM))
+
+    def _require_startable(self, own: Space, live: StoredRevision) -> None:
+        if not (servers := self.shares.of(own, live.content).servers):
+            raise JobFailed(f"The server {own.server} was removed or changed just now.")
+        try:
+            self._runtime.vault.require(secrets_of(servers[0]))
+        except Refused as unset:
+            raise JobFailed(str(unset)) from None
 
     async def _build(self, space: Space) -> StoredRevision:
         tell = self._spaces[space].tell
@@ -283,9 +345,9 @@ class Supervisor:
             ]
             crash.was_killed = all(each.was_killed for each in ours)
             how = "was killed" if crash.was_killed else "crashed"
-            log.warning(
-                "The agent %s %s: %s", running.space.agent, how, public_words(running.space, crash)
-            )
+            space = running.space
+            who = f"server {space.server} of" if space.server else "agent"
+            log.warning("The %s %s %s: %s", who, space.agent, how, public_words(space, crash))
             await self.pool.stop(running)
             raise
         except BaseException:
@@ -303,20 +365,20 @@ class Supervisor:
         recent = [at for at in supervised.crashes if now - at < _CRASH_WINDOW_SECONDS]
         supervised.crashes = [*recent, now]
         keeps_crashing = len(supervised.crashes) >= MOST_CRASHES
-        if keeps_crashing and not self._is_alone_in_it(space):
+        if keeps_crashing and not (space.server or self._is_alone_in_it(space)):
             self._publish(AgentKeepsCrashing(space.agent, public_words(space, crash)))
         return keeps_crashing
 
     def _is_alone_in_it(self, space: Space) -> bool:
         """Others are up and have never crashed, so it is no reason to roll back for everybody."""
-        others = self.spaces_of(space.agent) - {space}
+        others = {each for each in self.spaces_of(space.agent) if not each.server} - {space}
         is_up = any(each.is_private and self._link(each) for each in others)
         return space.is_private and is_up and not any(self._spaces[o].crashes for o in others)
 
     def _remember(self, running: Running) -> None:
-        link, agent = running.container.link, running.space.agent
-        if link and link.state is not running.remembered and not running.space.is_private:
-            catalog.remember(self._store.agents, agent, running.revision.id, link.state)
+        link, space = running.container.link, running.space
+        if link and link.state is not running.remembered and (space.server or not space.is_private):
+            catalog.remember(self._store.agents, space, running.revision, link.state)
             running.remembered = link.state
 
     def _link(self, space: Space) -> Link | None:

@@ -48,6 +48,7 @@ class Space:
 
     agent: str
     audience: str = ""  # A person's id, or a private channel's. Without one, it is the team's.
+    server: str = ""  # With one, the container is that isolated server's, and has no workspace.
 
     @property
     def is_private(self) -> bool:

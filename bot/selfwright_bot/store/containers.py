@@ -12,23 +12,27 @@ class StoredContainer:
     slot: int
     boot: str
     revision: int
+    fingerprint: str  # See `Shares.fingerprint`.
 
 
 class Containers(Tables):
     def save(self, container: StoredContainer) -> None:
         space = container.space
         self._db.run(
-            "REPLACE INTO containers VALUES (?, ?, ?, ?, ?)",
-            *(space.agent, space.audience, container.slot, container.boot, container.revision),
+            "REPLACE INTO containers VALUES (?, ?, ?, ?, ?, ?, ?)",
+            *(space.agent, space.audience, space.server),
+            *(container.slot, container.boot, container.revision, container.fingerprint),
         )
 
     def remove(self, space: Space) -> None:
-        sql = "DELETE FROM containers WHERE agent = ? AND audience = ?"
-        self._db.run(sql, space.agent, space.audience)
+        sql = "DELETE FROM containers WHERE agent = ? AND audience = ? AND server = ?"
+        self._db.run(sql, space.agent, space.audience, space.server)
 
     def clear(self) -> None:
         self._db.run("DELETE FROM containers")
 
     def all(self) -> list[StoredContainer]:
-        rows = self._db.rows("SELECT agent, audience, slot, boot, revision FROM containers")
-        return [StoredContainer(Space(agent, audience), *rest) for agent, audience, *rest in rows]
+        rows = self._db.rows(
+            "SELECT agent, audience, server, slot, boot, revision, fingerprint FROM containers"
+        )
+        return [StoredContainer(Space(*row[:3]), *row[3:]) for row in rows]

@@ -1,17 +1,15 @@
 """The tools that a model is offered: the runner's, and the bot's own."""
 
-import asyncio
 import json
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
 from pydantic import ValidationError
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
+from selfwright_bot.containers.calls import ContainerCalls
 from selfwright_bot.containers.frames import Interrupted, TextBlock, ToolResult
-from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.quota import Quota
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.text import mended
@@ -27,7 +25,6 @@ from selfwright_bot.turns.presenter import activity_of
 from selfwright_bot.turns.server_tools import DESCRIBE_TOOL, tools_by_server, within_budget
 
 _LONGEST_RESULT = 200_000  # The runner caps its output well below this, but it can be changed.
-_STARTING_SECONDS = 20  # How long a call waits for its server.
 _WAITING = "The container is busy, so this is waiting its turn. /stop leaves the line."
 
 
@@ -41,11 +38,13 @@ class Toolbox:
         tools: Iterable[BotTool[Any]],
         store: Store,
         supervisor: Supervisor,
+        calls: ContainerCalls,
         quota: Quota,
         background: Background,
     ) -> None:
         self._supervisor = supervisor
         self._store = store
+        self._calls = calls
         self._quota = quota
         self._background = background
         self._bot_tools = {tool.name: tool for tool in tools}
@@ -97,10 +96,8 @@ class Toolbox:
         def on_wait(waits: bool) -> None:
             caller.progress(_WAITING if waits else activity_of({"name": name, "input": given}))
 
-        async with self._supervisor.link(caller.space) as link:
-            if name.startswith("mcp__"):
-                await _await_server(link, name.split("__")[1])
-            result = await link.call(name, given, str(caller.conversation.id), on_wait)
+        person, conversation = caller.cause.sender.id, str(caller.conversation.id)
+        result = await self._calls.run(name, given, caller.space, person, conversation, on_wait)
         if isinstance(result, Interrupted):
             return result
         if warning := await self._quota.warning(caller.space):
@@ -114,13 +111,6 @@ class Toolbox:
                 if tool["name"] == name:
                     return tool
         raise Refused(f"No server has a tool {name} now. Give a whole name from your list.")
-
-
-async def _await_server(link: Link, name: str) -> None:
-    """If it has failed, or is still starting after this, the runner says so."""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(_STARTING_SECONDS):
-            await link.started([name])
 
 
 def result_block(call_id: str, result: ToolResult) -> Json:

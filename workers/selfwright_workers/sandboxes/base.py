@@ -60,7 +60,10 @@ class BaseSandbox:
         if job.workspace:
             own = folders.workspace(agent, job.space)
             given.append(Mount(own, layout.WORKSPACE, writable=True))
-        if job.space:
+        if job.server:
+            state = folders.server_state(agent, job.space, job.server)
+            given.append(Mount(state, layout.STATE, writable=True))
+        elif job.space:
             given.append(Mount(folders.workspace(agent), layout.TEAM))
         if job.draft:
             given.append(Mount(folders.draft(agent, job.space), "/draft", writable=True))

@@ -1,0 +1,54 @@
+"""Runs a tool call in the container that serves it: the caller's own, or an isolated server's."""
+
+import asyncio
+from contextlib import suppress
+
+from selfwright_bot.base.types import Json
+from selfwright_bot.containers.frames import Interrupted, ToolResult
+from selfwright_bot.containers.lanes import OnWait
+from selfwright_bot.containers.memory import Memory
+from selfwright_bot.containers.shares import server_of
+from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.agents import Space
+from selfwright_workers.jobs import JobFailed
+
+_STARTING_SECONDS = 20  # How long a call waits for its server.
+
+
+class ContainerCalls:
+    def __init__(self, supervisor: Supervisor, memory: Memory) -> None:
+        self._supervisor = supervisor
+        self._memory = memory
+
+    async def run(
+        self,
+        tool: str,
+        input: Json,
+        space: Space,
+        person: str,
+        conversation: str,
+        on_wait: OnWait = lambda waits: None,
+    ) -> ToolResult:
+        """Raises `JobFailed` if the space's own container is down. A server's is only an error."""
+        serving = self._supervisor.shares.serving(tool, space, person)
+        if not serving.server:
+            return await self._call(serving, tool, input, conversation, on_wait)
+        try:
+            result = await self._call(serving, tool, input, conversation, on_wait)
+        except JobFailed as failure:
+            said = f"Nothing was done. The server {serving.server} can't start. {failure.summary}"
+            return ToolResult.of(said, is_error=True)
+        if isinstance(result, Interrupted):  # As such, it would count as the agent's crash.
+            return ToolResult.of(result.text, is_error=True)
+        return result
+
+    async def _call(
+        self, space: Space, tool: str, input: Json, conversation: str, on_wait: OnWait
+    ) -> ToolResult:
+        async with self._supervisor.link(space) as link:
+            if server := server_of(tool):
+                # If it has failed, or is still starting after this, the runner says so.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_STARTING_SECONDS):
+                        await link.started([server])
+            return await link.call(tool, input, conversation, on_wait)
