@@ -27,7 +27,7 @@ def refresh() -> None:
     """Call it before starting a program. It also mends a bundle that has been deleted."""
     with _writing, suppress(OSError):  # Nothing is lent, or there is no room for now.
         lent = _LENT.read_bytes()
-        name = f".ca-bundle-{os.environ.get('SELFWRIGHT_BOOT', '')}-{zlib.crc32(lent):x}.crt"
+        name = f".ca-bundle-{zlib.crc32(lent):x}.crt"
         bundle = Path(os.environ.get("TMPDIR", "/tmp"), name)
         if not bundle.exists():
             files = [Path(each) for each in dict.fromkeys([_SYSTEM, *_OPERATORS])]

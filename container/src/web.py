@@ -148,7 +148,8 @@ def _send(connection: http.client.HTTPConnection, url: SplitResult) -> http.clie
         if answer.status != 200:
             return answer
         answer.close()
-        connection.sock = _tls().wrap_socket(connection.sock, server_hostname=name)
+        tls = _tls(os.environ.get("SSL_CERT_FILE"))
+        connection.sock = tls.wrap_socket(connection.sock, server_hostname=name)
     connection.request("GET", target, headers={"Host": authority, **_HEADERS})
     return connection.getresponse()
 
@@ -165,7 +166,8 @@ def _receive(url: str, response: http.client.HTTPResponse) -> Page:
 
 
 @cache
-def _tls() -> ssl.SSLContext:
+def _tls(bundle: str | None = None) -> ssl.SSLContext:
+    """`ssl` finds the bundle by itself. It is named so that a new one makes a new context."""
     context = ssl.create_default_context()
     # Python 3.13 turns this on, and it refuses many company CAs that curl accepts.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT

@@ -30,7 +30,7 @@ class Authority:
         return await asyncio.to_thread(self._contexts, host, datetime.now(UTC).date())
 
     def _load(self) -> bytes:
-        from selfwright_bot.proxy import certificates  # noqa: PLC0415  It is large.
+        from selfwright_bot.proxy import certificates  # It is large, and most never need it.
 
         with self._lock:
             if not self._pem:
@@ -41,7 +41,7 @@ class Authority:
             return self._pem
 
     def _new_context(self, host: str, day: date) -> ssl.SSLContext:
-        from selfwright_bot.proxy import certificates  # noqa: PLC0415
+        from selfwright_bot.proxy import certificates
 
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.set_alpn_protocols(["http/1.1"])

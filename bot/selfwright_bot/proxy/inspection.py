@@ -10,10 +10,11 @@ import h11
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.hosts import Endpoint, has_port, headers_endpoint
-from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.domain.secrets import REFERENCE
+from selfwright_bot.proxy.authority import Authority
 from selfwright_bot.proxy.guard import Denied
 from selfwright_bot.proxy.masking import AnswerMask
-from selfwright_bot.proxy.relay import Headers
+from selfwright_bot.proxy.relay import AgentConnection, Headers
 from selfwright_workers.revision import Host
 
 Secrets = Callable[[Host], dict[str, str]]  # The values of those that it names, as they are now.
@@ -24,34 +25,6 @@ _STEERING = re.compile(
     rb"|x-(forwarded|original|rewrite|override|envoy)-.*|x-http-destinationurl"
 )
 _ECHOING = (b"TRACE", b"TRACK", b"CONNECT")
-
-
-def inspected(hosts: Collection[Host]) -> tuple[Host, ...]:
-    return tuple(host for host in hosts if host.headers or host.methods)
-
-
-def entries_for(endpoint: Endpoint, hosts: Collection[Host]) -> list[Host]:
-    """Those that have a say there, the one that names the port first."""
-    found = [
-        host
-        for host in hosts
-        if endpoint.is_named_by(host.name) and (host.methods or _has_headers_for(endpoint, host))
-    ]
-    return sorted(found, key=lambda host: not has_port(host.name))
-
-
-def url_in_tunnel(request: h11.Request, scheme: str, endpoint: Endpoint) -> SplitResult:
-    """The tunnel alone says where it goes, whatever its target or its Host header says."""
-    target = request.target.decode()
-    if target.startswith("/"):
-        path, _, query = target.partition("?")
-        return SplitResult(scheme, str(endpoint), path, query, "")
-    try:
-        if (url := urlsplit(target)).scheme == scheme and Endpoint.of(url) == endpoint:
-            return url
-    except ValueError:
-        pass
-    raise Denied(421, f"This connection is for {endpoint} alone")
 
 
 @dataclass(frozen=True)
@@ -79,25 +52,67 @@ class Login:
         return AnswerMask(self.secrets) if self.secrets else None
 
 
-def admit(request: h11.Request, url: SplitResult, entries: list[Host], secrets: Secrets) -> Login:
-    """Raises `Denied` unless all of the entries allow it."""
-    endpoint = Endpoint.of(url)
-    for host in entries:
-        _check_method(request, url, host)
+@dataclass(frozen=True)
+class Inspection:
+    hosts: Collection[Host]
+    secrets: Secrets
+    authority: Authority
+
+    def entries(self, endpoint: Endpoint) -> list[Host]:
+        """Those that have a say there, the one that names the port first."""
+        found = [
+            host
+            for host in self.hosts
+            if (host.methods and endpoint.is_named_by(host.name))
+            or _has_headers_for(endpoint, host)
+        ]
+        return sorted(found, key=lambda host: not has_port(host.name))
+
+    async def admit(
+        self, client: AgentConnection, request: h11.Request, endpoint: Endpoint
+    ) -> tuple[h11.Request, SplitResult, Login]:
+        """The request to send, which may be inside a tunnel. Every entry must allow it."""
+        if request.method == b"CONNECT":
+            context = await self.authority.context(endpoint.host)
+            request, scheme = await client.request_in_tunnel(context)
+            url = _url_in_tunnel(request, scheme, endpoint)
+        else:
+            url = urlsplit(request.target.decode())
+        entries = self.entries(endpoint)
+        for host in entries:
+            _check_method(request, url, host)
+        _check_headers(request, endpoint)
+        giver = next((host for host in entries if _has_headers_for(endpoint, host)), None)
+        if giver is None:
+            return request, url, Login({}, [])
+        if url.scheme == "http" and not giver.plain_http:
+            raise Denied(403, f"{endpoint} was approved for HTTPS only; use https://")
+        try:
+            return request, url, _login(giver, self.secrets(giver))
+        except Refused as unset:  # Its words go in a status line.
+            raise Denied(502, " ".join(str(unset).split()).removesuffix(".")) from None
+
+
+def _url_in_tunnel(request: h11.Request, scheme: str, endpoint: Endpoint) -> SplitResult:
+    """The tunnel alone says where it goes, whatever its target or its Host header says."""
+    target = request.target.decode()
+    if target.startswith("/"):
+        path, _, query = target.partition("?")
+        return SplitResult(scheme, str(endpoint), path, query, "")
+    try:
+        if (url := urlsplit(target)).scheme == scheme and Endpoint.of(url) == endpoint:
+            return url
+    except ValueError:
+        pass
+    raise Denied(421, f"This connection is for {endpoint} alone")
+
+
+def _check_headers(request: h11.Request, endpoint: Endpoint) -> None:
     for name, value in request.headers:
         if _STEERING.fullmatch(_plain(name)):
             raise Denied(403, f"{name.decode()[:60]} can't be sent to {endpoint}; leave it out")
         if name == b"upgrade" and value != b"h2c":  # That one is an offer, which is dropped.
             raise Denied(403, f"{endpoint} takes plain requests only, and no WebSocket")
-    giver = next((host for host in entries if _has_headers_for(endpoint, host)), None)
-    if giver is None:
-        return Login({}, [])
-    if url.scheme == "http" and not giver.plain_http:
-        raise Denied(403, f"{endpoint} was approved for HTTPS only; use https://")
-    try:
-        return _login(giver, secrets(giver))
-    except Refused as unset:
-        raise Denied(502, " ".join(str(unset).split()).removesuffix(".")) from None
 
 
 def _check_method(request: h11.Request, url: SplitResult, host: Host) -> None:
@@ -120,10 +135,10 @@ def _check_method(request: h11.Request, url: SplitResult, host: Host) -> None:
 
 
 def _login(host: Host, values: dict[str, str]) -> Login:
-    values = {name: values[name].strip() for name in secrets_of(host)}
+    values = {name: value.strip() for name, value in values.items()}
     headers, secrets = {}, list(values.values())
     for name, written in host.headers.items():
-        value = re.sub(r"\$\{(\w+)\}", lambda reference: values[reference[1]], written)
+        value = REFERENCE.sub(lambda reference: values[reference[1]], written)
         if pair := re.fullmatch(r"(?i)basic +(.*:.*)", value):  # base64 has no colon.
             secrets += [pair[1].partition(":")[2]] if ":" not in written else []
             encoded = base64.b64encode(pair[1].encode()).decode()

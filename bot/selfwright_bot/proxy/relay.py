@@ -2,12 +2,15 @@
 
 import asyncio
 import re
+import ssl
 from collections.abc import Coroutine
 from contextlib import suppress
 
 import h11
 
 from selfwright_bot.proxy.guard import Denied, Upstream, company_proxy_error
+from selfwright_bot.proxy.masking import AnswerMask
+from selfwright_bot.proxy.tls import TlsStream, starts_tls
 
 MAX_HEAD_BYTES = 64 * 1024
 SECONDS_FOR_HEAD = 10.0
@@ -16,8 +19,11 @@ SECONDS_TO_CLOSE = 2.0
 
 Headers = list[tuple[bytes, bytes]]
 Flow = Coroutine[None, None, None]
+Reader = asyncio.StreamReader | TlsStream
+Writer = asyncio.StreamWriter | TlsStream
 
 _CHUNK = 64 * 1024
+_ESTABLISHED = b"HTTP/1.1 200 Connection established\r\n\r\n"
 FRAMING = {b"content-length", b"transfer-encoding"}
 HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"trailer", b"upgrade", b"host"}
 # A request line or the start of one. h11 would wait for the blank line before it judged.
@@ -40,15 +46,18 @@ class AgentConnection:
     """The agent's end of one connection."""
 
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        self._reader = reader
-        self._writer = writer
+        self._socket = reader, writer
+        self._reader: Reader = reader
+        self._writer: Writer = writer
         self._http = h11.Connection(h11.SERVER, MAX_HEAD_BYTES)
         self._bytes_read = 0
         self._idle_seconds = SECONDS_HALF_CLOSED
         self._answered = False
 
-    async def request(self) -> h11.Request:
-        head = b""
+    async def request(self, head: bytes = b"") -> h11.Request:
+        """`head` is what has been read of it already."""
+        if head:
+            self._http.receive_data(head)
         try:
             async with asyncio.timeout(SECONDS_FOR_HEAD):
                 while (event := self._http.next_event()) is h11.NEED_DATA:
@@ -66,6 +75,24 @@ class AgentConnection:
         if not isinstance(event, h11.Request) or {name for name, _ in event.headers} >= FRAMING:
             raise Denied(400, "This is an HTTP proxy, and that was not a valid HTTP/1 request")
         return event
+
+    async def request_in_tunnel(self, context: ssl.SSLContext) -> tuple[h11.Request, str]:
+        """Answer a CONNECT as the server itself would. Returns the scheme too."""
+        self._writer.write(_ESTABLISHED)
+        try:
+            async with asyncio.timeout(SECONDS_FOR_HEAD):
+                first = self._http.trailing_data[0] or await self._reader.read(_CHUNK)
+        except TimeoutError:
+            raise Denied(408, "This host has headers or methods, and so takes HTTP only") from None
+        self._http = h11.Connection(h11.SERVER, MAX_HEAD_BYTES)
+        if not starts_tls(first):
+            return await self.request(first), "http"
+        self._reader = self._writer = TlsStream(*self._socket, context, first)
+        return await self.request(), "https"
+
+    @property
+    def is_cut_off(self) -> bool:
+        return self._writer.is_closing()
 
     def refuse(self, denial: Denied) -> None:
         if self._answered:
@@ -87,7 +114,7 @@ class AgentConnection:
 
     async def tunnel(self, upstream: Upstream) -> None:
         self._answered = True
-        self._writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        self._writer.write(_ESTABLISHED)
         upstream.writer.write(self._http.trailing_data[0])
         up, down = (
             self._copy(self._reader, upstream.writer),
@@ -95,11 +122,17 @@ class AgentConnection:
         )
         await self._relay(up, down, await_up=True)
 
-    async def forward(self, request: h11.Request, upstream: Upstream, to_remote: bool) -> None:
+    async def forward(
+        self,
+        request: h11.Request,
+        upstream: Upstream,
+        to_remote: bool,
+        mask: AnswerMask | None = None,
+    ) -> None:
         server = h11.Connection(h11.CLIENT, MAX_HEAD_BYTES)
         upstream.writer.write(server.send(request) or b"")
-        up, down = self._upload(server, upstream), self._download(server, upstream, to_remote)
-        await self._relay(up, down, await_up=False)
+        down = self._download(server, upstream, to_remote, mask)
+        await self._relay(self._upload(server, upstream), down, await_up=False)
 
     async def _relay(self, up: Flow, down: Flow, await_up: bool) -> None:
         flows = [asyncio.create_task(down), asyncio.create_task(up)]
@@ -119,17 +152,17 @@ class AgentConnection:
                 flow.cancel()
             await asyncio.gather(*flows, return_exceptions=True)
 
-    async def _read(self, reader: asyncio.StreamReader) -> bytes:
+    async def _read(self, reader: Reader) -> bytes:
         data = await reader.read(_CHUNK)
         self._bytes_read += len(data)
         return data
 
-    async def _next(self, http: h11.Connection, reader: asyncio.StreamReader) -> object:
+    async def _next(self, http: h11.Connection, reader: Reader) -> object:
         while (event := http.next_event()) is h11.NEED_DATA:
             http.receive_data(await self._read(reader))
         return event
 
-    async def _copy(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    async def _copy(self, reader: Reader, writer: Writer) -> None:
         with suppress(OSError):  # The other direction may still have something to deliver.
             while data := await self._read(reader):
                 await _write(writer, data)
@@ -150,7 +183,9 @@ class AgentConnection:
             self._idle_seconds = SECONDS_TO_CLOSE
         await _half_close(upstream.writer)
 
-    async def _download(self, server: h11.Connection, upstream: Upstream, to_remote: bool) -> None:
+    async def _download(
+        self, server: h11.Connection, upstream: Upstream, to_remote: bool, mask: AnswerMask | None
+    ) -> None:
         try:
             while not isinstance(head := await self._next(server, upstream.reader), h11.Response):
                 if not isinstance(head, h11.InformationalResponse):
@@ -162,6 +197,7 @@ class AgentConnection:
                 raise company_proxy_error("refused the bot's login")
             if to_remote and 300 <= head.status_code < 400:  # Its Location may repeat a secret.
                 raise Denied(502, "The MCP server redirects; use its final URL (a trailing slash?)")
+            head = mask.head(head) if mask else head
             headers = [*end_to_end_headers(head), (b"Connection", b"close")]
             answer = self._http.send(
                 h11.Response(status_code=head.status_code, reason=head.reason, headers=headers)
@@ -169,19 +205,26 @@ class AgentConnection:
             self._answered = True
             await _write(self._writer, answer)
             while isinstance(event := await self._next(server, upstream.reader), h11.Data):
-                await _write(self._writer, self._http.send(event))
+                for piece in mask.body(event.data) if mask else [event.data]:
+                    await self._send_body(piece)
+                    await asyncio.sleep(0)  # One read may inflate to a thousand pieces.
+            await self._send_body(mask.end() if mask else b"")
             await _write(self._writer, self._http.send(h11.EndOfMessage()))
         except (h11.ProtocolError, OSError):
             raise Denied(502, "The server hung up, or its answer was not valid HTTP") from None
 
+    async def _send_body(self, data: bytes) -> None:
+        if data:  # An empty chunk would end the body.
+            await _write(self._writer, self._http.send(h11.Data(data)))
 
-async def _write(writer: asyncio.StreamWriter, data: bytes | None) -> None:
+
+async def _write(writer: Writer, data: bytes | None) -> None:
     if data:
         writer.write(data)
         await writer.drain()
 
 
-async def _half_close(writer: asyncio.StreamWriter) -> None:
+async def _half_close(writer: Writer) -> None:
     """Send all that is buffered, then half-close. TLS has no half-close."""
     if not writer.is_closing() and writer.can_write_eof():
         with suppress(OSError):

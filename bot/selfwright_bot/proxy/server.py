@@ -19,7 +19,9 @@ from selfwright_bot.proxy.guard import (
     basic_credentials,
     is_internal,
 )
+from selfwright_bot.proxy.inspection import Inspection, Login
 from selfwright_bot.proxy.relay import FRAMING, HOP_BY_HOP, AgentConnection, end_to_end_headers
+from selfwright_workers.revision import Host
 
 REMOTE_SUFFIX = ".mcp.internal"
 DIRECTORIES = ("registry.modelcontextprotocol.io:443", "mcp.so:443", "www.mcp.so:443")
@@ -46,6 +48,10 @@ class NetworkPolicy:
     hosts: frozenset[str] = frozenset()  # "host" or "host:port". Open even if private.
     remotes: Mapping[str, RemoteServer] = field(default_factory=dict)
     public_hosts: frozenset[str] = frozenset()  # Open only for as long as they are public.
+    inspection: Inspection | None = None  # If any host has headers or methods.
+
+    def inspected_for(self, endpoint: Endpoint) -> list[Host]:
+        return self.inspection.entries(endpoint) if self.inspection else []
 
     def grants(self, endpoint: Endpoint) -> frozenset[str]:
         """The entries that open the way there."""
@@ -145,6 +151,9 @@ class Proxy:
             trusted or listed
         ):  # Before the look-up, which would leak the name.
             raise Denied(403, f"{asked} is not an approved host; ask for it with allow_host")
+        login = None
+        if policy.inspection and policy.inspected_for(endpoint) and remote is None:
+            request, url, login = await policy.inspection.admit(client, request, endpoint)
         try:
             upstream = await self._guard.connect(endpoint, url.scheme if url else None, trusted)
         except Denied as denial:  # Even the host in a remote's URL may come from a secret.
@@ -152,9 +161,10 @@ class Proxy:
         try:
             if url is None:
                 await client.tunnel(upstream)
-            else:
+            elif not client.is_cut_off:  # As by an undo while we were connecting.
+                sent = _upstream_request(request, url, upstream, remote, login)
                 await client.forward(
-                    _upstream_request(request, url, upstream, remote), upstream, remote is not None
+                    sent, upstream, remote is not None, login.mask() if login else None
                 )
         finally:
             upstream.writer.transport.abort()
@@ -185,12 +195,18 @@ def _find_remote(
 
 
 def _upstream_request(
-    request: h11.Request, url: SplitResult, upstream: Upstream, remote: RemoteServer | None
+    request: h11.Request,
+    url: SplitResult,
+    upstream: Upstream,
+    remote: RemoteServer | None,
+    login: Login | None,
 ) -> h11.Request:
     host = Endpoint.of(url).authority(url.scheme)
     target = (url.path or "/") + (f"?{url.query}" if url.query else "")
     headers = end_to_end_headers(request)
-    added = {"authorization": login} if (login := basic_credentials(url)) else {}
+    added = {"authorization": basic} if (basic := basic_credentials(url)) else {}
+    if login:
+        headers, added = login.kept(headers), added | login.added()
     if remote:
         headers = [header for header in headers if _REMOTE_HEADERS.fullmatch(header[0].lower())]
         added |= {name.lower(): value.strip() for name, value in remote.headers.items()}
