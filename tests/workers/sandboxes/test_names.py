@@ -1,9 +1,7 @@
 import pytest
 
-from selfwright_workers.jobs import JobFailed
 from selfwright_workers.registries import TOOLS
-from selfwright_workers.revision import Package, Revision, Server
-from selfwright_workers.sandboxes.launchers import parse_launch_command
+from selfwright_workers.revision import Package, Revision
 
 NO_NAMES = ["", "-y", "./x", "/x", "a/b", "a b", "a;b", "$(a)", "a\nb", "git+ssh://a", "a*", "~i"]
 REFUSED = {
@@ -32,15 +30,6 @@ def test_packages_are_read_as_people_type_them():
 def test_revision_holds_only_its_own_files(path):
     with pytest.raises(ValueError):
         Revision(files={path: ""})
-
-
-@pytest.mark.parametrize(
-    "line", ["npx -c x", "npx a/b", "npx -p a -p b c", "uvx --with a b", "uvx"]
-)
-def test_server_that_cannot_be_pinned_is_refused(line):
-    command, *args = line.split()
-    with pytest.raises(JobFailed, match="can't be pinned"):
-        parse_launch_command(Server(name="a", command=command, args=args))
 
 
 def test_registries_come_from_the_tools_own_configuration(monkeypatch):

@@ -97,10 +97,11 @@ def install(
     wanted: Sequence[Package],
     pins: Collection[Package],
     registries: Mapping[str, str],
+    ranges: Mapping[Package, str] = {},
 ) -> tuple[list[InstalledPackage], list[InstallScript]]:
     """Return all that `home` then holds, and the scripts of what is new in it."""
     before = installed(container, home)
-    versions = {package.name: package.version or "latest" for package in wanted}
+    versions = {each.name: each.version or ranges.get(each) or "latest" for each in wanted}
     # Such an override holds wherever a dependency's range admits that version, and nowhere else.
     newest_first = sorted(pins, key=_version_order, reverse=True)
     overrides = {pin.spec: pin.version for pin in newest_first if pin.name not in versions}

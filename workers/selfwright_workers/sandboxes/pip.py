@@ -59,13 +59,14 @@ def install(
     wanted: Sequence[Package],
     pins: Collection[Package],
     registries: Mapping[str, str],
+    ranges: Mapping[Package, str] = {},
 ) -> list[Package]:
     """Return all that `home` then holds. `pins` are dropped if they conflict with `wanted`."""
     names = {package.key for package in wanted}
     container.write(_PINS, "".join(f"{pin.spec}\n" for pin in pins if pin.key not in names))
     command = ["python3", "-Ic", _PIP_IN, home, "install", "--only-binary=:all:", "--no-input"]
     command += ["--no-cache-dir", "--disable-pip-version-check", "--progress-bar=off"]
-    command += ["--no-warn-script-location", *(package.spec for package in wanted)]
+    command += ["--no-warn-script-location", *(p.spec + ranges.get(p, "") for p in wanted)]
     failure = "pip can't install that. It takes only wheels from the registry."
     try:
         output = container.run(*command, f"--constraint={_PINS}", failure=failure, env=registries)

@@ -176,7 +176,13 @@ class RevisionBuilder:
         if len({server.name for server in job.revision.servers}) < len(job.revision.servers):
             raise JobFailed("Two servers have the same name. Rename one of them.")
         installer = ServerInstaller(
-            self._cache, self._images, image, job.approved, self._registries, self._progress
+            self._cache,
+            self._images,
+            image,
+            job.approved,
+            self._registries,
+            self._progress,
+            self.notes.append,
         )
         added = max(0, image.size - (parent.size if parent else 0))
         servers = []

@@ -1,8 +1,9 @@
 """MCP servers' packages, and the SDK that speaks to them. Each has a folder, and needs no image."""
 
 import os
+import re
 import subprocess
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,7 +11,11 @@ from selfwright_workers.folders import agent_owner
 from selfwright_workers.jobs import ImageMissing, JobFailed
 from selfwright_workers.revision import Frozen, Package, Revision, Server
 from selfwright_workers.sandboxes import npm, pip
-from selfwright_workers.sandboxes.build_container import ImageStore, split_dependencies
+from selfwright_workers.sandboxes.build_container import (
+    BuildContainer,
+    ImageStore,
+    split_dependencies,
+)
 from selfwright_workers.sandboxes.cache import (
     Cache,
     ImageRecord,
@@ -18,7 +23,7 @@ from selfwright_workers.sandboxes.cache import (
     digest,
     folder_size,
 )
-from selfwright_workers.sandboxes.launchers import LaunchCommand, parse_launch_command
+from selfwright_workers.sandboxes.launchers import LaunchCommand, Requirement, parse_launch_command
 from selfwright_workers.sandboxes.layout import SDK, SERVERS, Mount
 from selfwright_workers.sandboxes.network import without_passwords
 from selfwright_workers.sandboxes.protocol import Progress
@@ -83,27 +88,37 @@ class ServerInstaller:
     approved: bool
     registries: Callable[[], Mapping[str, str]]
     progress: Progress
+    note: Callable[[str], None]  # For the card.
 
     def fetch_sdk(self) -> None:
         folder = _folder(self.cache, self.image, SDK, SDK_PACKAGE, *SDK_PINS)
         if not folder.is_dir():
-            self._fetch(SDK, SDK_PACKAGE, SDK_PINS)
+            self._fetch(SDK, [Requirement(SDK_PACKAGE)], SDK_PINS)
         os.utime(folder)
 
     def build(self, server: Server) -> tuple[Server, InstalledServer | None]:
-        parsed = parse_launch_command(server)
+        # One that was approved as a plain command stays one, even if its launcher is now known.
+        parsed = None if server.launch and not server.package else parse_launch_command(server)
         if parsed is None:
             launch = (server.command, *server.args) if server.command else ()
             plain = {"package": None, "dependencies": (), "launch": launch}
             return server.model_copy(update=plain), None
 
         target = _target(server)
-        package, pins = parsed.package, server.dependencies
-        if server.package and _satisfies(server.package, package):
-            package = server.package
+        pins = server.dependencies
+        known = (server.package, *reversed(pins)) if server.package else ()
+        wanted = [_pinned(requirement, known) for requirement in parsed.requirements]
+        package = wanted[0].package
         folder = _folder(self.cache, self.image, target, package, *pins)
-        if not folder.is_dir():
-            folder = self._fetch(target, package, pins)
+        if not folder.is_dir() or not (known or len(wanted) == 1):
+            folder = self._fetch(target, wanted, pins)
+        if parsed.python and not known:
+            ours = next(folder.glob("files/lib/python3*")).name.removeprefix("python")
+            if not f"{parsed.python.removeprefix('python')}.".startswith(f"{ours}."):
+                self.note(
+                    f"The server {server.name} asks for Python {parsed.python[:40]}. "
+                    f"It gets {ours}, the only one here, which its packages accept."
+                )
         if self.approved and _contents(folder).scripts:
             folder = self._run_scripts(target, folder)
         os.utime(folder)
@@ -117,8 +132,10 @@ class ServerInstaller:
         }
         return server.model_copy(update=filled), contents
 
-    def _fetch(self, target: str, wanted: Package, pins: tuple[Package, ...]) -> Path:
-        self.progress(f"Fetching {wanted.manager} {wanted.spec}")
+    def _fetch(self, target: str, asked: list[Requirement], pins: tuple[Package, ...]) -> Path:
+        ranges = {each.package: each.range for each in asked}
+        wanted = list(ranges)
+        self.progress(f"Fetching {wanted[0].manager} {wanted[0].spec}")
         with self.cache.staging() as staging:
             files = staging / "files"
             files.mkdir()
@@ -127,18 +144,28 @@ class ServerInstaller:
             with self.images.build_container(
                 self.image, Mount(files, target, writable=True)
             ) as container:
-                if wanted.manager == "npm":
+                if wanted[0].manager == "npm":
                     entries, scripts = npm.install(
-                        container, target, [wanted], pins, self.registries()
+                        container, target, wanted, pins, self.registries(), ranges
                     )
                     found = [entry.package for entry in entries]
-                    commands = next(e.commands for e in entries if e.name == wanted.name)
+                    commands = tuple(
+                        command
+                        for package in wanted
+                        for command in next(e.commands for e in entries if e.name == package.name)
+                    )
                 else:
                     pip.create(container, target, see_system=False)
                     before = container.list(f"{target}/bin")
-                    found = pip.install(container, target, [wanted], pins, self.registries())
+                    try:
+                        found = pip.install(
+                            container, target, wanted, pins, self.registries(), ranges
+                        )
+                    except JobFailed as error:
+                        raise _with_our_python(error, container) from None
                     commands = tuple(Path(p).name for p in container.list(f"{target}/bin") - before)
-            (package,), dependencies = split_dependencies([wanted], found)
+            split_dependencies(wanted, found)  # Fails unless all are there.
+            (package,), dependencies = split_dependencies(wanted[:1], found)
             contents = InstalledServer(
                 package=package,
                 dependencies=dependencies,
@@ -172,10 +199,27 @@ def _contents(folder: Path) -> InstalledServer:
     return InstalledServer.model_validate_json((folder / "contents.json").read_bytes())
 
 
-def _satisfies(pinned: Package, asked: Package) -> bool:
-    if (pinned.manager, pinned.name) != (asked.manager, asked.name):
-        return False
-    return asked.version is None or f"{pinned.version}.".startswith(f"{asked.version}.")
+def _pinned(asked: Requirement, known: Sequence[Package]) -> Requirement:
+    """At the version that an earlier build of the same command line gave it, if there was one."""
+    wanted = asked.package
+    for pin in known:
+        fits = wanted.version is None or f"{pin.version}.".startswith(f"{wanted.version}.")
+        if pin.key == wanted.key and fits:
+            return Requirement(wanted.model_copy(update={"version": pin.version}))
+    return asked
+
+
+def _with_our_python(error: JobFailed, container: BuildContainer) -> JobFailed:
+    """pip reports a version that needs another Python as one that does not exist."""
+    if not re.search("No matching distribution|requires a different Python", error.lines):
+        return error
+    ours = container.run("python3", "-V", failure="Could not run Python.").strip()
+    return JobFailed(
+        f"pip found no wheel of that for {ours}, the only Python here. Check the name and "
+        "version. If it needs another Python, give a version of the server that runs on this one, "
+        "or use its npm package or its url.",
+        error.lines,
+    )
 
 
 def _command(parsed: LaunchCommand, contents: InstalledServer) -> str:
