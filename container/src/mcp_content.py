@@ -3,6 +3,7 @@
 import base64
 import json
 import mimetypes
+import re
 from contextlib import suppress
 
 import mcp_types as mcp
@@ -16,7 +17,7 @@ from results import text
 def of(result: mcp.CallToolResult) -> Content:
     blocks = [block for part in result.content for block in _blocks(part)]
     data = result.structured_content
-    if data is not None and not _repeats(data, [b["text"] for b in blocks if "text" in b]):
+    if data is not None and not (blocks and _repeats(data, result)):
         blocks.append(text(json.dumps(data, ensure_ascii=False)))
     if result.is_error:
         raise ToolError(blocks or "The tool failed, and its server did not say why.")
@@ -49,11 +50,20 @@ def _binary(encoded: str, media_type: str) -> Block:
     return text(f"[{len(data):,} bytes of {media_type}, which can't be shown, are {place}]")
 
 
-def _repeats(data: object, texts: list[str]) -> bool:
-    """Most servers send their structured content as text too, bare or under one key."""
-    forms = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
-    for words in texts:
-        with suppress(ValueError):
-            if words in forms or json.loads(words) in forms:
-                return True
-    return texts in forms and bool(texts)
+def _repeats(data: object, result: mcp.CallToolResult) -> bool:
+    """Most servers send their structured content as text too: as JSON, in pieces or in prose."""
+    said = _words([part.model_dump(mode="json") for part in result.content])
+    for part in result.content:
+        if isinstance(part, mcp.TextContent):
+            with suppress(ValueError, RecursionError):
+                said |= _words(json.loads(part.text))
+    return _words(data) <= said
+
+
+def _words(value: object) -> set[str]:
+    """Of its values, and not of its keys."""
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return {word for each in value for word in _words(each)}
+    return set() if value is None else set(re.findall(r"\w+(?:\.\d+)?", str(value).lower()))

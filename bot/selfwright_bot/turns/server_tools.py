@@ -5,6 +5,7 @@ import textwrap
 
 from selfwright_bot.base.types import Json
 from selfwright_bot.containers.frames import RunnerState
+from selfwright_bot.domain.schemas import only_types
 from selfwright_bot.store.store import Store
 
 BUDGET = 12_000  # Characters of whole definitions, for all of an agent's servers together.
@@ -55,10 +56,8 @@ def _size(tools: list[Json]) -> int:
 def _short(tool: Json) -> Json:
     """The types stay, since without them a model sends numbers and lists as text."""
     schema = tool["input_schema"]
-    properties = {
-        name: {"type": field["type"]} if isinstance(field, dict) and "type" in field else {}
-        for name, field in schema.get("properties", {}).items()
-    }
+    fields = schema.get("properties", {})
+    properties = {name: only_types(field, schema) for name, field in fields.items()}
     sentence = " ".join(tool["description"].split()).partition(". ")[0]
     summary = next(iter(textwrap.wrap(sentence, _LONGEST_SUMMARY)), "")
     return {

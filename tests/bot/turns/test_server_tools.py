@@ -25,3 +25,26 @@ def test_a_big_server_is_shortened_and_costs_a_small_one_nothing():
     assert offered[2]["input_schema"]["properties"] == {"id": {"type": "integer"}, "any": {}}
     assert offered[-1] == DESCRIBE_TOOL
     assert len(json.dumps(offered)) < BUDGET * 1.2 < len(json.dumps(big)) / 3
+
+
+def test_a_shortened_tool_keeps_the_types_behind_branches_and_references():
+    fields = {
+        "limit": {"anyOf": [{"type": "integer"}, {"type": "null"}]},
+        "filter": {"$ref": "#/$defs/Filter"},
+        "either": {"oneOf": [{"allOf": [{"$ref": "#/$defs/Filter"}]}, {"enum": ["all"]}]},
+        "same": {"$ref": "#/properties/limit/anyOf/0"},
+        "open": {"anyOf": [{"type": "string"}, {}]},
+        "loop": {"anyOf": [{"$ref": "#/properties/loop"}] * 9},
+        "lost": {"$ref": "#/nowhere/at/all"},
+    }
+    schema = {"type": "object", "properties": fields, "$defs": {"Filter": {"type": "object"}}}
+    tool = {"name": "mcp__a__b", "description": "d" * BUDGET, "input_schema": schema}
+    assert within_budget([[tool]])[0]["input_schema"]["properties"] == {
+        "limit": {"type": ["integer", "null"]},
+        "filter": {"type": "object"},
+        "either": {"type": ["object", "string"]},
+        "same": {"type": "integer"},
+        "open": {},
+        "loop": {},
+        "lost": {},
+    }
