@@ -31,6 +31,8 @@ class _Call(threading.local):
     def __init__(self) -> None:
         self.cancelled = threading.Event()
         self.conversation = ""
+        # In an isolated server's container: sends a file to the caller, and returns its path.
+        self.hand_over: Callable[[str, bytes], str] | None = None
 
 
 # Each call has a thread of its own. A tool that takes long should watch `this_call.cancelled`.

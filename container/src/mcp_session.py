@@ -17,6 +17,7 @@ from mcp_types import Tool as Listed
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 import mcp_content
+import mcp_home
 import mcp_tools
 from calls import Content, Tool, ToolError, this_call
 from mcp_transports import Failed, Process, Remote
@@ -45,6 +46,7 @@ def run(spec: dict[str, Any], report: Report, stopped: futures.Future[None]) -> 
 
 class Session:
     def __init__(self, spec: dict[str, Any], report: Report) -> None:
+        self._spec = spec
         self._name: str = spec["name"]
         self._transport = Remote(spec) if spec.get("url") else Process(spec)
         self._report = report
@@ -163,7 +165,7 @@ class Session:
                 raise ToolError(f"The server {self._name} was stopped. {_UNKNOWN}")
             if this_call.cancelled.is_set():
                 call.cancel()
-        return mcp_content.of(call.result())
+        return mcp_home.explained(self._spec, mcp_content.of(call.result()))
 
     async def _call(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
         try:

@@ -4,7 +4,6 @@ import asyncio
 import json
 import os
 import re
-import tempfile
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -17,6 +16,7 @@ from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
 import files
+import mcp_home
 import processes
 
 _MESSAGE_BYTES = 32_000_000
@@ -90,8 +90,7 @@ class Process:
     async def open(self, on_close: Callable[[], None]) -> AsyncIterator[Any]:
         argv = self._spec["argv"]
         child = self._child = _Child(on_close)
-        # Programs load code from their folder and their home, so both are new and empty.
-        with tempfile.TemporaryDirectory(prefix="mcp-", ignore_cleanup_errors=True) as home:
+        with mcp_home.opened(self._spec) as home:
             try:
                 process, _ = await asyncio.get_running_loop().subprocess_exec(
                     lambda: child, *argv, cwd=home, env=self._env(home), start_new_session=True
@@ -120,7 +119,7 @@ class Process:
         own = {name: v if isinstance(v, str) else json.dumps(v) for name, v in own.items()}
         if "NODE_OPTIONS" in own:  # Ours lead Node to the proxy.
             own["NODE_OPTIONS"] = f"{env.get('NODE_OPTIONS', '')} {own['NODE_OPTIONS']}".strip()
-        return {**env, "HOME": home, **own}
+        return {**env, **mcp_home.variables(home, self._spec["argv"]), **own}
 
 
 class _Child(asyncio.SubprocessProtocol, anyio.abc.ObjectSendStream[SessionMessage]):

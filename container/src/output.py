@@ -5,6 +5,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from calls import this_call
+
 SHOWN = 30_000
 _ROOM_FOR_NOTES = 2_000
 _SAVED_BYTES = 5_000_000
@@ -43,8 +45,11 @@ class Output:
 
 def save(data: bytes, suffix: str) -> str:
     """Keep it until newer output pushes it out. Says where it is, or why it is nowhere."""
+    name = f"{time.time_ns()}{suffix}"
+    if this_call.hand_over:
+        return f"in {this_call.hand_over(name, data)}"
     folder = Path(os.environ.get("TMPDIR", "/tmp")) / "tool-output"
-    file = folder / f"{time.time_ns()}{suffix}"
+    file = folder / name
     try:
         folder.mkdir(exist_ok=True)
         for old in sorted(folder.iterdir())[: 1 - _SAVED_FILES]:

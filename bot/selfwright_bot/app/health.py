@@ -61,11 +61,23 @@ class Health:
             "model": self._model_name,
             "chats": {name: not adapter.outage for name, adapter in self._adapters.items()},
             "agents": {id: self._supervisor.state(space) for id, space in spaces.items()},
+            **({"servers": servers} if (servers := self._isolated_servers(spaces)) else {}),
             "open_changes": len(store.changes.having(OPEN)),
             "conversations_waiting": len(store.conversations.with_work()),
             "chats_behind": len(store.posts.chats_behind()),
             "dollars_today": round(self._budget.spent, 6),
             "dollars_cap": self._budget.cap,
+        }
+
+    def _isolated_servers(self, agents: Iterable[str]) -> dict[str, str]:
+        """As "agent/server". How a server with a personal login fares is each person's matter."""
+        return {
+            f"{agent}/{server.name}": self._supervisor.server_health(Space(agent))[
+                server.name
+            ].status
+            for agent in agents
+            for server in self._supervisor.shares.isolated(agent)
+            if server.login != "personal"
         }
 
     def _liveliest(self, agent: str) -> Space:

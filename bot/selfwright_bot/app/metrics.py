@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from selfwright_bot.base.types import Json
-from selfwright_bot.containers.supervisor import STATES
+from selfwright_bot.containers.supervisor import SERVER_STATES, STATES
 from selfwright_bot.domain.change import State
 from selfwright_bot.store.store import Store
 
@@ -41,6 +41,8 @@ class _BotCollector(Collector):
         yield _gauge("chat_connected", "1 while messages come in", "platform", status["chats"])
         agents = dict.fromkeys(STATES, 0) | Counter(status["agents"].values())
         yield _gauge("agents", "Agents in each state", "state", agents)
+        servers = dict.fromkeys(SERVER_STATES, 0) | Counter(status.get("servers", {}).values())
+        yield _gauge("isolated_servers", "Isolated MCP servers in each state", "state", servers)
         changes = {state.value: 0 for state in State} | self.store.changes.counts()
         yield _gauge("changes", "Changes in each state", "state", changes)
 

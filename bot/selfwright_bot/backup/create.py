@@ -1,5 +1,6 @@
 """Takes a backup, whether or not the bot runs. It changes nothing in the data folder."""
 
+import os
 import sqlite3
 import tarfile
 import tempfile
@@ -12,10 +13,11 @@ from pathlib import Path, PurePosixPath
 from selfwright_bot.backup import archive
 from selfwright_bot.backup.pack import Packer
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.domain.servers import SECRET_HOMES
 from selfwright_bot.store.database import damage_in
 from selfwright_bot.store.store import FILE_NAME
 from selfwright_bot.store.vault import Vault
-from selfwright_workers.folders import SPACES, Folders
+from selfwright_workers.folders import SERVERS, SPACES, Folders
 
 _WAITING_FILES = (
     "SELECT json_extract(body, '$.path') FROM posts"
@@ -29,6 +31,7 @@ class BackupReport:
     secrets: list[str]
     left_out: list[tuple[str, str]]
     changing: list[str]
+    server_state: list[str]  # The folders that were left out with the secrets.
 
 
 def create_backup(folders: Folders, file: Path, *, with_secrets: bool) -> BackupReport:
@@ -83,10 +86,17 @@ def _write(folders: Folders, file: Path, with_secrets: bool) -> BackupReport:
         paths = [sent_file_path(path) for (path,) in copy.execute(_WAITING_FILES)]
     paths += [f"secrets/{name}" for name in secrets if with_secrets]
     paths.append(archive.RULES)
+    guarded: list[str] = []
     for id in agents:
         for space in [None, *sorted(each.name for each in folders.agent(id).glob(f"{SPACES}/*"))]:
             own = (folders.workspace(id, space), folders.draft(id, space))
             paths += [str(each.relative_to(home)) for each in own]
+            # A server that was given a secret or a login may have written it down.
+            states = sorted(folders.agent(id, space).glob(f"{SERVERS}/*/state"))
+            states += [each for each in [own[0] / SECRET_HOMES] if os.path.lexists(each)]
+            guarded += [str(each.relative_to(home)) for each in states]
+    skipped = [] if with_secrets else guarded
+    paths += [path for path in guarded if with_secrets and not path.endswith(SECRET_HOMES)]
 
     with archive.writing(file, manifest) as tar:
         member = tarfile.TarInfo(FILE_NAME)
@@ -94,10 +104,10 @@ def _write(folders: Folders, file: Path, with_secrets: bool) -> BackupReport:
         member.mtime = int(manifest.taken.timestamp())
         with store.open("rb") as data:
             tar.addfile(member, data)
-        packer = Packer(tar, home, file.parent)
+        packer = Packer(tar, home, file.parent, skipped)
         for path in dict.fromkeys(paths):
             packer.add(path)
-    return BackupReport(len(agents), secrets, packer.left_out, packer.changing)
+    return BackupReport(len(agents), secrets, packer.left_out, packer.changing, skipped)
 
 
 def sent_file_path(path: str) -> str:

@@ -9,7 +9,7 @@ import os
 import stat
 import tarfile
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -26,12 +26,15 @@ class _Unreadable(Exception):
 
 
 class Packer:
-    def __init__(self, tar: tarfile.TarFile, home: Path, scratch: Path) -> None:
+    def __init__(
+        self, tar: tarfile.TarFile, home: Path, scratch: Path, skipped: Collection[str] = ()
+    ) -> None:
         self.left_out: list[tuple[str, str]] = []  # Each path, and why.
         self.changing: list[str] = []  # Packed as they were read, so possibly inconsistent.
         self._tar = tar
         self._home = home
         self._scratch = scratch
+        self._skipped = set(skipped)
         self._first_names: dict[tuple[int, int], str] = {}
 
     def add(self, path: str) -> None:
@@ -40,6 +43,8 @@ class Packer:
         self._visit(None, bytes(self._home / path), path)
 
     def _visit(self, parent: int | None, name: bytes, path: str) -> None:
+        if path in self._skipped:
+            return
         try:
             with _reading():
                 status = os.lstat(name, dir_fd=parent)

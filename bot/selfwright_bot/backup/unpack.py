@@ -16,7 +16,9 @@ from selfwright_workers.folders import agent_owner
 _OUR_FILE = re.compile(
     rf"{re.escape(FILE_NAME)}|{re.escape(RULES)}|secrets/\w+|sent/\w+/[^/]+", re.ASCII
 )
-_AGENTS_FOLDER = re.compile(r"agents/[\w-]+/(?:spaces/[a-z0-9-]+/)?(?:workspace|draft)(?=/|\Z)")
+_AGENTS_FOLDER = re.compile(
+    r"agents/[\w-]+/(?:spaces/[a-z0-9-]+/)?(?:workspace|draft|servers/[a-z0-9-]+/state)(?=/|\Z)"
+)
 # It is there twice, or under a link, or under nothing.
 _MISPLACED = (errno.EEXIST, errno.ELOOP, errno.ENOTDIR, errno.ENOENT, errno.ENAMETOOLONG)
 _NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL

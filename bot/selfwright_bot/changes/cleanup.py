@@ -6,6 +6,7 @@ from itertools import islice
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.pool import ContainerPool
+from selfwright_bot.containers.server_state import tidy_server_state
 from selfwright_bot.domain.change import MOVING, State
 from selfwright_bot.store.store import Store
 from selfwright_workers.jobs import Built, JobFailed, ListContainers, Prune, Stop
@@ -26,7 +27,8 @@ class Cleanup:
         self._tasks.ensure("cleanup", self._sweep)
 
     async def _sweep(self) -> None:
-        changes = self._store.changes
+        changes, agents = self._store.changes, self._store.agents
+        await tidy_server_state(self._runtime.folders, agents, self._pool.shares)
         if changes.having(MOVING):
             return  # Its images are not all stored yet. Its end starts another sweep.
         needed = [change.candidate for change in changes.having([State.AWAITING])]
@@ -34,8 +36,9 @@ class Cleanup:
             last = islice(changes.read(changes.went_live(agent.id)), _KEPT_FOR_UNDO)
             needed += [agent.revision, *(each.replaced for each in last)]
         revisions = [self._store.agents.revision(id) for id in set(needed) if id]
-        in_use = {each.revision.id: each.revision for each in self._pool.running.values()}
-        revisions += [each for id, each in in_use.items() if id not in needed]
+        # A server's container has other sources than its revision: the shipped ones.
+        in_use = {(r.revision.id, r.space.server): r.revision for r in self._pool.running.values()}
+        revisions += [each for (id, server), each in in_use.items() if server or id not in needed]
         keep = tuple(Built(revision=r.content, image=r.image) for r in revisions if r.image)
         try:
             await self._runtime.jobs.run(Prune(sandbox=self._runtime.sandbox, keep=keep))

@@ -7,11 +7,18 @@ from pydantic import ValidationError
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.hosts import hostname, parse_host
+from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.domain.servers import is_isolated
 from selfwright_bot.domain.tools import Arguments
 from selfwright_bot.proxy.server import Proxy
 from selfwright_workers.revision import Server
 
 _LARGEST_SERVER = 20_000
+_WORKSPACE_PATH = re.compile(r"(?:^|[=:,]/*)(/workspace|/team)(?:/|$)")
+_WITHOUT_WORKSPACE = (
+    "To work on your files, ask for it without the secret, or use allow_host with headers and "
+    "call the service from your shell."
+)
 
 
 class NewServer(Arguments):
@@ -21,6 +28,7 @@ class NewServer(Arguments):
     env: dict[str, str] = {}
     url: str = ""
     headers: dict[str, str] = {}
+    isolated: bool | None = None
 
 
 async def wanted_server(given: NewServer, proxy: Proxy) -> Server:
@@ -28,6 +36,27 @@ async def wanted_server(given: NewServer, proxy: Proxy) -> Server:
     if server.url and await proxy.is_private_host(hostname(parse_host(server.url))):
         return server.model_copy(update={"private": True})
     return server
+
+
+def require_placeable(server: Server, *, team_mode: bool) -> None:
+    """Refuse what could not work where this server has to run."""
+    if not is_isolated(server, team_mode=team_mode):
+        return
+    if server.isolated is False:
+        holds = "is remote" if server.url else "has a secret"
+        why = "has a login" if server.login else holds + ("" if team_mode else " and a rule")
+        raise Refused(
+            f"{server.name} {why}, so it must be isolated: otherwise your shell could go round "
+            "the rules for its tools. Leave `isolated` out."
+        )
+    texts = [server.command or "", *server.args, *server.env.values()]
+    if path := next(filter(None, map(_WORKSPACE_PATH.search, texts)), None):
+        why = "is isolated" if server.isolated else "has a secret"
+        instead = "Leave `isolated` out." if not secrets_of(server) else _WITHOUT_WORKSPACE
+        raise Refused(
+            f"{server.name} {why}, so it runs in a container of its own, which has no "
+            f"{path[1]}. For files of its own, give a relative path: its folder lasts. {instead}"
+        )
 
 
 def _server(given: NewServer) -> Server:
@@ -56,6 +85,7 @@ def _server(given: NewServer) -> Server:
             env=given.env,
             url=given.url or None,
             headers=given.headers,
+            isolated=given.isolated,
         )
     except ValidationError as error:  # Its name, or not one way to reach it.
         raise Refused(error.errors()[0]["msg"].removeprefix("Value error, ")) from None

@@ -112,6 +112,7 @@ class Trials:
             rewritten_tests=tuple(rewritten),
             skipped=(*built.skipped, *skipped),
             notes=built.notes,
+            team_mode=self._runtime.team_mode,
         )
         return TrialResult(candidate, findings)
 

@@ -39,6 +39,10 @@ def backup(file: Path, with_secrets: bool) -> None:
             if with_secrets
             else f"Secrets are left out: {names}. --with-secrets includes them."
         )
+    if taken.server_state:
+        click.echo(
+            "Left out: MCP servers' state that may hold a secret. --with-secrets includes it."
+        )
     click.echo("Your settings (.env) are not in it. Keep a copy of them too.")
 
 

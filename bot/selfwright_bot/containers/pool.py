@@ -60,7 +60,7 @@ class ContainerPool:
         self.turns: Counter[Space] = Counter()
         self._runtime = runtime
         self._store = store
-        self._shares = shares
+        self.shares = shares
         self._tasks = tasks
         self._most = most
         self._on_lost = on_lost
@@ -182,13 +182,11 @@ class ContainerPool:
 
     def _record(self, space: Space, slot: int, boot: str, revision: int) -> StoredContainer:
         content = self._store.agents.revision(revision).content
-        return StoredContainer(
-            space, slot, boot, revision, self._shares.fingerprint(space, content)
-        )
+        return StoredContainer(space, slot, boot, revision, self.shares.fingerprint(space, content))
 
     def _add(self, stored: StoredContainer, revision: StoredRevision) -> Running:
         space = stored.space
-        content = self._shares.of(space, revision.content)
+        content = self.shares.of(space, revision.content)
         container = Container(
             self._runtime, name_of(space), space, lambda: self._on_lost(space), stored.slot
         )

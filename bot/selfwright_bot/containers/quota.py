@@ -74,9 +74,10 @@ class Quota:
             self._ceilings.pop(space, None)
         elif space not in self._ceilings:
             self._ceilings[space] = size + _LEEWAY
-            self._outbox.tell_admins(
-                f"{_named(space)}: {workspace.excess} It takes no uploads. Ask it to delete files."
-            )
+            advice = "It takes no uploads. Ask it to delete files."
+            if space.server:
+                advice = f"That is its own folder. Delete files in {workspace.folder.root}."
+            self._outbox.tell_admins(f"{_named(space)}: {workspace.excess} {advice}")
         elif size <= self._ceilings[space]:
             self._ceilings[space] = min(self._ceilings[space], size + _LEEWAY)
         else:
@@ -90,4 +91,5 @@ class Quota:
 
 
 def _named(space: Space) -> str:
-    return f"{space.agent}, in the space of {space.audience}" if space.is_private else space.agent
+    who = f"{space.agent}'s server {space.server}" if space.server else space.agent
+    return f"{who}, in the space of {space.audience}" if space.is_private else who

@@ -20,6 +20,7 @@ from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.pool import ContainerPool, Running
+from selfwright_bot.containers.server_state import tidy_server_state
 from selfwright_bot.containers.shares import Shares, server_space
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.edits import needs_restart, taken_away
@@ -34,6 +35,7 @@ from selfwright_workers.jobs import ImageMissing, JobFailed, ListContainers, Out
 log = logging.getLogger(__name__)
 
 STATES = ("asleep", "starting", "awake", "working", "down")
+SERVER_STATES = ("asleep", "starting", "connected", "failed")
 MOST_CRASHES = 3
 _MOST_KILLED_STARTS = 5
 _CRASH_WINDOW_SECONDS = 600
@@ -89,6 +91,7 @@ class Supervisor:
         trials = folders.agents.glob(f"{TRIAL}*")
         for leftover in [*trials, *map(folders.agent, self._store.agents.retired())]:
             await asyncio.to_thread(remove_tree, leftover)
+        await tidy_server_state(folders, self._store.agents, self.shares)
 
     def dismiss(self, agent: str) -> None:
         """Remove a retired agent's containers and files."""

@@ -45,6 +45,7 @@ class Findings(Frozen):
     tests: str = ""  # How many passed, if any were run.
     rewritten_tests: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    team_mode: bool = False  # It decides where servers run.
 
 
 class Reversal(Frozen):

@@ -16,6 +16,7 @@ from selfwright_bot.domain.edits import (
 )
 from selfwright_bot.domain.hosts import has_port, headers_endpoint, is_read_only
 from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.domain.servers import is_isolated
 from selfwright_workers.revision import Host, Package, Revision, Server
 
 _PRIVATE = "It is private: inside your network, or this machine itself."
@@ -35,7 +36,7 @@ def describe_installed(revision: Revision) -> list[str]:
     return [_headline(component) for component in additions(revision).values()]
 
 
-def describe(edit: Edit, known: Diffs | None = None) -> list[str]:
+def describe(edit: Edit, known: Diffs | None = None, *, team_mode: bool = False) -> list[str]:
     """Everything that will run. No value can make a line of its own."""
     match edit.before, edit.after:
         case (SourceFile(), _) | (_, SourceFile()):
@@ -51,8 +52,9 @@ def describe(edit: Edit, known: Diffs | None = None) -> list[str]:
         case old, None if old:
             return [f"- {_headline(old)}"]
         case old, new if new:
-            replaces = ["  replaces:", *(f"  {line}" for line in _details(old))] if old else []
-            return [f"{'~' if old else '+'} {_headline(new)}", *_details(new), *replaces]
+            before = [f"  {line}" for line in _details(old, team_mode)] if old else []
+            replaces = ["  replaces:", *before] if old else []
+            return [f"{'~' if old else '+'} {_headline(new)}", *_details(new, team_mode), *replaces]
     return []
 
 
@@ -70,12 +72,12 @@ def _headline(component: Component) -> str:
             assert_never(component)
 
 
-def _details(component: Component) -> list[str]:
+def _details(component: Component, team_mode: bool) -> list[str]:
     match component:
         case Host():
             return [f"  {line}" for line in _host_details(component)]
         case Server():
-            return [f"  {line}" for line in _server_details(component)]
+            return [f"  {line}" for line in _server_details(component, team_mode)]
     return []
 
 
@@ -103,7 +105,7 @@ def _login_details(host: Host) -> list[str]:
     return lines
 
 
-def _server_details(server: Server) -> list[str]:
+def _server_details(server: Server, team_mode: bool) -> list[str]:
     lines = [f"url: {_quoted(server.url)}" if server.url else f"command: {_quoted(server.command)}"]
     lines += [_PRIVATE] if server.private else []
     lines += [f"argument: {_quoted(argument)}" for argument in server.args]
@@ -113,8 +115,21 @@ def _server_details(server: Server) -> list[str]:
         lines.append(
             f"runs: {_headline(server.package)}, with {len(server.dependencies)} more packages"
         )
+    return [*lines, *_whereabouts(server, is_isolated(server, team_mode=team_mode))]
+
+
+def _whereabouts(server: Server, isolated: bool) -> list[str]:
+    """Where it runs, and so who can read its secrets."""
+    if not isolated:
+        lines = [] if server.url else ["It runs in the agent's container, with its workspace."]
+    elif server.url:
+        lines = ["It is called from a container of its own. The agent's shell can't reach it."]
+    else:
+        whose = "for each person" if server.login == "personal" else "that everybody's calls share"
+        lines = [f"It runs in a container of its own {whose}, with no workspace."]
     if secrets := ", ".join(secrets_of(server)):
-        reach = "sent to that URL alone" if server.url else "readable inside the agent's container"
+        readers = "by that server alone" if isolated else "inside the agent's container"
+        reach = "sent to that URL alone" if server.url else f"readable {readers}"
         lines.append(f"secrets: {secrets}, {reach}")
     return lines
 

@@ -3,6 +3,14 @@
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_workers.revision import Server
 
+# In a workspace. A default backup leaves out the second, where a server may have put its secret.
+HOMES, SECRET_HOMES = ".servers", ".servers-with-secrets"
+
+
+def home_in_workspace(server: Server) -> str:
+    """The folder of a stdio server that runs in a space's container."""
+    return f"{SECRET_HOMES if secrets_of(server) else HOMES}/{server.name}"
+
 
 def is_isolated(server: Server, *, team_mode: bool) -> bool:
     """Whether it runs, or is called from, a container of its own, where the agent has no shell.

@@ -59,7 +59,9 @@ class AudienceEraser:
         with store.transaction():
             self._publish(AudienceForgotten(id))
         spaces = [Space(agent.id, id) for agent in store.agents.all()]
-        await self._supervisor.put_to_sleep(spaces, _WHY)
+        known = {each for space in spaces for each in self._supervisor.spaces_of(space.agent)}
+        servers = [each for each in known if each.server and each.audience == id]
+        await self._supervisor.put_to_sleep([*spaces, *servers], _WHY)
         for agent in store.agents.retired():
             await self._tasks.wait(("dismissal", agent))
         # What was cut short may have left word for them meanwhile.

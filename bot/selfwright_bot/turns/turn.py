@@ -93,7 +93,7 @@ class Turn:
 
     async def _system_prompt(self) -> str:
         """It holds for the whole turn. What the agent writes to memory holds from the next."""
-        health = self.supervisor.server_health(self._space)
+        health = self.supervisor.server_health(self._space, self.caller.cause.sender.id)
         down = [name for name, how in health.items() if how.status == "failed"]
         system, overflow = await self.memory.prompt(self._space, down)
         if overflow:
