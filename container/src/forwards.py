@@ -19,7 +19,7 @@ Place = tuple[str, int, str]  # An address, a port, and the host:port that they 
 
 class Forwards:
     def __init__(self, proxy: str) -> None:
-        self.problems: dict[str, str] = {}  # The hosts that nothing listens for, and why.
+        self._problems: dict[str, str] = {}  # The hosts that nothing listens for, and why.
         self._proxy = proxy
         self._specs: list[dict[str, Any]] = []
         self._listeners: dict[Place, socket.socket] = {}
@@ -52,7 +52,7 @@ class Forwards:
                     elif not spec.get("optional"):
                         problems[spec["target"]] = f"This container can't listen there: {error}"
         self._told = {target: self._told.get(target, set()) for target in problems}
-        self.problems = problems
+        self._problems = problems
 
     def news(self, conversation: str, since: float) -> list[str]:
         """For a call that began then. A program that is hung up on can't tell the model why."""
@@ -61,7 +61,7 @@ class Forwards:
             for target, (at, why) in list(self._failures.items())
             if at >= since
         ]
-        for target, why in self.problems.items():
+        for target, why in self._problems.items():
             if conversation not in (told := self._told.get(target, set())):
                 told.add(conversation)
                 lines.append(f"[{target} is approved, but works only through the proxy. {why}.]")

@@ -11,6 +11,7 @@ from typing import Any
 import processes
 import results
 from calls import Tool, ToolError, this_call
+from forwards import Forwards
 from servers import Server
 
 VERSION = 1
@@ -19,8 +20,9 @@ PATIENCE_SECONDS = 600
 
 
 class Link:
-    def __init__(self, tools: list[Tool]) -> None:
+    def __init__(self, tools: list[Tool], forwards: Forwards | None = None) -> None:
         self._tools = tools
+        self._forwards = forwards or Forwards("/run/link/proxy.sock")
         self._servers: list[Server] = []
         self._welcomed = False
         self._last_state: object = None
@@ -71,9 +73,12 @@ class Link:
         match message:
             case {"type": "ping"}:
                 self._send(type="pong")
+                self._forwards.listen()
             case {"type": "welcome"}:
+                self._forwards.follow(message.get("forwards") or [])  # Before servers need them.
                 self._welcome(message.get("servers") or [])
             case {"type": "call", "id": str(call_id)}:
+                self._forwards.listen()
                 conversation = str(message.get("conversation"))
                 self._begin(call_id, message.get("tool"), message.get("input", {}), conversation)
             case {"type": "cancel", "id": str(call_id)} if call := self._calls.get(call_id):
@@ -123,7 +128,9 @@ class Link:
 
         def work() -> None:
             this_call.cancelled, this_call.conversation = cancelled, conversation
+            began = time.monotonic()
             result = results.of(lambda: self._find(name).run(arguments))
+            result["content"] += map(results.text, self._forwards.news(conversation, began))
             with self._sending:
                 del self._calls[call_id]
                 if not cancelled.is_set():

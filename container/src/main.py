@@ -10,6 +10,7 @@ sys.path.insert(0, os.path.dirname(os.path.abspath(__file__)))  # noqa: PTH100, 
 import link
 import relay
 import toolbox
+from forwards import Forwards
 
 
 def main() -> None:
@@ -20,7 +21,8 @@ def main() -> None:
 
     tools = toolbox.discover()
     os.environ.update(relay.start(port, f"{sockets}/proxy.sock"))
-    link.Link(tools).run(f"{sockets}/link.sock", os.environ.get("SELFWRIGHT_BOOT", ""))
+    forwards = Forwards(f"{sockets}/proxy.sock")
+    link.Link(tools, forwards).run(f"{sockets}/link.sock", os.environ.get("SELFWRIGHT_BOOT", ""))
 
 
 if __name__ == "__main__":

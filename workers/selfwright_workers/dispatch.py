@@ -47,6 +47,8 @@ def _dispatch(job: jobs.Job[Any], settings: WorkerSettings, progress: Progress) 
             )
         case jobs.Start():
             _sandbox(job.sandbox, settings).start(job)
+        case jobs.Route():
+            _sandbox(job.sandbox, settings).route(job)
         case jobs.Stop():
             _sandbox(job.sandbox, settings).stop(job.name, job.slot)
         case jobs.Prune():

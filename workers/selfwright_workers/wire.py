@@ -35,6 +35,7 @@ RESULTS: dict[type[jobs.Job[Any]], type[Frozen]] = {
     jobs.Build: jobs.Built,
     jobs.RemoteBuild: jobs.PushedImage,
     jobs.Start: jobs.Done,
+    jobs.Route: jobs.Done,
     jobs.Stop: jobs.Done,
     jobs.ListContainers: jobs.ContainerList,
     jobs.Prune: jobs.Done,

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
-from docker.errors import APIError, DockerException, NotFound
+from docker.errors import APIError, ContainerError, DockerException, NotFound
 from docker.types import LogConfig
 
 from selfwright_workers.jobs import (
@@ -14,11 +15,12 @@ from selfwright_workers.jobs import (
     ContainerStatus,
     JobFailed,
     Prune,
+    Route,
     Start,
     instance_name,
 )
-from selfwright_workers.sandboxes import layout
-from selfwright_workers.sandboxes.base import BaseSandbox, ended_container, running_container
+from selfwright_workers.sandboxes import layout, routes
+from selfwright_workers.sandboxes.base import NO_ROUTE, BaseSandbox, ended_container, running_container
 from selfwright_workers.sandboxes.build_container import error_lines
 from selfwright_workers.sandboxes.cache import Cache
 from selfwright_workers.sandboxes.docker_images import INSTALLATION_LABEL, DockerImages
@@ -106,6 +108,7 @@ class DockerSandbox(BaseSandbox):
                 cap_drop=["ALL"],
                 security_opt=["no-new-privileges"],
                 network_mode="none",
+                sysctls={"net.ipv4.ip_unprivileged_port_start": "0"},
                 read_only=True,
                 mem_limit=layout.MEMORY_BYTES,
                 memswap_limit=layout.MEMORY_BYTES,
@@ -114,6 +117,34 @@ class DockerSandbox(BaseSandbox):
                 pids_limit=layout.PROCESSES,
                 log_config=LogConfig(type="json-file", config={"max-size": "1m", "max-file": "2"}),
             ).start()
+
+    @translate_docker_errors()
+    def route(self, job: Route) -> None:
+        """From a second container, which shares only the network, and ends at once."""
+        if not job.addresses:
+            return  # Low ports are open from the start.
+        client = self._engine.client
+        found = client.api.inspect_container(self._full_name(job.instance))
+        program = ["python3", "-ISc", Path(routes.__file__).read_text("utf-8")]
+        try:
+            client.containers.run(
+                found["Image"],
+                entrypoint=[*program, *map(str, job.addresses)],
+                labels={INSTALLATION_LABEL: self._installation},
+                healthcheck={"test": ["NONE"]},
+                use_config_proxy=False,
+                network_mode=f"container:{found['Id']}",
+                user="0:0",
+                cap_drop=["ALL"],
+                cap_add=["NET_ADMIN"],
+                security_opt=["no-new-privileges"],
+                read_only=True,
+                log_config=LogConfig(type="json-file"),
+                remove=True,
+            )
+        except ContainerError as error:
+            said = bytes(error.stderr or b"").decode(errors="replace")
+            raise JobFailed(NO_ROUTE, said.strip()[-300:]) from None
 
     def _scratch(self, job: Start) -> dict[str, str]:
         options = f"exec,size={layout.SCRATCH_BYTES},mode=1777"

@@ -4,15 +4,16 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from selfwright_workers.jobs import ContainerExit, ContainerStatus, JobFailed, Start, instance_name
+from selfwright_workers.jobs import ContainerExit, ContainerStatus, JobFailed, Route, Start, instance_name
 from selfwright_workers.revision import Frozen
-from selfwright_workers.sandboxes import layout
-from selfwright_workers.sandboxes.base import BaseSandbox, ended_container, running_container
+from selfwright_workers.sandboxes import layout, routes
+from selfwright_workers.sandboxes.base import NO_ROUTE, BaseSandbox, ended_container, running_container
 from selfwright_workers.sandboxes.bubblewrap import confine, how_to_allow, system_path
 from selfwright_workers.sandboxes.cache import Cache, remove, write_atomically
 from selfwright_workers.sandboxes.local_images import LocalImages, make_foundation
@@ -97,6 +98,18 @@ class LocalSandbox(BaseSandbox):
                 supervisor.stdout.read()
             supervisor.returncode = 0  # Nobody will wait for it.
 
+    def route(self, job: Route) -> None:
+        with self._cache.lock(f"container-{job.instance}"):
+            started = self._start_record(job.instance)
+            marked = _marked_processes().items()
+            ours = (pid for pid, mark in marked if started and mark == started.mark)
+            if not (pid := next(filter(_is_first_in_sandbox, ours), None)):
+                raise JobFailed("The container is gone.")
+            program = [sys.executable, "-IS", routes.__file__, "--enter", str(pid)]
+            done = subprocess.run([*program, *map(str, job.addresses)], capture_output=True)
+        if done.returncode != 0:
+            raise JobFailed(NO_ROUTE, done.stderr.decode(errors="replace").strip()[-300:])
+
     def stop(self, name: str, slot: int | None = None) -> None:
         further = [] if slot else [folder.name for folder in self._containers.glob(f"{name}_*")]
         for instance in [instance_name(name, slot), *further]:
@@ -153,6 +166,14 @@ def _mark_of(pid: int) -> str | None:
 def _marked_processes() -> dict[int, str]:
     pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
     return {pid: mark for pid in pids if (mark := _mark_of(pid))}
+
+
+def _is_first_in_sandbox(pid: int) -> bool:
+    """That one is bubblewrap's own. Any other could be a program that has copied the mark."""
+    try:
+        return bool(re.search(rb"\nNSpid:.*\d\t1\n", Path(f"/proc/{pid}/status").read_bytes()))
+    except OSError:
+        return False
 
 
 def _kill(pids: list[int], mark: str) -> None:

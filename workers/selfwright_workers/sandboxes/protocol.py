@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from selfwright_workers.jobs import Build, Built, ContainerStatus, Prune, Start
+from selfwright_workers.jobs import Build, Built, ContainerStatus, Prune, Route, Start
 
 Progress = Callable[[str], None]
 
@@ -15,6 +15,8 @@ class Sandbox(Protocol):
     def build(self, job: Build, progress: Progress) -> Built: ...
 
     def start(self, job: Start) -> None: ...
+
+    def route(self, job: Route) -> None: ...
 
     def stop(self, name: str, slot: int | None = None) -> None: ...
 
