@@ -5,7 +5,6 @@ The bot says where to listen. It opens nothing: the proxy judges every connectio
 
 import errno
 import socket
-import threading
 import time
 from contextlib import suppress
 from typing import Any

@@ -8,7 +8,7 @@ job's `kind`, and the JSON of each job and result, must stay exactly as they wer
 
 from typing import Annotated, ClassVar, Generic, Literal, TypeVar
 
-from pydantic import ConfigDict, Field
+from pydantic import ConfigDict, Field, IPvAnyAddress
 
 from selfwright_workers.revision import Frozen, Revision
 
@@ -133,6 +133,21 @@ class Start(Job[Done]):
     space: Name | None = Field(None, exclude_if=_is_none)  # A private one, which also gets /team.
     server: Name | None = Field(None, exclude_if=_is_none)  # It gets /state, and no /team.
     slot: Slot | None = Field(None, exclude_if=_is_none)
+
+    @property
+    def instance(self) -> str:
+        return instance_name(self.name, self.slot)
+
+
+class Route(Job[Done]):
+    """Let a running container listen at these addresses too, and at ports below 1024."""
+
+    kind = "Route"
+
+    sandbox: SandboxKind
+    name: Name
+    slot: Slot
+    addresses: tuple[IPvAnyAddress, ...]
 
     @property
     def instance(self) -> str:

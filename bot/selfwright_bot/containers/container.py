@@ -12,6 +12,7 @@ from typing import Literal
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
+from selfwright_bot.containers.forwards import Forwards
 from selfwright_bot.containers.frames import LARGEST_HELLO, VERSION, Hello, ServerStatus
 from selfwright_bot.containers.libraries import lend_libraries
 from selfwright_bot.containers.link import LimitedReader, Link, OverLimit
@@ -27,6 +28,7 @@ from selfwright_workers.folders import Folders, agent_owner
 from selfwright_workers.jobs import (
     JobFailed,
     ListContainers,
+    Route,
     SandboxKind,
     Start,
     Stop,
@@ -97,6 +99,8 @@ class Container:
         self._listeners: list[asyncio.Server] = []
         self._connections: set[asyncio.StreamWriter] = set()
         self._relayed: dict[asyncio.StreamWriter, Endpoint | None] = {}  # None until it asks.
+        self._forwards = Forwards(runtime.folders.link(self.instance), self._route, self._welcome)
+        self._is_adopted = True  # It was running before the bot started.
 
     async def open(self) -> None:
         if self._listeners:
@@ -105,6 +109,7 @@ class Container:
         folder.mkdir(parents=True, exist_ok=True)
         folder.chmod(0o755)  # The runtime folder around it is private.
         await asyncio.to_thread(lend_libraries, folder)
+        self._forwards.write()
         await self._listen("link.sock", self._greet)
         await self._listen("proxy.sock", self._relay)
 
@@ -146,7 +151,9 @@ class Container:
             except Refused as missing:
                 self._unstartable[server.name] = str(missing)
         # A trial gets none, not even the old ones: its code may be a builder's.
-        self._policy = _policy(hosts if approved else (), remotes)
+        hosts = hosts if approved else ()
+        self._policy = _policy(hosts, remotes)
+        self._forwards.follow(hosts)
 
     def follow(self, servers: Collection[str], hosts: Collection[Host]) -> None:
         """Keep only these of its servers, and have these hosts. What it loses is cut off now."""
@@ -163,12 +170,15 @@ class Container:
         kept = [server for server in self._servers if server["name"] in servers]
         if kept != self._servers:
             self._servers = kept
-            if self._newest:
-                self._newest.welcome(kept)
+            self._welcome()
+        self._forwards.follow(hosts)
+        if self.link:
+            self._forwards.prepare()
 
     async def start(self, revision: StoredRevision, *, draft: bool) -> Link:
         assert self._boot and revision.image
         await self.open()
+        self._is_adopted = False
         server = self._space.server if self._space else ""
         job = Start(
             sandbox=self._runtime.sandbox,
@@ -232,7 +242,17 @@ class Container:
         unstartable = self._unstartable.items()
         return health | {name: ServerHealth("failed", why) for name, why in unstartable}
 
+    def _welcome(self) -> None:
+        if self._newest:
+            self._newest.welcome(self._servers)
+
+    async def _route(self, addresses: list[str]) -> None:
+        sandbox = self._runtime.sandbox
+        job = Route(sandbox=sandbox, name=self.name, slot=self.slot, addresses=addresses)
+        await self._runtime.jobs.run(job)
+
     def _hang_up(self, why: str = "") -> None:
+        self._forwards.forget_routes()
         self._boot, self.link = None, None
         self._up.clear()
         if self._newest:
@@ -271,6 +291,8 @@ class Container:
                 hello = Hello.model_validate_json(await self._limited.line(reader, LARGEST_HELLO))
         except (OSError, ValueError, OverLimit):
             return
+        if hello.boot == self._boot and not self._is_adopted:
+            await self._forwards.prepared()  # Its servers start at the welcome, and may need them.
         if hello.version != VERSION or hello.boot != self._boot:
             reason = f"The bot expects another container, with version {VERSION} of the link."
             writer.write(json.dumps({"type": "refused", "reason": reason}).encode() + b"\n")
@@ -278,12 +300,13 @@ class Container:
         if self._newest and not self._newest.ended:
             return  # The runner has the link, so this is something else in its container.
 
-        link = self._newest = Link(reader, writer, self._runtime.vault.hider)
+        link = self._newest = Link(reader, writer, self._runtime.vault.hider, self._forwards)
 
         def ready() -> None:
             if not link.ended:
                 self.link = link
                 self._up.set()
+                self._forwards.prepare()
 
         await link.serve(self._servers, self._limited, ready)
         if self.link is link:

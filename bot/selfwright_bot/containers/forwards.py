@@ -36,13 +36,11 @@ class Forwards:
         self._retry_at = 0.0
         self._routing: asyncio.Task[None] | None = None
 
-    def reset(self, hosts: Collection[Host] = ()) -> None:
-        """For another container, which has no routes yet."""
+    def forget_routes(self) -> None:
+        """They end with the container."""
         if self._routing:
             self._routing.cancel()
-        self._wanted, self._routed, self._problems = forwards_of(hosts), set(), {}
-        self._routing = None
-        self.write()
+        self._routing, self._routed, self._problems = None, set(), {}
 
     def follow(self, hosts: Collection[Host]) -> None:
         if (wanted := forwards_of(hosts)) != self._wanted:
@@ -54,7 +52,7 @@ class Forwards:
         """In place, as the file is mounted, and with no moment at which it is empty."""
         with suppress(FileNotFoundError):  # The container is not open yet.
             descriptor = os.open(self._file, os.O_WRONLY | os.O_CREAT)
-            with open(descriptor, "wb") as file:
+            with os.fdopen(descriptor, "wb") as file:
                 os.fchmod(descriptor, 0o644)
                 size = os.fstat(descriptor).st_size
                 file.write(hosts_file(self._wanted).encode().ljust(size, b"\n"))

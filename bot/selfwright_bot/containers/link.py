@@ -4,11 +4,12 @@ import asyncio
 import itertools
 import json
 import time
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 from selfwright_bot.base.compute import TooHeavy, compute
 from selfwright_bot.base.types import Json
+from selfwright_bot.containers.forwards import Forwards
 from selfwright_bot.containers.frames import (
     LARGEST_FRAME,
     BadFrame,
@@ -75,13 +76,18 @@ class LimitedReader:
 
 class Link:
     def __init__(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, hider: Callable[[], Hide]
+        self,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        hider: Callable[[], Hide],
+        forwards: Forwards | None = None,
     ) -> None:
         self.state = RunnerState(tools=[])
         self.ended: str | None = None  # Why, once it has.
         self._reader = reader
         self._writer = writer
         self._hider = hider
+        self._forwards = forwards
         self._ids = itertools.count(1)
         self._calls: dict[str, asyncio.Future[ToolResult]] = {}
         self._lanes = Lanes()
@@ -114,7 +120,8 @@ class Link:
 
     def welcome(self, servers: list[Json]) -> None:
         """The runner stops the servers that are no longer listed."""
-        self._send(type="welcome", servers=servers)
+        forwards = self._forwards.specs() if self._forwards else []
+        self._send(type="welcome", servers=servers, forwards=forwards)
 
     def end(self, reason: str, cut_short: str = "") -> None:
         """`cut_short` tells the open calls why, if the bot chose to end them."""
@@ -129,6 +136,8 @@ class Link:
         self, tool: str, input: Json, conversation: str, on_wait: OnWait = lambda waits: None
     ) -> ToolResult:
         """It waits here for its turn, so the runner counts its timeout from its start."""
+        if self._forwards:
+            await self._forwards.prepared()  # A host works from the moment that it is live.
         async with self._lanes.place(tool, input, on_wait):
             return await self._call(tool, input, conversation)
 

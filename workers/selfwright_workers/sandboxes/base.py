@@ -23,6 +23,8 @@ from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.sandboxes.revision_builder import RevisionBuilder
 from selfwright_workers.sandboxes.servers import server_folders, server_mounts
 
+NO_ROUTE = "The sandbox could not give the container that address or port."
+
 
 class BaseSandbox:
     def __init__(self, cache: Cache, images: ImageStore) -> None:
@@ -37,7 +39,7 @@ class BaseSandbox:
         # What a running build needs is not in `job.keep`, so leave it all to the next prune.
         with suppress(BlockingIOError), cache.lock("building", fcntl.LOCK_EX | fcntl.LOCK_NB):
             keep = {mount.source.parent for mount in bundle_mounts(cache, self._images.ca_bundle)}
-            keep.add(cache.files_folder(_node_preload()))
+            keep.update(map(cache.files_folder, (_node_preload(), layout.accounts())))
             for built in job.keep:
                 keep.add(cache.record_file(built.image))
                 keep.add(cache.files_folder(source_files(built.revision)))
@@ -72,8 +74,12 @@ class BaseSandbox:
                 raise JobFailed(
                     f"{mount.source} is missing. Give the bot and the workers one SELFWRIGHT_HOME."
                 )
+        if (hosts := folders.link(job.instance) / "hosts").is_file():
+            given.append(Mount(hosts, "/etc/hosts"))  # The bot rewrites it as hosts are approved.
+        accounts = self._cache.files(layout.accounts())
         return [
             *given,
+            *(Mount(accounts / name, f"/etc/{name}") for name in layout.accounts()),
             Mount(self._cache.files(source_files(job.revision)), "/app/src"),
             Mount(self._cache.files(_node_preload()), layout.NODE_PRELOAD),
             *bundle_mounts(self._cache, self._images.ca_bundle),

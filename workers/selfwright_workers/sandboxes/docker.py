@@ -20,7 +20,12 @@ from selfwright_workers.jobs import (
     instance_name,
 )
 from selfwright_workers.sandboxes import layout, routes
-from selfwright_workers.sandboxes.base import NO_ROUTE, BaseSandbox, ended_container, running_container
+from selfwright_workers.sandboxes.base import (
+    NO_ROUTE,
+    BaseSandbox,
+    ended_container,
+    running_container,
+)
 from selfwright_workers.sandboxes.build_container import error_lines
 from selfwright_workers.sandboxes.cache import Cache
 from selfwright_workers.sandboxes.docker_images import INSTALLATION_LABEL, DockerImages

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from selfwright_workers.folders import agent_owner
+
 RUNNER = ("/bin/sh", "-c", 'mkdir -p "$HOME"; exec python3 -I /app/src/main.py')
 WORKSPACE = "/workspace"
 TEAM = "/team"
@@ -40,6 +42,17 @@ class Mount:
     source: Path
     target: str
     writable: bool = False
+
+
+def accounts() -> dict[str, str]:
+    """Files for /etc. Programs such as ssh won't run for a user who has no name and home."""
+    user, group = agent_owner()
+    return {
+        "passwd": "root:x:0:0::/root:/usr/sbin/nologin\n"
+        f"agent:x:{user}:{group}::{WORKSPACE}/.home:/bin/bash\n"
+        "nobody:x:65534:65534::/nonexistent:/usr/sbin/nologin\n",
+        "group": f"agent:x:{group}:\nroot:x:0:\nnogroup:x:65534:\n",
+    }
 
 
 def ca_variables(mounts: list[Mount]) -> dict[str, str]:

@@ -10,10 +10,22 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from selfwright_workers.jobs import ContainerExit, ContainerStatus, JobFailed, Route, Start, instance_name
+from selfwright_workers.jobs import (
+    ContainerExit,
+    ContainerStatus,
+    JobFailed,
+    Route,
+    Start,
+    instance_name,
+)
 from selfwright_workers.revision import Frozen
 from selfwright_workers.sandboxes import layout, routes
-from selfwright_workers.sandboxes.base import NO_ROUTE, BaseSandbox, ended_container, running_container
+from selfwright_workers.sandboxes.base import (
+    NO_ROUTE,
+    BaseSandbox,
+    ended_container,
+    running_container,
+)
 from selfwright_workers.sandboxes.bubblewrap import confine, how_to_allow, system_path
 from selfwright_workers.sandboxes.cache import Cache, remove, write_atomically
 from selfwright_workers.sandboxes.local_images import LocalImages, make_foundation

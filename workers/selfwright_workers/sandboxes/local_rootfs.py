@@ -9,7 +9,7 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from selfwright_workers.folders import agent_owner
+from selfwright_workers.sandboxes import layout
 from selfwright_workers.sandboxes.bubblewrap import HOST, shared_etc
 
 _ALTERNATIVE = re.compile(r"--(?:install|slave)\s+\"?(/[\w./+-]+)\"?\s+\S+\s+\"?(/[\w./+-]+)\"?\s")
@@ -18,11 +18,9 @@ _FINDS_ITS_OWN_HOME = re.compile(r"/usr/bin/python3\.\d+")
 
 
 def write_etc(root: Path) -> None:
-    user, group = agent_owner()
     (root / "etc").mkdir(parents=True)
     for name, text in {
-        "passwd": f"agent:x:{user}:{group}::/workspace/.home:/bin/bash\n",
-        "group": f"agent:x:{group}:\n",
+        **layout.accounts(),
         "hosts": "127.0.0.1 localhost selfwright\n::1 localhost\n",
         "nsswitch.conf": "hosts: files dns\n",
         "resolv.conf": "",
