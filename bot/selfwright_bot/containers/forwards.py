@@ -84,6 +84,8 @@ class Forwards:
 
     async def _add_routes(self) -> None:
         while missing := self._unrouted():
+            # IPv6 goes by itself, since it may fail where IPv4 works.
+            missing = [each for each in missing if ":" not in each.address] or missing
             try:
                 async with asyncio.timeout(_ROUTE_SECONDS):
                     await self._route(sorted({each.address for each in missing if each.is_foreign}))

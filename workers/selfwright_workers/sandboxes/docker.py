@@ -53,6 +53,13 @@ def translate_docker_errors() -> Iterator[None]:
         raise JobFailed(summary, error_lines(str(error))) from error
 
 
+def _network_settings() -> dict[str, str]:
+    """For approved hosts: low ports, and IPv6 on loopback, which older engines turn off."""
+    has_ipv6 = Path("/proc/sys/net/ipv6").is_dir()
+    ipv6 = {"net.ipv6.conf.lo.disable_ipv6": "0"} if has_ipv6 else {}
+    return {"net.ipv4.ip_unprivileged_port_start": "0", **ipv6}
+
+
 class DockerSandbox(BaseSandbox):
     def __init__(self, settings: WorkerSettings) -> None:
         cache = Cache(settings.folders, "docker")
@@ -113,7 +120,7 @@ class DockerSandbox(BaseSandbox):
                 cap_drop=["ALL"],
                 security_opt=["no-new-privileges"],
                 network_mode="none",
-                sysctls={"net.ipv4.ip_unprivileged_port_start": "0"},
+                sysctls=_network_settings(),
                 read_only=True,
                 mem_limit=layout.MEMORY_BYTES,
                 memswap_limit=layout.MEMORY_BYTES,
