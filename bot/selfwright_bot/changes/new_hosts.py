@@ -45,14 +45,33 @@ async def wanted_host(given: NewHost, proxy: Proxy) -> tuple[Host, str]:
             + (", and methods can't limit it. " if host.methods else ". ")
             + "If you can't reach it, check its spelling. To log in there, give headers."
         )
+    return host, f"{_reaching_note(host, found.resolves)} {_login_note(host)}".strip()
+
+
+def _reaching_note(host: Host, resolves: bool) -> str:
     if hostname(host) in ("localhost", "127.0.0.1", "::1"):
-        return host, "Unset no_proxy and NO_PROXY to use it, or it means your container."
-    if not found.resolves:
-        return host, (
+        return "Unset no_proxy and NO_PROXY to use it, or it means your container."
+    if not resolves:
+        return (
             f"{hostname(host)} does not resolve on the bot's machine, and an approval won't "
             "change that. Say so. If it is misspelt, withdraw this request."
         )
-    return host, ""
+    return ""
+
+
+def _login_note(host: Host) -> str:
+    if not host.headers:
+        return ""
+    endpoint = headers_endpoint(host)
+    place = endpoint if host.plain_http else f"https://{endpoint.authority('https')}"
+    note = (
+        f"Once it is live, send plain requests to {place}, with no login: the proxy adds the "
+        "headers there alone, and shows stars where an answer repeats a secret. If a client "
+        "won't start without a token, as gh won't, set its variable to any placeholder."
+    )
+    if host.methods and not {"GET", "POST"} <= set(host.methods):
+        note += " git needs GET and POST, even to clone."
+    return note
 
 
 def _may_be_plain(typed: str, host: Host) -> bool:

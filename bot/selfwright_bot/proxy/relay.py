@@ -56,6 +56,8 @@ class AgentConnection:
 
     async def request(self, head: bytes = b"") -> h11.Request:
         """`head` is what has been read of it already."""
+        if head and not _REQUEST_LINE.match(head):
+            raise _not_http_error()
         if head:
             self._http.receive_data(head)
         try:
@@ -73,7 +75,7 @@ class AgentConnection:
         except h11.RemoteProtocolError:
             event = h11.NEED_DATA
         if not isinstance(event, h11.Request) or {name for name, _ in event.headers} >= FRAMING:
-            raise Denied(400, "This is an HTTP proxy, and that was not a valid HTTP/1 request")
+            raise _not_http_error()
         return event
 
     async def request_in_tunnel(self, context: ssl.SSLContext) -> tuple[h11.Request, str]:
@@ -216,6 +218,10 @@ class AgentConnection:
     async def _send_body(self, data: bytes) -> None:
         if data:  # An empty chunk would end the body.
             await _write(self._writer, self._http.send(h11.Data(data)))
+
+
+def _not_http_error() -> Denied:
+    return Denied(400, "This is an HTTP proxy, and that was not a valid HTTP/1 request")
 
 
 async def _write(writer: Writer, data: bytes | None) -> None:

@@ -211,7 +211,9 @@ def test_a_host_beside_a_gated_server_may_only_read(server):
     for first in ({"hosts": ()}, {"servers": ()}):
         with pytest.raises(Refused, match="get round"):
             refuse_new_bypasses(both.model_copy(update=first), both, team_mode=True)
-    ruled = both.model_copy(update={"servers": (server.model_copy(update={"tools": {"a": "ask"}}),)})
+    ruled = both.model_copy(
+        update={"servers": (server.model_copy(update={"tools": {"a": "ask"}}),)}
+    )
     with pytest.raises(Refused, match="get round"):
         refuse_new_bypasses(both, ruled, team_mode=False)
 
