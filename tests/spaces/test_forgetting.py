@@ -49,6 +49,7 @@ TABLES = {
     "runner_tools": NO_WORDS,
     "said": DELETED,
     "schedules": DELETED,
+    "secret_requests": DELETED,
     "server_tools": NO_WORDS,
     "sources": NO_WORDS,
     "spending": EMPTIED,

@@ -143,6 +143,28 @@ class SlackStandIn(SlackApi, ChatStandIn):
             self._interact(user, "view_submission", view={**view, "state": {"values": values}})
         return read(self.wait_for(answer)).text
 
+    def open_form(self, user, shown, label):
+        trigger = self.press(user, shown, label)
+        return self.wait_for(lambda: self.views.get(trigger))
+
+    def submit(self, user, view, typed):
+        """Fill in fields by label. Returns the errors that the form shows, or {} if it closes."""
+        fields = {each["block_id"]: each for each in view["blocks"] if each["type"] == "input"}
+        values = {}
+        for id, field in fields.items():
+            text, element = typed.get(field["label"]["text"]), field["element"]
+            # Slack's client checks these itself, and sends nothing.
+            assert text or field.get("optional"), "Please complete this required field."
+            assert len(text or "") <= element.get("max_length", 3000)
+            assert element.get("multiline") or "\n" not in (text or "")
+            values[id] = {element["action_id"]: {"type": element["type"], "value": text or None}}
+        sent = self._interact(user, "view_submission", view={**view, "state": {"values": values}})
+        self.wait_for(lambda: sent in self.sockets.responses)
+        if not (response := self.sockets.responses[sent]):
+            return {}
+        assert response["response_action"] == "errors"
+        return {fields[id]["label"]["text"]: text for id, text in response["errors"].items()}
+
     def press(self, user, shown, label):
         """Only press the button, and return the trigger that may open a form."""
         self.wait_for(lambda: self.sockets.open)
@@ -237,4 +259,4 @@ class SlackStandIn(SlackApi, ChatStandIn):
     def _interact(self, user, kind, **fields):
         who = {"id": bare(user), "username": user.name, "name": user.name, "team_id": TEAM}
         payload = {"type": kind, "team": {"id": TEAM}, "user": who, **fields}
-        self.run(self.sockets.deliver("interactive", payload))
+        return self.run(self.sockets.deliver("interactive", payload))

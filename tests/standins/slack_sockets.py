@@ -19,6 +19,7 @@ class Sockets:
         self.accepting = True
         self.ack_seconds = 3
         self.unacknowledged = {}  # By envelope id.
+        self.responses = {}  # What each interaction was acknowledged with, by envelope id.
         self.retries = 0
         self._notify = notify
         self._tickets = set()
@@ -52,7 +53,10 @@ class Sockets:
                 if frame.type is WSMsgType.PING:
                     await socket.pong(frame.data)
                 elif frame.type is WSMsgType.TEXT:
-                    self.unacknowledged.pop(json.loads(frame.data)["envelope_id"], None)
+                    ack = json.loads(frame.data)
+                    envelope = self.unacknowledged.pop(ack["envelope_id"], None)
+                    if envelope and envelope["type"] == "interactive":
+                        self.responses[ack["envelope_id"]] = ack.get("payload", {})
                     self._notify()
         finally:
             self.open.remove(socket)
@@ -62,8 +66,9 @@ class Sockets:
         return socket
 
     async def deliver(self, kind, payload):
-        self._queue({"type": kind, "payload": payload, "retry_attempt": 0})
+        id = self._queue({"type": kind, "payload": payload, "retry_attempt": 0})
         await self._flush()
+        return id
 
     async def send_raw(self, text):
         await self.open[-1].send_str(text)
@@ -78,6 +83,7 @@ class Sockets:
         envelope = {**envelope, "envelope_id": secrets.token_hex(8)}
         self.unacknowledged[envelope["envelope_id"]] = envelope
         self._waiting.append(envelope)
+        return envelope["envelope_id"]
 
     async def _flush(self):
         while self._waiting and self.open:

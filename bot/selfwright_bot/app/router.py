@@ -32,6 +32,10 @@ _TWIN_SECONDS = 1
 _DESCRIBING_SECONDS = 5
 _COMMAND_SECONDS = 2  # One that takes longer is overtaken by the messages behind it.
 _EDITED_COMMAND = "I don't run a command that was edited. Send it as a new message."
+_NO_VALUES = (
+    "I have not read or kept that reply. Never send a secret in chat: set it as the card says. "
+    "If you did send one, delete your message, and replace the secret where it was issued."
+)
 
 
 class Router:
@@ -61,7 +65,7 @@ class Router:
 
     def message(self, message: Message) -> None:
         with self._accepting():
-            self._store.arrivals.add(message)
+            self._store.arrivals.add(self._without_secret(message))
         self._wake(message.place.whole_chat)
 
     def tap(self, tap: Tap) -> str:
@@ -198,10 +202,22 @@ class Router:
             return None
         return self._store.posts.card_shown_as(message.place, message.reply_to)
 
+    def _without_secret(self, message: Message) -> Message:
+        """A reply to a card that asks for secrets may hold one, so its words are never stored."""
+        answered = message.reply_to or message.place.thread
+        if not (answered and self._store.posts.asks_for_secrets(message.place, answered)):
+            return message
+        text = "/reject" if self._commands.parse(message.text) == ("reject", "") else ""
+        return replace(message, text=text, quote="", attachments=(), unread=(), reply_to=answered)
+
     def _answers_card(self, message: Message) -> bool:
         """A reply to a card gives the reason for its rejection, before the tap or after it."""
         if not (card := self._card_answered(message)):
             return False
+        if card.secrets and not message.text:
+            once = "" if message.addressed else f"warning:{card.id}:{message.sender.id}"
+            self._outbox.say(message.place, _NO_VALUES, once=once)
+            return True
         name, reason = self._commands.parse(message.text) or ("", message.text)
         tap = Tap(message.sender, card.id, approve=False, reason=reason)
         if any(each.name == name and each.asks for each in card.choices):

@@ -6,7 +6,7 @@ from typing import assert_never
 
 from selfwright_bot.changes.suite import is_test
 from selfwright_bot.domain.change import Change, State
-from selfwright_bot.domain.chat import Card
+from selfwright_bot.domain.chat import Card, Message
 from selfwright_bot.domain.descriptions import describe, summarize
 from selfwright_bot.domain.edits import Edit, count_lines
 
@@ -14,13 +14,15 @@ LISTED = 15
 _LONGEST_STATUS = 500
 
 
+def asked_by(cause: Message) -> str:
+    if cause.place.platform == "terminal":
+        return f"{cause.sender}, in the terminal"
+    where = "a direct message" if cause.private else "a group chat"
+    return f"{cause.sender}, in {where} on {cause.place.platform.title()}"
+
+
 def card(change: Change) -> Card:
     cause = change.askers[0].cause
-    where = "a direct message" if cause.private else "a group chat"
-    if cause.place.platform != "terminal":
-        where += f" on {cause.place.platform.title()}"
-    else:
-        where = "the terminal"
     kind = "a change of source: " if change.authorship else ""
     who = "A private agent" if change.audience else change.agent
     return Card(
@@ -28,7 +30,7 @@ def card(change: Change) -> Card:
         title=f"{who} wants {kind}{summarize(change.edits)}",
         facts=(
             ("Why", change.reason or "No reason was given."),
-            ("Asked by", f"{cause.sender}, in {where}"),
+            ("Asked by", asked_by(cause)),
             *_authorship(change),
             ("Change", str(change.id)),
         ),

@@ -11,6 +11,7 @@ from selfwright_bot.changes.change_trials import ChangeTrials
 from selfwright_bot.changes.cleanup import Cleanup
 from selfwright_bot.changes.commands import change_commands, undo_for_operator
 from selfwright_bot.changes.faults import Faults
+from selfwright_bot.changes.missing_secrets import KIND, REJECT, MissingSecrets
 from selfwright_bot.changes.pipeline import ChangePipeline
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.requests import ChangeRequests
@@ -24,7 +25,7 @@ from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.containers.supervisor import Supervisor
-from selfwright_bot.domain.events import AgentKeepsCrashing
+from selfwright_bot.domain.events import AgentKeepsCrashing, AudienceForgotten
 from selfwright_bot.domain.feature import CardKind, Feature
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.queue import TurnQueue
@@ -61,7 +62,8 @@ def changes_feature(
     pipeline = ChangePipeline(
         store.changes, recorder, change_trials, applier, cleanup, runtime.jobs, tasks, faults
     )
-    requests = ChangeRequests(store, recorder, pipeline, runtime.vault)
+    missing = MissingSecrets(store, runtime.vault, queue, outbox, access, settings.card_seconds)
+    requests = ChangeRequests(store, recorder, pipeline, runtime.vault, missing)
     approvals = Approvals(settings, store, recorder, pipeline, outbox, access, faults)
     reversals = Reversals(store, requests, outbox)
     upgrades = Upgrades(store, requests, outbox, tasks, faults, shipped_revision())
@@ -71,12 +73,15 @@ def changes_feature(
         tasks.ensure(("rolling back", event.agent), work)
 
     return ChangesFeature(
-        tools=change_tools(store, requests, supervisor, runtime.proxy),
+        tools=change_tools(store, requests, missing, supervisor, runtime.proxy),
         commands=change_commands(store, requests, reversals),
-        cards=[CardKind("change", approvals.vet, approvals.decide, approvals.add_reason)],
-        listeners={AgentKeepsCrashing: roll_back},
+        cards=[
+            CardKind("change", approvals.vet, approvals.decide, approvals.add_reason),
+            CardKind(KIND, missing.vet, missing.decide, choices=(REJECT.name,)),
+        ],
+        listeners={AgentKeepsCrashing: roll_back, AudienceForgotten: missing.forget},
         controls={"undo": partial(undo_for_operator, reversals, pipeline)},
-        reconcile=[approvals.reconcile, pipeline.reconcile, upgrades.reconcile],
+        reconcile=[approvals.reconcile, pipeline.reconcile, upgrades.reconcile, missing.reconcile],
         prune=[cleanup.soon],
         requests=requests,
         trials=trials,

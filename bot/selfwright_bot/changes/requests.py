@@ -5,15 +5,16 @@ from collections.abc import Mapping
 from typing import Any
 
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.changes.missing_secrets import MissingSecrets
 from selfwright_bot.changes.pipeline import ChangePipeline
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.domain.change import OPEN, Asker, Authorship, Change, State
 from selfwright_bot.domain.edits import Component, Edit, components, towards
-from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.domain.secret_uses import uses_of
 from selfwright_bot.domain.transitions import AskersChanged, Preapproved, Withdrawn, transition
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
-from selfwright_workers.revision import Host, Manager, Package, Server
+from selfwright_workers.revision import Manager, Package
 
 MOST_PACKAGES = 20
 MOST_OPEN = 5
@@ -21,12 +22,18 @@ MOST_OPEN = 5
 
 class ChangeRequests:
     def __init__(
-        self, store: Store, recorder: ChangeRecorder, pipeline: ChangePipeline, vault: Vault
+        self,
+        store: Store,
+        recorder: ChangeRecorder,
+        pipeline: ChangePipeline,
+        vault: Vault,
+        missing: MissingSecrets,
     ) -> None:
         self._store = store
         self._recorder = recorder
         self._pipeline = pipeline
         self._vault = vault
+        self._missing = missing
 
     def install(
         self, agent: str, asker: Asker, names: Mapping[Manager, list[str]], reason: str
@@ -57,9 +64,7 @@ class ChangeRequests:
         asked = towards(self._store.agents.live(agent).content, dict(sorted(wanted.items())))
         if not asked:
             raise Refused("That is installed already. To move to another version, name it.")
-        for edit in asked:
-            if isinstance(edit.after, Server | Host):
-                self._vault.require(secrets_of(edit.after))
+        self._missing.require(agent, asker, uses_of(edit.after for edit in asked), reason)
         return self.propose(agent, asker, asked, reason)
 
     def propose(

@@ -6,6 +6,7 @@ from pydantic import Field
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
+from selfwright_bot.changes.missing_secrets import MissingSecrets
 from selfwright_bot.changes.new_hosts import NewHost, wanted_host
 from selfwright_bot.changes.new_servers import NewServer, wanted_server
 from selfwright_bot.changes.reasons import Reason
@@ -45,11 +46,16 @@ class ServerRequest(NewServer):
 
 
 class Withdrawal(Arguments):
-    change: int = Field(ge=1, lt=10**15)
+    change: int = Field(0, ge=0, lt=10**15)
+    secret: str = ""
 
 
 def change_tools(
-    store: Store, requests: ChangeRequests, supervisor: Supervisor, proxy: Proxy
+    store: Store,
+    requests: ChangeRequests,
+    missing: MissingSecrets,
+    supervisor: Supervisor,
+    proxy: Proxy,
 ) -> list[BotTool[Any]]:
     async def install(caller: Caller, given: Packages) -> Json:
         agent = caller.agent.owner
@@ -93,10 +99,16 @@ def change_tools(
             "open_requests": [
                 {"change": each.id, "for": summarize(each.edits), "state": each.state.value}
                 for each in store.changes.having(OPEN, agent)
-            ],
+            ]
+            + missing.listed(caller.conversation.id),
         }
 
     async def withdraw(caller: Caller, given: Withdrawal) -> Json:
+        if bool(given.change) == bool(given.secret):
+            raise Refused("Give either change or secret, as list_environment shows it.")
+        if given.secret:
+            missing.take_back(given.secret, caller.conversation.id)
+            return {"secret": given.secret, "state": "withdrawn"}
         answer: Json = {"change": given.change, "state": "withdrawn"}
         if not requests.take_back(caller.agent.owner, given.change, asker_of(caller)):
             answer["note"] = "Someone else asked for the same, so it stays open for them."

@@ -2,12 +2,13 @@
 
 import re
 import sys
+from contextlib import closing, suppress
 from typing import TYPE_CHECKING
 
 import click
 
-from selfwright_bot.base.errors import Refused
-from selfwright_bot.cli.common import settings
+from selfwright_bot.base.errors import CannotStart, Refused
+from selfwright_bot.cli.common import settings, stored
 from selfwright_memory.encoding import decode
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 @click.group()
 def secret() -> None:
-    """Keep the secrets that MCP servers name as ${NAME}."""
+    """Keep the secrets that MCP servers and hosts name as ${NAME}."""
 
 
 def _vault() -> "Vault":
@@ -46,9 +47,16 @@ def set_secret(name: str) -> None:
 
 @secret.command("list")
 def list_secrets() -> None:
-    """List the names. Values are never shown."""
+    """List the names, and on standard error those that are wanted but unset. Never a value."""
+    from selfwright_bot.setup.data_checks import unset_secrets
+
     for name in _vault().names():
         click.echo(name)
+    with suppress(CannotStart):  # The names don't depend on the store. `doctor` reports its faults.
+        if store := stored():
+            with closing(store):
+                for line in unset_secrets(store, _vault()):
+                    click.echo(line, err=True)
 
 
 @secret.command("remove")

@@ -1,6 +1,7 @@
 """What passes between a chat adapter and the bot. No platform's own types go further than this."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Literal
 
 APPROVE_OR_REJECT = ("Approve", "Reject")
@@ -117,6 +118,8 @@ class Tap:
     approve: bool  # False for a choice.
     reason: str = ""  # Or the words that a choice asks for.
     choice: str = ""  # The name of one of the card's choices, if the tap was on that.
+    # Values by name, if it submits the form for a card's secrets. They are for the vault alone.
+    secrets: Mapping[str, str] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -160,6 +163,7 @@ class Card:
     link: str = ""  # To the message that led to it.
     buttons: tuple[str, ...] = APPROVE_OR_REJECT  # One or two words. A tap on the first approves.
     choices: tuple[Choice, ...] = ()  # They follow the buttons.
+    secrets: tuple[str, ...] = ()  # The names of those that it asks for. Slack has a form for them.
     kind: Literal["card"] = "card"
 
 

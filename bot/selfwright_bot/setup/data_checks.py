@@ -9,8 +9,10 @@ from pathlib import Path
 from selfwright_bot.base.errors import CannotStart, Refused
 from selfwright_bot.base.faults import explain
 from selfwright_bot.base.settings import Settings
+from selfwright_bot.domain.secret_uses import uses_of
 from selfwright_bot.services.data_folder import check_folder, check_layout
 from selfwright_bot.store.database import damage_in
+from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
 
 
@@ -44,3 +46,15 @@ def folder_faults(settings: Settings) -> Iterator[str]:
             vault.fill(f"${{{name}}}")
     except (CannotStart, Refused, OSError) as error:
         yield explain(error) or ""
+
+
+def unset_secrets(store: Store, vault: Vault) -> list[str]:
+    """A line for each one that a waiting request names, or a live server or host."""
+    live = [store.agents.live(agent.id).content for agent in store.agents.all()]
+    wanted = [uses_of([*each.servers, *each.hosts]) for each in live]
+    wanted += [each.uses for each in store.secret_requests.all()]
+    pairs = {(name, place) for uses in wanted for name in vault.unset(uses) for place in uses[name]}
+    return [
+        f"{name} is not set. Run `selfwright secret set {name}`. It is wanted for {place}"
+        for name, place in sorted(pairs)
+    ]

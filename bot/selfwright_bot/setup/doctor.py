@@ -24,8 +24,9 @@ from selfwright_bot.services.network import prepare_network
 from selfwright_bot.services.programs import how_to_install, needed_programs
 from selfwright_bot.services.running import check_redis, private_url, running_services
 from selfwright_bot.setup import credentials
-from selfwright_bot.setup.data_checks import check_store, folder_faults
+from selfwright_bot.setup.data_checks import check_store, folder_faults, unset_secrets
 from selfwright_bot.store.store import FILE_NAME, Store
+from selfwright_bot.store.vault import Vault
 from selfwright_workers.jobs import JobFailed, Probe
 
 LEAST_FREE_BYTES = 2 * 10**9  # The first image takes about half of this.
@@ -58,6 +59,8 @@ async def examine() -> AsyncIterator[Finding]:
                 check_store(home / FILE_NAME)
                 store = Store(home, read_only=True)
                 yield Finding("ok", "Store", "It is whole.")
+                for line in unset_secrets(store, Vault(home)):
+                    yield Finding("note", "Secrets", line)
         except _FAULTS as error:
             yield _failed("Store", error)
         for fault in folder_faults(settings):

@@ -203,6 +203,16 @@ class Posts(Tables):
         )
         return _card(body)
 
+    def asks_for_secrets(self, place: Place, message_id: str) -> bool:
+        """Whether that message shows such a card. It is asked of each reply, so it goes by key."""
+        found = self._db.value(
+            "SELECT 1 FROM posts, json_each(iif(json_valid(shown), shown, '[]'))"
+            " WHERE posts.key > 'secret:' AND posts.key < 'secret;' AND +platform = ? AND +chat = ?"
+            " AND json_extract(value, '$[0]') = ?",
+            *(place.platform, place.chat, message_id),
+        )
+        return bool(found)
+
     async def files(self) -> list[tuple[str, str, bool]]:
         """Each file's path, its platform, and whether it has yet to be delivered."""
         rows = await self._db.read(

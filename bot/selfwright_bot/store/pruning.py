@@ -55,6 +55,7 @@ _DEAD_MEDIA = """
 _DEAD_POST = """
     version = delivered AND touched < ? AND (
         json_extract(body, '$.kind') IS NOT 'card'
+        OR key GLOB 'secret:*' AND NOT json_extract(body, '$.open')
         OR (key GLOB 'person:*' OR key GLOB 'retire:*') AND NOT json_extract(body, '$.open')
     )
 """

@@ -23,6 +23,7 @@ from selfwright_bot.store.quotes import Quotes
 from selfwright_bot.store.reviews import Reviews
 from selfwright_bot.store.schedules import Schedules
 from selfwright_bot.store.schema import MIGRATIONS
+from selfwright_bot.store.secret_requests import SecretRequests
 from selfwright_bot.store.spending import Spending
 from selfwright_bot.store.traces import Traces
 from selfwright_bot.store.transcripts import Transcripts
@@ -55,6 +56,7 @@ class Store:
         self.quotes = Quotes(db)
         self.reviews = Reviews(db)
         self.schedules = Schedules(db)
+        self.secret_requests = SecretRequests(db)
         self.spending = Spending(db)
         self.traces = Traces(db, self.pruning)
         self.transcripts = Transcripts(db)

@@ -146,6 +146,7 @@ class Traces(Tables):
             ("chat_words", "text"),
             ("pending_messages", "note"),
             ("background_commands", "command"),
+            ("secret_requests", "reason"),
         ):
             sql = f"SELECT rowid, {column} FROM {table} WHERE {_IN_CONVERSATIONS}"
             for id, old in await self._db.read(sql, among(conversations)):

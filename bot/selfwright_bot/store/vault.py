@@ -61,9 +61,12 @@ class Vault:
             raise Refused(f"There is no secret {name}. `selfwright secret list` shows the names.")
         self._path(name).unlink()
 
+    def unset(self, names: Iterable[str]) -> list[str]:
+        return [name for name in names if not self._path(name).exists()]
+
     def require(self, names: Iterable[str]) -> None:
-        if unset := [name for name in names if not self._path(name).exists()]:
-            raise _not_set(unset)
+        if unset := self.unset(names):
+            raise not_set(unset)
 
     def fill(self, text: str) -> str:
         return REFERENCE.sub(lambda reference: self._value(reference[1]), text)
@@ -82,7 +85,7 @@ class Vault:
         try:
             value = self._path(name).read_bytes().decode()
         except FileNotFoundError:
-            raise _not_set([name]) from None
+            raise not_set([name]) from None
         except (OSError, UnicodeError):
             raise Refused(
                 f"The secret {name} is damaged, or can't be read. Whoever runs Selfwright must "
@@ -112,7 +115,7 @@ def _spellings(value: str) -> list[str]:
     return [value, *in_json, quote(value), quote(value, safe=""), *lines]
 
 
-def _not_set(names: list[str]) -> Refused:
+def not_set(names: list[str]) -> Refused:
     commands = " and ".join(f"`selfwright secret set {name}`" for name in names)
     subject = f"secrets {', '.join(names)} are" if names[1:] else f"secret {names[0]} is"
     return Refused(

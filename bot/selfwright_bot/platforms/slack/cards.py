@@ -22,6 +22,7 @@ from selfwright_bot.platforms.slack.splitting import split_plain
 TITLE_LIMIT, LABEL_LIMIT, VALUE_LIMIT, FACTS_LIMIT = 150, 60, 600, 3500
 DETAILS_LIMIT, DETAILS_LINES = 2500, 30
 STATUS_LIMIT = 5000  # 500 characters, each of them spelled out.
+ENTER = "Enter in a form"
 _FORM_TITLE_LIMIT = 24
 _ROLES = ("approve", "primary"), ("reject", "danger")
 
@@ -56,6 +57,8 @@ def render_card(card: Card) -> list[Part]:
         buttons = [
             _button(card, label, *role) for label, role in zip(card.buttons, _ROLES, strict=False)
         ]
+        if card.secrets:
+            buttons.append(_button(card, ENTER, "secrets", "primary"))
         buttons += [_choice(card, each) for each in card.choices]
         blocks.append({"type": "actions", "elements": buttons})
     return [*parts, Blocks(blocks, preview(title.strip() or "Request"))]

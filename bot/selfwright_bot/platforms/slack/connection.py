@@ -29,8 +29,9 @@ LAST_RETRY = 3  # Of an event that is not acknowledged.
 FIRST_RETRY, LONGEST_RETRY = 0.5, 8.0
 
 Socket = aiohttp.ClientWebSocketResponse
-# Given a payload, and whether Slack is trying for the last time. True acknowledges it.
-Handler = Callable[[Json, bool], Awaitable[bool]]
+# Given a payload, and whether Slack is trying for the last time. Returns what to acknowledge it
+# with, which is mostly empty, or None to leave it unacknowledged.
+Handler = Callable[[Json, bool], Awaitable[Json | None]]
 
 _NOT_ALONE = (
     "Another process is connected to the Slack app of SLACK_APP_TOKEN, and gets some of the "
@@ -163,8 +164,11 @@ async def _receive(socket: Socket, timeout: float | None = None) -> Json:
 
 async def _pass_on(envelope: Json, socket: Socket, handle: Handler) -> None:
     last = envelope.get("retry_attempt") == LAST_RETRY
-    if "envelope_id" in envelope and await handle(as_dict(envelope.get("payload")), last):
+    if "envelope_id" not in envelope:
+        return
+    if (answer := await handle(as_dict(envelope.get("payload")), last)) is not None:
+        more = {"payload": answer} if answer else {}
         try:
-            await socket.send_json({"envelope_id": envelope["envelope_id"]})
+            await socket.send_json({"envelope_id": envelope["envelope_id"], **more})
         except (aiohttp.ClientError, OSError) as error:
             raise unreachable(error) from None

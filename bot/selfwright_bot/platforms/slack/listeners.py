@@ -1,4 +1,4 @@
-"""What happens on a message, a tap, and the reason for a rejection."""
+"""What happens on a message, a tap, and a form that is submitted."""
 
 import asyncio
 import json
@@ -11,14 +11,15 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk.web.async_client import AsyncWebClient
 
 from selfwright_bot.base.types import Json
-from selfwright_bot.domain.chat import Choice, Message, Person, Tap
+from selfwright_bot.domain.chat import Choice, Message, Person, Place, Tap
 from selfwright_bot.platforms.adapter import Receiver, TryLater, Undeliverable
 from selfwright_bot.platforms.slack.api import call
-from selfwright_bot.platforms.slack.cards import choice_form, reason_form
+from selfwright_bot.platforms.slack.cards import ENTER, choice_form, reason_form
 from selfwright_bot.platforms.slack.incoming import Ignored, message_from
 from selfwright_bot.platforms.slack.markup import as_dict, first
 from selfwright_bot.platforms.slack.parts import NO_PINGS, escape
 from selfwright_bot.platforms.slack.pastes import Pastes
+from selfwright_bot.platforms.slack.secret_form import entered, errors, secret_form
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,8 @@ class Listeners:
         self._tasks = tasks
         self._pastes = Pastes()
         bolt_log = log.getChild("bolt")
-        bolt_log.setLevel(logging.ERROR)  # Its warnings are about taps that we ignore on purpose.
+        # Its warnings are about taps that we ignore on purpose, and a payload can hold a secret.
+        bolt_log.setLevel(logging.ERROR)
         self._app = AsyncApp(
             name="selfwright",
             logger=bolt_log,
@@ -49,17 +51,22 @@ class Listeners:
         self._app.action("reject")(self._reject)
         self._app.action(re.compile("^choice:"))(self._choose)
         self._app.view("reason")(self._reason)
+        self._app.action("secrets")(self._ask_for_secrets)
+        self._app.view("secrets")(self._set_secrets)
 
-    async def handle(self, payload: Json, last_try: bool) -> bool:
-        """False if it could not be stored: left unacknowledged, an event comes again."""
+    async def handle(self, payload: Json, last_try: bool) -> Json | None:
+        """None if it could not be stored: left unacknowledged, an event comes again."""
         try:
             if "event" in payload:  # Not through Bolt, which fails on a field of the wrong type.
-                return self._event(payload, last_try)
+                return {} if self._event(payload, last_try) else None
             request = AsyncBoltRequest(mode="socket_mode", body=payload)
-            return (await self._app.async_dispatch(request)).status < 500
+            response = await self._app.async_dispatch(request)
+            if response.status == 200 and response.body:  # A form's errors.
+                return as_dict(json.loads(response.body))
+            return {} if response.status < 500 else None
         except Exception:
             log.exception("Something from Slack could not be read, and is skipped")
-            return True
+            return {}
 
     def _event(self, payload: Json, last_try: bool) -> bool:
         message = message_from(as_dict(payload["event"]), self._bot_user)
@@ -119,6 +126,28 @@ class Listeners:
         line = self._receiver.tap(Tap(_sender(body), card, False, reason.strip(), *choice))
         await ack()
         self._answer(self._whisper(origin, line))
+
+    async def _ask_for_secrets(self, ack: AsyncAck, body: Json, action: Json) -> None:
+        id, origin = action["value"], _origin(body)
+        refusal = self._receiver.refusal(Tap(_sender(body), id, approve=False))
+        await ack()
+        cards = [] if refusal else self._receiver.open_cards(Place("slack", origin["channel"]))
+        if card := next((each for each in cards if each.id == id and each.secrets), None):
+            form = secret_form(json.dumps([id, origin]), card)
+            self._answer(self._open(body, form, "The form did not open.", ENTER))
+        else:
+            self._answer(self._whisper(origin, refusal or "This card asks for no secret."))
+
+    async def _set_secrets(self, ack: AsyncAck, body: Json, view: Json) -> None:
+        card, origin = json.loads(view["private_metadata"])
+        tap = Tap(_sender(body), card, approve=False, secrets=entered(view))
+        try:
+            if not (problem := self._receiver.refusal(tap)):
+                self._answer(self._whisper(origin, self._receiver.tap(tap)))
+        except Exception as error:  # Only its kind is logged, since its text could hold a value.
+            log.error("A secret from a form could not be stored: %s", type(error).__name__)
+            problem = "I could not store that. Try again, or use the command on the card."
+        await (ack(response_action="errors", errors=errors(view, problem)) if problem else ack())
 
     async def _ask_why(self, body: Json, card: str) -> None:
         form = reason_form(json.dumps([card, _origin(body)]))
