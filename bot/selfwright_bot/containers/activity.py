@@ -125,6 +125,9 @@ class ActivityRecorder:
         """A repeat is only counted, and so are hosts beyond the limit."""
         if time.monotonic() - self._period_began > _PERIOD_SECONDS:
             self._begin_period()
+        unknown = Origin(origin.agent)
+        if not origin.own_space and (unknown, host, outcome) in self._contacts:
+            origin = unknown  # A process that an earlier call left behind may be at it again.
         whose = Space(origin.agent, origin.audience), origin.person
         key = origin, host, outcome
         if key not in self._contacts and self._hosts[whose] >= MOST_HOSTS:
@@ -164,10 +167,16 @@ class ActivityRecorder:
         )
 
 
+def audience_of(conversation: Conversation) -> str:
+    """A channel that may be private is taken to be."""
+    place, known = conversation.place, conversation.audience
+    return f"{place.platform}:{place.chat}" if known is None else known
+
+
 def _origin(conversation: Conversation, cause: Message, via: Via = "") -> Origin:
     return Origin(
         conversation.agent,
-        conversation.readers,
+        audience_of(conversation),
         conversation.space(cause).is_private,
         cause.sender.id,
         conversation.id,

@@ -1,11 +1,50 @@
 """The record of tool calls and of contacts with hosts."""
 
-from collections.abc import Collection
-from dataclasses import astuple
+import math
+import re
+import sqlite3
+from collections.abc import Collection, Iterator
+from dataclasses import astuple, dataclass, fields
 
-from selfwright_bot.domain.activity import Activity, Outcome
+from selfwright_bot.domain.activity import Activity, Origin, Outcome
+from selfwright_bot.domain.chat import Place
 from selfwright_bot.store.database import Tables
 from selfwright_bot.store.forgettings import among
+
+_SEPARATORS = "_.:-"
+_SPACED_NAME = "replace(replace(replace(replace(lower(name), '_', ' '), '.', ' '), ':', ' '), '-', ' ')"
+
+
+@dataclass(frozen=True)
+class Viewer:
+    """Who asks, and who else reads the answer. As it stands, it is the command line."""
+
+    person: str = ""
+    is_admin: bool = True
+    is_alone: bool = True
+    audience: str = ""  # If they ask in a private conversation.
+    chat: Place = Place("", "")
+
+
+@dataclass(frozen=True)
+class Selection:
+    since: float = 0
+    until: float = math.inf
+    people: tuple[str, ...] = ()  # Each is an id or a word of a name, and all must match.
+    names: tuple[str, ...] = ()  # The same, for a tool, a server or a host.
+    words: tuple[str, ...] = ()  # Each may be either of those, or an outcome.
+
+
+def _activity(row: sqlite3.Row) -> Activity:
+    origin = {each.name: row[each.name] for each in fields(Origin)}
+    return Activity(
+        row["at"], row["kind"], row["name"], Outcome(row["outcome"]),
+        Origin(**origin | {"own_space": bool(row["own_space"])}),
+        row["decided_by"],
+        row["arguments"] if row["has_details"] else "",
+        row["error"] if row["has_details"] else "",
+        row["count"],
+    )
 
 
 class Activities(Tables):
@@ -33,3 +72,69 @@ class Activities(Tables):
             " WHERE outcome = 'running' AND id NOT IN (SELECT value FROM json_each(?))",
             among(but),
         )
+
+    def newest(self) -> int:
+        return self._db.value("SELECT max(id) FROM activity") or 0
+
+    async def page(
+        self, viewer: Viewer, selection: Selection, size: int, skip: int
+    ) -> tuple[list[Activity], int]:
+        """Newest first, and how many there are in all."""
+        sql, given = self._query(viewer, selection)
+        rows = await self._db.read(f"{sql} LIMIT {size} OFFSET {skip}", *given)
+        [(total,)] = await self._db.read(f"SELECT count(*) FROM ({sql})", *given)
+        return [_activity(row) for row in rows], total
+
+    def each(self, viewer: Viewer, selection: Selection) -> Iterator[Activity]:
+        """Newest first. Not for the event loop."""
+        sql, given = self._query(viewer, selection)
+        return map(_activity, self._db.each(sql, *given))
+
+    def _query(self, viewer: Viewer, selection: Selection) -> tuple[str, list[object]]:
+        """Who sees what is decided here alone. No filter looks at details, or it could probe them."""
+        given: list[object] = []
+
+        def put(value: object) -> str:
+            given.append(value)
+            return f"?{len(given)}"
+
+        def is_person(word: str) -> str:
+            ids = put(among(self._people_called(word)))
+            return f"(person IN (SELECT value FROM json_each({ids})) OR person = {put(word)})"
+
+        def is_name(word: str) -> str:
+            spaced = re.sub(f"[{_SEPARATORS}]", " ", word.lower())
+            return f"instr(' ' || {_SPACED_NAME} || ' ', {put(f' {spaced} ')})"
+
+        is_here = f"(audience != '' AND audience = {put(viewer.audience)})"
+        is_allowed = "TRUE" if viewer.is_admin else f"person = {put(viewer.person)}"
+        if viewer.is_alone:
+            is_shown, has_details = is_allowed, "audience = ''"
+        else:
+            is_shown = f"audience = '' AND {is_allowed}"
+            has_details = (
+                "conversation IN (SELECT id FROM conversations"
+                f" WHERE platform = {put(viewer.chat.platform)} AND chat = {put(viewer.chat.chat)})"
+            )
+        conditions = [
+            f"({is_here} OR {is_shown})",
+            f"at >= {put(selection.since)} AND at < {put(selection.until)}",
+            *map(is_person, selection.people),
+            *map(is_name, selection.names),
+            *(
+                f"({is_person(word)} OR {is_name(word)} OR outcome = {put(word.lower())})"
+                for word in selection.words
+            ),
+        ]
+        return (
+            f"SELECT *, {is_here} OR {has_details} AS has_details FROM activity"
+            f" WHERE {' AND '.join(conditions)} ORDER BY at DESC, id DESC",
+            given,
+        )
+
+    def _people_called(self, word: str) -> list[str]:
+        return [
+            id
+            for id, name in self._db.rows("SELECT person, name FROM names")
+            if word.casefold() in f"{id} {id.partition(':')[2]} {name}".casefold().split()
+        ]

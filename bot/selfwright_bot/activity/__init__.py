@@ -1,0 +1,1 @@
+"""Shows what was done: the record of tool calls, and of the hosts that were contacted."""
