@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, tzinfo
 
 from selfwright_bot.base.types import Json
+from selfwright_bot.containers.shares import server_of
 from selfwright_bot.domain.activity import UNKNOWN_AUDIENCE, Activity, Origin, Outcome
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.text import clip, visible
@@ -50,6 +51,7 @@ def record(store: Store, entry: Activity) -> Json:
         "agent": origin.agent or None,
         "space": origin.audience if origin.own_space else "team" if origin.agent else None,
         "private": bool(origin.audience) if is_known else None,
+        "server": origin.server or server_of(entry.name) or None,
         "via": origin.via or None,
         "decided_by": entry.decided_by or None,
         "arguments": entry.arguments or None,
@@ -61,7 +63,9 @@ def _what(store: Store, entry: Activity) -> str:
     outcome = _IN_WORDS.get(entry.outcome, entry.outcome.value)
     if entry.kind == "host":
         outcome = "contacted" if entry.outcome is Outcome.OK else outcome
-        return f"{entry.name} · {outcome}" + f" {entry.count:,} times" * (entry.count > 1)
+        times = f" {entry.count:,} times" * (entry.count > 1)
+        by = f", from the server {entry.origin.server}" * bool(entry.origin.server)
+        return f"{entry.name} · {outcome}{times}{by}"
     if entry.decided_by:
         how = " by" if entry.outcome is Outcome.REJECTED else ", approved by"
         outcome += f"{how} {store.people.named(entry.decided_by)}"

@@ -27,6 +27,8 @@ _PERIOD_SECONDS = 600
 class RecordedCall:
     """Whoever runs the call says how it ended. The first to say so counts."""
 
+    origin: Origin
+    container: Space | None = None  # Once set, that container's contacts may be this call's.
     outcome: Outcome = Outcome.RUNNING
     error: str = ""
 
@@ -49,10 +51,10 @@ class ActivityRecorder:
     def __init__(self, store: Store, vault: Vault) -> None:
         self._store = store
         self._vault = vault
-        self._running: dict[int, tuple[Space | None, Origin]] = {}
+        self._running: dict[int, RecordedCall] = {}
         self._period_began = time.monotonic()
         self._contacts: dict[tuple[Origin, str, Outcome], int] = {}  # This period's entries.
-        self._hosts: Counter[tuple[Space | None, str]] = Counter()
+        self._hosts: Counter[tuple[Space, str]] = Counter()
         self._repeats: Counter[tuple[Origin, str, Outcome]] = Counter()  # Not stored yet.
 
     def note(
@@ -78,12 +80,11 @@ class ActivityRecorder:
         *,
         decided_by: str = "",  # The id of the person after whose tap it runs.
         via: Via = "",
-        in_container: bool = True,
     ) -> Iterator[RecordedCall]:
         """Stores it before it runs, so that one that a crash cuts short is on record."""
-        origin, call = _origin(conversation, cause, via), RecordedCall()
-        id = self._add(origin, tool, arguments, Outcome.RUNNING, decided_by)
-        self._running[id] = conversation.space(cause) if in_container else None, origin
+        call = RecordedCall(_origin(conversation, cause, via))
+        id = self._add(call.origin, tool, arguments, Outcome.RUNNING, decided_by)
+        self._running[id] = call
         try:
             yield call
         except asyncio.CancelledError:
@@ -107,9 +108,9 @@ class ActivityRecorder:
         """Of a connection that this space's container opens now. A trial's has no space."""
         if space is None:
             return Origin(via="trial")
-        calls = {origin for where, origin in self._running.values() if where == space}
+        calls = {each.origin for each in self._running.values() if each.container == space}
         if len(calls) == 1:
-            return calls.pop()
+            return replace(calls.pop(), server=space.server)
         people, audiences = {each.person for each in calls}, {each.audience for each in calls}
         if space.is_private:
             audiences = {space.audience}
@@ -119,16 +120,17 @@ class ActivityRecorder:
             audiences.pop() if len(audiences) == 1 else UNKNOWN_AUDIENCE,
             space.is_private,
             people.pop() if len(people) == 1 else "",
+            server=space.server,
         )
 
     def contact(self, origin: Origin, host: str, outcome: Outcome) -> None:
         """A repeat is only counted, and so are hosts beyond the limit."""
         if time.monotonic() - self._period_began > _PERIOD_SECONDS:
             self._begin_period()
-        unknown = Origin(origin.agent)
+        unknown = Origin(origin.agent, server=origin.server)
         if not origin.own_space and (unknown, host, outcome) in self._contacts:
             origin = unknown  # A process that an earlier call left behind may be at it again.
-        whose = Space(origin.agent, origin.audience), origin.person
+        whose = Space(origin.agent, origin.audience, origin.server), origin.person
         key = origin, host, outcome
         if key not in self._contacts and self._hosts[whose] >= MOST_HOSTS:
             key = replace(origin, conversation=None, message="", via=""), OTHER_HOSTS, outcome

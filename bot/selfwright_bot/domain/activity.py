@@ -45,6 +45,7 @@ class Origin:
     conversation: int | None = None
     message: str = ""  # The key of the message that led to it.
     via: Via = ""
+    server: str = ""  # The isolated server whose container made a contact.
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,10 @@ from selfwright_bot.domain.chat import Place
 from selfwright_bot.store.database import Tables
 from selfwright_bot.store.forgettings import among
 
-_SEPARATORS = "_.:-"
-_SPACED_NAME = "replace(replace(replace(replace(lower(name), '_', ' '), '.', ' '), ':', ' '), '-', ' ')"
+_SPACED_NAME = (
+    "replace(replace(replace(replace("
+    "lower(name || ' ' || server), '_', ' '), '.', ' '), ':', ' '), '-', ' ')"
+)
 
 
 @dataclass(frozen=True)
@@ -51,8 +53,8 @@ class Activities(Tables):
     def add(self, entry: Activity) -> int:
         id: int = self._db.value(
             "INSERT INTO activity (at, kind, name, outcome, decided_by, arguments,"
-            " agent, audience, own_space, person, conversation, message, via)"
-            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
+            " agent, audience, own_space, person, conversation, message, via, server)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING id",
             *(entry.at, entry.kind, entry.name, entry.outcome, entry.decided_by, entry.arguments),
             *astuple(entry.origin),
         )
@@ -91,7 +93,7 @@ class Activities(Tables):
         return map(_activity, self._db.each(sql, *given))
 
     def _query(self, viewer: Viewer, selection: Selection) -> tuple[str, list[object]]:
-        """Who sees what is decided here alone. No filter looks at details, or it could probe them."""
+        """This alone decides who sees what. No filter reads details, or it could probe them."""
         given: list[object] = []
 
         def put(value: object) -> str:
@@ -103,7 +105,7 @@ class Activities(Tables):
             return f"(person IN (SELECT value FROM json_each({ids})) OR person = {put(word)})"
 
         def is_name(word: str) -> str:
-            spaced = re.sub(f"[{_SEPARATORS}]", " ", word.lower())
+            spaced = re.sub("[_.:-]", " ", word.lower())
             return f"instr(' ' || {_SPACED_NAME} || ' ', {put(f' {spaced} ')})"
 
         is_here = f"(audience != '' AND audience = {put(viewer.audience)})"

@@ -13,6 +13,7 @@ CREATE TABLE activity (
     conversation INTEGER,
     message TEXT NOT NULL,
     via TEXT NOT NULL,
+    server TEXT NOT NULL,
     decided_by TEXT NOT NULL,
     arguments TEXT NOT NULL,
     error TEXT NOT NULL DEFAULT '',
