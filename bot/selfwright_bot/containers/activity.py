@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
@@ -14,6 +14,7 @@ from selfwright_bot.containers.frames import CutShort, Interrupted, TextBlock, T
 from selfwright_bot.domain.activity import UNKNOWN_AUDIENCE, Activity, Origin, Outcome, Via, detail
 from selfwright_bot.domain.agents import Conversation, Space
 from selfwright_bot.domain.chat import Message
+from selfwright_bot.domain.hosts import Endpoint
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
 from selfwright_workers.jobs import JobFailed
@@ -103,6 +104,23 @@ class ActivityRecorder:
             with suppress(DiskFull), self._store.transaction():  # `reconcile` then ends it.
                 self._store.activity.end(id, call.outcome, error)
                 self.store_repeats()
+
+    def connection(
+        self, space: Space | None, asked: Callable[[], Endpoint | None]
+    ) -> Callable[[Outcome], None]:
+        """Call it as a connection opens, since the call that opened it may end before it does.
+
+        What it returns records the first outcome that it is told.
+        """
+        origin, is_recorded = self.origin_in(space), False
+
+        def record(outcome: Outcome) -> None:
+            nonlocal is_recorded
+            if not is_recorded and (endpoint := asked()):
+                is_recorded = True
+                self.contact(origin, str(endpoint), outcome)
+
+        return record
 
     def origin_in(self, space: Space | None) -> Origin:
         """Of a connection that this space's container opens now. A trial's has no space."""

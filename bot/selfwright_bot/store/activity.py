@@ -40,7 +40,10 @@ class Selection:
 def _activity(row: sqlite3.Row) -> Activity:
     origin = {each.name: row[each.name] for each in fields(Origin)}
     return Activity(
-        row["at"], row["kind"], row["name"], Outcome(row["outcome"]),
+        row["at"],
+        row["kind"],
+        row["name"],
+        Outcome(row["outcome"]),
         Origin(**origin | {"own_space": bool(row["own_space"])}),
         row["decided_by"],
         row["arguments"] if row["has_details"] else "",
