@@ -18,6 +18,7 @@ DELETED, EMPTIED, NO_WORDS = "their rows go", "their words go from it", "it hold
 TABLES = {
     "access_requests": DELETED,
     "accounts": NO_WORDS,
+    "activity": DELETED,
     "agents": EMPTIED,
     "arrivals": EMPTIED,
     "assignments": DELETED,

@@ -1,6 +1,7 @@
 """Deletes one message, with the turn that answered it. After a crash it is simply done again."""
 
 import asyncio
+import math
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -47,6 +48,8 @@ class MessageEraser:
             await store.traces.delete_answer(said, store.transcripts.end_of_turn(*_at(said)))
 
         family = self._family(conversation)
+        since = min((said.at for said in versions), default=math.inf)
+        await store.traces.delete_activity(key, family, since)
         await store.traces.rewrite_copies(family, remove, but=[each.words for each in versions])
         edit = partial(redaction.edited_document, edit=remove, message=id)
         await store.traces.rewrite_documents(family, edit)

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from selfwright_bot.domain.chat import Place
+from selfwright_bot.store.activity import Activities
 from selfwright_bot.store.agents import Agents
 from selfwright_bot.store.arrivals import Arrivals
 from selfwright_bot.store.assignments import Assignments
@@ -37,6 +38,7 @@ class Store:
         self.transaction = db.transaction
         self.close = db.close
         self.take_damage = db.take_damage
+        self.activity = Activities(db)
         self.agents = Agents(db)
         self.arrivals = Arrivals(db)
         self.assignments = Assignments(db)

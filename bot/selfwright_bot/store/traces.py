@@ -110,6 +110,9 @@ class Traces(Tables):
         for table in _BY_CONVERSATION:
             await self._delete(table, _IN_CONVERSATIONS, theirs)
         await self._delete("posts", f"{_IN_THEIR_CHATS} AND {_IS_WORDS}", theirs)
+        await self._delete(
+            "activity", f"{_IN_CONVERSATIONS} OR ?2 IN (person, audience)", theirs, id
+        )
         with self._db.transaction():
             self._db.run(f"UPDATE arrivals SET digest = '' WHERE {_IN_THEIR_CHATS}", theirs)
             self._db.run(f"UPDATE conversations SET prompt = '' WHERE id IN {_LISTED}", theirs)
@@ -136,6 +139,17 @@ class Traces(Tables):
             "key GLOB ?1 || '*' AND CAST(substr(key, length(?1) + 1) AS INTEGER) BETWEEN ?2 AND ?3",
             *(f"reply:{said.conversation}:", said.entry, end - 1),
         )
+
+    async def delete_activity(
+        self, message: str, conversations: Collection[int], since: float
+    ) -> None:
+        """What it led to goes. Later calls lose their details, which may hold a part of it."""
+        await self._delete("activity", "message = ?", message)
+        later = f"SELECT id FROM activity WHERE {_IN_CONVERSATIONS} AND at >= ?2"
+        pace = Pace()
+        for (id,) in await self._db.read(later, among(conversations), since):
+            await pace.rest()
+            self._db.run("UPDATE activity SET arguments = '', error = '' WHERE id = ?", id)
 
     async def rewrite_copies(
         self, conversations: Collection[int], edit: Callable[[str], str], but: Collection[int]
@@ -195,6 +209,7 @@ class Traces(Tables):
     async def expire(self, before: float) -> int:
         """All but transcripts. Returns the number of rows."""
         old = {
+            "activity": "at < ?",
             "said": "at < ?",
             "chat_words": "at < ?",
             "pending_messages": "at < ? AND NOT wakes",

@@ -74,6 +74,11 @@ class Vault:
     def hide(self, text: str) -> str:
         return self.hider()(text)
 
+    def hide_in_host(self, host: str) -> str:
+        """A host's name has been put in lower case, and so has any secret in it."""
+        self.hider()
+        return _hide({value.lower(): name for value, name in self._names_by_spelling.items()}, host)
+
     def hider(self) -> Callable[[str], str]:
         """Puts each secret's name in the place of its value. Make one for a batch of texts."""
         for name in self.names():
