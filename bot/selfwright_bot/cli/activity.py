@@ -32,7 +32,8 @@ def activity(when: str | None, person: str, tool: str, last: int, as_json: bool)
     from selfwright_bot.domain.activity import LONGEST_DETAIL, Outcome
     from selfwright_bot.store.activity import Selection, Viewer
 
-    if not (period := period_of(when, datetime.now()) if when else Period()):
+    now = datetime.now()  # noqa: DTZ005 - With no zone, days follow the machine's summer time.
+    if not (period := period_of(when, now) if when else Period()):
         raise click.UsageError(
             f"{when!r} is no time. Give today, yesterday, 2h, 7d or a date such as 2027-01-31. "
             "For a person or a tool, use --person or --tool."
@@ -52,7 +53,7 @@ def activity(when: str | None, person: str, tool: str, last: int, as_json: bool)
     if as_json:
         click.echo(json.dumps([record(store, each) for each in entries], indent=2))
     elif entries:
-        title = ["Activity", period.title, f"({datetime.now().astimezone():%Z}), newest first"]
+        title = ["Activity", period.title, f"({now.astimezone():%Z}), newest first"]
         show(" ".join(filter(None, title)))
         for line in lines(store, Viewer(), entries, None, LONGEST_DETAIL):
             show(line)

@@ -11,6 +11,7 @@ from selfwright_bot.domain.chat import Place
 from selfwright_bot.store.database import Tables
 from selfwright_bot.store.forgettings import among
 
+_NOWHERE = Place("", "")
 _SPACED_NAME = (
     "replace(replace(replace(replace("
     "lower(name || ' ' || server), '_', ' '), '.', ' '), ':', ' '), '-', ' ')"
@@ -25,7 +26,7 @@ class Viewer:
     is_admin: bool = True
     is_alone: bool = True
     audience: str = ""  # If they ask in a private conversation.
-    chat: Place = Place("", "")
+    chat: Place = _NOWHERE
 
 
 @dataclass(frozen=True)
