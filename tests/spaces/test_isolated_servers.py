@@ -1,7 +1,6 @@
 """Servers in containers of their own, through the real command and in both sandboxes."""
 
 import hashlib
-import os
 import re
 import tarfile
 import time
@@ -191,7 +190,9 @@ def test_state_from_the_workspace_is_set_aside_and_a_removed_servers_lasts_a_wee
         folder.mkdir(parents=True)
     (old / "token").touch()
     tidy(folders, {"main": ["crm"]}, now)
-    assert not old.exists() and list(state.parent.glob("before-*/token")) and not os.listdir(state)
+    assert (
+        not old.exists() and list(state.parent.glob("before-*/token")) and not any(state.iterdir())
+    )
     for names, days in (([], 0), (["crm"], 8), ([], 8), ([], 6)):
         tidy(folders, {"main": names}, now + days * 86_400)
         assert state.exists()
