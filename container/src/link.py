@@ -17,6 +17,7 @@ from servers import Server
 VERSION = 1
 FRAME_BYTES = 16 * 1024 * 1024
 PATIENCE_SECONDS = 600
+_PIECE_BYTES = 300_000
 
 
 class Link:
@@ -80,7 +81,8 @@ class Link:
             case {"type": "call", "id": str(call_id)}:
                 self._forwards.listen()
                 conversation = str(message.get("conversation"))
-                self._begin(call_id, message.get("tool"), message.get("input", {}), conversation)
+                tool, arguments = message.get("tool"), message.get("input", {})
+                self._begin(call_id, tool, arguments, conversation, message.get("files"))
             case {"type": "cancel", "id": str(call_id)} if call := self._calls.get(call_id):
                 call[1].set()
             case {"type": "stop", "conversation": str(conversation)}:
@@ -123,10 +125,26 @@ class Link:
                 self._last_state = tools, servers
                 self._send(type="state", tools=list(tools.values()), servers=servers)
 
-    def _begin(self, call_id: str, name: object, arguments: object, conversation: str) -> None:
+    def _begin(
+        self,
+        call_id: str,
+        name: object,
+        arguments: object,
+        conversation: str,
+        folder: object = None,
+    ) -> None:
         cancelled = threading.Event()
 
+        def hand_over(file: str, data: bytes) -> str:
+            import base64
+
+            for start in range(0, len(data) or 1, _PIECE_BYTES):
+                piece = base64.b64encode(data[start : start + _PIECE_BYTES]).decode()
+                self._send(type="file", id=call_id, name=file, data=piece)
+            return f"{folder}/{file}"
+
         def work() -> None:
+            this_call.hand_over = hand_over if folder else None
             this_call.cancelled, this_call.conversation = cancelled, conversation
             began = time.monotonic()
             result = results.of(lambda: self._find(name).run(arguments))

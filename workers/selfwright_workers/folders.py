@@ -8,6 +8,7 @@ from pathlib import Path
 UNPRIVILEGED_ID = 10001
 SPACES = "spaces"
 SERVERS = "servers"
+STATE = "/state"  # Where an isolated server sees its folder.
 _LONGEST_RUNTIME_PATH = 60  # A socket's whole path must fit in about 100 bytes.
 
 

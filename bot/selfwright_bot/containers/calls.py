@@ -4,15 +4,20 @@ import asyncio
 from contextlib import suppress
 
 from selfwright_bot.base.types import Json
-from selfwright_bot.containers.frames import Interrupted, ToolResult
+from selfwright_bot.containers.frames import Interrupted, TextBlock, ToolResult
 from selfwright_bot.containers.lanes import OnWait
+from selfwright_bot.containers.link import Files
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.shares import server_of
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.agents import Space
+from selfwright_memory.folder import FileRefused, require_room
+from selfwright_memory.workspace import MOUNT, Workspace
 from selfwright_workers.jobs import JobFailed
 
 _STARTING_SECONDS = 20  # How long a call waits for its server.
+_OUTPUT = ".tool-output"
+_KEPT_FILES = 10
 
 
 class ContainerCalls:
@@ -33,17 +38,29 @@ class ContainerCalls:
         serving = self._supervisor.shares.serving(tool, space, person)
         if not serving.server:
             return await self._call(serving, tool, input, conversation, on_wait)
+        files = Files(f"{MOUNT}/{_OUTPUT}")
         try:
-            result = await self._call(serving, tool, input, conversation, on_wait)
+            result = await self._call(serving, tool, input, conversation, on_wait, files)
         except JobFailed as failure:
             said = f"Nothing was done. The server {serving.server} can't start. {failure.summary}"
             return ToolResult.of(said, is_error=True)
         if isinstance(result, Interrupted):  # As such, it would count as the agent's crash.
             return ToolResult.of(result.text, is_error=True)
+        if files.received:
+            try:
+                await asyncio.to_thread(_save, files, self._memory.workspace(space))
+            except FileRefused as why:
+                result.content.append(TextBlock(text=f"[Selfwright] Not saved after all. {why}"))
         return result
 
     async def _call(
-        self, space: Space, tool: str, input: Json, conversation: str, on_wait: OnWait
+        self,
+        space: Space,
+        tool: str,
+        input: Json,
+        conversation: str,
+        on_wait: OnWait,
+        files: Files | None = None,
     ) -> ToolResult:
         async with self._supervisor.link(space) as link:
             if server := server_of(tool):
@@ -51,4 +68,18 @@ class ContainerCalls:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_STARTING_SECONDS):
                         await link.started([server])
-            return await link.call(tool, input, conversation, on_wait)
+            return await link.call(tool, input, conversation, on_wait, files)
+
+
+def _save(files: Files, workspace: Workspace) -> None:
+    """They push out the oldest."""
+    if workspace.excess:
+        raise FileRefused(workspace.excess)
+    folder, room = workspace.folder, max(_KEPT_FILES - len(files.received), 0)
+    folder.create()  # Its container may never have started.
+    require_room(folder.root, files.size)
+    for old in sorted(folder.walk(_OUTPUT, 1000), reverse=True)[room:]:
+        with suppress(FileRefused):
+            folder.delete(old)
+    for name, data in files.received.items():
+        folder.write(f"{_OUTPUT}/{name}", bytes(data))

@@ -19,12 +19,13 @@ from selfwright_bot.containers.link import LimitedReader, Link, OverLimit
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.hosts import Endpoint
 from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.domain.servers import home_in_workspace
 from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.proxy.server import REMOTE_SUFFIX, NetworkPolicy, Proxy, RemoteServer
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.audit import Audit
 from selfwright_bot.store.vault import Vault
-from selfwright_workers.folders import Folders, agent_owner
+from selfwright_workers.folders import STATE, Folders, agent_owner
 from selfwright_workers.jobs import (
     JobFailed,
     ListContainers,
@@ -92,6 +93,7 @@ class Container:
         self._on_lost = on_lost
         self._boot: str | None = None
         self._servers: list[Json] = []
+        self.dormant: set[str] = set()  # Servers that the runner hears of at their first call.
         self._policy = NetworkPolicy()
         self._limited = LimitedReader()
         self._newest: Link | None = None
@@ -142,6 +144,8 @@ class Container:
                 else:
                     env = {name: fill(value) for name, value in server.env.items()}
                     how = {"argv": [fill(word) for word in server.launch], "env": env}
+                    is_its_own = self._space and self._space.server
+                    how["home"] = STATE if is_its_own else home_in_workspace(server)
                 self._servers.append({"name": server.name, **how})
                 for secret in secrets_of(server):
                     used = f"{secret}, for the server {server.name}"
@@ -225,6 +229,7 @@ class Container:
 
     async def require(self, link: Link, names: Collection[str]) -> dict[str, list[str]]:
         """The tools of these servers, each of which must connect."""
+        self.wake(names)
         states = {}
         with suppress(TimeoutError):
             async with asyncio.timeout(_SERVER_SECONDS):
@@ -239,12 +244,22 @@ class Container:
     def server_health(self) -> dict[str, ServerHealth]:
         states = self.link.state.servers if self.link else []
         health = {state.name: ServerHealth(state.status, state.error or "") for state in states}
+        for name in (server["name"] for server in self._servers if self.link):
+            health.setdefault(name, ServerHealth("asleep" if name in self.dormant else "starting"))
         unstartable = self._unstartable.items()
         return health | {name: ServerHealth("failed", why) for name, why in unstartable}
 
+    def wake(self, servers: Collection[str]) -> None:
+        if self.dormant.intersection(servers):
+            self.dormant.difference_update(servers)
+            self._welcome()
+
+    def _wanted_servers(self) -> list[Json]:
+        return [server for server in self._servers if server["name"] not in self.dormant]
+
     def _welcome(self) -> None:
         if self._newest:
-            self._newest.welcome(self._servers)
+            self._newest.welcome(self._wanted_servers())
 
     async def _route(self, addresses: list[str]) -> None:
         sandbox = self._runtime.sandbox
@@ -308,7 +323,7 @@ class Container:
                 self._up.set()
                 self._forwards.prepare()
 
-        await link.serve(self._servers, self._limited, ready)
+        await link.serve(self._wanted_servers(), self._limited, ready)
         if self.link is link:
             self.link = None
             self._up.clear()

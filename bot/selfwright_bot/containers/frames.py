@@ -5,7 +5,14 @@ import math
 import re
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import AfterValidator, BaseModel, Field, StringConstraints, ValidationError
+from pydantic import (
+    AfterValidator,
+    Base64Bytes,
+    BaseModel,
+    Field,
+    StringConstraints,
+    ValidationError,
+)
 
 from selfwright_bot.base.types import Json
 from selfwright_bot.domain.text import mended
@@ -89,6 +96,11 @@ class ServerState(BaseModel):
 class RunnerState(BaseModel):
     tools: list[RunnerTool]
     servers: list[ServerState] = []
+
+
+class FilePiece(BaseModel):
+    name: Annotated[str, StringConstraints(pattern=r"^[0-9]{1,24}\.[\w+.-]{1,24}$")]
+    data: Base64Bytes
 
 
 class TextBlock(BaseModel):

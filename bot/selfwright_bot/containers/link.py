@@ -5,6 +5,7 @@ import itertools
 import json
 import time
 from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
 from typing import Any
 
 from selfwright_bot.base.compute import TooHeavy, compute
@@ -14,6 +15,7 @@ from selfwright_bot.containers.frames import (
     LARGEST_FRAME,
     BadFrame,
     CutShort,
+    FilePiece,
     Interrupted,
     RunnerState,
     ServerState,
@@ -32,12 +34,32 @@ MOST_FRAMES = 2000
 MOST_BYTES = 256 * 2**20
 _WINDOW_SECONDS = 10
 _LARGE_FRAME = 2**19
+_MOST_FILE_BYTES = 50 * 2**20
 
 Hide = Callable[[str], str]
 
 
 class OverLimit(Exception):
     """Says which limit, as a reason for ending the link."""
+
+
+@dataclass
+class Files:
+    """What a call saves, when that belongs in another container's workspace."""
+
+    folder: str  # As the caller will see it.
+    received: dict[str, bytearray] = field(default_factory=dict)
+    size: int = 0
+
+    def add(self, piece: FilePiece) -> None:
+        self.size += max(len(piece.data), 4096)
+        if self.size > _MOST_FILE_BYTES:
+            raise OverLimit(f"It sent over {_MOST_FILE_BYTES:,} bytes of files for one call.")
+        self.received.setdefault(piece.name, bytearray()).extend(piece.data)
+
+    def hide(self, hide: Hide) -> None:
+        for data in self.received.values():
+            data[:] = hide(data.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
 class LimitedReader:
@@ -90,6 +112,8 @@ class Link:
         self._forwards = forwards
         self._ids = itertools.count(1)
         self._calls: dict[str, asyncio.Future[ToolResult]] = {}
+        self._files: dict[str, Files] = {}
+        self._listed: set[str] = set()  # The servers in the last welcome.
         self._lanes = Lanes()
         self._missed_pings = 0
         self._news = asyncio.Event()
@@ -120,6 +144,7 @@ class Link:
 
     def welcome(self, servers: list[Json]) -> None:
         """The runner stops the servers that are no longer listed."""
+        self._listed = {server["name"] for server in servers}
         forwards = self._forwards.specs() if self._forwards else []
         self._send(type="welcome", servers=servers, forwards=forwards)
 
@@ -133,20 +158,33 @@ class Link:
         self._news.set()
 
     async def call(
-        self, tool: str, input: Json, conversation: str, on_wait: OnWait = lambda waits: None
+        self,
+        tool: str,
+        input: Json,
+        conversation: str,
+        on_wait: OnWait = lambda waits: None,
+        files: Files | None = None,
     ) -> ToolResult:
         """It waits here for its turn, so the runner counts its timeout from its start."""
         if self._forwards:
             await self._forwards.prepared()  # A host works from the moment that it is live.
         async with self._lanes.place(tool, input, on_wait):
-            return await self._call(tool, input, conversation)
+            result = await self._call(tool, input, conversation, files)
+        if files and files.received:
+            await asyncio.to_thread(files.hide, self._hider())
+        return result
 
-    async def _call(self, tool: str, input: Json, conversation: str) -> ToolResult:
+    async def _call(
+        self, tool: str, input: Json, conversation: str, files: Files | None
+    ) -> ToolResult:
         if self.ended:
             return ToolResult.of("Not run: the container was restarting. Try again.", is_error=True)
         id = str(next(self._ids))
         result = self._calls[id] = asyncio.Future[ToolResult]()
-        self._send(type="call", id=id, tool=tool, input=input, conversation=conversation)
+        more = {}
+        if files:
+            self._files[id], more = files, {"files": files.folder}
+        self._send(type="call", id=id, tool=tool, input=input, conversation=conversation, **more)
         try:
             return await result
         except asyncio.CancelledError:
@@ -154,6 +192,7 @@ class Link:
             raise
         finally:
             del self._calls[id]
+            self._files.pop(id, None)
 
     def stop(self, conversation: str) -> None:
         """End what its commands have left running."""
@@ -163,7 +202,8 @@ class Link:
         """Wait until each of these servers has connected or failed."""
         while True:
             servers = [server for server in self.state.servers if server.name in names]
-            if self.ended or all(server.status != "starting" for server in servers):
+            settled = {server.name for server in servers if server.status != "starting"}
+            if self.ended or settled >= self._listed.intersection(names):
                 return servers
             self._news.clear()
             await self._news.wait()
@@ -181,6 +221,8 @@ class Link:
                 for server in self.state.servers:
                     server.error = hide(server.error or "")[:500]
                 self._news.set()
+            case "file" if files := self._files.get(frame["id"]):
+                files.add(checked(FilePiece, frame))
             case "result" if (call := self._calls.get(frame["id"])) and not call.done():
                 result, hide = checked(ToolResult, frame), self._hider()
                 for block in result.content:

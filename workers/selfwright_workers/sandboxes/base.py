@@ -4,6 +4,7 @@ import fcntl
 from contextlib import suppress
 from pathlib import Path
 
+from selfwright_workers.folders import STATE
 from selfwright_workers.jobs import (
     Build,
     Built,
@@ -64,7 +65,7 @@ class BaseSandbox:
             given.append(Mount(own, layout.WORKSPACE, writable=True))
         if job.server:
             state = folders.server_state(agent, job.space, job.server)
-            given.append(Mount(state, layout.STATE, writable=True))
+            given.append(Mount(state, STATE, writable=True))
         elif job.space:
             given.append(Mount(folders.workspace(agent), layout.TEAM))
         if job.draft:

@@ -8,7 +8,6 @@ from selfwright_workers.folders import agent_owner
 RUNNER = ("/bin/sh", "-c", 'mkdir -p "$HOME"; exec python3 -I /app/src/main.py')
 WORKSPACE = "/workspace"
 TEAM = "/team"
-STATE = "/state"
 PACKAGES = "/opt/packages"
 PIP_HOME = f"{PACKAGES}/pip"
 NPM_HOME = f"{PACKAGES}/npm"
