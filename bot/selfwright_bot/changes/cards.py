@@ -74,7 +74,8 @@ def _test_warning(edit: Edit, named: bool) -> str:
 
 def _details(change: Change) -> list[str]:
     found = change.findings
-    lines = [line for edit in change.edits for line in describe(edit, change.diffs)]
+    described = (describe(each, change.diffs, team_mode=found.team_mode) for each in change.edits)
+    lines = [line for each in described for line in each]
     cost = [f"brings {_count(len(found.brings), 'more package')}"] if found.brings else []
     cost += [f"adds {_size(found.added_bytes)}"] if found.added_bytes else []
     tried = (

@@ -8,7 +8,7 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
 from selfwright_bot.changes.missing_secrets import MissingSecrets
 from selfwright_bot.changes.new_hosts import NewHost, wanted_host
-from selfwright_bot.changes.new_servers import NewServer, wanted_server
+from selfwright_bot.changes.new_servers import NewServer, require_placeable, wanted_server
 from selfwright_bot.changes.reasons import Reason
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.containers.supervisor import Supervisor
@@ -63,6 +63,7 @@ def change_tools(
 
     async def add_server(caller: Caller, given: ServerRequest) -> Json:
         agent, server = caller.agent.owner, await wanted_server(given, proxy)
+        require_placeable(server, team_mode=team_mode)
         return receipt(requests.ask(agent, asker_of(caller), {server.key: server}, given.reason))
 
     async def allow_host(caller: Caller, given: HostRequest) -> Json:
@@ -92,9 +93,14 @@ def change_tools(
         held = additions(store.agents.live(agent).content)
         added = [Edit(key=key, before=None, after=component) for key, component in held.items()]
         return {
-            "installed": ["\n".join(describe(edit)).removeprefix("+ ") for edit in added],
+            "installed": [
+                "\n".join(describe(edit, team_mode=team_mode)).removeprefix("+ ") for edit in added
+            ],
             "servers": {
-                name: str(how) for name, how in supervisor.server_health(caller.space).items()
+                name: str(how)
+                for name, how in supervisor.server_health(
+                    caller.space, caller.cause.sender.id
+                ).items()
             },
             "open_requests": [
                 {"change": each.id, "for": summarize(each.edits), "state": each.state.value}
