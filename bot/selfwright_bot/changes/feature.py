@@ -73,7 +73,9 @@ def changes_feature(
         tasks.ensure(("rolling back", event.agent), work)
 
     return ChangesFeature(
-        tools=change_tools(store, requests, missing, supervisor, runtime.proxy),
+        tools=change_tools(
+            store, requests, missing, supervisor, runtime.proxy, team_mode=runtime.team_mode
+        ),
         commands=change_commands(store, requests, reversals),
         cards=[
             CardKind("change", approvals.vet, approvals.decide, approvals.add_reason),

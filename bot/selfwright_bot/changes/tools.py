@@ -56,6 +56,8 @@ def change_tools(
     missing: MissingSecrets,
     supervisor: Supervisor,
     proxy: Proxy,
+    *,
+    team_mode: bool,
 ) -> list[BotTool[Any]]:
     async def install(caller: Caller, given: Packages) -> Json:
         agent = caller.agent.owner
