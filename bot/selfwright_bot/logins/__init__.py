@@ -1,0 +1,1 @@
+"""Logins as people and the model meet them: links, pasted addresses, and /login."""

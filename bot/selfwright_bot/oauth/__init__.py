@@ -1,0 +1,1 @@
+"""The tokens of logins to remote MCP servers: getting, refreshing and revoking them."""
