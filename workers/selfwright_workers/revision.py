@@ -141,6 +141,8 @@ class Server(Frozen):
     tools: dict[str, Rule] = _sent_if_set({})  # By the server's own names for them.
     isolated: bool | None = _sent_if_set(None)  # None leaves it to the mode.
     login: Literal["shared", "personal"] | None = _sent_if_set(None)  # With OAuth.
+    client_id: str | None = _sent_if_set(None)  # For a provider that registers no client itself.
+    client_secret: str | None = _sent_if_set(None)  # By name only.
     # A build fills these in for `npx` and `uvx`: what was fetched, and the argv that runs it.
     package: Package | None = None
     dependencies: tuple[Package, ...] = ()

@@ -1,13 +1,14 @@
 """From a model's arguments to a server that can go on a card."""
 
 import re
+from typing import Literal
 from urllib.parse import urlsplit
 
 from pydantic import ValidationError
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.hosts import hostname, parse_host
-from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.domain.secrets import REFERENCE, secrets_of
 from selfwright_bot.domain.servers import is_isolated
 from selfwright_bot.domain.tools import Arguments
 from selfwright_bot.proxy.server import Proxy
@@ -29,12 +30,17 @@ class NewServer(Arguments):
     url: str = ""
     headers: dict[str, str] = {}
     isolated: bool | None = None
+    login: Literal["shared", "personal", ""] = ""
+    client_id: str = ""
+    client_secret: str = ""
 
 
 async def wanted_server(given: NewServer, proxy: Proxy) -> Server:
     server = _server(given)
     if server.url and await proxy.is_private_host(hostname(parse_host(server.url))):
         return server.model_copy(update={"private": True})
+    if server.login and urlsplit(server.url or "").scheme != "https":
+        raise Refused("A login's token must not cross the internet in the clear. Use https://.")
     return server
 
 
@@ -77,6 +83,7 @@ def _server(given: NewServer) -> Server:
             "Give a whole http:// or https:// URL in ASCII, with no secret or login in its host "
             "part. Credentials go in headers, as ${NAME}."
         )
+    _check_login(given)
     try:
         return Server(
             name=given.name.lower().replace("_", "-"),
@@ -86,9 +93,26 @@ def _server(given: NewServer) -> Server:
             url=given.url or None,
             headers=given.headers,
             isolated=given.isolated,
+            login=given.login or None,
+            client_id=given.client_id or None,
+            client_secret=given.client_secret or None,
         )
     except ValidationError as error:  # Its name, or not one way to reach it.
         raise Refused(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
+
+
+def _check_login(given: NewServer) -> None:
+    if not given.login:
+        if given.client_id or given.client_secret:
+            raise Refused('A client id is for a login. Give login too: "personal" or "shared".')
+    elif not given.url:
+        raise Refused("Only a server with a url takes a login. Give a command its key in env.")
+    elif REFERENCE.search(given.url) or "authorization" in map(str.lower, given.headers):
+        raise Refused("With a login, put no secret in the url, and give no Authorization header.")
+    elif given.client_id and not re.fullmatch(r"(?!.*\$\{)[!-~]{1,500}", given.client_id):
+        raise Refused("Give client_id itself, as its provider shows it. It is no secret.")
+    elif given.client_secret and not (given.client_id and REFERENCE.fullmatch(given.client_secret)):
+        raise Refused("Give client_secret as ${NAME}, never its value, and with its client_id.")
 
 
 def _shows_its_host(url: str) -> bool:

@@ -52,7 +52,11 @@ class LoginCalls:
                 "name": LOG_IN,
                 "description": "These MCP servers list their tools only after a login: "
                 f"{', '.join(names)}. This sends the person a link for one, in private.",
-                "input_schema": {"type": "object", "properties": properties, "required": ["server"]},
+                "input_schema": {
+                    "type": "object",
+                    "properties": properties,
+                    "required": ["server"],
+                },
             }
         ]
 

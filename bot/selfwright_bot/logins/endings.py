@@ -1,6 +1,5 @@
 """Ends the logins that must no longer be used, and has them revoked."""
 
-
 from selfwright_bot.base.pace import Pace
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.access import Access
@@ -11,7 +10,6 @@ from selfwright_bot.oauth.keyring import Keyring
 from selfwright_bot.store.audit import ITSELF
 from selfwright_bot.store.logins import Login
 from selfwright_bot.store.store import Store
-
 
 
 class Endings:

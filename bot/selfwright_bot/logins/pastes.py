@@ -59,7 +59,9 @@ class Pastes:
 
     async def _use(self, message: Message, address: str | None) -> str:
         if address is None:
-            raise Refused("I was restarted just then, and never store that address. Paste it again.")
+            raise Refused(
+                "I was restarted just then, and never store that address. Paste it again."
+            )
         if not address:
             raise Refused(
                 "That is the link itself. Open it, allow access, and paste the address of the page "

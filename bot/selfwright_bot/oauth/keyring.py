@@ -89,7 +89,7 @@ class Keyring:
     async def token(self, login: Login) -> str:
         client = await self.client(login)
         token = await client.token()
-        if not self._vault.is_masked(token):
+        if not self._vault.is_masked(login.id, token):
             self._vault.mask(login.id, f"{login.name} login", [token, *await client.held()])
         return token
 

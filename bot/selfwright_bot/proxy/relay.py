@@ -3,11 +3,12 @@
 import asyncio
 import re
 import ssl
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
 
 import h11
 
+from selfwright_bot.proxy.bearer import AGAIN
 from selfwright_bot.proxy.guard import Denied, Upstream, company_proxy_error
 from selfwright_bot.proxy.masking import AnswerMask
 from selfwright_bot.proxy.tls import TlsStream, starts_tls
@@ -19,6 +20,7 @@ SECONDS_TO_CLOSE = 2.0
 
 Headers = list[tuple[bytes, bytes]]
 Flow = Coroutine[None, None, None]
+Vet = Callable[[h11.Response], Awaitable[None]]  # May raise `Denied`.
 Reader = asyncio.StreamReader | TlsStream
 Writer = asyncio.StreamWriter | TlsStream
 
@@ -100,9 +102,9 @@ class AgentConnection:
         if self._answered:
             return  # The body ends short, which its framing shows.
         # The reason is in the status line too: after CONNECT, that is all that most clients show.
-        reason = str(denial)
+        reason, again = str(denial), "Location: /\r\n" * (denial.status == AGAIN)
         self._writer.write(
-            f"HTTP/1.1 {denial.status} {reason}\r\nContent-Type: text/plain\r\n"
+            f"HTTP/1.1 {denial.status} {reason}\r\n{again}Content-Type: text/plain\r\n"
             f"Content-Length: {len(reason) + 2}\r\nConnection: close\r\n\r\n{reason}.\n".encode()
         )
 
@@ -128,12 +130,12 @@ class AgentConnection:
         self,
         request: h11.Request,
         upstream: Upstream,
-        to_remote: bool,
+        vet: Vet | None,  # Only for a remote MCP server.
         mask: AnswerMask | None = None,
     ) -> None:
         server = h11.Connection(h11.CLIENT, MAX_HEAD_BYTES)
         upstream.writer.write(server.send(request) or b"")
-        down = self._download(server, upstream, to_remote, mask)
+        down = self._download(server, upstream, vet, mask)
         await self._relay(self._upload(server, upstream), down, await_up=False)
 
     async def _relay(self, up: Flow, down: Flow, await_up: bool) -> None:
@@ -186,7 +188,7 @@ class AgentConnection:
         await _half_close(upstream.writer)
 
     async def _download(
-        self, server: h11.Connection, upstream: Upstream, to_remote: bool, mask: AnswerMask | None
+        self, server: h11.Connection, upstream: Upstream, vet: Vet | None, mask: AnswerMask | None
     ) -> None:
         try:
             while not isinstance(head := await self._next(server, upstream.reader), h11.Response):
@@ -197,8 +199,10 @@ class AgentConnection:
                     await _write(self._writer, self._http.send(go_on))
             if head.status_code == 407 and upstream.proxy_headers is not None:
                 raise company_proxy_error("refused the bot's login")
-            if to_remote and 300 <= head.status_code < 400:  # Its Location may repeat a secret.
+            if vet and 300 <= head.status_code < 400:  # Its Location may repeat a secret.
                 raise Denied(502, "The MCP server redirects; use its final URL (a trailing slash?)")
+            if vet:
+                await vet(head)
             head = mask.head(head) if mask else head
             headers = [*end_to_end_headers(head), (b"Connection", b"close")]
             answer = self._http.send(

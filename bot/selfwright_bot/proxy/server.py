@@ -3,14 +3,16 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import SplitResult, quote, urlsplit
 
 import h11
 
 from selfwright_bot.domain.hosts import Endpoint
+from selfwright_bot.proxy.bearer import Bearer, vet
 from selfwright_bot.proxy.guard import (
     Denied,
     Guard,
@@ -41,6 +43,7 @@ class RemoteServer:
     headers: Mapping[str, str] = field(repr=False)
     trusted: bool = False  # It was approved at a private address, and so may be at one.
     approved: bool = False  # Until then, the rules for any other host apply.
+    bearer: Bearer | None = field(default=None, compare=False)  # If it takes a login.
 
 
 @dataclass(frozen=True)
@@ -127,6 +130,15 @@ class Proxy:
         upstream.writer.transport.abort()
         return False
 
+    async def connect(self, hosts: Collection[Host], url: SplitResult) -> Upstream:
+        """For a request of the bot's own, to a place that a server has named."""
+        endpoint = Endpoint.of(url)
+        approved = [host for host in hosts if endpoint.is_named_by(host.name)]
+        if self.approved_hosts_only and not approved:
+            raise Denied(403, f"{endpoint} is not an approved host; ask for it with allow_host")
+        trusted = any(host.private for host in approved)
+        return await self._guard.connect(endpoint, url.scheme, trusted)
+
     async def _serve(
         self, client: AgentConnection, policy: NetworkPolicy, on_request: Callable[[Endpoint], None]
     ) -> None:
@@ -151,7 +163,14 @@ class Proxy:
             trusted or listed
         ):  # Before the look-up, which would leak the name.
             raise Denied(403, f"{asked} is not an approved host; ask for it with allow_host")
-        login = None
+        login, vet_answer = None, None
+        if remote:
+            token = await remote.bearer.token() if remote.bearer else ""
+            has_key = bool(remote.headers or (url and url.query))
+            vet_answer = partial(vet, remote.bearer, token, has_key)
+            if token:
+                headers = {**remote.headers, "Authorization": f"Bearer {token}"}
+                remote = replace(remote, headers=headers)
         if policy.inspection and policy.inspected_for(endpoint) and remote is None:
             request, url, login = await policy.inspection.admit(client, request, endpoint)
         try:
@@ -163,9 +182,7 @@ class Proxy:
                 await client.tunnel(upstream)
             elif not client.is_cut_off:  # As by an undo while we were connecting.
                 sent = _upstream_request(request, url, upstream, remote, login)
-                await client.forward(
-                    sent, upstream, remote is not None, login.mask() if login else None
-                )
+                await client.forward(sent, upstream, vet_answer, login.mask() if login else None)
         finally:
             upstream.writer.transport.abort()
 

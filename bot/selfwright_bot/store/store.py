@@ -15,6 +15,7 @@ from selfwright_bot.store.conversations import Conversations
 from selfwright_bot.store.database import Database
 from selfwright_bot.store.forgettings import Forgettings, Sayings
 from selfwright_bot.store.installation import Installation
+from selfwright_bot.store.logins import Logins
 from selfwright_bot.store.memories import Memories
 from selfwright_bot.store.note_copies import NoteCopies
 from selfwright_bot.store.people import People
@@ -49,6 +50,7 @@ class Store:
         self.conversations = Conversations(db)
         self.forgettings = Forgettings(db)
         self.installation = Installation(db)
+        self.logins = Logins(db)
         self.memories = Memories(db)
         self.note_copies = NoteCopies(db)
         self.people = People(db)

@@ -39,6 +39,7 @@ class Vault:
         self._folder = home / "secrets"
         # Never forgets: a running server still holds a value that was since replaced or removed.
         self._names_by_spelling: dict[str, str] = {}
+        self._tokens: dict[str, list[dict[str, str]]] = {}  # By login, the newest last.
 
     def names(self) -> list[str]:
         return sorted(
@@ -71,6 +72,15 @@ class Vault:
     def fill(self, text: str) -> str:
         return REFERENCE.sub(lambda reference: self._value(reference[1]), text)
 
+    def mask(self, login: str, name: str, tokens: Iterable[str]) -> None:
+        """Hide a login's tokens too, and those before them, which a running call may echo."""
+        long = [token for token in tokens if len(token) >= _SHORTEST_HIDDEN]
+        new = {spelling: name for token in long for spelling in _spellings(token)}
+        self._tokens[login] = [*self._tokens.get(login, [])[-2:], new]
+
+    def is_masked(self, login: str, token: str) -> bool:
+        return any(token in each for each in self._tokens.get(login, []))
+
     def hide(self, text: str) -> str:
         return self.hider()(text)
 
@@ -84,7 +94,8 @@ class Vault:
         for name in self.names():
             with suppress(Refused):  # It was removed just now, or no server can have it.
                 self._value(name)
-        return partial(_hide, dict(self._names_by_spelling))  # It pickles, for `compute`.
+        names = {k: v for kept in self._tokens.values() for each in kept for k, v in each.items()}
+        return partial(_hide, names | self._names_by_spelling)  # It pickles, for `compute`.
 
     def _value(self, name: str) -> str:
         try:

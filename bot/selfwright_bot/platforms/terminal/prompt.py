@@ -14,6 +14,7 @@ from prompt_toolkit.history import FileHistory, History, InMemoryHistory
 from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
 
 from selfwright_bot.domain.chat import Notice
+from selfwright_bot.domain.logins import mentions_login
 from selfwright_bot.platforms.terminal.live import LiveScreen
 
 
@@ -33,7 +34,9 @@ async def prompt(
     @keys.add("enter", filter=has_focus(DEFAULT_BUFFER))
     def send(event: KeyPressEvent) -> None:
         line = event.current_buffer.text
-        event.current_buffer.reset(append_to_history=bool(line.strip()))
+        event.current_buffer.reset(
+            append_to_history=bool(line.strip()) and not mentions_login(line)
+        )
         hand_over(line)
 
     @keys.add("c-c", filter=has_focus(DEFAULT_BUFFER))
