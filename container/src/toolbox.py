@@ -7,6 +7,7 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Union, get_args, get_origin
 
+import trust
 from calls import Content, Tool, ToolError
 
 _JSON_TYPES = {
@@ -39,7 +40,12 @@ def _tool(name: str, run: Callable[..., Content]) -> Tool:
         "required": [p.name for p in parameters if p.default is p.empty],
         "additionalProperties": False,
     }
-    return Tool(name, " ".join(description.split()), schema, lambda a: run(**_checked(a, schema)))
+
+    def call(arguments: object) -> Content:
+        trust.refresh()
+        return run(**_checked(arguments, schema))
+
+    return Tool(name, " ".join(description.split()), schema, call)
 
 
 def _schema(annotation: Any, where: str) -> dict[str, Any]:

@@ -23,8 +23,8 @@ _LENT = Path(os.environ.get("SELFWRIGHT_LINK", "/run/link"), "proxy-ca.crt")
 _writing = threading.Lock()
 
 
-def refresh() -> None:
-    """Call it before starting a program. It also mends a bundle that has been deleted."""
+def refresh() -> str:
+    """Call it before starting a program. Returns the bundle's path, or "" while there is none."""
     with _writing, suppress(OSError):  # Nothing is lent, or there is no room for now.
         lent = _LENT.read_bytes()
         name = f".ca-bundle-{zlib.crc32(lent):x}.crt"
@@ -36,3 +36,5 @@ def refresh() -> None:
             scratch.write_bytes(b"\n".join([*others, lent]))
             scratch.replace(bundle)
         os.environ.update(dict.fromkeys(_VARIABLES, str(bundle)))
+        return str(bundle)
+    return ""

@@ -130,7 +130,7 @@ class Bot:
         self.commands = commands = Commands(one for each in features for one in each.commands)
         cards = Cards((kind for each in features for kind in each.cards), access, store.audit)
         tools = (tool for each in features for tool in each.tools)
-        toolbox = Toolbox(tools, store, supervisor, calls, quota, background)
+        toolbox = Toolbox(tools, store, supervisor, calls, quota, background, runtime.vault)
         steps = StepRunner(store, model, budget, settings.context_tokens) if model else None
         runner = TurnRunner(
             store,

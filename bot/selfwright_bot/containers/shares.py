@@ -4,6 +4,7 @@ from functools import cache
 
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.domain.agents import Space
+from selfwright_bot.domain.gate_bypasses import without_bypasses
 from selfwright_bot.domain.servers import is_isolated
 from selfwright_bot.store.agents import Agents
 from selfwright_workers.revision import Revision, Server
@@ -50,6 +51,8 @@ class Shares:
     def of(self, space: Space, revision: Revision) -> Revision:
         """All that this space's container gets."""
         content = self._agents.get(space.agent).share_of(revision)
+        hosts = without_bypasses(content, team_mode=self._team_mode)
+        content = content.model_copy(update={"hosts": hosts})
         isolated = self.isolated(space.agent, revision)
         if space.server:
             fitting = [s for s in isolated if (s.login == "personal") == space.is_private]

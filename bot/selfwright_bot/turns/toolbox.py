@@ -15,6 +15,7 @@ from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.text import mended
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller, Given
 from selfwright_bot.store.store import Store
+from selfwright_bot.store.vault import Vault
 from selfwright_bot.turns.background import (
     Background,
     InBackground,
@@ -22,6 +23,7 @@ from selfwright_bot.turns.background import (
     with_background,
 )
 from selfwright_bot.turns.presenter import activity_of
+from selfwright_bot.turns.secret_hints import secret_hint
 from selfwright_bot.turns.server_tools import DESCRIBE_TOOL, tools_by_server, within_budget
 
 _LONGEST_RESULT = 200_000  # The runner caps its output well below this, but it can be changed.
@@ -41,12 +43,14 @@ class Toolbox:
         calls: ContainerCalls,
         quota: Quota,
         background: Background,
+        vault: Vault,
     ) -> None:
         self._supervisor = supervisor
         self._store = store
         self._calls = calls
         self._quota = quota
         self._background = background
+        self._vault = vault
         self._bot_tools = {tool.name: tool for tool in tools}
         self._described = {
             name: {
@@ -100,8 +104,8 @@ class Toolbox:
         result = await self._calls.run(name, given, caller.space, person, conversation, on_wait)
         if isinstance(result, Interrupted):
             return result
-        if warning := await self._quota.warning(caller.space):
-            result.content.append(TextBlock(text=f"[Selfwright] {warning}"))
+        notes = await self._quota.warning(caller.space), secret_hint(name, given, self._vault)
+        result.content.extend(TextBlock(text=f"[Selfwright] {note}") for note in notes if note)
         return result
 
     async def _describe(self, caller: Caller, name: str) -> Json:
