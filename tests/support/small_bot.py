@@ -99,6 +99,7 @@ class SmallBot:
                 ContainerCalls(self.supervisor, memory),
                 SimpleNamespace(warning=returning("")),
                 None,
+                SimpleNamespace(names=list),
             ),
             memory,
             chat,

@@ -16,6 +16,7 @@ from selfwright_bot.domain.feature import Feature
 from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.model.protocol import Model
 from selfwright_bot.platforms.adapter import Adapter
+from selfwright_bot.proxy.authority import Authority
 from selfwright_bot.proxy.registries import Registries
 from selfwright_bot.proxy.server import Proxy
 from selfwright_bot.services import ensure_programs, running_services
@@ -56,6 +57,7 @@ async def running_bot(
                 proxy,
                 Vault(folders.home),
                 store.audit,
+                Authority(folders.home),
                 team_mode=settings.mode == "team",
             )
             bot = Bot(

@@ -14,6 +14,7 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
 from selfwright_bot.containers.forwards import Forwards
 from selfwright_bot.containers.frames import LARGEST_HELLO, VERSION, Hello, ServerStatus
+from selfwright_bot.containers.host_logins import HostLogins
 from selfwright_bot.containers.libraries import lend_libraries
 from selfwright_bot.containers.link import LimitedReader, Link, OverLimit
 from selfwright_bot.domain.agents import Space
@@ -21,6 +22,7 @@ from selfwright_bot.domain.hosts import Endpoint
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.servers import home_in_workspace
 from selfwright_bot.jobs.client import JobClient
+from selfwright_bot.proxy.authority import Authority
 from selfwright_bot.proxy.server import REMOTE_SUFFIX, NetworkPolicy, Proxy, RemoteServer
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.audit import Audit
@@ -71,6 +73,7 @@ class Runtime:
     proxy: Proxy
     vault: Vault
     audit: Audit
+    authority: Authority
     team_mode: bool = False
 
 
@@ -95,6 +98,7 @@ class Container:
         self._servers: list[Json] = []
         self.dormant: set[str] = set()  # Servers that the runner hears of at their first call.
         self._policy = NetworkPolicy()
+        self._logins = HostLogins(self._agent, runtime.vault, runtime.audit, runtime.authority)
         self._limited = LimitedReader()
         self._newest: Link | None = None
         self._up = asyncio.Event()
@@ -112,8 +116,14 @@ class Container:
         folder.chmod(0o755)  # The runtime folder around it is private.
         await asyncio.to_thread(lend_libraries, folder)
         self._forwards.write()
+        await self.lend_certificate()
         await self._listen("link.sock", self._greet)
         await self._listen("proxy.sock", self._relay)
+
+    async def lend_certificate(self) -> None:
+        """Have it trust the proxy, if that has to open TLS for any of its hosts."""
+        if self._policy.inspection:
+            await self._logins.lend_certificate(self._runtime.folders.link(self.instance))
 
     async def close(self) -> None:
         for listener in self._listeners:
@@ -156,20 +166,22 @@ class Container:
                 self._unstartable[server.name] = str(missing)
         # A trial gets none, not even the old ones: its code may be a builder's.
         hosts = hosts if approved else ()
-        self._policy = _policy(hosts, remotes)
+        self._policy = _policy(hosts, remotes, self._logins)
         self._forwards.follow(hosts)
 
     def follow(self, servers: Collection[str], hosts: Collection[Host]) -> None:
         """Keep only these of its servers, and have these hosts. What it loses is cut off now."""
         old = self._policy
         remotes = {name: remote for name, remote in old.remotes.items() if name in servers}
-        new = self._policy = _policy(hosts, remotes)
+        new = self._policy = _policy(hosts, remotes, self._logins)
         loses_any = old.hosts - new.hosts or old.public_hosts - new.public_hosts
         for writer, endpoint in self._relayed.items():
             if endpoint is None:  # It would be judged by the old policy.
-                if loses_any or len(remotes) < len(old.remotes):
+                if loses_any or old.inspection != new.inspection or len(remotes) < len(old.remotes):
                     writer.transport.abort()
-            elif old.grants(endpoint) - new.grants(endpoint):
+            elif old.grants(endpoint) - new.grants(endpoint) or old.inspected_for(
+                endpoint
+            ) != new.inspected_for(endpoint):
                 writer.transport.abort()
         kept = [server for server in self._servers if server["name"] in servers]
         if kept != self._servers:
@@ -330,6 +342,10 @@ class Container:
             self._on_lost()
 
 
-def _policy(hosts: Collection[Host], remotes: Mapping[str, RemoteServer]) -> NetworkPolicy:
+def _policy(
+    hosts: Collection[Host], remotes: Mapping[str, RemoteServer], logins: HostLogins
+) -> NetworkPolicy:
     private = frozenset(host.name for host in hosts if host.private)
-    return NetworkPolicy(private, remotes, frozenset(host.name for host in hosts))
+    return NetworkPolicy(
+        private, remotes, frozenset(host.name for host in hosts), logins.inspection(hosts)
+    )

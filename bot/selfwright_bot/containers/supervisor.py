@@ -222,9 +222,11 @@ class Supervisor:
     async def link(self, space: Space) -> AsyncIterator[Link]:
         """Wake it if need be, and keep that container. Raises `JobFailed` if it is down."""
         running = await self._awake(space)
-        assert running.container.link
+        link = running.container.link
+        assert link
         with self.pool.in_use(running):
-            yield running.container.link
+            await running.container.lend_certificate()
+            yield link
         if space.server and self.pool.current.get(space) is running:
             self._remember(running)
 
