@@ -119,8 +119,6 @@ class MissingSecrets:
         if not (requests := self._requests.on(tap.card)):
             card = self._store.posts.card(tap.card)
             raise Refused(f"This card is closed. {card.status}" if card else NOT_MINE)
-        if tap.approve:
-            raise Refused("This card has no such button.")
         if tap.secrets is None:
             return
         if not tap.secrets:
@@ -136,6 +134,8 @@ class MissingSecrets:
     def decide(self, tap: Tap) -> str:
         """A rejection takes no reason, since that may well be the value."""
         requests, who = self._requests.on(tap.card), str(tap.sender)
+        if tap.approve:
+            return "There is nothing to approve yet. Set the secret, as the card says."
         if tap.secrets is None:
             self._store.audit.add(who, "rejected", _subject(self._vault.unset(requests[0].uses)))
             self._end(requests, f"Rejected by {tap.sender.name}.", _give_up)
