@@ -3,7 +3,8 @@
 import re
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.domain.hosts import PORTS, headers_endpoint, hostname, parse_host
+from selfwright_bot.domain.forwards import LOOPBACK, why_not_forwarded
+from selfwright_bot.domain.hosts import PORTS, Endpoint, has_port, headers_endpoint, hostname, parse_host
 from selfwright_bot.domain.secrets import REFERENCE
 from selfwright_bot.domain.tools import Arguments
 from selfwright_bot.proxy.relay import FRAMING, HOP_BY_HOP
@@ -40,23 +41,31 @@ async def wanted_host(given: NewHost, proxy: Proxy) -> tuple[Host, str]:
         plain_http=bool(given.headers) and _may_be_plain(given.host, host),
     )
     if not (host.private or host.headers or proxy.approved_hosts_only):
-        raise Refused(
-            f"{host.name} has no private address, so it needs no approval"
-            + (", and methods can't limit it. " if host.methods else ". ")
-            + "If you can't reach it, check its spelling. To log in there, give headers."
-        )
+        is_open = f"{host.name} has no private address, so it needs no approval"
+        if host.methods:
+            raise Refused(f"{is_open}, and methods can't limit it. To log in there, give headers.")
+        if not has_port(host.name) or "://" in given.host:
+            raise Refused(
+                f"{is_open}. If you can't reach it, check its spelling. To log in there, give "
+                "headers. For a program that ignores proxies, such as psql or ssh, give host:port."
+            )
     return host, f"{_reaching_note(host, found.resolves)} {_login_note(host)}".strip()
 
 
 def _reaching_note(host: Host, resolves: bool) -> str:
-    if hostname(host) in ("localhost", "127.0.0.1", "::1"):
-        return "Unset no_proxy and NO_PROXY to use it, or it means your container."
     if not resolves:
         return (
             f"{hostname(host)} does not resolve on the bot's machine, and an approval won't "
             "change that. Say so. If it is misspelt, withdraw this request."
         )
-    return ""
+    if not has_port(host.name):
+        why = "" if host.headers else "it has no port. For psql, ssh and the like, ask for host:port"
+    elif not (why := why_not_forwarded(Endpoint.parse(host.name))):
+        return "" if host.headers else "Any program will reach it at that name and port."
+    notes = [f"Only programs that use the proxy will reach it, since {why}."] if why else []
+    if hostname(host) in LOOPBACK:
+        notes.append("Unset no_proxy and NO_PROXY to use it, or it means your container.")
+    return " ".join(notes)
 
 
 def _login_note(host: Host) -> str:

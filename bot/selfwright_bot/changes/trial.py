@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from selfwright_bot.base.compute import compute
 from selfwright_bot.base.types import Progress
 from selfwright_bot.changes import suite
+from selfwright_bot.changes.excuses import excused
 from selfwright_bot.containers.container import TRIAL, Container, Runtime, Unhealthy
 from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.shares import server_share
@@ -87,13 +88,15 @@ class Trials:
         waiting = {} if approved else await self._waiting(servers)
         progress("Starting it in a throwaway container")
         servers = [server for server in servers if server.name not in waiting]
-        try:
-            tools = await self._boot(candidate, servers, approved)
-        except Unhealthy:
-            if not (unready := [s for s in servers if _has_scripts(s, built.skipped)]):
-                raise
-            tools = await self._boot(candidate, [s for s in servers if s not in unready], approved)
-            waiting |= {s.name: "did not start without its install scripts" for s in unready}
+        tools = None
+        while tools is None:
+            try:
+                tools = await self._boot(candidate, servers, approved)
+            except Unhealthy as failure:
+                if approved:
+                    raise
+                waiting |= excused(failure, servers, built)
+                servers = [server for server in servers if server.name not in waiting]
 
         tests, rewritten = "", []
         if named_tests is not None:
@@ -198,8 +201,3 @@ class Trials:
                 await container.stop()
             await container.close()
             await asyncio.to_thread(remove_tree, folders.agent(name))
-
-
-def _has_scripts(server: Server, skipped: tuple[str, ...]) -> bool:
-    packages = [server.package, *server.dependencies] if server.package else []
-    return any(line.startswith(f"npm {each.spec} ") for each in packages for line in skipped)

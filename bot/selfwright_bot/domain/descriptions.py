@@ -14,7 +14,8 @@ from selfwright_bot.domain.edits import (
     additions,
     diff_of,
 )
-from selfwright_bot.domain.hosts import has_port, headers_endpoint, is_read_only
+from selfwright_bot.domain.forwards import why_not_forwarded
+from selfwright_bot.domain.hosts import Endpoint, has_port, headers_endpoint, is_read_only
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.servers import is_isolated
 from selfwright_workers.revision import Host, Package, Revision, Server
@@ -87,7 +88,10 @@ def _host_details(host: Host) -> list[str]:
     private = _PRIVATE if is_address else _MAYBE_PRIVATE
     where = private if host.private else "It is open only while its address is public."
     what = f"only {', '.join(host.methods)} requests" if host.methods else "anything"
-    return [f"The agent can send {what} to it, on {ports}.", where, *_login_details(host)]
+    lines = [f"The agent can send {what} to it, on {ports}.", where]
+    if has_port(host.name) and (why := why_not_forwarded(Endpoint.parse(host.name))):
+        lines.append(f"Only programs that use a proxy will reach it, since {why}.")
+    return [*lines, *_login_details(host)]
 
 
 def _login_details(host: Host) -> list[str]:

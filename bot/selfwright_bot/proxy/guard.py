@@ -22,6 +22,7 @@ Resolver = Callable[[str], Awaitable[list[str]]]
 
 SECONDS_PER_ADDRESS = 10.0
 SECONDS_TO_CONNECT = 30.0
+SECONDS_TO_KEEP_ALIVE = 60
 
 _NAT64 = ip_network("64:ff9b::/96")
 _IPV6_UNICAST = ip_network("2000::/3")
@@ -200,11 +201,20 @@ async def _dial(endpoint: Endpoint, addresses: list[Address]) -> Upstream:
     """Connect by address, so that no second look-up can give another answer."""
     if not addresses:
         raise Denied(502, f"There is no host named {endpoint.host}; check the spelling")
+    why = ""
     for address in addresses:
-        with suppress(OSError):
+        try:
             async with asyncio.timeout(SECONDS_PER_ADDRESS):
-                return Upstream(*await asyncio.open_connection(str(address), endpoint.port))
-    raise Denied(502, f"Cannot connect to {endpoint}")
+                reader, writer = await asyncio.open_connection(str(address), endpoint.port)
+        except OSError as error:
+            why = "connection refused" if isinstance(error, ConnectionRefusedError) else "no answer"
+        else:
+            # Firewalls forget a connection that is silent for minutes, as a database's often is.
+            connection = writer.get_extra_info("socket")
+            connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, SECONDS_TO_KEEP_ALIVE)
+            return Upstream(reader, writer)
+    raise Denied(502, f"Cannot connect to {endpoint}: {why}")
 
 
 async def _tunnel(company: Upstream, endpoint: Endpoint) -> Upstream:

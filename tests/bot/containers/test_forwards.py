@@ -70,10 +70,14 @@ def clients(agent, sandbox_kind):
         program(name, package)
 
 
-@pytest.fixture(scope="module")
-def private():
+def _private_address():
     """Not seeded, since another run on this machine must get another."""
-    with own_address(f"10.213.{random.randrange(256)}.{random.randrange(1, 255)}") as address:
+    return f"10.213.{random.randrange(256)}.{random.randrange(1, 255)}"
+
+
+@pytest.fixture
+def private():
+    with own_address(_private_address()) as address:
         yield address
 
 
@@ -165,3 +169,50 @@ def test_a_port_that_the_agent_uses_is_reported_and_taken_over_when_free(agent):
         ended = agent.shell(f"kill {own}; while kill -0 {own} 2>&-; do sleep 0.05; done")
         assert f"A program in this container uses port {port}" in ended
         assert agent.shell(TALK.format(host="127.0.0.1", port=port)) == TALKED
+
+
+SERVER = """
+import json, socket, sys
+redis = socket.create_connection(sys.argv[1:3]).makefile("rw")  # It can't start without.
+for line in sys.stdin:
+    asked = json.loads(line)
+    result = {"tools": [{"name": "ping", "inputSchema": {"type": "object"}}]}
+    if asked["method"] == "initialize":
+        result = {"protocolVersion": asked["params"]["protocolVersion"],
+            "capabilities": {"tools": {}}, "serverInfo": {"name": "cache", "version": "1"}}
+    if asked["method"] == "tools/call":
+        print("ping", file=redis, flush=True)
+        result = {"content": [{"type": "text", "text": redis.readline().strip()}]}
+    answer = {"result": result}
+    if asked["method"] not in ("initialize", "tools/list", "tools/call"):
+        answer = {"error": {"code": -32601, "message": "No such method"}}
+    if "id" in asked:
+        print(json.dumps({"jsonrpc": "2.0", "id": asked["id"], **answer}), flush=True)
+"""
+
+
+def test_a_server_that_needs_a_host_to_start_goes_live(agent, private):
+    with redis_server(private) as port:
+        server = {"name": "cache", "command": "python3", "args": ["-c", SERVER, private, str(port)]}
+        agent.use("add_mcp_server", **server)
+        assert "first ask for its host:port with allow_host" in agent.model.requests[-1].text
+
+        approve(agent, f"{private}:{port}")
+        agent.use("add_mcp_server", **server)
+        assert "Not tried yet" in agent.shown
+        assert f"Starting cache, which did not start without {private}:{port}" in agent.shown
+        assert "Live." in agent.chat.say("/approve")
+        assert agent.use("mcp__cache__ping") == "+PONG"
+
+
+@pytest.mark.parametrize(
+    ("host", "note", "card"),
+    [
+        ("127.0.0.3", "ask for host:port", "every port"),
+        ("127.0.0.1:3128", "the proxy itself is at port 3128", "Only programs that use a proxy"),
+    ],
+)
+def test_the_model_and_the_admin_hear_what_will_not_work(agent, host, note, card):
+    answer = json.loads(agent.use("allow_host", host=host))
+    assert note in answer["note"] and card in agent.shown
+    agent.use("withdraw_request", change=answer["change"])

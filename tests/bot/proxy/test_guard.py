@@ -98,7 +98,8 @@ async def test_a_registry_passes_by_host_and_port(network):
 
 async def test_an_unknown_or_unreachable_host_is_named(network):
     assert "no host named nowhere.test" in (await network.get("http://nowhere.test/")).reason
-    assert (await network.get("http://site.test/")).reason == "Cannot connect to site.test:80"
+    refused = await network.get("http://site.test/")
+    assert refused.reason == "Cannot connect to site.test:80: connection refused"
 
 
 async def test_a_server_that_never_shakes_hands_times_out(network, monkeypatch):
