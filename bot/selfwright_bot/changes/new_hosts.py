@@ -4,7 +4,14 @@ import re
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.forwards import LOOPBACK, why_not_forwarded
-from selfwright_bot.domain.hosts import PORTS, Endpoint, has_port, headers_endpoint, hostname, parse_host
+from selfwright_bot.domain.hosts import (
+    PORTS,
+    Endpoint,
+    has_port,
+    headers_endpoint,
+    hostname,
+    parse_host,
+)
 from selfwright_bot.domain.secrets import REFERENCE
 from selfwright_bot.domain.tools import Arguments
 from selfwright_bot.proxy.relay import FRAMING, HOP_BY_HOP
@@ -59,7 +66,9 @@ def _reaching_note(host: Host, resolves: bool) -> str:
             "change that. Say so. If it is misspelt, withdraw this request."
         )
     if not has_port(host.name):
-        why = "" if host.headers else "it has no port. For psql, ssh and the like, ask for host:port"
+        why = (
+            "" if host.headers else "it has no port. For psql or ssh, ask for host:port"
+        )
     elif not (why := why_not_forwarded(Endpoint.parse(host.name))):
         return "" if host.headers else "Any program will reach it at that name and port."
     notes = [f"Only programs that use the proxy will reach it, since {why}."] if why else []

@@ -54,6 +54,12 @@ class Unhealthy(JobFailed):
     was_killed = False  # From outside, and so by no fault of its revision.
 
 
+class ServerFailed(Unhealthy):
+    def __init__(self, server: str, why: str) -> None:
+        super().__init__(f"The server {server} did not start.", why)
+        self.server = server
+
+
 @dataclass(frozen=True)
 class ServerHealth:
     status: ServerStatus | Literal["asleep"]
@@ -250,7 +256,7 @@ class Container:
             state = states.get(name)
             if not state or state.status != "connected":
                 why = self._unstartable.get(name) or (state and state.error) or link.ended
-                raise Unhealthy(f"The server {name} did not start.", why or "")
+                raise ServerFailed(name, why or "")
         return {name: states[name].tools for name in names}
 
     def server_health(self) -> dict[str, ServerHealth]:

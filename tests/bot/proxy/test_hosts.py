@@ -1,19 +1,23 @@
 import asyncio
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.changes.new_hosts import NewHost, wanted_host
 from selfwright_bot.containers.container import Container
 from selfwright_bot.domain.descriptions import describe
 from selfwright_bot.domain.edits import Edit
 from selfwright_bot.domain.hosts import parse_host
 from selfwright_bot.proxy.server import NetworkPolicy, RemoteServer
+from selfwright_workers.folders import Folders
 from selfwright_workers.revision import Host, Server
 
 
 def policy(*hosts, servers=(), approved=True):
-    container = Container(SimpleNamespace(vault=SimpleNamespace(fill=str)), "main")
+    runtime = SimpleNamespace(vault=SimpleNamespace(fill=str), folders=Folders(Path("/nowhere")))
+    container = Container(runtime, "main")
     container.expect("1.1", servers, hosts, approved=approved)
     return container._policy
 
@@ -109,3 +113,11 @@ async def test_a_server_is_private_only_if_approved_as_such(network, private, ap
 async def test_a_trial_before_approval_gets_no_host(network):
     network.policy = policy(Host(name="intranet.test", private=True), approved=False)
     assert (await network.get(f"http://intranet.test:{await network.web()}/")).status == 403
+
+
+async def test_a_public_host_can_be_asked_for_only_with_its_port(network):
+    host, note = await wanted_host(NewHost(host="site.test:5432"), network.proxy)
+    assert host == Host(name="site.test:5432", private=False) and "Any program" in note
+    for typed in ("site.test", "https://site.test/page"):
+        with pytest.raises(Refused, match=r"needs no approval.*give host:port"):
+            await wanted_host(NewHost(host=typed), network.proxy)
