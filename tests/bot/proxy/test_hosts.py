@@ -16,7 +16,8 @@ from selfwright_workers.revision import Host, Server
 
 
 def policy(*hosts, servers=(), approved=True):
-    runtime = SimpleNamespace(vault=SimpleNamespace(fill=str), folders=Folders(Path("/nowhere")))
+    vault, folders = SimpleNamespace(fill=str), Folders(Path("/nowhere"))
+    runtime = SimpleNamespace(vault=vault, folders=folders, audit=None, authority=None)
     container = Container(runtime, "main")
     container.expect("1.1", servers, hosts, approved=approved)
     return container._policy
