@@ -17,6 +17,7 @@ from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.shares import server_share
 from selfwright_bot.domain.change import Findings
 from selfwright_bot.domain.edits import Edit, apply, between, merging_size, new_servers
+from selfwright_bot.domain.gate_bypasses import refuse_new_bypasses
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.servers import is_isolated
 from selfwright_bot.store.agents import StoredRevision
@@ -75,6 +76,7 @@ class Trials:
         on_image: str | None,
         named_tests: Collection[str] | None,
     ) -> TrialResult:
+        refuse_new_bypasses(live.content, wanted, team_mode=self._runtime.team_mode)
         job = Build(
             sandbox=self._runtime.sandbox,
             revision=wanted,
