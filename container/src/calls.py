@@ -31,6 +31,8 @@ class _Call(threading.local):
     def __init__(self) -> None:
         self.cancelled = threading.Event()
         self.conversation = ""
+        # Shows a line in the chat. The link has a rate limit, so once in 2 s is the most.
+        self.progress: Callable[[str], None] = lambda line: None
         # In an isolated server's container: sends a file to the caller, and returns its path.
         self.hand_over: Callable[[str, bytes], str] | None = None
 

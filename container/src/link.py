@@ -120,6 +120,7 @@ class Link:
                 names = [tool.name for tool in offered]
                 servers.append(
                     {"name": server.spec["name"], "status": status, "error": error, "tools": names}
+                    | ({"instructions": server.instructions} if server.instructions else {})
                 )
             if self._welcomed and (tools, servers) != self._last_state:
                 self._last_state = tools, servers
@@ -146,6 +147,7 @@ class Link:
         def work() -> None:
             this_call.hand_over = hand_over if folder else None
             this_call.cancelled, this_call.conversation = cancelled, conversation
+            this_call.progress = lambda line: self._send(type="progress", id=call_id, text=line)
             began = time.monotonic()
             result = results.of(lambda: self._find(name).run(arguments))
             result["content"] += map(results.text, self._forwards.news(conversation, began))

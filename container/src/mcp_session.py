@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent import futures
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from mcp import Client, MCPError
@@ -18,12 +19,16 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 import mcp_content
 import mcp_home
+import mcp_paths
 import mcp_tools
 from calls import Content, Tool, ToolError, this_call
+from mcp_progress import Progress
 from mcp_transports import Failed, Process, Remote
 
 START_SECONDS = 30
-CALL_SECONDS = 120
+CALL_SECONDS = 120  # Without an answer or a report of progress.
+LONGEST_CALL_SECONDS = 1800
+PROGRESS_SECONDS = 2
 FIRST_PAUSE_SECONDS = 1
 STEADY_SECONDS = 20
 _LONGEST_PAUSE_SECONDS = 120
@@ -31,12 +36,22 @@ _LIST_BYTES = 1_000_000
 _UNKNOWN = "The outcome is unknown, and the call was not repeated. Check before you try it again."
 
 Report = Callable[[str, str | None, list[Tool]], None]  # Status, error and tools.
+Instruct = Callable[[str], None]  # Takes the server's instructions for the model.
 
 
-def run(spec: dict[str, Any], report: Report, stopped: futures.Future[None]) -> None:
+class _FilesChanged(Exception):
+    """What a server's stand-ins stood for may be there now."""
+
+
+def run(
+    spec: dict[str, Any],
+    report: Report,
+    stopped: futures.Future[None],
+    instruct: Instruct = lambda words: None,
+) -> None:
     async def until_stopped() -> None:
         async with asyncio.TaskGroup() as group:
-            task = group.create_task(Session(spec, report).keep_connected())
+            task = group.create_task(Session(spec, report, instruct).keep_connected())
             await asyncio.wrap_future(stopped)
             task.cancel()
 
@@ -45,11 +60,15 @@ def run(spec: dict[str, Any], report: Report, stopped: futures.Future[None]) -> 
 
 
 class Session:
-    def __init__(self, spec: dict[str, Any], report: Report) -> None:
+    def __init__(
+        self, spec: dict[str, Any], report: Report, instruct: Instruct = lambda words: None
+    ) -> None:
         self._spec = spec
         self._name: str = spec["name"]
         self._transport = Remote(spec) if spec.get("url") else Process(spec)
         self._report = report
+        self._instruct = instruct
+        self._missing: dict[str, Path] = {}  # While it runs on stand-ins for these paths.
         self._loop = asyncio.get_running_loop()
         self._client: Client | None = None
         self._stale = asyncio.Event()  # Set to have the tools listed again, which tests health too.
@@ -64,12 +83,11 @@ class Session:
         pause = FIRST_PAUSE_SECONDS
         while True:
             began = time.monotonic()
-            error = await self._connect("legacy")
-            if self._client is None and type(error) is MCPError:
-                # Perhaps it speaks only the stateless protocol. To ask that first stalls old ones.
-                error = await self._connect("auto")
+            error = await self._connect_in_any_mode()
+            if self._client is None and not isinstance(error, TimeoutError):
+                error = await self._connect_on_stand_ins() or error
             was_connected, self._client = self._client is not None, None
-            if was_connected and isinstance(error, SessionNotFoundError):
+            if was_connected and isinstance(error, SessionNotFoundError | _FilesChanged):
                 self._settled.clear()
                 continue
             if was_connected:
@@ -84,6 +102,30 @@ class Session:
             self._settled.set()
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+
+    async def _connect_in_any_mode(self) -> BaseException:
+        error = await self._connect("legacy")
+        if self._client is None and type(error) is MCPError:
+            # Perhaps it speaks only the stateless protocol. To ask that first stalls old ones.
+            error = await self._connect("auto")
+        return error
+
+    async def _connect_on_stand_ins(self) -> BaseException | None:
+        """None unless it names paths that are missing, and starts without the real ones."""
+        if not (missing := mcp_paths.missing(self._spec)):
+            return None
+        real = self._transport
+        with suppress(OSError), mcp_paths.stood_in(self._spec, missing) as spec:
+            self._transport, self._missing = Process(spec), missing
+            try:
+                error = await self._connect_in_any_mode()
+            finally:
+                self._transport, self._missing = real, {}
+            return error if self._client else None
+        return None
+
+    def _files_changed(self) -> bool:
+        return bool(self._missing) and mcp_paths.missing(self._spec) != self._missing
 
     async def _connect(self, mode: str) -> BaseException:
         """Serve one connection until it fails. Returns why."""
@@ -109,9 +151,12 @@ class Session:
                     tools = await self._list(client)
                     deadline.reschedule(None)
                     self._client = client
+                    self._instruct(client.instructions or "")
                     self._report("connected", None, tools)
                     self._settled.set()
                     await self._stale.wait()
+                    if self._files_changed():
+                        raise _FilesChanged
                     deadline.reschedule(self._loop.time() + START_SECONDS)
         except Exception as error:
             return _cause(error)
@@ -159,31 +204,36 @@ class Session:
         ]
 
     def _call_from_thread(self, tool: str, arguments: dict[str, Any]) -> Content:
-        call = asyncio.run_coroutine_threadsafe(self._call(tool, arguments), self._loop)
+        progress = Progress(CALL_SECONDS, LONGEST_CALL_SECONDS)
+        call = asyncio.run_coroutine_threadsafe(self._call(tool, arguments, progress), self._loop)
         while not futures.wait([call], timeout=0.05).done:
+            if line := progress.news(every=PROGRESS_SECONDS):
+                this_call.progress(line)
             if call.cancelled() or self._loop.is_closed():
                 raise ToolError(f"The server {self._name} was stopped. {_UNKNOWN}")
             if this_call.cancelled.is_set():
                 call.cancel()
         return mcp_home.explained(self._spec, mcp_content.of(call.result()))
 
-    async def _call(self, tool: str, arguments: dict[str, Any]) -> CallToolResult:
+    async def _call(
+        self, tool: str, arguments: dict[str, Any], progress: Progress
+    ) -> CallToolResult:
         try:
-            async with asyncio.timeout(CALL_SECONDS):
+            async with progress.deadline():
                 client = await self._connected()
                 try:
-                    return await client.call_tool(tool, arguments)
+                    return await client.call_tool(tool, arguments, None, progress.report)
                 except SessionNotFoundError:
                     # It was turned away unread, so this is the one case that is safe to resend.
                     if self._client is client:
                         self._settled.clear()
                         self._stale.set()
                     client = await self._connected()
-                    return await client.call_tool(tool, arguments)
+                    return await client.call_tool(tool, arguments, None, progress.report)
         except ToolError:
             raise
         except TimeoutError:
-            why = f"did not answer within {CALL_SECONDS} s."
+            why = progress.why_late()
         except Exception as error:
             if type(error) is MCPError and not self._transport.is_to_blame(error):
                 raise ToolError(f"{self._name} answered with an error: {error}") from None
@@ -192,9 +242,18 @@ class Session:
         raise ToolError(f"The server {self._name} {why}\n{_UNKNOWN}")
 
     async def _connected(self) -> Client:
+        if self._files_changed():
+            self._settled.clear()
+            self._stale.set()
         await self._settled.wait()
         if self._client is None:
             raise ToolError(f"The server {self._name} is down, so nothing was done. Try later.")
+        if self._missing:
+            raise ToolError(
+                f"Nothing was done. The server {self._name} needs {', '.join(self._missing)}, "
+                "which this workspace lacks. Create or clone it here and call again, or use the "
+                "server in a chat whose workspace has it."
+            )
         return self._client
 
     def _explain(self, error: BaseException) -> str:

@@ -16,11 +16,17 @@ from mcp.shared.message import SessionMessage
 from mcp_types import jsonrpc_message_adapter
 
 import files
+import mcp_code
 import mcp_home
 import processes
 
 _MESSAGE_BYTES = 32_000_000
 _GRACE_SECONDS = 0.5
+_PROBE_SECONDS = 5
+_OLD_TRANSPORT = (
+    "That address speaks the older HTTP+SSE transport, which is not supported. Give the server's "
+    "Streamable HTTP address, which usually ends in /mcp, or its npm or PyPI package."
+)
 
 
 class Failed(Exception):
@@ -67,9 +73,24 @@ class Remote:
         body = " ".join((await response.aread())[:4000].decode(errors="replace").split())
         status = f"HTTP {response.status_code} {response.reason_phrase}"
         self.last_words = status if body.rstrip(".") in status else f"{status}: {body}"
+        is_first = "mcp-session-id" not in response.request.headers
+        if is_first and response.status_code in (400, 404, 405) and await self._speaks_sse():
+            self.last_words = _OLD_TRANSPORT
         # The protocol says 404 for a forgotten session, but many servers say 400.
         if response.status_code == 400 and re.search(r"(?i)session[ -]?id|not initialized", body):
             response.status_code = 404 if "mcp-session-id" in response.request.headers else 400
+
+    async def _speaks_sse(self) -> bool:
+        """Such a server answers a GET by naming the address to post to."""
+        with suppress(httpx2.HTTPError, TimeoutError):
+            async with (
+                asyncio.timeout(_PROBE_SECONDS),
+                httpx2.AsyncClient(proxy=os.environ["http_proxy"], trust_env=False) as http,
+                http.stream("GET", self._url, headers={"Accept": "text/event-stream"}) as answer,
+            ):
+                start = await anext(answer.aiter_bytes(), b"")
+                return re.search(rb"(?m)^event: ?endpoint", start) is not None
+        return False
 
 
 class Process:
@@ -92,8 +113,13 @@ class Process:
         child = self._child = _Child(on_close)
         with mcp_home.opened(self._spec) as home:
             try:
+                copy = Path(home, ".code")
+                argv, env = mcp_code.from_a_copy(argv, self._env(home), copy)
+            except OSError as error:
+                raise Failed(f"Could not copy its code to {copy}: {error.strerror}.") from None
+            try:
                 process, _ = await asyncio.get_running_loop().subprocess_exec(
-                    lambda: child, *argv, cwd=home, env=self._env(home), start_new_session=True
+                    lambda: child, *argv, cwd=home, env=env, start_new_session=True
                 )
             except OSError as error:
                 raise Failed(f"Could not start {argv[0]}: {error.strerror}.") from None

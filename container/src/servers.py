@@ -18,6 +18,7 @@ class Server:
         self.spec = spec
         # Status, error and tools in one value, so that a reader never sees half of a change.
         self.now: tuple[str, str | None, list[Tool]] = ("starting", None, [])
+        self.instructions = ""  # Set before it reports that it is connected.
         self._changed = changed
         self._stopped: Future[None] = Future()
         self.thread = threading.Thread(target=self._run, daemon=True)
@@ -37,9 +38,12 @@ class Server:
         try:
             import mcp_session  # It brings in the SDK, which is slow to import and large.
 
-            mcp_session.run(self.spec, self._report, self._stopped)
+            mcp_session.run(self.spec, self._report, self._stopped, self._instruct)
         except Exception as error:
             self._report("failed", f"The MCP client could not run: {error!r}", [])
+
+    def _instruct(self, words: str) -> None:
+        self.instructions = well_formed(words[:8000])
 
     def _report(self, status: str, error: str | None, tools: list[Tool]) -> None:
         # The bot shows less than this, so the cut can't leave it half a secret to show.

@@ -4,18 +4,19 @@ import re
 from typing import Literal
 from urllib.parse import urlsplit
 
-from pydantic import ValidationError
+from pydantic import ValidationError, field_validator
 
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.changes.snippets import refuse_old_transport, runnable
 from selfwright_bot.domain.hosts import hostname, parse_host
 from selfwright_bot.domain.secrets import REFERENCE, secrets_of
+from selfwright_bot.domain.server_paths import workspace_paths
 from selfwright_bot.domain.servers import is_isolated
 from selfwright_bot.domain.tools import Arguments
 from selfwright_bot.proxy.server import Proxy
 from selfwright_workers.revision import Server
 
 _LARGEST_SERVER = 20_000
-_WORKSPACE_PATH = re.compile(r"(?:^|[=:,]/*)(/workspace|/team)(?:/|$)")
 _WITHOUT_WORKSPACE = (
     "To work on your files, ask for it without the secret, or use allow_host with headers and "
     "call the service from your shell."
@@ -34,11 +35,30 @@ class NewServer(Arguments):
     client_id: str = ""
     client_secret: str = ""
 
+    @field_validator("args", "env", "headers", mode="before")
+    @classmethod
+    def _booleans_as_text(cls, given: object) -> object:
+        def text(value: object) -> object:
+            return str(value).lower() if isinstance(value, bool) else value
+
+        if isinstance(given, dict):
+            return {name: text(value) for name, value in given.items()}
+        return list(map(text, given)) if isinstance(given, list) else given
+
 
 async def wanted_server(given: NewServer, proxy: Proxy) -> Server:
-    server = _server(given)
+    server = runnable(_server(given))
+    for name in server.headers:
+        if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+            raise Refused(f"{name!r} can't name a header. Use letters, digits and hyphens.")
+    if server.url is not None and not _shows_its_host(server.url):
+        raise Refused(
+            "Give a whole http:// or https:// URL in ASCII, with no secret or login in its host "
+            "part. Credentials go in headers, as ${NAME}."
+        )
     if server.url and await proxy.is_private_host(hostname(parse_host(server.url))):
-        return server.model_copy(update={"private": True})
+        server = server.model_copy(update={"private": True})
+    refuse_old_transport(server)
     if server.login and urlsplit(server.url or "").scheme != "https":
         raise Refused("A login's token must not cross the internet in the clear. Use https://.")
     return server
@@ -55,13 +75,13 @@ def require_placeable(server: Server, *, team_mode: bool) -> None:
             f"{server.name} {why}, so it must be isolated: otherwise your shell could go round "
             "the rules for its tools. Leave `isolated` out."
         )
-    texts = [server.command or "", *server.args, *server.env.values()]
-    if path := next(filter(None, map(_WORKSPACE_PATH.search, texts)), None):
+    if paths := workspace_paths(server):
         why = "is isolated" if server.isolated else "has a secret"
         instead = "Leave `isolated` out." if not secrets_of(server) else _WITHOUT_WORKSPACE
         raise Refused(
             f"{server.name} {why}, so it runs in a container of its own, which has no "
-            f"{path[1]}. For files of its own, give a relative path: its folder lasts. {instead}"
+            f"/{paths[0].split('/')[1]}. For files of its own, give a relative path: its "
+            f"folder lasts. {instead}"
         )
 
 
@@ -75,14 +95,6 @@ def _server(given: NewServer) -> Server:
     for name in given.env:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise Refused(f"{name!r} can't name a variable. Use letters, digits and underscores.")
-    for name in given.headers:
-        if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
-            raise Refused(f"{name!r} can't name a header. Use letters, digits and hyphens.")
-    if given.url and not _shows_its_host(given.url):
-        raise Refused(
-            "Give a whole http:// or https:// URL in ASCII, with no secret or login in its host "
-            "part. Credentials go in headers, as ${NAME}."
-        )
     _check_login(given)
     try:
         return Server(

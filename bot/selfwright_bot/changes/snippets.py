@@ -100,7 +100,8 @@ def _filled(text: str) -> str:
     def ours(found: re.Match[str]) -> str:
         return f"${{{found[1].upper().replace('-', '_')}}}" if found[1] else "/workspace"
 
-    return _EDITOR_VARIABLE.sub(ours, text)
+    # Some READMEs quote a URL as for a shell, inside their JSON.
+    return _EDITOR_VARIABLE.sub(ours, re.sub(r'^"(\w+://[^"]*)"$', r"\1", text))
 
 
 def _all_filled(values: dict[str, str]) -> dict[str, str]:

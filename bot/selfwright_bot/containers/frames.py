@@ -91,6 +91,7 @@ class ServerState(BaseModel):
     status: ServerStatus
     error: str | None = None
     tools: list[str] = []
+    instructions: str = ""
 
 
 class RunnerState(BaseModel):

@@ -7,6 +7,7 @@ from contextlib import asynccontextmanager, contextmanager
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
+from selfwright_bot.containers import catalog
 from selfwright_bot.containers.authors import CUT_SHORT, Call, written_by
 from selfwright_bot.containers.copies import Copy
 from selfwright_bot.containers.history import History
@@ -120,7 +121,11 @@ class Memory:
     async def prompt(self, space: Space, failed_servers: Collection[str]) -> tuple[str, str]:
         """The system prompt as of now, and a sentence on any instructions that did not fit."""
         down = [f"{name} is down, so you lack its tools" for name in sorted(failed_servers)]
-        return await self._compose(space, self._store.agents.live(space.agent).content, down)
+        agents = self._store.agents
+        live = agents.live(space.agent).content
+        system, overflow = await self._compose(space, live, down)
+        names = [server.name for server in agents.get(space.agent).share_of(live).servers]
+        return system + catalog.instructions(agents, space.agent, names), overflow
 
     async def _compose(self, space: Space, revision: Revision, news: list[str]) -> tuple[str, str]:
         agent, hide = self._store.agents.get(space.agent), self._vault.hider()

@@ -144,7 +144,24 @@ class Agents(Tables):
         return list(json.loads(self._db.value(sql, agent, server) or "[]"))
 
     def set_server_tools(self, agent: str, server: str, tools: list[Json]) -> None:
-        self._db.run("REPLACE INTO server_tools VALUES (?, ?, ?)", agent, server, json.dumps(tools))
+        sql = (
+            "INSERT INTO server_tools (agent, server, tools) VALUES (?, ?, ?) "
+            "ON CONFLICT (agent, server) DO UPDATE SET tools = excluded.tools"
+        )
+        self._db.run(sql, agent, server, json.dumps(tools))
+
+    def server_instructions(self, agent: str) -> dict[str, str]:
+        """By server, of those that gave any."""
+        sql = (
+            "SELECT json_group_object(server, instructions) FROM server_tools "
+            "WHERE agent = ? AND instructions != ''"
+        )
+        return dict(json.loads(self._db.value(sql, agent)))
+
+    def set_server_instructions(self, agent: str, server: str, words: str) -> None:
+        if words != self.server_instructions(agent).get(server, ""):
+            sql = "UPDATE server_tools SET instructions = ? WHERE agent = ? AND server = ?"
+            self._db.run(sql, words, agent, server)
 
     def runner_tools(self, revision: int) -> list[Json] | None:
         """As a runner with that revision's source last listed them, if one has."""

@@ -1,0 +1,1 @@
+ALTER TABLE server_tools ADD COLUMN instructions TEXT NOT NULL DEFAULT '';
