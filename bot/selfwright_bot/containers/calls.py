@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import suppress
 
-from selfwright_bot.base.types import Json
+from selfwright_bot.base.types import Json, Progress
 from selfwright_bot.containers.frames import Interrupted, TextBlock, ToolResult
 from selfwright_bot.containers.lanes import OnWait
 from selfwright_bot.containers.link import Files
@@ -33,14 +33,15 @@ class ContainerCalls:
         person: str,
         conversation: str,
         on_wait: OnWait = lambda waits: None,
+        progress: Progress = lambda line: None,
     ) -> ToolResult:
         """Raises `JobFailed` if the space's own container is down. A server's is only an error."""
         serving = self._supervisor.shares.serving(tool, space, person)
         if not serving.server:
-            return await self._call(serving, tool, input, conversation, on_wait)
+            return await self._call(serving, tool, input, conversation, on_wait, progress)
         files = Files(f"{MOUNT}/{_OUTPUT}")
         try:
-            result = await self._call(serving, tool, input, conversation, on_wait, files)
+            result = await self._call(serving, tool, input, conversation, on_wait, progress, files)
         except JobFailed as failure:
             said = f"Nothing was done. The server {serving.server} can't start. {failure.summary}"
             return ToolResult.of(said, is_error=True)
@@ -60,6 +61,7 @@ class ContainerCalls:
         input: Json,
         conversation: str,
         on_wait: OnWait,
+        progress: Progress,
         files: Files | None = None,
     ) -> ToolResult:
         async with self._supervisor.link(space) as link:
@@ -68,7 +70,7 @@ class ContainerCalls:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_STARTING_SECONDS):
                         await link.started([server])
-            return await link.call(tool, input, conversation, on_wait, files)
+            return await link.call(tool, input, conversation, on_wait, files, progress)
 
 
 def _save(files: Files, workspace: Workspace) -> None:

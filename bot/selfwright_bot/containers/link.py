@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from selfwright_bot.base.compute import TooHeavy, compute
-from selfwright_bot.base.types import Json
+from selfwright_bot.base.types import Json, Progress
 from selfwright_bot.containers.forwards import Forwards
 from selfwright_bot.containers.frames import (
     LARGEST_FRAME,
@@ -26,6 +26,7 @@ from selfwright_bot.containers.frames import (
     parse_large,
 )
 from selfwright_bot.containers.lanes import Lanes, OnWait
+from selfwright_bot.domain.text import clip
 
 _PING_SECONDS = 5
 _MOST_MISSED_PINGS = 5
@@ -34,6 +35,9 @@ MOST_FRAMES = 2000
 MOST_BYTES = 256 * 2**20
 _WINDOW_SECONDS = 10
 _LARGE_FRAME = 2**19
+_PROGRESS_SECONDS = 1  # The runner sends less often, but it can be changed.
+_LONGEST_PROGRESS = 200
+_LONGEST_INSTRUCTIONS = 2000
 _MOST_FILE_BYTES = 50 * 2**20
 
 Hide = Callable[[str], str]
@@ -114,6 +118,7 @@ class Link:
         self._calls: dict[str, asyncio.Future[ToolResult]] = {}
         self._files: dict[str, Files] = {}
         self._listed: set[str] = set()  # The servers in the last welcome.
+        self._progress: dict[str, tuple[Progress, float]] = {}  # With when it may next be told.
         self._lanes = Lanes()
         self._missed_pings = 0
         self._news = asyncio.Event()
@@ -164,24 +169,25 @@ class Link:
         conversation: str,
         on_wait: OnWait = lambda waits: None,
         files: Files | None = None,
+        progress: Progress = lambda line: None,
     ) -> ToolResult:
         """It waits here for its turn, so the runner counts its timeout from its start."""
         if self._forwards:
             await self._forwards.prepared()  # A host works from the moment that it is live.
         async with self._lanes.place(tool, input, on_wait):
-            result = await self._call(tool, input, conversation, files)
+            result = await self._call(tool, input, conversation, files, progress)
         if files and files.received:
             await asyncio.to_thread(files.hide, self._hider())
         return result
 
     async def _call(
-        self, tool: str, input: Json, conversation: str, files: Files | None
+        self, tool: str, input: Json, conversation: str, files: Files | None, progress: Progress
     ) -> ToolResult:
         if self.ended:
             return ToolResult.of("Not run: the container was restarting. Try again.", is_error=True)
         id = str(next(self._ids))
         result = self._calls[id] = asyncio.Future[ToolResult]()
-        more = {}
+        self._progress[id], more = (progress, 0), {}
         if files:
             self._files[id], more = files, {"files": files.folder}
         self._send(type="call", id=id, tool=tool, input=input, conversation=conversation, **more)
@@ -191,7 +197,7 @@ class Link:
             self._send(type="cancel", id=id)
             raise
         finally:
-            del self._calls[id]
+            del self._calls[id], self._progress[id]
             self._files.pop(id, None)
 
     def stop(self, conversation: str) -> None:
@@ -220,9 +226,15 @@ class Link:
                     tool.input_schema = _hidden_in(tool.input_schema, hide)
                 for server in self.state.servers:
                     server.error = hide(server.error or "")[:500]
+                    server.instructions = clip(hide(server.instructions), _LONGEST_INSTRUCTIONS)
                 self._news.set()
             case "file" if files := self._files.get(frame["id"]):
                 files.add(checked(FilePiece, frame))
+            case "progress" if frame["id"] in self._progress:
+                tell, due = self._progress[frame["id"]]
+                if (now := time.monotonic()) >= due:
+                    self._progress[frame["id"]] = tell, now + _PROGRESS_SECONDS
+                    tell(self._hider()(str(frame["text"]))[:_LONGEST_PROGRESS])
             case "result" if (call := self._calls.get(frame["id"])) and not call.done():
                 result, hide = checked(ToolResult, frame), self._hider()
                 for block in result.content:

@@ -100,8 +100,13 @@ class Toolbox:
         def on_wait(waits: bool) -> None:
             caller.progress(_WAITING if waits else activity_of({"name": name, "input": given}))
 
+        def progress(line: str) -> None:
+            caller.progress(f"{name}: {line}")
+
         person, conversation = caller.cause.sender.id, str(caller.conversation.id)
-        result = await self._calls.run(name, given, caller.space, person, conversation, on_wait)
+        result = await self._calls.run(
+            name, given, caller.space, person, conversation, on_wait, progress
+        )
         if isinstance(result, Interrupted):
             return result
         notes = await self._quota.warning(caller.space), secret_hint(name, given, self._vault)
