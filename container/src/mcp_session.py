@@ -21,6 +21,7 @@ import mcp_content
 import mcp_home
 import mcp_paths
 import mcp_tools
+import trust
 from calls import Content, Tool, ToolError, this_call
 from mcp_progress import Progress
 from mcp_transports import Failed, Process, Remote
@@ -40,7 +41,7 @@ Instruct = Callable[[str], None]  # Takes the server's instructions for the mode
 
 
 class _FilesChanged(Exception):
-    """What a server's stand-ins stood for may be there now."""
+    """What a server's stand-ins stood for may be there now, or it has new certificates to read."""
 
 
 def run(
@@ -69,6 +70,8 @@ class Session:
         self._report = report
         self._instruct = instruct
         self._missing: dict[str, Path] = {}  # While it runs on stand-ins for these paths.
+        self._bundle: str | None = ""  # The certificates it began with. None once it is to end.
+        self._calls = 0
         self._loop = asyncio.get_running_loop()
         self._client: Client | None = None
         self._stale = asyncio.Event()  # Set to have the tools listed again, which tests health too.
@@ -125,10 +128,12 @@ class Session:
         return None
 
     def _files_changed(self) -> bool:
-        return bool(self._missing) and mcp_paths.missing(self._spec) != self._missing
+        moved = bool(self._missing) and mcp_paths.missing(self._spec) != self._missing
+        return moved or self._bundle is None
 
     async def _connect(self, mode: str) -> BaseException:
         """Serve one connection until it fails. Returns why."""
+        self._bundle = trust.refresh()
         try:
             async with (
                 asyncio.timeout(START_SECONDS) as deadline,
@@ -218,6 +223,10 @@ class Session:
     async def _call(
         self, tool: str, arguments: dict[str, Any], progress: Progress
     ) -> CallToolResult:
+        is_idle = self._client is not None and not self._calls
+        if trust.refresh() not in ("", self._bundle) and self._spec.get("argv") and is_idle:
+            self._bundle = None
+        self._calls += 1
         try:
             async with progress.deadline():
                 client = await self._connected()
@@ -238,6 +247,8 @@ class Session:
             if type(error) is MCPError and not self._transport.is_to_blame(error):
                 raise ToolError(f"{self._name} answered with an error: {error}") from None
             why = f"failed during the call: {self._explain(error)}"
+        finally:
+            self._calls -= 1
         self._stale.set()
         raise ToolError(f"The server {self._name} {why}\n{_UNKNOWN}")
 
