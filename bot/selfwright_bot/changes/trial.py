@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import json
 import secrets
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import dataclass, replace
 
@@ -19,6 +19,7 @@ from selfwright_bot.domain.change import Findings
 from selfwright_bot.domain.edits import Edit, apply, between, merging_size, new_servers
 from selfwright_bot.domain.gate_bypasses import refuse_new_bypasses
 from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.domain.server_paths import workspace_paths
 from selfwright_bot.domain.servers import is_isolated
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
@@ -116,7 +117,7 @@ class Trials:
             tests=tests,
             rewritten_tests=tuple(rewritten),
             skipped=(*built.skipped, *skipped),
-            notes=built.notes,
+            notes=(*built.notes, *_without_files(servers, tools)),
             team_mode=self._runtime.team_mode,
         )
         return TrialResult(candidate, findings)
@@ -203,3 +204,15 @@ class Trials:
                 await container.stop()
             await container.close()
             await asyncio.to_thread(remove_tree, folders.agent(name))
+
+
+def _without_files(servers: list[Server], started: Collection[str]) -> Iterator[str]:
+    for server in servers:
+        paths = ", ".join(workspace_paths(server))
+        if paths and server.name in started:
+            yield f"{server.name} was tried without anyone's files. In use it is given {paths}."
+        elif paths:
+            yield (
+                f"{server.name} was not tried: it does not start without {paths}, and a trial has "
+                "nobody's files. What it loads from there is not pinned."
+            )

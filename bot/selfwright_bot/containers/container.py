@@ -20,6 +20,7 @@ from selfwright_bot.containers.link import LimitedReader, Link, OverLimit
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.hosts import Endpoint
 from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.domain.server_paths import lacks_a_file
 from selfwright_bot.domain.servers import home_in_workspace
 from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.proxy.authority import Authority
@@ -102,6 +103,7 @@ class Container:
         self._on_lost = on_lost
         self._boot: str | None = None
         self._servers: list[Json] = []
+        self._expected: dict[str, Server] = {}
         self.dormant: set[str] = set()  # Servers that the runner hears of at their first call.
         self._policy = NetworkPolicy()
         self._logins = HostLogins(self._agent, runtime.vault, runtime.audit, runtime.authority)
@@ -144,6 +146,7 @@ class Container:
         """From now on, admit only the container that was started as `boot`."""
         self._hang_up()
         self._boot, self._newest, self._limited = boot, None, LimitedReader()
+        self._expected = {server.name: server for server in servers}
         self._servers, self._unstartable = [], {}
         remotes, fill = {}, self._runtime.vault.fill
         for server in servers:
@@ -246,7 +249,7 @@ class Container:
         raise Unhealthy("The container does not answer.", why or "")
 
     async def require(self, link: Link, names: Collection[str]) -> dict[str, list[str]]:
-        """The tools of these servers, each of which must connect."""
+        """The tools of these servers. Each must connect, unless its files may be elsewhere."""
         self.wake(names)
         states = {}
         with suppress(TimeoutError):
@@ -256,8 +259,11 @@ class Container:
             state = states.get(name)
             if not state or state.status != "connected":
                 why = self._unstartable.get(name) or (state and state.error) or link.ended
+                is_elsewhere = self._space is None or self._runtime.team_mode
+                if is_elsewhere and state and lacks_a_file(self._expected[name], why or ""):
+                    continue
                 raise ServerFailed(name, why or "")
-        return {name: states[name].tools for name in names}
+        return {name: states[name].tools for name in names if states[name].status == "connected"}
 
     def server_health(self) -> dict[str, ServerHealth]:
         states = self.link.state.servers if self.link else []
