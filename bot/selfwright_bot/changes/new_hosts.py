@@ -66,9 +66,7 @@ def _reaching_note(host: Host, resolves: bool) -> str:
             "change that. Say so. If it is misspelt, withdraw this request."
         )
     if not has_port(host.name):
-        why = (
-            "" if host.headers else "it has no port. For psql or ssh, ask for host:port"
-        )
+        why = "" if host.headers else "it has no port. For psql or ssh, ask for host:port"
     elif not (why := why_not_forwarded(Endpoint.parse(host.name))):
         return "" if host.headers else "Any program will reach it at that name and port."
     notes = [f"Only programs that use the proxy will reach it, since {why}."] if why else []
