@@ -9,6 +9,7 @@ from selfwright_bot.app.bot import Bot
 from selfwright_bot.app.sandbox import choose_sandbox
 from selfwright_bot.base.errors import CannotStart, DiskFull
 from selfwright_bot.base.settings import Settings
+from selfwright_bot.containers.activity import ActivityRecorder
 from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.domain.agents import MAIN
@@ -47,16 +48,20 @@ async def running_bot(
                     MAIN, MAIN, store.agents.add_revision(shipped_revision(), None).id, "main", None
                 )
 
+        vault = Vault(folders.home)
         asks = settings.network == "ask"
         proxy = Proxy(Registries(), ca_bundle=settings.ca_bundle, approved_hosts_only=asks)
+        activity = ActivityRecorder(store, vault)
+        stack.callback(activity.store_repeats)
         try:
             runtime = Runtime(
                 folders,
                 jobs,
                 await choose_sandbox(settings, store, jobs),
                 proxy,
-                Vault(folders.home),
+                vault,
                 store.audit,
+                activity,
                 Authority(folders.home),
                 team_mode=settings.mode == "team",
             )

@@ -12,6 +12,7 @@ from typing import Literal
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
+from selfwright_bot.containers.activity import ActivityRecorder
 from selfwright_bot.containers.forwards import Forwards
 from selfwright_bot.containers.frames import LARGEST_HELLO, VERSION, Hello, ServerStatus
 from selfwright_bot.containers.host_logins import HostLogins
@@ -80,6 +81,7 @@ class Runtime:
     proxy: Proxy
     vault: Vault
     audit: Audit
+    activity: ActivityRecorder
     authority: Authority
     team_mode: bool = False
 
@@ -320,7 +322,10 @@ class Container:
             self._relayed[writer] = None
             try:
                 note = partial(self._relayed.__setitem__, writer)
-                await self._runtime.proxy.handle(reader, writer, self._policy, note)
+                record = self._runtime.activity.connection(
+                    self._space, lambda: self._relayed[writer]
+                )
+                await self._runtime.proxy.handle(reader, writer, self._policy, note, record)
             finally:
                 del self._relayed[writer]
 

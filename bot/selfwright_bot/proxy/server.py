@@ -11,6 +11,7 @@ from urllib.parse import SplitResult, quote, urlsplit
 
 import h11
 
+from selfwright_bot.domain.activity import Outcome
 from selfwright_bot.domain.hosts import Endpoint
 from selfwright_bot.proxy.bearer import Bearer, vet
 from selfwright_bot.proxy.guard import (
@@ -89,8 +90,12 @@ class Proxy:
         writer: asyncio.StreamWriter,
         policy: NetworkPolicy,
         on_request: Callable[[Endpoint], None] = lambda endpoint: None,
+        on_outcome: Callable[[Outcome], None] = lambda outcome: None,
     ) -> None:
-        """Serve one connection to its end, and close it. `on_request` hears where it is to go."""
+        """Serve one connection to its end, and close it.
+
+        `on_request` hears where it is to go, and then `on_outcome` whether it got there.
+        """
         agent = str(writer.get_extra_info("sockname"))
         self._open[agent] += 1
         client = AgentConnection(reader, writer)
@@ -99,8 +104,9 @@ class Proxy:
                 client.refuse(Denied(503, f"Over {MAX_CONNECTIONS} connections; close some first"))
                 return
             try:
-                await self._serve(client, policy, on_request)
+                await self._serve(client, policy, on_request, on_outcome)
             except Denied as denial:
+                on_outcome(Outcome.REFUSED if denial.status < 500 else Outcome.FAILED)
                 client.refuse(denial)
             await client.close_gracefully()
         except OSError:
@@ -140,7 +146,11 @@ class Proxy:
         return await self._guard.connect(endpoint, url.scheme, trusted)
 
     async def _serve(
-        self, client: AgentConnection, policy: NetworkPolicy, on_request: Callable[[Endpoint], None]
+        self,
+        client: AgentConnection,
+        policy: NetworkPolicy,
+        on_request: Callable[[Endpoint], None],
+        on_outcome: Callable[[Outcome], None],
     ) -> None:
         request = await client.request()
         target = request.target.decode()
@@ -178,6 +188,7 @@ class Proxy:
         except Denied as denial:  # Even the host in a remote's URL may come from a secret.
             raise Denied(denial.status, str(denial).replace(endpoint.host, asked.host)) from None
         try:
+            on_outcome(Outcome.OK)
             if url is None:
                 await client.tunnel(upstream)
             elif not client.is_cut_off:  # As by an undo while we were connecting.
