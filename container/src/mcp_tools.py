@@ -19,6 +19,15 @@ _DESCRIPTION_LENGTH = 2000
 _SCHEMA_LENGTH = 30_000
 _COMBINERS = ("allOf", "anyOf", "oneOf")
 _META_SCHEMA = Draft202012Validator(Draft202012Validator.META_SCHEMA)
+_HINTS = ("readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint")
+
+
+class _ServerTool(Tool):
+    for_rules: dict[str, Any]
+
+    @property
+    def definition(self) -> dict[str, Any]:
+        return super().definition | self.for_rules
 
 
 async def repair_listing(message: Any, call_next: Any) -> Any:
@@ -31,6 +40,7 @@ async def repair_listing(message: Any, call_next: Any) -> Any:
             "name": tool["name"],
             "description": _clipped(str(tool.get("description") or tool.get("title") or "")),
             "inputSchema": _valid(tool.get("inputSchema")),
+            "annotations": _hints(tool.get("annotations")),
         }
         for tool in _plain(result.get("tools") or [])
         if isinstance(tool, dict) and isinstance(tool.get("name"), str)
@@ -56,7 +66,15 @@ def adapt(server: str, tool: Listed, call: Callable[[dict[str, Any]], Content]) 
     ambiguous = "__" in f"_{server}_"
     name = _spelled(f"mcp__{server}__{tool.name}", "a-zA-Z0-9_-", [server, tool.name], ambiguous)
     description = (tool.description or "").strip() or f"{tool.name}, from the server {server}."
-    return Tool(name, description, schema, run)
+    adapted = _ServerTool(name, description, schema, run)
+    hints = tool.annotations.model_dump(by_alias=True) if tool.annotations else None
+    adapted.for_rules = {"own_name": tool.name[:1000], "hints": _hints(hints)}
+    return adapted
+
+
+def _hints(annotations: object) -> dict[str, bool]:
+    given = annotations if isinstance(annotations, dict) else {}
+    return {hint: given[hint] for hint in _HINTS if isinstance(given.get(hint), bool)}
 
 
 def _spelled(name: str, letters: str, identity: object, ambiguous: bool = False) -> str:

@@ -20,6 +20,7 @@ TABLES = {
     "accounts": NO_WORDS,
     "activity": DELETED,
     "agents": EMPTIED,
+    "allowances": DELETED,
     "arrivals": EMPTIED,
     "assignments": DELETED,
     "audit": NO_WORDS,
@@ -51,12 +52,14 @@ TABLES = {
     "said": DELETED,
     "schedules": DELETED,
     "secret_requests": DELETED,
+    "seen_tools": NO_WORDS,
     "server_tools": NO_WORDS,
     "sources": NO_WORDS,
     "spending": EMPTIED,
     "stocks": NO_WORDS,
     "time_zones": DELETED,
     "transcript": DELETED,
+    "waiting_calls": DELETED,
     "went_live": NO_WORDS,
 }
 

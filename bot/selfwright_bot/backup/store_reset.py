@@ -16,6 +16,7 @@ from selfwright_bot.store.audit import Audit
 from selfwright_bot.store.background import BackgroundCommands
 from selfwright_bot.store.conversations import Conversations
 from selfwright_bot.store.database import Database
+from selfwright_bot.store.gate import WaitingCalls
 from selfwright_bot.store.installation import Installation
 from selfwright_bot.store.posts import Posts
 from selfwright_bot.store.schema import MIGRATIONS
@@ -40,6 +41,7 @@ def reset_store(store: Path, manifest: Manifest, home: Path) -> int:
         # Staged notes are in no backup. One that had been placed already merges as no change.
         db.run("UPDATE note_copies SET next_edit = NULL, next_digest = NULL")
         Agents(db).forget_images()
+        WaitingCalls(db).mark_restored()
         for id, path in db.rows(
             "SELECT id, json_extract(body, '$.path') FROM posts"
             " WHERE json_extract(body, '$.kind') = 'file'"

@@ -18,9 +18,10 @@ from selfwright_bot.domain.edits import (
     between,
     components,
     needs_restart,
+    new_servers,
     versions,
 )
-from selfwright_bot.domain.transitions import TakenBack, WentLive
+from selfwright_bot.domain.transitions import TakenBack, ToolsListed, WentLive
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
 from selfwright_workers.jobs import ImageMissing
@@ -98,6 +99,8 @@ class Applier:
             )
             _require_same(finished.candidate.content, candidate.content)
             candidate = finished.candidate
+            if change.card:
+                change = self._recorder.record(change.id, ToolsListed(finished.findings.listed))
 
         applied = between(live.content, candidate.content)
         await self._recorder.compare(change.id, applied)
@@ -115,6 +118,9 @@ class Applier:
         async with self._supervisor.switch(change.agent, candidate, back=bool(change.reverses)):
             with self._store.transaction(durable=True):
                 self._store.agents.make_live(change.agent, candidate.id)
+                for server in new_servers(change.edits):  # Its card shows these tools.
+                    digests = [tool.digest for tool in change.findings.listed.get(server.name, ())]
+                    self._store.seen_tools.add(change.agent, server.name, digests)
                 if reversal := change.reverses:
                     old = self._store.changes.get(reversal.of)
                     outcome = change.reason + self._substitutes(old, live, candidate)

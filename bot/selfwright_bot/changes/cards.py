@@ -4,11 +4,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import assert_never
 
+from selfwright_bot.changes.rules import tool_lines
 from selfwright_bot.changes.suite import is_test
 from selfwright_bot.domain.change import Change, State
 from selfwright_bot.domain.chat import Card, Message
 from selfwright_bot.domain.descriptions import describe, summarize
-from selfwright_bot.domain.edits import Edit, count_lines
+from selfwright_bot.domain.edits import Edit, changes_only_rules, count_lines
 
 LISTED = 15
 _LONGEST_STATUS = 500
@@ -38,6 +39,7 @@ def card(change: Change) -> Card:
         status=_shorten(status(change), _LONGEST_STATUS),
         open=change.state is State.AWAITING,
         link=cause.public_link,
+        asked_by=tuple(each.cause.sender.id for each in change.askers if not each.withdrew),
     )
 
 
@@ -87,7 +89,7 @@ def _details(change: Change) -> list[str]:
     for server, tools in found.tools.items():
         names = ", ".join(tool.removeprefix(f"mcp__{server}__") for tool in tools)
         lines.append(f"Tools of {server}: {_one_line(names) or 'none'}")
-    lines += map(_one_line, found.notes)
+    lines += map(_one_line, [*tool_lines(change), *found.notes])
     if found.skipped:
         lines += ["", "Not tried yet. After approval this runs, and is tried:"]
         lines += [f"  {_one_line(each)}" for each in found.skipped]
@@ -130,7 +132,10 @@ def for_agent(change: Change) -> str:
         lines += [describe(edit, change.diffs)[0] for edit in change.applied]
         if change.reverses:
             lines.append(f"{change.reason} Don't ask for it again unless someone wants you to.")
+        elif all(map(changes_only_rules, change.edits)):
+            lines += map(_one_line, tool_lines(change))
         else:
+            lines += map(_one_line, tool_lines(change))
             lines.append("You were restarted with it. Check that it works, and carry on.")
     elif change.state in (State.REFUSED, State.FAILED):
         lines.append("Mend the request and ask again, or tell the user what stands in the way.")

@@ -11,7 +11,15 @@ from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.change import MOVING, Asker, Change, Findings, Reversal, State
 from selfwright_bot.domain.chat import Person
-from selfwright_bot.domain.edits import Component, Edit, components, merges, merging_size, towards
+from selfwright_bot.domain.edits import (
+    Component,
+    Edit,
+    changes_only_rules,
+    components,
+    merges,
+    merging_size,
+    towards,
+)
 from selfwright_bot.domain.transitions import Preapproved
 from selfwright_bot.store.changes import Unreadable
 from selfwright_bot.store.store import Store
@@ -119,7 +127,9 @@ class Reversals:
         """The last thing that an admin decided, if it is new, is no undo and removed nothing."""
         live = map(self._store.changes.get, self._store.changes.went_live(agent))
         try:
-            last = next((each for each in live if each.approvers and each.applied), None)
+            decided = (each for each in live if each.approvers)
+            # A rule crashes nothing, and no crash may loosen one.
+            last = next((e for e in decided if not all(map(changes_only_rules, e.applied))), None)
         except Unreadable:
             return None
         if not last or last.reverses or not (last.is_upgrade or all(e.after for e in last.applied)):

@@ -30,6 +30,14 @@ class Cards:
             return str(refusal)
         return None
 
+    def would_count(self, tap: Tap) -> bool:
+        """For a tap that nobody has made, so that a refusal is not recorded."""
+        try:
+            self._vet(tap)
+        except Refused:
+            return False
+        return True
+
     def decide(self, tap: Tap) -> str:
         """For a tap that has no refusal."""
         return self._kind(tap).decide(tap)

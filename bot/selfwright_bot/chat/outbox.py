@@ -162,7 +162,7 @@ class Outbox:
         key = f"{_FAILURE}:{where}:{time.time() // 3600}"
         for admins in elsewhere or self._access.admin_dms():
             self.say(admins, f"I could not post a {due.post.kind} in {where}. {cause}", once=key)
-            if isinstance(due.post, Card) and due.post.open:
+            if isinstance(due.post, Card) and due.post.open and due.post.for_admins:
                 self._rescue(due.key, admins)
 
     def _rescue(self, card: str, admins: Place) -> None:

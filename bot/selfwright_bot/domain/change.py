@@ -4,6 +4,7 @@ from enum import Enum
 
 from selfwright_bot.domain.chat import Message, Person
 from selfwright_bot.domain.edits import Edit, FileDiff, RunnerVersion
+from selfwright_bot.domain.rules import ListedTool
 from selfwright_workers.revision import Frozen, Package
 
 OPERATOR = Person("terminal:you", "the operator")
@@ -40,7 +41,8 @@ class Findings(Frozen):
     brings: tuple[Package, ...] = ()
     added_bytes: int = 0
     commands: tuple[str, ...] = ()
-    tools: dict[str, list[str]] = {}  # By server.
+    tools: dict[str, list[str]] = {}  # By server: names alone, from before tools had rules.
+    listed: dict[str, list[ListedTool]] = {}  # By server.
     skipped: tuple[str, ...] = ()  # What may not run before approval, and so is tried after it.
     tests: str = ""  # How many passed, if any were run.
     rewritten_tests: tuple[str, ...] = ()

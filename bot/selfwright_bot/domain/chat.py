@@ -164,6 +164,8 @@ class Card:
     buttons: tuple[str, ...] = APPROVE_OR_REJECT  # One or two words. A tap on the first approves.
     choices: tuple[Choice, ...] = ()  # They follow the buttons.
     secrets: tuple[str, ...] = ()  # The names of those that it asks for. Slack has a form for them.
+    asked_by: tuple[str, ...] = ()  # The ids of those who wait for its answer.
+    for_admins: bool = True  # If not, it never leaves the conversation that it was put in.
     kind: Literal["card"] = "card"
 
 

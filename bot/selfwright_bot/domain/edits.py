@@ -193,7 +193,14 @@ def count_lines(edits: Iterable[Edit], known: Diffs) -> tuple[int, int]:
 
 
 def new_servers(edits: Iterable[Edit]) -> list[Server]:
-    return [edit.after for edit in edits if isinstance(edit.after, Server)]
+    return [e.after for e in edits if isinstance(e.after, Server) and not changes_only_rules(e)]
+
+
+def changes_only_rules(edit: Edit) -> bool:
+    old, new = edit.before, edit.after
+    if not (isinstance(old, Server) and isinstance(new, Server)):
+        return False
+    return without_rules(old) == without_rules(new)
 
 
 def versions(revision: Revision) -> set[str]:

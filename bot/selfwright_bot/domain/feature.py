@@ -1,12 +1,12 @@
 """The one record that a feature hands to `app`."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from selfwright_bot.base.types import Json
 from selfwright_bot.domain.agents import Conversation
-from selfwright_bot.domain.chat import Message, Tap
+from selfwright_bot.domain.chat import Message, Person, Tap
 from selfwright_bot.domain.events import Event
 from selfwright_bot.domain.tools import BotTool
 
@@ -47,6 +47,8 @@ class Feature:
     tools: Sequence[BotTool[Any]] = ()
     commands: Sequence[Command] = ()
     cards: Sequence[CardKind] = ()
+    # For /pending: a line for each thing that waits for a person and has no card.
+    pending: Sequence[Callable[[Person], Iterable[str]]] = ()
     listeners: Mapping[type[Event], Callable[[Any], None]] = field(default_factory=dict)
     # What the command line can ask of a running bot, by name.
     controls: Mapping[str, Callable[..., Awaitable[Json]]] = field(default_factory=dict)

@@ -26,6 +26,7 @@ class Caller:
     cause: Message
     progress: Progress
     answered: asyncio.Event = field(default_factory=asyncio.Event)  # To the agent that asked.
+    approval: str = ""  # The card of the call, if that waited and has been approved.
 
     @property
     def space(self) -> Space:

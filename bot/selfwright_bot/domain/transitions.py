@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from selfwright_bot.domain.change import Asker, Change, Findings, State
 from selfwright_bot.domain.chat import Person
 from selfwright_bot.domain.edits import Diffs, Edit
+from selfwright_bot.domain.rules import ListedTool
 
 _LONGEST_REASON = 2000
 
@@ -68,6 +69,13 @@ class Compared:
 
 
 @dataclass(frozen=True)
+class ToolsListed:
+    """Of the servers that could not be started before approval."""
+
+    listed: dict[str, list[ListedTool]]
+
+
+@dataclass(frozen=True)
 class Withdrawn:
     outcome: str
 
@@ -104,6 +112,7 @@ ChangeEvent = (
     | TimePassed
     | ClockWentBack
     | Compared
+    | ToolsListed
     | Withdrawn
     | Failed
     | WentLive
@@ -146,6 +155,9 @@ def transition(change: Change, event: ChangeEvent, now: float) -> Change:
             outcome = f"{change.outcome} {by.name} adds: {_trimmed(reason)}"
             return to(State.REJECTED, outcome=outcome)
 
+        case State.APPLYING, ToolsListed(listed):
+            whole = {"listed": listed | change.findings.listed}
+            return to(State.APPLYING, findings=change.findings.model_copy(update=whole))
         case State.APPLYING, WentLive(applied, old, new):
             return to(State.LIVE, applied=applied, replaced=old, revision=new, live_at=now)
         case State.APPLYING, Failed(cause):

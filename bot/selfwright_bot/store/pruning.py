@@ -55,6 +55,7 @@ _DEAD_MEDIA = """
 _DEAD_POST = """
     version = delivered AND touched < ? AND (
         json_extract(body, '$.kind') IS NOT 'card'
+        OR (key GLOB 'call:*' OR key GLOB 'tools:*') AND NOT json_extract(body, '$.open')
         OR key GLOB 'secret:*' AND NOT json_extract(body, '$.open')
         OR (key GLOB 'person:*' OR key GLOB 'retire:*') AND NOT json_extract(body, '$.open')
     )
@@ -101,6 +102,8 @@ class Pruning(Tables):
         await self.delete("day_caps", "day < ?", day)
         await self.delete("person_caps", "day < ?", day)
         await self.delete("server_tools", _DEAD_TOOLS)
+        await self.delete("seen_tools", f"card = '' AND {_DEAD_TOOLS}")
+        await self.delete("allowances", _OF_RETIRED)
         await self.delete("media", _DEAD_MEDIA)
         await self.delete("revisions", _DEAD_REVISION, still="TRUE")
         await self.delete("runner_tools", "listing NOT IN (SELECT listing FROM revisions)")

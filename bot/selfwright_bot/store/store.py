@@ -14,6 +14,7 @@ from selfwright_bot.store.containers import Containers
 from selfwright_bot.store.conversations import Conversations
 from selfwright_bot.store.database import Database
 from selfwright_bot.store.forgettings import Forgettings, Sayings
+from selfwright_bot.store.gate import SeenTools, WaitingCalls
 from selfwright_bot.store.installation import Installation
 from selfwright_bot.store.logins import Logins
 from selfwright_bot.store.memories import Memories
@@ -45,6 +46,7 @@ class Store:
         self.assignments = Assignments(db)
         self.audit = Audit(db)
         self.background = BackgroundCommands(db)
+        self.calls = WaitingCalls(db)
         self.changes = Changes(db)
         self.containers = Containers(db)
         self.conversations = Conversations(db)
@@ -61,6 +63,7 @@ class Store:
         self.reviews = Reviews(db)
         self.schedules = Schedules(db)
         self.secret_requests = SecretRequests(db)
+        self.seen_tools = SeenTools(db)
         self.spending = Spending(db)
         self.traces = Traces(db, self.pruning)
         self.transcripts = Transcripts(db)

@@ -24,8 +24,10 @@ def _field(column: str, path: str) -> str:
     return f"iif(json_valid({column}), json_extract({column}, '$.{path}'), NULL)"
 
 
-# A card is the admins', also where it is shown in an admin's direct messages.
-_IS_WORDS = f"body IS NOT NULL AND {_field('body', 'kind')} IS NOT 'card'"
+# A card is the admins', also where it is shown in an admin's direct messages. A call's has its
+# arguments, so it counts as words once it is closed.
+_IS_CLOSED_CALL = f"key GLOB 'call:*' AND NOT {_field('body', 'open')}"
+_IS_WORDS = f"body IS NOT NULL AND ({_field('body', 'kind')} IS NOT 'card' OR {_IS_CLOSED_CALL})"
 
 
 class Traces(Tables):
@@ -56,10 +58,12 @@ class Traces(Tables):
 
     def drop_work(self, id: str, conversations: Collection[int]) -> None:
         """All that could start a turn for them."""
+        self._drop_calls(f"{_IN_CONVERSATIONS} OR person = ?2", among(conversations), id)
         for table, sender in (
             ("schedules", _field("body", "cause.sender.id")),
             ("pending_messages", _field("cause", "sender.id")),
             ("background_commands", "person"),
+            ("allowances", "person"),
         ):
             sql = f"DELETE FROM {table} WHERE {_IN_CONVERSATIONS} OR {sender} = ?2"
             self._db.run(sql, among(conversations), id)
@@ -68,6 +72,15 @@ class Traces(Tables):
             f" OR {_field('body', 'cause.sender.id')} = ?2",
             *(among(conversations), id),
         )
+
+    def _drop_calls(self, where: str, *parameters: object) -> None:
+        """Those at the gate. Their cards are taken out of the chat."""
+        self._db.run(
+            "UPDATE posts SET body = NULL, version = version + 1"
+            f" WHERE key IN (SELECT card FROM waiting_calls WHERE {where})",
+            *parameters,
+        )
+        self._db.run(f"DELETE FROM waiting_calls WHERE {where}", *parameters)
 
     def drop_arrivals(self, id: str) -> None:
         """Those that wait. Their ids stay, so that a repeat is still known."""
@@ -110,6 +123,10 @@ class Traces(Tables):
         for table in _BY_CONVERSATION:
             await self._delete(table, _IN_CONVERSATIONS, theirs)
         await self._delete("posts", f"{_IN_THEIR_CHATS} AND {_IS_WORDS}", theirs)
+        # A call's card may be with the admins. Its id starts with its conversation's.
+        is_theirs = f"CAST(substr(key, 6) AS INTEGER) IN {_LISTED} OR "
+        is_theirs += f"{_field('body', 'asked_by[0]')} = ?2"
+        await self._delete("posts", f"{_IS_CLOSED_CALL} AND ({is_theirs})", theirs, id)
         await self._delete(
             "activity", f"{_IN_CONVERSATIONS} OR ?2 IN (person, audience)", theirs, id
         )
@@ -124,6 +141,7 @@ class Traces(Tables):
         """The message itself, and notes on what came of it. `message` is its id in the chat."""
         sql = f"DELETE FROM pending_messages WHERE conversation = ? AND {_field('cause', 'id')} = ?"
         self._db.run(sql, conversation, message)
+        self._drop_calls(f"conversation = ? AND {_field('cause', 'id')} = ?", conversation, message)
 
     async def delete_answer(self, said: Said, end: int) -> None:
         """The search entries and posts of the turn that it began, up to that transcript entry."""

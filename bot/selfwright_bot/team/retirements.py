@@ -57,6 +57,7 @@ class Retirements:
                 status="Waiting for an admin.",
                 open=True,
                 link=cause.public_link,
+                asked_by=(cause.sender.id,),
             )
             self._outbox.show_card(card)
             self._store.audit.add(str(cause.sender), "requested", f"Retiring {agent.id}")

@@ -38,6 +38,7 @@ _SLACK_SECONDS = 60  # The runner ends it at its timeout, unless that has been c
 _SHOWN_OUTPUT = 4000
 _SHOWN_COMMAND = 100
 _HEADING = "Background command"
+CALL_HEADING = "Call"  # Of the note on a call that waited at the gate.
 _CHECK = "Check how far it got before you run it again."
 _ARGUMENT = {
     "type": "boolean",
@@ -66,11 +67,12 @@ def with_background(tool: RunnerTool) -> Json:
 
 
 def awaits_background(store: Store, caller: Caller) -> bool:
-    """Whether it has yet to hear the end of a command that it started for this request."""
+    """Whether it has yet to hear of a command, or a call at the gate, of this request."""
     id = caller.conversation.id
     causes = [each.cause for each in store.background.of(id)]
-    pending = store.conversations.pending(id)
-    causes += [each.cause for each in pending if each.wakes and each.note.startswith(_HEADING)]
+    causes += [each.cause for each in store.calls.of(id)]
+    pending = [each for each in store.conversations.pending(id) if each.wakes]
+    causes += [each.cause for each in pending if each.note.startswith((_HEADING, CALL_HEADING))]
     return any(cause.key == caller.cause.key for cause in causes)
 
 

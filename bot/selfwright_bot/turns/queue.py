@@ -18,6 +18,7 @@ class TurnQueue:
         self._agents = store.agents
         self._assignments = store.assignments
         self._background = store.background
+        self._calls = store.calls
         self._conversations = store.conversations
         self._transcripts = store.transcripts
         self._outbox = outbox
@@ -54,9 +55,8 @@ class TurnQueue:
     def stop(self, id: int) -> bool:
         """End the turn, and the work that it set going. What waits is kept for the next."""
         were_busy = [self.stop(branch.id) for branch in self._conversations.branches(id)]
-        was_busy = (
-            self.has_work(id) or self._assignments.is_queued_in(id) or bool(self._background.of(id))
-        )
+        was_busy = self.has_work(id) or self._assignments.is_queued_in(id)
+        was_busy |= bool(self._background.of(id) or self._calls.of(id))
         self._conversations.close_turn(id)
         self._conversations.mute_pending(id)
         self._publish(ConversationStopped(self._conversations.get(id)))
@@ -75,4 +75,5 @@ class TurnQueue:
     def start_over(self, id: int) -> None:
         self.stop(id)
         self._conversations.drop_pending(id)
+        self._calls.start_over(id)
         self._transcripts.clear(id)
