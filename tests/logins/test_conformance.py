@@ -55,7 +55,9 @@ def test_the_docs_name_each_scenario_once(suite):
 def pytest_generate_tests(metafunc):
     if "scenario" in metafunc.fixturenames:
         runs = [("local", each) for each in PASSING] + [("docker", each) for each in IN_DOCKER]
-        metafunc.parametrize("sandbox_kind, scenario", runs, indirect=["sandbox_kind"], scope="module")
+        metafunc.parametrize(
+            "sandbox_kind, scenario", runs, indirect=["sandbox_kind"], scope="module"
+        )
 
 
 def test_scenario(suite, bot, scenario, tmp_path):

@@ -127,6 +127,7 @@ class Trials:
         waiting = {}
         for server in servers:
             reasons = ["needs a secret"] if secrets_of(server) else []
+            reasons += ["lists its tools only after a login"] if server.login else []
             if server.url and await self._runtime.proxy.needs_approval(server.url):
                 asks = self._runtime.proxy.approved_hosts_only
                 reasons.append(
@@ -143,7 +144,7 @@ class Trials:
         apart = [s for s in servers if is_isolated(s, team_mode=self._runtime.team_mode)]
         tools = await self._boot_shell(candidate, [s for s in servers if s not in apart], approved)
         for server in apart:
-            if server.login != "personal":  # Nobody has logged in to a trial.
+            if not server.login:  # Nobody has logged in to a trial.
                 alone = replace(candidate, content=server_share(candidate.content, server.name))
                 async with self._throwaway(alone, [server], approved) as (container, link):
                     tools |= await container.require(link, [server.name])

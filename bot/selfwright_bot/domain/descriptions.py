@@ -24,6 +24,10 @@ _PRIVATE = "It is private: inside your network, or this machine itself."
 _MAYBE_PRIVATE = (
     "It is private, or does not resolve yet. It may lead inside your network, or to this machine."
 )
+_LOGINS = {
+    "personal": "login: each person makes their own, which is used only for them",
+    "shared": "login: one for the team, made by an admin or the asker. All act as that account.",
+}
 
 
 def summarize(edits: Sequence[Edit]) -> str:
@@ -112,6 +116,10 @@ def _login_details(host: Host) -> list[str]:
 def _server_details(server: Server, team_mode: bool) -> list[str]:
     lines = [f"url: {_quoted(server.url)}" if server.url else f"command: {_quoted(server.command)}"]
     lines += [_PRIVATE] if server.private else []
+    lines += [_LOGINS[server.login]] if server.login else []
+    lines += [f"client id: {_quoted(server.client_id)}"] if server.client_id else []
+    if server.client_secret:
+        lines.append(f"client secret: {server.client_secret}, for the provider that it names")
     lines += [f"argument: {_quoted(argument)}" for argument in server.args]
     lines += [f"env: {name}={_quoted(value)}" for name, value in server.env.items()]
     lines += [f"header: {name}: {_quoted(value)}" for name, value in server.headers.items()]
