@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from selfwright_bot.activity.feature import activity_feature
 from selfwright_bot.app.health import Health
 from selfwright_bot.app.housekeeping import housekeeping_feature
 from selfwright_bot.app.router import Router
@@ -100,7 +101,7 @@ class Bot:
         budget = Budget(store, outbox, publish, settings.daily_dollars, settings.person_dollars)
         sent = SentFiles(store, home / "sent")
         queue = TurnQueue(store, outbox, publish, has_model=model is not None)
-        background = Background(store, queue, supervisor, memory, outbox, tasks)
+        background = Background(store, queue, supervisor, memory, outbox, tasks, runtime.activity)
 
         model_name, team_mode = model.name if model else None, settings.mode == "team"
         self.health = Health(store, runtime, supervisor, budget, adapters, model_name)
@@ -115,6 +116,7 @@ class Bot:
             memory_feature(store, memory, outbox, tasks, settings.card_seconds),
             schedules_feature(store, queue, budget, outbox, access, adapters, team_mode=team_mode),
             usage_feature(store, budget, team_mode=team_mode),
+            activity_feature(store, runtime.activity, tasks, expires=bool(settings.keep_days)),
             team_feature(
                 store, runtime, supervisor, memory, queue, budget, outbox, changes, access, settings
             ),
@@ -130,7 +132,9 @@ class Bot:
         self.commands = commands = Commands(one for each in features for one in each.commands)
         cards = Cards((kind for each in features for kind in each.cards), access, store.audit)
         tools = (tool for each in features for tool in each.tools)
-        toolbox = Toolbox(tools, store, supervisor, calls, quota, background, runtime.vault)
+        toolbox = Toolbox(
+            tools, store, supervisor, calls, quota, background, runtime.vault, runtime.activity
+        )
         steps = StepRunner(store, model, budget, settings.context_tokens) if model else None
         runner = TurnRunner(
             store,

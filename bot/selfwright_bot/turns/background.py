@@ -16,9 +16,11 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.base.types import Json
 from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.containers.activity import ActivityRecorder, RecordedCall
 from selfwright_bot.containers.frames import CutShort, Interrupted, RunnerTool
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.activity import Outcome
 from selfwright_bot.domain.agents import Conversation, Space
 from selfwright_bot.domain.events import ConversationStopped
 from selfwright_bot.domain.feature import Feature
@@ -93,6 +95,7 @@ class Background:
         memory: Memory,
         outbox: Outbox,
         tasks: Tasks,
+        activity: ActivityRecorder,
     ) -> None:
         self._store = store
         self._queue = queue
@@ -100,6 +103,7 @@ class Background:
         self._memory = memory
         self._outbox = outbox
         self._tasks = tasks
+        self._activity = activity
         self._spaces: dict[int, Space] = {}  # Of each command that this process has started.
 
     def feature(self) -> Feature:
@@ -146,9 +150,15 @@ class Background:
                 self._end(command, f"has ended, but its result could not be stored. {_CHECK}")
 
     async def _run(self, command: BackgroundCommand, space: Space, given: InBackground) -> None:
+        here, cause = self._store.conversations.get(command.conversation), command.cause
+        arguments = {"command": given.command}
         try:
-            async with self._memory.call(space, str(command.cause.sender), "bash", {}) as edits:
-                ending = await self._call(command, space, given)
+            async with self._memory.call(space, str(cause.sender), "bash", {}) as edits:
+                with self._activity.call(
+                    here, cause, "bash", arguments, via="background"
+                ) as record:
+                    record.container = space
+                    ending = await self._call(command, space, given, record)
             for news in (*edits.news, *edits.warnings):
                 here = self._store.conversations.get(command.conversation)
                 self._outbox.say(here.place, news, under=here.root)
@@ -162,7 +172,9 @@ class Background:
             ending = f"was lost to a fault of the bot. {_CHECK}"
         self._end(command, ending)
 
-    async def _call(self, command: BackgroundCommand, space: Space, given: InBackground) -> str:
+    async def _call(
+        self, command: BackgroundCommand, space: Space, given: InBackground, record: RecordedCall
+    ) -> str:
         """Returns how it ended."""
         seconds = given.timeout + _SLACK_SECONDS
 
@@ -175,7 +187,9 @@ class Background:
                     conversation = str(command.conversation)
                     result = await link.call("bash", given.model_dump(), conversation, on_wait)
             except TimeoutError:
+                record.end(Outcome.FAILED, f"It was ended at its limit of {given.timeout:g} s.")
                 return f"was ended at its limit of {given.timeout:g} s. {_CHECK}"
+        record.end_with(result)
         if isinstance(result, Interrupted):
             return f"was interrupted, since its container stopped or did not answer. {_CHECK}"
         if isinstance(result, CutShort):

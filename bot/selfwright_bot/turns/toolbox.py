@@ -1,17 +1,21 @@
 """The tools that a model is offered: the runner's, and the bot's own."""
 
 import json
+import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 from pydantic import ValidationError
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
+from selfwright_bot.containers.activity import ActivityRecorder, RecordedCall
 from selfwright_bot.containers.calls import ContainerCalls
 from selfwright_bot.containers.frames import Interrupted, TextBlock, ToolResult
 from selfwright_bot.containers.quota import Quota
 from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.activity import Outcome
 from selfwright_bot.domain.text import mended
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller, Given
 from selfwright_bot.store.store import Store
@@ -44,12 +48,14 @@ class Toolbox:
         quota: Quota,
         background: Background,
         vault: Vault,
+        activity: ActivityRecorder | None = None,
     ) -> None:
         self._supervisor = supervisor
         self._store = store
         self._calls = calls
         self._quota = quota
         self._background = background
+        self._activity = activity or ActivityRecorder(store, Vault(Path(os.devnull)))
         self._vault = vault
         self._bot_tools = {tool.name: tool for tool in tools}
         self._described = {
@@ -74,29 +80,41 @@ class Toolbox:
 
     async def run(self, call: Json, caller: Caller) -> ToolResult:
         name, given = call["name"], call["input"]
+        approved = self._store.calls.on(caller.approval) if caller.approval else None
+        here, decider = caller.conversation, approved.decider if approved else ""
         try:
-            if (tool := self._bot_tools.get(name)) and caller.agent.role in tool.roles:
-                answer = await tool.run(caller, _checked(tool.arguments, given))
-            elif name == DESCRIBE_TOOL["name"]:
-                answer = await self._describe(caller, _checked(_ToolName, given).name)
-            elif "background" in given and await self._lacks_background(name, caller):
-                rest = {key: value for key, value in given.items() if value is not None}
-                if (wanted := rest.pop("background", False)) is False:
-                    return await self._run_inside(name, rest, caller)
-                if wanted is not True:
-                    raise Refused("`background` must be true or false. Nothing was done.")
-                answer = self._background.start(caller, _checked(InBackground, rest))
-            else:
-                return await self._run_inside(name, given, caller)
+            with self._activity.call(here, caller.cause, name, given, decided_by=decider) as record:
+                record.end_with(result := await self._run(name, given, caller, record))
         except Refused as refusal:
             return _refusal(str(refusal))
+        return result
+
+    async def _run(
+        self, name: str, given: Json, caller: Caller, record: RecordedCall
+    ) -> ToolResult:
+        if (tool := self._bot_tools.get(name)) and caller.agent.role in tool.roles:
+            answer = await tool.run(caller, _checked(tool.arguments, given))
+        elif name == DESCRIBE_TOOL["name"]:
+            answer = await self._describe(caller, _checked(_ToolName, given).name)
+        elif "background" in given and await self._lacks_background(name, caller):
+            rest = {key: value for key, value in given.items() if value is not None}
+            if (wanted := rest.pop("background", False)) is False:
+                return await self._run_inside(name, rest, caller, record)
+            if wanted is not True:
+                raise Refused("`background` must be true or false. Nothing was done.")
+            answer = self._background.start(caller, _checked(InBackground, rest))
+            record.end(Outcome.STARTED)
+        else:
+            return await self._run_inside(name, given, caller, record)
         return ToolResult.of(json.dumps(mended(answer), ensure_ascii=False))
 
     async def _lacks_background(self, name: str, caller: Caller) -> bool:
         state = await self._supervisor.tools(caller.space)
         return any(tool.name == name and lacks_background(tool) for tool in state.tools)
 
-    async def _run_inside(self, name: str, given: Json, caller: Caller) -> ToolResult:
+    async def _run_inside(
+        self, name: str, given: Json, caller: Caller, record: RecordedCall
+    ) -> ToolResult:
         def on_wait(waits: bool) -> None:
             caller.progress(_WAITING if waits else activity_of({"name": name, "input": given}))
 
@@ -104,6 +122,7 @@ class Toolbox:
             caller.progress(f"{name}: {line}")
 
         person, conversation = caller.cause.sender.id, str(caller.conversation.id)
+        record.container = self._supervisor.shares.serving(name, caller.space, person)
         result = await self._calls.run(
             name, given, caller.space, person, conversation, on_wait, progress
         )

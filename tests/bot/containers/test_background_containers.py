@@ -22,7 +22,8 @@ def background_of(bot):
     """With a queue that starts no turn, so that its notes stay to be read."""
     store, outbox, supervisor = bot.store, bot.bot.outbox, bot.bot.supervisor
     queue = TurnQueue(store, outbox, lambda event: None, has_model=False)
-    return Background(store, queue, supervisor, supervisor._memory, outbox, bot.bot.tasks)
+    activity = supervisor._runtime.activity
+    return Background(store, queue, supervisor, supervisor._memory, outbox, bot.bot.tasks, activity)
 
 
 def start(bot, chat, command):
