@@ -162,7 +162,9 @@ def test_a_server_with_no_secret_starts_at_its_first_call_and_keeps_state_for_ea
     for word in ("one", "two"):
         read = call("bash", command="cat /workspace/.servers/pad/notes.txt")
         note = call("mcp__pad__note", text=word)
-        before, noted, after, held = team.calls(chat, *team.member(chat), count, note, count, read)
+        [before] = team.calls(chat, *(person := team.member(chat)), count)
+        exchange(chat, *person, "/status", "Server pad: asleep")
+        noted, after, held = team.calls(chat, *person, note, count, read)
         assert (before.strip(), after.strip(), held.strip()) == ("0", "1", word)
         assert "[notes.txt is /workspace/.servers/pad/notes.txt]" in noted
 
