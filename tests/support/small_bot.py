@@ -66,7 +66,7 @@ class SmallBot:
         self.chat = chat = Chat(store, access, self.tasks)
         self.link = SimpleNamespace()
         self.supervisor = SimpleNamespace(
-            link=lambda _: nullcontext(self.link),
+            link=lambda *_: nullcontext(self.link),
             tools=returning(RunnerState(tools=[])),
             needed=lambda *_: nullcontext(),
             server_health=lambda *_: {},

@@ -41,7 +41,10 @@ class ContainerCalls:
             return await self._call(serving, tool, input, conversation, on_wait, progress)
         files = Files(f"{MOUNT}/{_OUTPUT}")
         try:
-            result = await self._call(serving, tool, input, conversation, on_wait, progress, files)
+            with self._supervisor.needed(serving, progress):
+                result = await self._call(
+                    serving, tool, input, conversation, on_wait, progress, files
+                )
         except JobFailed as failure:
             said = f"Nothing was done. The server {serving.server} can't start. {failure.summary}"
             return ToolResult.of(said, is_error=True)
@@ -64,7 +67,7 @@ class ContainerCalls:
         progress: Progress,
         files: Files | None = None,
     ) -> ToolResult:
-        async with self._supervisor.link(space) as link:
+        async with self._supervisor.link(space, server_of(tool)) as link:
             if server := server_of(tool):
                 # If it has failed, or is still starting after this, the runner says so.
                 with suppress(TimeoutError):

@@ -6,6 +6,7 @@ Only the team's container is believed. What a private one lists could hold somet
 import json
 
 from selfwright_bot.containers.frames import RunnerState, RunnerTool, ServerState
+from selfwright_bot.containers.pool import Running
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.text import clip
 from selfwright_bot.store.agents import Agents, StoredRevision
@@ -13,7 +14,14 @@ from selfwright_bot.store.agents import Agents, StoredRevision
 _MOST_INSTRUCTIONS = 8000  # Characters, for all servers together.
 
 
-def remember(agents: Agents, space: Space, revision: StoredRevision, state: RunnerState) -> None:
+def remember(agents: Agents, running: Running) -> None:
+    link, space = running.container.link, running.space
+    if link and link.state is not running.remembered and (space.server or not space.is_private):
+        _store(agents, space, running.revision, link.state)
+        running.remembered = link.state
+
+
+def _store(agents: Agents, space: Space, revision: StoredRevision, state: RunnerState) -> None:
     """A server that is starting keeps the tools that it last had, and an isolated one if it fails.
 
     `revision` is the container's share, and it is not believed about any other server.

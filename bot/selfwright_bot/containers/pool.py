@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from selfwright_bot.base.errors import DiskFull
 from selfwright_bot.base.tasks import Tasks
@@ -15,6 +16,8 @@ from selfwright_bot.containers.container import Container, Runtime
 from selfwright_bot.containers.frames import RunnerState
 from selfwright_bot.containers.shares import Shares
 from selfwright_bot.domain.agents import Space
+from selfwright_bot.domain.edits import needs_restart, taken_away
+from selfwright_bot.domain.servers import without_rules
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.containers import StoredContainer
 from selfwright_bot.store.store import Store
@@ -128,6 +131,22 @@ class ContainerPool:
             self._record(running.space, running.container.slot, running.boot, running.revision.id)
         )
 
+    def follow(self, running: Running, *, back: bool = False) -> None:
+        """Bring it in line with the live revision, or have it replaced."""
+        live = self._store.agents.live(running.space.agent)
+        old, new = running.revision.content, self.shares.of(running.space, live.content)
+        kept = list(map(without_rules, new.servers))
+        running.container.follow(
+            [s.name for s in old.servers if without_rules(s) in kept], new.hosts
+        )
+        if needs_restart(old, new):
+            self.replace(running)
+            if lost := taken_away(old, new, back=back):
+                self.end_soon(running, f"an admin's change took away {lost}")
+        elif self.current.get(running.space) is running:
+            running.revision = replace(live, content=new)
+            self.make_current(running)
+
     def replace(self, running: Running) -> None:
         """It takes no more calls, and stops when it has none."""
         self._set_aside(running)
@@ -191,6 +210,9 @@ class ContainerPool:
             self._runtime, name_of(space), space, lambda: self._on_lost(space), stored.slot
         )
         container.expect(stored.boot, content.servers, content.hosts, approved=True)
+        if self._runtime.team_mode and not space.server:  # The client costs 60 MB in each space.
+            known = partial(self._store.agents.server_tools, space.agent)
+            container.dormant = {server.name for server in content.servers if known(server.name)}
         running = Running(space, container, stored.boot, replace(revision, content=content))
         self.running[container.instance] = running
         return running

@@ -6,7 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 
 from selfwright_bot.base.errors import Refused
@@ -23,7 +23,7 @@ from selfwright_bot.containers.pool import ContainerPool, Running
 from selfwright_bot.containers.server_state import tidy_server_state
 from selfwright_bot.containers.shares import Shares, server_space
 from selfwright_bot.domain.agents import Space
-from selfwright_bot.domain.edits import needs_restart, taken_away
+from selfwright_bot.domain.edits import needs_restart
 from selfwright_bot.domain.events import AgentKeepsCrashing, Publish
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.servers import without_rules
@@ -145,7 +145,8 @@ class Supervisor:
         if self._link(own):
             health = self.pool.current[own].container.server_health()
             return health.get(own.server, ServerHealth("starting"))
-        if failure := self.failure(own):
+        # Only its owner's call starts a personal one, and no model calls what is said to be down.
+        if (failure := self.failure(own)) and not (own.is_private and self.may_retry(own)):
             return ServerHealth("failed", failure.summary)
         return ServerHealth("starting" if self.state(own) == "starting" else "asleep")
 
@@ -160,7 +161,7 @@ class Supervisor:
             if not running.container.link or self._is_idle(running):
                 self._recover_soon(space)
             elif space.server:
-                self._remember(running)
+                catalog.remember(self._store.agents, running)
 
     @contextmanager
     def needed(self, space: Space, progress: Progress) -> Iterator[None]:
@@ -193,7 +194,7 @@ class Supervisor:
                 await self._awake(own)
 
         if running := self.pool.current.get(own):
-            self._remember(running)
+            catalog.remember(self._store.agents, running)
         elif self.may_retry(own) and (
             self.failure(own) or not self._store.agents.server_tools(own.agent, own.server)
         ):
@@ -203,15 +204,18 @@ class Supervisor:
         agents = self._store.agents
         if self._wakes_at_first_call and not (self._link(space) or self.failure(space)):
             if team := self.pool.current.get(space.team):
-                self._remember(team)
+                catalog.remember(self._store.agents, team)
             live = agents.live(space.agent)
             names = [server.name for server in self.shares.of(space, live.content).servers]
             if known := catalog.recalled(agents, space.agent, live.id, names):
                 return known
         running = await self._awake(space)
-        self._remember(running)
+        catalog.remember(self._store.agents, running)
         assert running.container.link
-        return running.container.link.state
+        state, health = running.container.link.state, running.container.server_health()
+        unheard = health.keys() - {server.name for server in state.servers}
+        names = [name for name in sorted(unheard) if health[name].status != "failed"]
+        return catalog.with_servers(state, names)
 
     async def learn_tools(self, agent: str) -> None:
         """Ahead of the first message, which then need not wait for a container."""
@@ -219,16 +223,17 @@ class Supervisor:
             await self.tools(Space(agent))
 
     @asynccontextmanager
-    async def link(self, space: Space) -> AsyncIterator[Link]:
+    async def link(self, space: Space, server: str = "") -> AsyncIterator[Link]:
         """Wake it if need be, and keep that container. Raises `JobFailed` if it is down."""
         running = await self._awake(space)
         link = running.container.link
         assert link
+        running.container.wake([server])
         with self.pool.in_use(running):
             await running.container.lend_certificate()
             yield link
         if space.server and self.pool.current.get(space) is running:
-            self._remember(running)
+            catalog.remember(self._store.agents, running)
 
     @asynccontextmanager
     async def switch(
@@ -249,7 +254,7 @@ class Supervisor:
                     started.append(fresh)
             yield
             for fresh in started:
-                self._remember(fresh)
+                catalog.remember(self._store.agents, fresh)
                 if not self._spaces[fresh.space].waking.locked():
                     self.pool.make_current(fresh)
         for space in self.spaces_of(agent):
@@ -258,23 +263,7 @@ class Supervisor:
                 supervised.crashes, supervised.failure, supervised.retry_at = [], None, 0
         for running in list(self.pool.running.values()):
             if self._store.agents.get(running.space.agent).owner == agent:
-                self._follow(running, back=back)
-
-    def _follow(self, running: Running, *, back: bool = False) -> None:
-        """Bring it in line with the live revision, or have it replaced."""
-        live = self._store.agents.live(running.space.agent)
-        old, new = running.revision.content, self.shares.of(running.space, live.content)
-        kept = list(map(without_rules, new.servers))
-        running.container.follow(
-            [s.name for s in old.servers if without_rules(s) in kept], new.hosts
-        )
-        if needs_restart(old, new):
-            self.pool.replace(running)
-            if lost := taken_away(old, new, back=back):
-                self.pool.end_soon(running, f"an admin's change took away {lost}")
-        elif self.pool.current.get(running.space) is running:
-            running.revision = replace(live, content=new)
-            self.pool.make_current(running)
+                self.pool.follow(running, back=back)
 
     async def _awake(self, space: Space) -> Running:
         supervised = self._spaces[space]
@@ -296,7 +285,7 @@ class Supervisor:
                 raise JobFailed(f"{agent.id} is retired.")
             running = self.pool.current.get(space)
             if running and running.revision.id != agent.revision:
-                self._follow(running)
+                self.pool.follow(running)
                 continue
             if running and running.container.link:
                 return running
@@ -379,12 +368,6 @@ class Supervisor:
         others = {each for each in self.spaces_of(space.agent) if not each.server} - {space}
         is_up = any(each.is_private and self._link(each) for each in others)
         return space.is_private and is_up and not any(self._spaces[o].crashes for o in others)
-
-    def _remember(self, running: Running) -> None:
-        link, space = running.container.link, running.space
-        if link and link.state is not running.remembered and (space.server or not space.is_private):
-            catalog.remember(self._store.agents, space, running.revision, link.state)
-            running.remembered = link.state
 
     def _link(self, space: Space) -> Link | None:
         running = self.pool.current.get(space)
