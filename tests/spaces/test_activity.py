@@ -41,8 +41,8 @@ def test_the_owner_sees_the_details_an_admin_the_systems_and_a_channel_nothing(s
             served.model.on(f"> task {mark}", call("read_file", path=mark), "Filed.")
             served.model.on("> Filed.", "It is filed.")
             task = call("send_to_agent", agentGroupId=f"Counsel {mark}", text=f"task {mark}")
-            served.model.on(f"ask {mark}", task, "Asked.")
-            exchange(chat, user, dm, f"ask {mark}", "It is filed.")
+            served.model.on(f"consult {mark}", task, "Asked.")
+            exchange(chat, user, dm, f"consult {mark}", "It is filed.")
             served.shell(chat, other, room, "echo in the open")
 
             def ask(who, where, words="", chat=chat):
