@@ -8,12 +8,8 @@ from tests.standins.model import call
 from tests.support.processes import wait_until
 from tests.support.served import becomes, card, exchange
 
-FETCH = """python3 -c "
-import urllib.request
-for _ in range({}):
-    try: urllib.request.urlopen('http://{}/payroll?key=1')
-    except OSError: pass
-" """
+# Without --noproxy, the address would be the container's own.
+FETCH = "for _ in $(seq 20); do curl -s --noproxy '' http://{}/payroll?key=1; done"
 
 
 def listed(served, *arguments):
@@ -34,7 +30,7 @@ def test_the_owner_sees_the_details_an_admin_the_systems_and_a_channel_nothing(s
             mark, room = new_mark(), chat.channel()
             served.calls(
                 *(chat, user, dm),
-                call("bash", command=f"{FETCH.format(20, host)}; echo {mark}; false"),
+                call("bash", command=f"{FETCH.format(host)}; echo {mark}; false"),
                 call("cancel_schedule", id=10**6),
                 call("create_agent", name=f"Counsel {mark}"),
             )
@@ -61,7 +57,7 @@ def test_the_owner_sees_the_details_an_admin_the_systems_and_a_channel_nothing(s
                 assert ("in the open" in seen) == (who != user)
             assert "Write /activity" in ask(user, dm, "2027-13-45")
             assert "Write /activity" in ask(user, dm, "page x")
-            print(own, admins, seen, sep="\n=====\n")
+            print(own, admins, seen, sep="\n=====\n")  # TMP
 
             [contact] = listed(served, "--person", user.id, "--tool", "127.0.0.1")
             assert (contact["space"], contact["count"]) == (user.id, 20)
@@ -71,7 +67,7 @@ def test_the_owner_sees_the_details_an_admin_the_systems_and_a_channel_nothing(s
             assert outcomes(served, user) == [] and outcomes(served, other)
 
 
-def test_an_approved_host_a_schedule_pages_and_a_forgotten_message(served):
+def test_an_approved_host_pages_and_a_forgotten_message(served):
     chat, mark = served.telegram, new_mark()
     (user, dm), host = served.member(chat), served.model.url.removeprefix("http://").rstrip("/")
     served.model.on(host, "Thanks.")

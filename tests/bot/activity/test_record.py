@@ -3,19 +3,21 @@
 import asyncio
 import time
 from contextlib import closing
+from dataclasses import replace
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
 import pytest
 
 from selfwright_bot.activity import feature
+from selfwright_bot.activity.listing import lines
 from selfwright_bot.activity.periods import period_of
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.containers.activity import MOST_HOSTS, OTHER_HOSTS, ActivityRecorder
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.domain.activity import LONGEST_DETAIL, Activity, Origin, Outcome, detail
 from selfwright_bot.domain.agents import MAIN, Space
-from selfwright_bot.domain.chat import Message, Person, Place
+from selfwright_bot.domain.chat import Message, Person, Place, ScheduleRun
 from selfwright_bot.forgetting.expiry import expire
 from selfwright_bot.store.activity import Selection, Viewer
 from selfwright_bot.store.store import Store
@@ -138,6 +140,17 @@ def test_who_sees_what_without_private_spaces_too(store, recorder, person, is_ad
     names = [each.name.upper() if each.arguments else each.name for each in reversed(found)]
     assert ("".join(names), total) == (seen, len(seen))
     assert not list(store.activity.each(viewer, Selection(words=("because",))))
+
+
+def test_a_schedules_call_is_its_owners_and_names_whose_tap_it_followed(store, recorder):
+    here, cause = asking(store, "1", "-8")
+    store.people.remember(Person("telegram:3", "Cy"))
+    run = replace(cause, run=ScheduleRun(1, 0, ""))
+    with recorder.call(here, run, "mcp__shop__refund", {}, decided_by="telegram:3") as call:
+        call.end(Outcome.OK)
+    _, heading, line = lines(store, Viewer(), entries(store), None, 90)
+    assert heading.endswith("telegram:1 · team space")
+    assert line.endswith("mcp__shop__refund (schedule) · ok, approved by Cy (telegram:3)")
 
 
 async def test_old_entries_expire_or_go_at_the_ceiling(store, recorder, monkeypatch):
