@@ -114,7 +114,7 @@ def test_real_packages_are_pinned_called_and_removed_on_the_same_image(mcp_agent
     assert (mcp_agent.installation.workspace / "note.txt").read_text() == "by MCP"
     assert "+09:00" in woken.results[1]
     assert json.loads(woken.results[3])["version"] == version
-    assert "/everything/node_modules/.bin/mcp-server-everything" in woken.results[4]
+    assert "/.servers/everything/.code/package/dist/index.js" in woken.results[4]
     assert not re.search("npx|npm exec|uvx", woken.results[4])
 
     short, whole = awake["mcp__files__edit_file"], json.loads(woken.results[2])

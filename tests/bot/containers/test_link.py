@@ -18,12 +18,13 @@ IMAGE = {"type": "image", "source": {"type": "base64", "media_type": "image/png"
 FRAMES = [
     {"type": "state", "tools": [TOOL], "servers": [SERVER]},
     {"type": "result", "id": "1", "content": [{"type": "text", "text": "hi"}, IMAGE]},
+    {"type": "progress", "id": "1", "text": "half"},
     {"type": "pong"},
 ]
 ODD = [None, True, -1, 10**400, float("nan"), float("inf"), "", "\ud800", "\0", [], {}, [[{}]]]
 
 
-async def hears(data, meter=None):
+async def hears(data, meter=None, hide=str, progress=len):
     """The link after it has read all of this, and the result of a call that was waiting."""
     ours, theirs = socket.socketpair()
     with theirs:
@@ -31,8 +32,8 @@ async def hears(data, meter=None):
         reader = asyncio.StreamReader()
         reader.feed_data(data)
         reader.feed_eof()
-        link = Link(reader, writer, lambda: str)
-        call = asyncio.create_task(link.call("bash", {}, "1"))
+        link = Link(reader, writer, lambda: hide)
+        call = asyncio.create_task(link.call("bash", {}, "1", progress=progress))
         await asyncio.sleep(0)
         await link.serve([], meter or LimitedReader(), lambda: None)
         return link, await call
@@ -100,3 +101,15 @@ async def test_a_flood_ends_the_link_and_connecting_again_does_not_help(monkeypa
 async def test_bytes_are_limited_as_well_as_frames(monkeypatch):
     monkeypatch.setattr(module, "MOST_BYTES", 1000)
     assert "1,000 bytes" in (await hears(PONG.rjust(600) * 2))[0].ended
+
+
+async def test_progress_and_instructions_are_masked_before_they_are_cut():
+    def hide(text):
+        return text.replace("s3cret", "${A}")
+
+    told = []
+    progress = [{"type": "progress", "id": id, "text": "x" * 196 + "s3cret!"} for id in "2111"]
+    state = {**FRAMES[0], "servers": [{**SERVER, "instructions": "x" * 1995 + "s3cret" * 9}]}
+    link, _ = await hears(b"".join(map(line, [*progress, state])), hide=hide, progress=told.append)
+    assert told == ["x" * 196 + "${A}"]
+    assert link.state.servers[0].instructions == "x" * 1995 + "${A}…"
