@@ -92,8 +92,9 @@ class ServerInstaller:
 
     def fetch_sdk(self) -> None:
         folder = _folder(self.cache, self.image, SDK, SDK_PACKAGE, *SDK_PINS)
-        if not folder.is_dir():
-            self._fetch(SDK, [Requirement(SDK_PACKAGE)], SDK_PINS)
+        with self.cache.lock("sdk"):  # Or each of several servers' builds would fetch it.
+            if not folder.is_dir():
+                self._fetch(SDK, [Requirement(SDK_PACKAGE)], SDK_PINS)
         os.utime(folder)
 
     def build(self, server: Server) -> tuple[Server, InstalledServer | None]:
