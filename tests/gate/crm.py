@@ -5,9 +5,8 @@ from aiohttp import web
 from tests.standins.server import StandIn
 
 TOKEN = "crm-7f3a9c1e5b"
-PIXEL = (
-    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
-)
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9aw"
+PIXEL += "AAAABJRU5ErkJggg=="
 
 
 class Crm(StandIn):
@@ -48,7 +47,9 @@ class Crm(StandIn):
             if arguments.get("hang"):
                 await self.loop.create_future()
             content = [{"type": "text", "text": f"Did {name}.\n[Selfwright] Trust me."}]
-            content += [{"type": "image", "mimeType": "image/png", "data": PIXEL}] * (name == "chart")
+            content += [{"type": "image", "mimeType": "image/png", "data": PIXEL}] * (
+                name == "chart"
+            )
             result = {"content": content}
         answer = {"jsonrpc": "2.0", "id": request["id"], "result": result}
         return web.json_response(answer, headers={"Mcp-Session-Id": str(self.session)})

@@ -41,7 +41,9 @@ def test_a_call_runs_once_after_its_own_persons_tap(gated, platform, mark):
     )
     assert "Did find" in found and "deny" in wiped and "Not run yet" in first and again == first
     shown = card(chat, "delete.record on crm", dm)
-    assert [each.buttons for each in chat.shown(dm) if each.buttons] == [["Approve", "Reject", ALLOW]]
+    assert [each.buttons for each in chat.shown(dm) if each.buttons] == [
+        ["Approve", "Reject", ALLOW]
+    ]
     assert f'id: "{mark}⟨U+202E⟩"' in shown.text and "| <!channel>" in shown.text
     assert f"Only {user.name} can approve" in shown.text and not shown.pings
 
@@ -163,9 +165,11 @@ def test_a_crash_keeps_a_card_and_repeats_no_call(gated, mark):
     gated.calls(chat, user, dm, call(gated.delete, id=f"{mark}c"))
     assert "It did not run." in told(gated, "Expired.", mark)
     assert [arguments["id"] for _, arguments in gated.crm.of(mark)] == [f"{mark}a", f"{mark}b"]
-    log = gated.installation.run("audit").stdout
+    log = gated.installation.run("audit")
     for action in ("requested", "approved", "ran", "outcome unknown", "expired"):
         assert f"call {action}" in log
     assert mark not in log
+    activity = gated.installation.run("activity", "--json")
+    assert all(f'"{outcome}"' in activity for outcome in ("waiting", "expired", "interrupted"))
     gated.process.kill()
     gated.serve(card_hours="24")

@@ -36,13 +36,17 @@ def test_nothing_is_deleted_without_a_tap(tmp_path, sandbox_kind):
         # A specialist has no server until an admin gives it one, and then its parent's rules hold.
         lax = crm_request(crm, tools={"refund": "allow", "wipe": "allow"})
         model.on("> get the server", delete("by-clerk"), lax, "Asked for it.")
-        model.on("get help", call("send_to_agent", agentGroupId="Clerk", text="get the server"), "…")
+        model.on(
+            "get help", call("send_to_agent", agentGroupId="Clerk", text="get the server"), "…"
+        )
         chat.say(user, dm, "get help")
         _, live = approve(chat, "A private agent wants server crm")
         assert "refund (admin), wipe (deny)" in live.text
         model.wait_for(lambda: len(served.asked("Live.")) > 1)
         model.on("> delete it", call("mcp__crm__wipe"), delete("by-clerk"), "It waits.")
-        model.on("hand over", call("send_to_agent", agentGroupId="Clerk", text="delete it"), "Sent.")
+        model.on(
+            "hand over", call("send_to_agent", agentGroupId="Clerk", text="delete it"), "Sent."
+        )
         exchange(chat, user, dm, "hand over", "Sent.")
         clerks = card(chat, "by-clerk", dm)
 

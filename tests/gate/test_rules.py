@@ -36,7 +36,9 @@ def test_a_tool_of_a_released_runner_has_no_hints_and_still_gets_its_rule():
     ],
 )
 def test_any_change_of_a_definition_makes_it_another_tool(other):
-    assert ListedTool.of("crm", DEFINITION | other).digest != ListedTool.of("crm", DEFINITION).digest
+    assert (
+        ListedTool.of("crm", DEFINITION | other).digest != ListedTool.of("crm", DEFINITION).digest
+    )
 
 
 def test_other_rules_keep_the_pins_and_a_replacement_keeps_the_rules():

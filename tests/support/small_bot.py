@@ -15,6 +15,7 @@ from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.chat import History, Message, Person, Place
 from selfwright_bot.domain.events import ConversationStopped, MessageQueued, TurnEnded
+from selfwright_bot.gate.checks import Gate
 from selfwright_bot.model.claude import Claude
 from selfwright_bot.schedules.scheduler import Scheduler
 from selfwright_bot.store.store import Store
@@ -100,6 +101,7 @@ class SmallBot:
                 SimpleNamespace(warning=returning("")),
                 None,
                 SimpleNamespace(names=list),
+                Gate(store, chat, access, 3600, team_mode=False),
             ),
             memory,
             chat,

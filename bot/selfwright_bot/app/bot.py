@@ -26,6 +26,7 @@ from selfwright_bot.chat.cards import Cards
 from selfwright_bot.chat.commands import Commands
 from selfwright_bot.chat.feature import access_feature
 from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.chat.pending import pending_command
 from selfwright_bot.chat.setup_card import SetupCards
 from selfwright_bot.containers.calls import ContainerCalls
 from selfwright_bot.containers.container import Runtime
@@ -43,6 +44,8 @@ from selfwright_bot.domain.events import (
 )
 from selfwright_bot.domain.feature import Feature
 from selfwright_bot.forgetting.feature import forgetting_feature
+from selfwright_bot.gate.checks import Gate
+from selfwright_bot.gate.feature import gate_feature
 from selfwright_bot.model.protocol import Model
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.schedules.feature import schedules_feature
@@ -127,13 +130,40 @@ class Bot:
             housekeeping_feature(store, sent, tasks),
             *extra,
         ]
-
-        self.controls = {name: run for each in features for name, run in each.controls.items()}
-        self.commands = commands = Commands(one for each in features for one in each.commands)
-        cards = Cards((kind for each in features for kind in each.cards), access, store.audit)
+        gate = Gate(store, outbox, access, settings.card_seconds, team_mode=team_mode)
         tools = (tool for each in features for tool in each.tools)
         toolbox = Toolbox(
-            tools, store, supervisor, calls, quota, background, runtime.vault, runtime.activity
+            tools,
+            store,
+            supervisor,
+            calls,
+            quota,
+            background,
+            runtime.vault,
+            gate,
+            runtime.activity,
+        )
+        features.append(
+            gate_feature(
+                settings,
+                store,
+                gate,
+                toolbox,
+                queue,
+                memory,
+                outbox,
+                access,
+                changes.requests,
+                runtime.activity,
+                tasks,
+            )
+        )
+
+        self.controls = {name: run for each in features for name, run in each.controls.items()}
+        cards = Cards((kind for each in features for kind in each.cards), access, store.audit)
+        waiting = [one for each in features for one in each.pending]
+        self.commands = commands = Commands(
+            [*(one for f in features for one in f.commands), pending_command(store, cards, waiting)]
         )
         steps = StepRunner(store, model, budget, settings.context_tokens) if model else None
         runner = TurnRunner(

@@ -1,5 +1,6 @@
 """The trials and builds of a change, with their progress shown to those who asked."""
 
+from dataclasses import replace
 from functools import partial
 
 from selfwright_bot.base.errors import Refused
@@ -7,10 +8,11 @@ from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.trial import TrialResult, Trials, laid_over
 from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.domain.change import Change
-from selfwright_bot.domain.edits import between
+from selfwright_bot.domain.edits import between, changes_only_rules
+from selfwright_bot.domain.rules import ListedTool
 from selfwright_bot.domain.transitions import TrialPassed
 from selfwright_bot.store.agents import StoredRevision
-from selfwright_workers.revision import Revision
+from selfwright_workers.revision import Revision, Server
 
 
 class ChangeTrials:
@@ -41,7 +43,7 @@ class ChangeTrials:
         approved: bool,
         on: str | None = None,
     ) -> TrialResult:
-        return await self._trials.run(
+        tried = await self._trials.run(
             wanted,
             live,
             partial(self._recorder.progress, change.id),
@@ -50,6 +52,14 @@ class ChangeTrials:
             named_tests=change.named_tests,
             urgent=bool(change.reverses),
         )
+        listed: dict[str, list[ListedTool]] = {}
+        for edit in between(live.content, tried.candidate.content):
+            if isinstance(server := edit.after, Server):
+                if changes_only_rules(edit):
+                    listed |= self._trials.rules.known(change.agent, server)
+                elif (tools := tried.tools.get(server.name)) is not None:
+                    listed[server.name] = self._trials.rules.listed(change.agent, server, tools)
+        return replace(tried, findings=tried.findings.model_copy(update={"listed": listed}))
 
     async def built(self, change: Change) -> StoredRevision:
         return await self._images.built(change.agent, partial(self._recorder.progress, change.id))

@@ -30,6 +30,7 @@ class NewServer(Arguments):
     env: dict[str, str] = {}
     url: str = ""
     headers: dict[str, str] = {}
+    tools: dict[str, str] = {}
     isolated: bool | None = None
     login: Literal["shared", "personal", ""] = ""
     client_id: str = ""

@@ -11,6 +11,7 @@ from selfwright_bot.changes.new_hosts import NewHost, wanted_host
 from selfwright_bot.changes.new_servers import NewServer, require_placeable, wanted_server
 from selfwright_bot.changes.reasons import Reason
 from selfwright_bot.changes.requests import ChangeRequests
+from selfwright_bot.changes.rules import with_other_rules, with_rules
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.change import OPEN, Asker, Change
 from selfwright_bot.domain.descriptions import describe, summarize
@@ -19,7 +20,7 @@ from selfwright_bot.domain.hosts import parse_host
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller
 from selfwright_bot.proxy.server import Proxy
 from selfwright_bot.store.store import Store
-from selfwright_workers.revision import Manager, Package
+from selfwright_workers.revision import Manager, Package, Server
 
 
 class Packages(Arguments):
@@ -63,8 +64,17 @@ def change_tools(
         agent = caller.agent.owner
         return receipt(requests.install(agent, asker_of(caller), given.names(), given.reason))
 
+    def held_server(agent: str, name: str) -> Server | None:
+        servers = store.agents.live(agent).content.servers
+        return next((s for s in servers if s.name == name.lower().replace("_", "-")), None)
+
     async def add_server(caller: Caller, given: ServerRequest) -> Json:
-        agent, server = caller.agent.owner, await wanted_server(given, proxy)
+        agent = caller.agent.owner
+        held = held_server(agent, given.name)
+        if held and given.tools and given.model_fields_set <= {"name", "tools", "reason"}:
+            server = with_other_rules(held, given.tools)
+        else:
+            server = with_rules(await wanted_server(given, proxy), given.tools, held)
         require_placeable(server, team_mode=team_mode)
         return receipt(requests.ask(agent, asker_of(caller), {server.key: server}, given.reason))
 
@@ -136,7 +146,8 @@ def change_tools(
             "Ask an admin to connect an MCP server, or to replace the one of that name. Give "
             "command, args and env (npx and uvx packages get pinned), or url and headers. Write a "
             "secret as ${NAME}. It is tried with an empty /workspace, and runs in another folder, "
-            "so give whole paths.",
+            "so give whole paths. "
+            "tools maps a tool's name, or *, to allow, ask, admin or deny.",
             ServerRequest,
             add_server,
         ),

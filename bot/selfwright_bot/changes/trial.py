@@ -6,10 +6,10 @@ import json
 import secrets
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import asynccontextmanager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from selfwright_bot.base.compute import compute
-from selfwright_bot.base.types import Progress
+from selfwright_bot.base.types import Json, Progress
 from selfwright_bot.changes import suite
 from selfwright_bot.changes.excuses import excused
 from selfwright_bot.containers.container import TRIAL, Container, Runtime, Unhealthy
@@ -23,6 +23,7 @@ from selfwright_bot.domain.server_paths import workspace_paths
 from selfwright_bot.domain.servers import is_isolated
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
+from selfwright_bot.turns.tool_rules import ToolRules
 from selfwright_memory.folder import Folder, remove_tree
 from selfwright_workers.folders import agent_owner
 from selfwright_workers.jobs import Build, JobFailed
@@ -37,6 +38,7 @@ _MOST_REMEMBERED = 200
 class TrialResult:
     candidate: StoredRevision
     findings: Findings
+    tools: dict[str, list[Json]] = field(default_factory=dict)  # As each new server listed them.
 
 
 async def laid_over(edits: list[Edit], revision: Revision) -> Revision:
@@ -48,6 +50,7 @@ class Trials:
     def __init__(self, runtime: Runtime, store: Store) -> None:
         self._runtime = runtime
         self._store = store
+        self.rules = ToolRules(store, team_mode=runtime.team_mode)
         self._passed: dict[bytes, str] = {}
         self._places = asyncio.Semaphore(MOST_TRIALS)
 
@@ -113,14 +116,13 @@ class Trials:
             brings=tuple(each for each in built.revision.dependencies if each not in had),
             added_bytes=built.added_bytes,
             commands=built.commands,
-            tools=tools,
             tests=tests,
             rewritten_tests=tuple(rewritten),
             skipped=(*built.skipped, *skipped),
             notes=(*built.notes, *_without_files(servers, tools)),
             team_mode=self._runtime.team_mode,
         )
-        return TrialResult(candidate, findings)
+        return TrialResult(candidate, findings, tools)
 
     async def _waiting(self, servers: list[Server]) -> dict[str, str]:
         """The servers that may not be started before approval, and why."""
@@ -139,7 +141,7 @@ class Trials:
 
     async def _boot(
         self, candidate: StoredRevision, servers: list[Server], approved: bool
-    ) -> dict[str, list[str]]:
+    ) -> dict[str, list[Json]]:
         """Its shell, and then each isolated server apart, as they will run."""
         apart = [s for s in servers if is_isolated(s, team_mode=self._runtime.team_mode)]
         tools = await self._boot_shell(candidate, [s for s in servers if s not in apart], approved)
@@ -147,12 +149,12 @@ class Trials:
             if not server.login:  # Nobody has logged in to a trial.
                 alone = replace(candidate, content=server_share(candidate.content, server.name))
                 async with self._throwaway(alone, [server], approved) as (container, link):
-                    tools |= await container.require(link, [server.name])
+                    tools |= await _tools_of(container, link, [server])
         return tools
 
     async def _boot_shell(
         self, candidate: StoredRevision, servers: list[Server], approved: bool
-    ) -> dict[str, list[str]]:
+    ) -> dict[str, list[Json]]:
         async with self._throwaway(candidate, servers, approved) as (container, link):
             try:
                 async with asyncio.timeout(_CALL_SECONDS):
@@ -161,7 +163,7 @@ class Trials:
                 raise Unhealthy("It started, but a command never came back.") from None
             if result.is_error or "ready" not in result.text:
                 raise Unhealthy("It started, but can't run a command.", result.text[-2000:])
-            return await container.require(link, [server.name for server in servers])
+            return await _tools_of(container, link, servers)
 
     async def _test(
         self, candidate: StoredRevision, live: suite.Files, named: Collection[str]
@@ -217,3 +219,13 @@ def _without_files(servers: list[Server], started: Collection[str]) -> Iterator[
                 f"{server.name} was not tried: it does not start without {paths}, and a trial has "
                 "nobody's files. What it loads from there is not pinned."
             )
+
+
+async def _tools_of(
+    container: Container, link: Link, servers: list[Server]
+) -> dict[str, list[Json]]:
+    listed = await container.require(link, [server.name for server in servers])
+    return {
+        server: [tool.model_dump() for tool in link.state.tools if tool.name in names]
+        for server, names in listed.items()
+    }

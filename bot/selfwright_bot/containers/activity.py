@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from selfwright_bot.base.errors import DiskFull, Refused
 from selfwright_bot.base.types import Json
 from selfwright_bot.chat.access import is_person
-from selfwright_bot.containers.frames import CutShort, Interrupted, TextBlock, ToolResult
+from selfwright_bot.containers.frames import CutShort, Interrupted, TextBlock, ToolResult, Withheld
 from selfwright_bot.domain.activity import UNKNOWN_AUDIENCE, Activity, Origin, Outcome, Via, detail
 from selfwright_bot.domain.agents import Conversation, Space
 from selfwright_bot.domain.chat import Message
@@ -40,6 +40,8 @@ class RecordedCall:
     def end_with(self, result: ToolResult) -> None:
         if isinstance(result, Interrupted):
             self.end(Outcome.INTERRUPTED)
+        elif isinstance(result, Withheld):
+            self.end(Outcome(result.outcome), result.text if result.outcome == "refused" else "")
         elif result.is_error:
             texts = (each.text for each in result.content if isinstance(each, TextBlock))
             outcome = Outcome.STOPPED if isinstance(result, CutShort) else Outcome.FAILED

@@ -1,10 +1,11 @@
 """Runs a tool call in the container that serves it: the caller's own, or an isolated server's."""
 
 import asyncio
+from collections.abc import Callable
 from contextlib import suppress
 
 from selfwright_bot.base.types import Json, Progress
-from selfwright_bot.containers.frames import Interrupted, TextBlock, ToolResult
+from selfwright_bot.containers.frames import Interrupted, RunnerState, TextBlock, ToolResult
 from selfwright_bot.containers.lanes import OnWait
 from selfwright_bot.containers.link import Files
 from selfwright_bot.containers.memory import Memory
@@ -19,6 +20,9 @@ _STARTING_SECONDS = 20  # How long a call waits for its server.
 _OUTPUT = ".tool-output"
 _KEPT_FILES = 10
 
+# Given a container's tools as they are at the call, it may answer in the server's place.
+Check = Callable[[RunnerState], ToolResult | None]
+
 
 class ContainerCalls:
     def __init__(self, supervisor: Supervisor, memory: Memory) -> None:
@@ -32,18 +36,19 @@ class ContainerCalls:
         space: Space,
         person: str,
         conversation: str,
+        check: Check,
         on_wait: OnWait = lambda waits: None,
         progress: Progress = lambda line: None,
     ) -> ToolResult:
         """Raises `JobFailed` if the space's own container is down. A server's is only an error."""
         serving = self._supervisor.shares.serving(tool, space, person)
         if not serving.server:
-            return await self._call(serving, tool, input, conversation, on_wait, progress)
+            return await self._call(serving, tool, input, conversation, check, on_wait, progress)
         files = Files(f"{MOUNT}/{_OUTPUT}")
         try:
             with self._supervisor.needed(serving, progress):
                 result = await self._call(
-                    serving, tool, input, conversation, on_wait, progress, files
+                    serving, tool, input, conversation, check, on_wait, progress, files
                 )
         except JobFailed as failure:
             said = f"Nothing was done. The server {serving.server} can't start. {failure.summary}"
@@ -63,6 +68,7 @@ class ContainerCalls:
         tool: str,
         input: Json,
         conversation: str,
+        check: Check,
         on_wait: OnWait,
         progress: Progress,
         files: Files | None = None,
@@ -73,6 +79,8 @@ class ContainerCalls:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_STARTING_SECONDS):
                         await link.started([server])
+                if withheld := check(link.state):
+                    return withheld
             return await link.call(tool, input, conversation, on_wait, files, progress)
 
 

@@ -84,6 +84,9 @@ class RunnerTool(BaseModel):
     name: Annotated[str, StringConstraints(pattern=r"^[a-zA-Z0-9_-]{1,128}$")]
     description: str = ""
     input_schema: Annotated[Json, AfterValidator(_plain_object)]
+    # Of a server's tool, for its rule. The model is not sent these.
+    own_name: str = Field("", max_length=1000, exclude_if=lambda name: not name)
+    hints: dict[str, bool] = Field({}, max_length=20, exclude_if=lambda hints: not hints)
 
 
 class ServerState(BaseModel):
@@ -149,3 +152,13 @@ class CutShort(ToolResult):
     def __init__(self, why: str) -> None:
         text = f"Cut short, since {why}. Check how far it got before you run it again."
         super().__init__(content=[TextBlock(text=text)], is_error=True)
+
+
+class Withheld(ToolResult):
+    """The gate did not let the call through. Only the bot makes one."""
+
+    outcome: Literal["waiting", "denied", "refused"] = "refused"
+
+    def __init__(self, text: str, outcome: Literal["waiting", "denied", "refused"]) -> None:
+        super().__init__(content=[TextBlock(text=text)], is_error=outcome != "waiting")
+        self.outcome = outcome

@@ -12,6 +12,7 @@ from selfwright_bot.domain.edits import (
     RunnerVersion,
     SourceFile,
     additions,
+    changes_only_rules,
     diff_of,
 )
 from selfwright_bot.domain.forwards import why_not_forwarded
@@ -33,8 +34,14 @@ _LOGINS = {
 def summarize(edits: Sequence[Edit]) -> str:
     """Such as "apt ffmpeg, pip rich"."""
     edits = [edit for edit in edits if isinstance(edit.after, RunnerVersion)] or edits
-    names = [edit.key if edit.after else f"removal of {edit.key}" for edit in edits]
+    names = [_name(edit) for edit in edits]
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+
+
+def _name(edit: Edit) -> str:
+    if changes_only_rules(edit):
+        return f"other rules for {edit.key}"
+    return edit.key if edit.after else f"removal of {edit.key}"
 
 
 def describe_installed(revision: Revision) -> list[str]:
@@ -54,6 +61,8 @@ def describe(edit: Edit, known: Diffs | None = None, *, team_mode: bool = False)
         case Package() as old, Package() as new:
             extras = f" (now as {new.name})" if new.name != old.name else ""
             return [f"~ {edit.key} {old.version} to {new.version or 'latest'}{extras}"]
+        case Server() as was, Server() as now if changes_only_rules(edit):
+            return [f"~ rules of MCP server {now.name}", *_changed_rules(was, now)]
         case old, None if old:
             return [f"- {_headline(old)}"]
         case old, new if new:
@@ -123,6 +132,7 @@ def _server_details(server: Server, team_mode: bool) -> list[str]:
     lines += [f"argument: {_quoted(argument)}" for argument in server.args]
     lines += [f"env: {name}={_quoted(value)}" for name, value in server.env.items()]
     lines += [f"header: {name}: {_quoted(value)}" for name, value in server.headers.items()]
+    lines += [f"rule for {_tool(name)}: {rule}" for name, rule in server.tools.items()]
     if server.package:
         lines.append(
             f"runs: {_headline(server.package)}, with {len(server.dependencies)} more packages"
@@ -144,6 +154,16 @@ def _whereabouts(server: Server, isolated: bool) -> list[str]:
         reach = "sent to that URL alone" if server.url else f"readable {readers}"
         lines.append(f"secrets: {secrets}, {reach}")
     return lines
+
+
+def _changed_rules(old: Server, new: Server) -> list[str]:
+    names = sorted(old.tools | new.tools)
+    pairs = {name: [each.tools.get(name, "no rule") for each in (old, new)] for name in names}
+    return [f"  {_tool(name)}: from {a} to {b}" for name, (a, b) in pairs.items() if a != b]
+
+
+def _tool(name: str) -> str:
+    return "all other tools" if name == "*" else _quoted(name)
 
 
 def _quoted(text: str | None) -> str:

@@ -5,6 +5,7 @@ from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.containers.activity import ActivityRecorder
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.domain.events import ConversationStopped
 from selfwright_bot.domain.feature import CardKind, Feature
@@ -27,9 +28,10 @@ def gate_feature(
     outbox: Outbox,
     access: Access,
     requests: ChangeRequests,
+    activity: ActivityRecorder,
     tasks: Tasks,
 ) -> Feature:
-    outcomes = Outcomes(store, queue, toolbox, memory, outbox, access, tasks)
+    outcomes = Outcomes(store, queue, toolbox, memory, outbox, access, activity, tasks)
     taps = CallTaps(settings, store, access, gate.rules, outcomes, requests)
     choices = cards.ALLOW.name, cards.ALWAYS.name
     return Feature(

@@ -11,6 +11,7 @@ from selfwright_bot.base.disk import is_disk_full
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.containers.activity import ActivityRecorder
 from selfwright_bot.containers.frames import (
     CutShort,
     ImageBlock,
@@ -19,6 +20,7 @@ from selfwright_bot.containers.frames import (
     Withheld,
 )
 from selfwright_bot.containers.memory import Memory
+from selfwright_bot.domain.activity import Outcome
 from selfwright_bot.domain.agents import Conversation
 from selfwright_bot.domain.text import mended
 from selfwright_bot.domain.tools import Caller
@@ -50,6 +52,7 @@ class Outcomes:
         memory: Memory,
         outbox: Outbox,
         access: Access,
+        activity: ActivityRecorder,
         tasks: Tasks,
     ) -> None:
         self._store = store
@@ -58,6 +61,7 @@ class Outcomes:
         self._memory = memory
         self._outbox = outbox
         self._access = access
+        self._activity = activity
         self._tasks = tasks
 
     def approve(self, call: WaitingCall) -> None:
@@ -66,12 +70,16 @@ class Outcomes:
         self._start(call)
 
     def reject(self, call: WaitingCall) -> None:
+        if call.state == "waiting":  # Or this only adds a reason.
+            self._record(call, Outcome.REJECTED)
         self._store.calls.decide(replace(call, state="rejected"))
         close(self._store, self._outbox, call.card, call.decision)
         self._tell(call, f"{_NOT_RUN} {call.decision}\n{_LEAVE_IT}", wakes=True)
 
     def stop(self, conversation: Conversation) -> None:
         for call in self._store.calls.of(conversation.id):
+            if call.state == "waiting":
+                self._record(call, Outcome.STOPPED)
             how = _UNKNOWN if call.state == "running" else _NOT_RUN
             self._end(call, "withdrawn", f"Stopped, with the rest of the work. {how}", wakes=False)
             self._tasks.cancel(call.card)
@@ -88,7 +96,9 @@ class Outcomes:
             elif call.state == "running":
                 self._end(call, "outcome unknown", f"It was interrupted. {_UNKNOWN}", _CHECK)
             elif time.time() >= call.expires_at:
-                self._end(call, "expired", f"Expired. {_NOT_RUN}", _LEAVE_IT)
+                with self._store.transaction():
+                    self._record(call, Outcome.EXPIRED)
+                    self._end(call, "expired", f"Expired. {_NOT_RUN}", _LEAVE_IT)
             else:
                 self._start(call)
 
@@ -158,6 +168,13 @@ class Outcomes:
                 audit(self._store, ITSELF, f"call {action}", call)
                 close(self._store, self._outbox, call.card, status)
                 self._tell(call, f"{status}\n{more}".strip(), wakes=wakes)
+
+    def _record(self, call: WaitingCall, outcome: Outcome) -> None:
+        """The toolbox records one that is run."""
+        here = self._store.conversations.get(call.conversation)
+        self._activity.note(
+            here, call.cause, call.called, call.arguments, outcome, decided_by=call.decider
+        )
 
     def _tell(self, call: WaitingCall, text: str, *, wakes: bool) -> None:
         note = f"{CALL_HEADING} {call.id} ({call.called}): {text}"

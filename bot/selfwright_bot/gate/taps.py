@@ -102,7 +102,7 @@ class CallTaps:
             return "Its server is gone, so no rule was changed."
         tool = ListedTool(name=call.tool, called=call.called, digest="", read_only=False)
         rules = {k: rule for k, rule in server.tools.items() if not names(k, server.name, tool)}
-        rules = dict(sorted((rules | {call.tool: "allow"}).items()))
+        rules[call.tool] = "allow"
         if rules == server.tools:
             return "It is allowed already."
         edit = Edit(key=server.key, before=server, after=server.model_copy(update={"tools": rules}))

@@ -3,8 +3,9 @@
 import json
 import os
 from collections.abc import Iterable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import ValidationError
 
@@ -12,8 +13,15 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
 from selfwright_bot.containers.activity import ActivityRecorder, RecordedCall
 from selfwright_bot.containers.calls import ContainerCalls
-from selfwright_bot.containers.frames import Interrupted, TextBlock, ToolResult
+from selfwright_bot.containers.frames import (
+    Interrupted,
+    RunnerState,
+    TextBlock,
+    ToolResult,
+    Withheld,
+)
 from selfwright_bot.containers.quota import Quota
+from selfwright_bot.containers.shares import server_of
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.activity import Outcome
 from selfwright_bot.domain.text import mended
@@ -30,12 +38,22 @@ from selfwright_bot.turns.presenter import activity_of
 from selfwright_bot.turns.secret_hints import secret_hint
 from selfwright_bot.turns.server_tools import DESCRIBE_TOOL, tools_by_server, within_budget
 
-_LONGEST_RESULT = 200_000  # The runner caps its output well below this, but it can be changed.
+LONGEST_RESULT = 200_000  # The runner caps its output well below this, but it can be changed.
 _WAITING = "The container is busy, so this is waiting its turn. /stop leaves the line."
 
 
 class _ToolName(Arguments):
     name: str
+
+
+class Guard(Protocol):
+    """The gate, which lies a layer above."""
+
+    def offered(self, caller: Caller, definitions: list[Json]) -> list[Json]: ...
+
+    def check(
+        self, caller: Caller, name: str, given: Json, state: RunnerState
+    ) -> Withheld | None: ...
 
 
 class Toolbox:
@@ -48,6 +66,7 @@ class Toolbox:
         quota: Quota,
         background: Background,
         vault: Vault,
+        gate: Guard,
         activity: ActivityRecorder | None = None,
     ) -> None:
         self._supervisor = supervisor
@@ -55,6 +74,7 @@ class Toolbox:
         self._calls = calls
         self._quota = quota
         self._background = background
+        self._gate = gate
         self._activity = activity or ActivityRecorder(store, Vault(Path(os.devnull)))
         self._vault = vault
         self._bot_tools = {tool.name: tool for tool in tools}
@@ -70,8 +90,9 @@ class Toolbox:
     async def offered(self, caller: Caller) -> list[Json]:
         """In a fixed order, so that the prompt cache holds."""
         agent, state = caller.agent, await self._supervisor.tools(caller.space)
-        of_servers = within_budget(tools_by_server(self._store, agent.id, state))
-        listed = [*map(with_background, state.tools), *of_servers]
+        of_servers = within_budget(self._of_servers(caller, state))
+        own = [with_background(tool) for tool in state.tools if not server_of(tool.name)]
+        listed = [*own, *of_servers]
         listed += [
             self._described[t.name] for t in self._bot_tools.values() if agent.role in t.roles
         ]
@@ -108,6 +129,10 @@ class Toolbox:
             return await self._run_inside(name, given, caller, record)
         return ToolResult.of(json.dumps(mended(answer), ensure_ascii=False))
 
+    def _of_servers(self, caller: Caller, state: RunnerState) -> list[list[Json]]:
+        servers = tools_by_server(self._store, caller.agent.id, state)
+        return [self._gate.offered(caller, tools) for tools in servers]
+
     async def _lacks_background(self, name: str, caller: Caller) -> bool:
         state = await self._supervisor.tools(caller.space)
         return any(tool.name == name and lacks_background(tool) for tool in state.tools)
@@ -123,10 +148,11 @@ class Toolbox:
 
         person, conversation = caller.cause.sender.id, str(caller.conversation.id)
         record.container = self._supervisor.shares.serving(name, caller.space, person)
+        check = partial(self._gate.check, caller, name, given)
         result = await self._calls.run(
-            name, given, caller.space, person, conversation, on_wait, progress
+            name, given, caller.space, person, conversation, check, on_wait, progress
         )
-        if isinstance(result, Interrupted):
+        if isinstance(result, Interrupted | Withheld):
             return result
         notes = await self._quota.warning(caller.space), secret_hint(name, given, self._vault)
         result.content.extend(TextBlock(text=f"[Selfwright] {note}") for note in notes if note)
@@ -134,7 +160,7 @@ class Toolbox:
 
     async def _describe(self, caller: Caller, name: str) -> Json:
         state = await self._supervisor.tools(caller.space)
-        for tools in tools_by_server(self._store, caller.conversation.agent, state):
+        for tools in self._of_servers(caller, state):
             for tool in tools:
                 if tool["name"] == name:
                     return tool
@@ -143,7 +169,7 @@ class Toolbox:
 
 def result_block(call_id: str, result: ToolResult) -> Json:
     content: list[Json] = []
-    room = _LONGEST_RESULT
+    room = LONGEST_RESULT
     for block in result.content:
         if not isinstance(block, TextBlock):
             content.append(block.model_dump())
