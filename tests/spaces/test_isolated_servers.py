@@ -65,6 +65,28 @@ def test_a_secret_leaves_the_agents_containers_when_the_mode_is_set_to_team(team
     exchange(chat, user, dm, "/status", "Server vault: connected")
 
 
+def test_a_secret_that_is_set_anew_or_removed_takes_effect_with_no_restart_of_the_agent(team):
+    chat, vault = team.slack, Vault(team.installation.home)
+    user, dm = team.member(chat)
+
+    def about_after(change, *arguments):
+        assert servers_containers(team)
+        change("KEY", *arguments)
+        assert eventually(lambda: not servers_containers(team))
+        return team.calls(chat, user, dm, call("mcp__vault__about"))[0]
+
+    team.calls(chat, user, dm, call("mcp__vault__about"))
+    before = boots(team)
+    assert "token=dnoces" in about_after(vault.set, "second")
+    assert "dnoces" not in about_after(vault.remove)
+    exchange(chat, user, dm, "/status", "The secret KEY is not set")
+    assert "KEY is not set" in team.installation.run("secret", "list")
+    vault.set("KEY", SECRET)
+    about = call("mcp__vault__about")
+    assert eventually(lambda: SECRET[::-1] in team.calls(chat, user, dm, about)[0])
+    assert boots(team) == before
+
+
 def servers_containers(served):
     listed = served.installation.sandbox.list_containers()
     return [each for each in listed if each.name.startswith("server.")]

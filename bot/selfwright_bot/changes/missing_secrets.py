@@ -83,7 +83,7 @@ class MissingSecrets:
             self._requests.add(request)
             if not same:
                 self._store.audit.add(str(asker.cause.sender), "requested", _subject(unset))
-                self._outbox.show_card(self._card(request, unset))
+            self._outbox.show_card(self._card(self._requests.on(request.card), unset))
         raise Refused(
             f"{not_set(unset)} The admins have been asked. Say so, and end your turn. "
             "A message will tell you when to ask again."
@@ -165,7 +165,7 @@ class MissingSecrets:
                     self._store.audit.add(ITSELF, "expired", _subject(unset))
                     self._end(requests, "Expired: no admin answered in time.", _give_up)
             else:
-                card = self._card(first, unset)
+                card = self._card(requests, unset)
                 if places != self._places or card != self._store.posts.card(card.id):
                     self._outbox.show_card(card)
         self._places = places
@@ -196,7 +196,8 @@ class MissingSecrets:
         here = get(conversation).space()
         return [each for each in self._requests.all() if get(each.conversation).space() == here]
 
-    def _card(self, request: SecretRequest, unset: list[str]) -> Card:
+    def _card(self, requests: list[SecretRequest], unset: list[str]) -> Card:
+        request = requests[0]
         who = "A private agent" if self._store.agents.get(request.agent).audience else request.agent
         what = f"{len(unset)} secrets" if unset[1:] else f"the secret {unset[0]}"
         return Card(
@@ -214,6 +215,7 @@ class MissingSecrets:
             buttons=(),
             choices=(REJECT,),
             secrets=tuple(unset),
+            asked_by=tuple(each.cause.sender.id for each in requests),
         )
 
 

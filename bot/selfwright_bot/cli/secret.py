@@ -42,7 +42,7 @@ def set_secret(name: str) -> None:
         if value.encode() not in data and re.search(r"[\x00-\x08\x0e-\x1f\ufffd]", value):
             raise Refused("The value is not text, so nothing was changed. Encode it, as in base64.")
     _vault().set(name, value.strip())
-    click.echo(f"{name} is set. A server that is running gets it when its agent next starts.")
+    click.echo(f"{name} is set. A server in an agent's container gets it when that next starts.")
 
 
 @secret.command("list")
@@ -64,7 +64,7 @@ def list_secrets() -> None:
 def remove_secret(name: str) -> None:
     """Delete a secret."""
     _vault().remove(name)
-    click.echo(f"{name} is removed. A server that is running keeps it until its agent next starts.")
+    click.echo(f"{name} is removed. A server in an agent's container keeps it until that restarts.")
 
 
 COMMANDS = [secret]

@@ -17,11 +17,13 @@ from selfwright_bot.containers.frames import RunnerState
 from selfwright_bot.containers.shares import Shares
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.edits import needs_restart, taken_away
+from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.servers import without_rules
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.containers import StoredContainer
 from selfwright_bot.store.store import Store
 from selfwright_workers.jobs import ContainerStatus, JobFailed, ListContainers, Stop, instance_name
+from selfwright_workers.revision import Revision
 
 _GRACE_SECONDS = 30
 
@@ -41,6 +43,7 @@ class Running:
     container: Container
     boot: str
     revision: StoredRevision  # As much of it as its space gets.
+    secrets: str  # The vault's stamp of those that it was given, if it is an isolated server's.
     calls: int = 0  # Background jobs too. Whoever starts it counts as one.
     last_used: float = field(default_factory=time.monotonic)
     remembered: RunnerState | None = None  # What of it is in the catalog.
@@ -153,6 +156,16 @@ class ContainerPool:
         if not running.calls:
             self._tasks.ensure(("stop", running), lambda: self.stop(running))
 
+    def renew_secrets(self) -> None:
+        """An isolated server whose secret was set anew or removed starts again at its next call."""
+        for space, running in list(self.current.items()):
+            if running.secrets != self._stamp(space, running.revision.content):
+                self.replace(running)
+
+    def _stamp(self, space: Space, content: Revision) -> str:
+        servers = content.servers if space.server else ()
+        return self._runtime.vault.stamp(name for each in servers for name in secrets_of(each))
+
     def end_soon(self, running: Running, why: str) -> None:
         """Unless its calls end first."""
 
@@ -209,11 +222,12 @@ class ContainerPool:
         container = Container(
             self._runtime, name_of(space), space, lambda: self._on_lost(space), stored.slot
         )
+        stamp = self._stamp(space, content)
         container.expect(stored.boot, content.servers, content.hosts, approved=True)
         if self._runtime.team_mode and not space.server:  # The client costs 60 MB in each space.
             known = partial(self._store.agents.server_tools, space.agent)
             container.dormant = {server.name for server in content.servers if known(server.name)}
-        running = Running(space, container, stored.boot, replace(revision, content=content))
+        running = Running(space, container, stored.boot, replace(revision, content=content), stamp)
         self.running[container.instance] = running
         return running
 

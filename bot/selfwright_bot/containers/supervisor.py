@@ -157,6 +157,7 @@ class Supervisor:
                 running.container.link.stop(str(conversation))
 
     def reconcile(self) -> None:
+        self.pool.renew_secrets()
         for space, running in self.pool.current.items():
             if not running.container.link or self._is_idle(running):
                 self._recover_soon(space)

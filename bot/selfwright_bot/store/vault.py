@@ -69,6 +69,15 @@ class Vault:
         if unset := self.unset(names):
             raise not_set(unset)
 
+    def stamp(self, names: Iterable[str]) -> str:
+        """Text that changes whenever one of them is set or removed. It tells nothing of a value."""
+        stamps = []
+        for name in names:
+            with suppress(OSError, Refused):
+                status = self._path(name).stat()
+                stamps.append(f"{name}:{status.st_ino}:{status.st_mtime_ns}")
+        return " ".join(stamps)
+
     def fill(self, text: str) -> str:
         return REFERENCE.sub(lambda reference: self._value(reference[1]), text)
 
