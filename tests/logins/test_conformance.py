@@ -52,15 +52,19 @@ def test_the_docs_name_each_scenario_once(suite):
     assert sorted(re.findall(r"^ +- (\S+)", listed, re.M)) == sorted(PASSING + OTHERS)
 
 
-def pytest_generate_tests(metafunc):
-    if "scenario" in metafunc.fixturenames:
-        runs = [("local", each) for each in PASSING] + [("docker", each) for each in IN_DOCKER]
-        metafunc.parametrize(
-            "sandbox_kind, scenario", runs, indirect=["sandbox_kind"], scope="module"
-        )
-
-
+@pytest.mark.parametrize("scenario", PASSING)
+@pytest.mark.parametrize("sandbox_kind", ["local"], indirect=True)
 def test_scenario(suite, bot, scenario, tmp_path):
+    require_pass(suite, bot, scenario, tmp_path)
+
+
+@pytest.mark.parametrize("scenario", IN_DOCKER)
+@pytest.mark.parametrize("sandbox_kind", ["docker"], indirect=True)
+def test_scenario_in_docker(suite, bot, scenario, tmp_path):
+    require_pass(suite, bot, scenario, tmp_path)
+
+
+def require_pass(suite, bot, scenario, tmp_path):
     with tempfile.TemporaryDirectory() as short, socket.socket(socket.AF_UNIX) as listener:
         listener.bind(path := f"{short}/test.sock")
         listener.listen()

@@ -35,6 +35,9 @@ TABLES = {
     "forgettings": NO_WORDS,
     "installation": NO_WORDS,
     "instruction_reviews": NO_WORDS,  # Of edits to the team's file, which stay.
+    "login_links": DELETED,
+    "login_waits": DELETED,
+    "logins": DELETED,
     "media": DELETED,
     "memory_edits": DELETED,
     "memory_words": DELETED,

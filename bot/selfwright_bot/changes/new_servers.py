@@ -60,8 +60,7 @@ async def wanted_server(given: NewServer, proxy: Proxy) -> Server:
     if server.url and await proxy.is_private_host(hostname(parse_host(server.url))):
         server = server.model_copy(update={"private": True})
     refuse_old_transport(server)
-    if server.login and urlsplit(server.url or "").scheme != "https":
-        raise Refused("A login's token must not cross the internet in the clear. Use https://.")
+    _check_login(server)
     return server
 
 
@@ -96,7 +95,6 @@ def _server(given: NewServer) -> Server:
     for name in given.env:
         if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
             raise Refused(f"{name!r} can't name a variable. Use letters, digits and underscores.")
-    _check_login(given)
     try:
         return Server(
             name=given.name.lower().replace("_", "-"),
@@ -114,17 +112,21 @@ def _server(given: NewServer) -> Server:
         raise Refused(error.errors()[0]["msg"].removeprefix("Value error, ")) from None
 
 
-def _check_login(given: NewServer) -> None:
-    if not given.login:
-        if given.client_id or given.client_secret:
+def _check_login(server: Server) -> None:
+    if not server.login:
+        if server.client_id or server.client_secret:
             raise Refused('A client id is for a login. Give login too: "personal" or "shared".')
-    elif not given.url:
+    elif not server.url:
         raise Refused("Only a server with a url takes a login. Give a command its key in env.")
-    elif REFERENCE.search(given.url) or "authorization" in map(str.lower, given.headers):
+    elif not server.private and urlsplit(server.url).scheme != "https":
+        raise Refused("A login's token must not cross the internet in the clear. Use https://.")
+    elif REFERENCE.search(server.url) or "authorization" in map(str.lower, server.headers):
         raise Refused("With a login, put no secret in the url, and give no Authorization header.")
-    elif given.client_id and not re.fullmatch(r"(?!.*\$\{)[!-~]{1,500}", given.client_id):
+    elif server.client_id and not re.fullmatch(r"(?!.*\$\{)[!-~]{1,500}", server.client_id):
         raise Refused("Give client_id itself, as its provider shows it. It is no secret.")
-    elif given.client_secret and not (given.client_id and REFERENCE.fullmatch(given.client_secret)):
+    elif server.client_secret and not (
+        server.client_id and REFERENCE.fullmatch(server.client_secret)
+    ):
         raise Refused("Give client_secret as ${NAME}, never its value, and with its client_id.")
 
 
