@@ -55,9 +55,8 @@ def test_the_owner_sees_the_details_an_admin_the_systems_and_a_channel_nothing(s
                 seen = ask(who, where)
                 assert user.id not in seen and host not in seen
                 assert ("in the open" in seen) == (who != user)
-            assert "Write /activity" in ask(user, dm, "2027-13-45")
-            assert "Write /activity" in ask(user, dm, "page x")
-            print(own, admins, seen, sep="\n=====\n")  # TMP
+            assert "activity, with any of" in ask(user, dm, "2027-13-45")
+            assert "activity, with any of" in ask(user, dm, "page x")
 
             [contact] = listed(served, "--person", user.id, "--tool", "127.0.0.1")
             assert (contact["space"], contact["count"]) == (user.id, 20)
