@@ -8,6 +8,7 @@ from types import SimpleNamespace
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.containers.authors import Call
+from selfwright_bot.containers.activity import ActivityRecorder
 from selfwright_bot.containers.calls import ContainerCalls
 from selfwright_bot.containers.frames import RunnerState
 from selfwright_bot.containers.shares import Shares
@@ -102,6 +103,7 @@ class SmallBot:
                 None,
                 SimpleNamespace(names=list),
                 Gate(store, chat, access, 3600, team_mode=False),
+                ActivityRecorder(store, SimpleNamespace(hider=lambda: str, hide=str)),
             ),
             memory,
             chat,

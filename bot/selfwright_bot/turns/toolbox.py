@@ -1,10 +1,8 @@
 """The tools that a model is offered: the runner's, and the bot's own."""
 
 import json
-import os
 from collections.abc import Iterable
 from functools import partial
-from pathlib import Path
 from typing import Any, Protocol
 
 from pydantic import ValidationError
@@ -67,7 +65,7 @@ class Toolbox:
         background: Background,
         vault: Vault,
         gate: Guard,
-        activity: ActivityRecorder | None = None,
+        activity: ActivityRecorder,
     ) -> None:
         self._supervisor = supervisor
         self._store = store
@@ -75,7 +73,7 @@ class Toolbox:
         self._quota = quota
         self._background = background
         self._gate = gate
-        self._activity = activity or ActivityRecorder(store, Vault(Path(os.devnull)))
+        self._activity = activity
         self._vault = vault
         self._bot_tools = {tool.name: tool for tool in tools}
         self._described = {
