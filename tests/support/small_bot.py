@@ -7,8 +7,8 @@ from types import SimpleNamespace
 
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.containers.authors import Call
 from selfwright_bot.containers.activity import ActivityRecorder
+from selfwright_bot.containers.authors import Call
 from selfwright_bot.containers.calls import ContainerCalls
 from selfwright_bot.containers.frames import RunnerState
 from selfwright_bot.containers.shares import Shares
@@ -17,6 +17,7 @@ from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.chat import History, Message, Person, Place
 from selfwright_bot.domain.events import ConversationStopped, MessageQueued, TurnEnded
 from selfwright_bot.gate.checks import Gate
+from selfwright_bot.logins.calls import LoginCalls
 from selfwright_bot.model.claude import Claude
 from selfwright_bot.schedules.scheduler import Scheduler
 from selfwright_bot.store.store import Store
@@ -99,6 +100,7 @@ class SmallBot:
                 store,
                 self.supervisor,
                 ContainerCalls(self.supervisor, memory),
+                LoginCalls(store, SimpleNamespace(servers=lambda _: {}), *[None] * 4),
                 SimpleNamespace(warning=returning("")),
                 None,
                 SimpleNamespace(names=list),

@@ -46,6 +46,7 @@ from selfwright_bot.domain.feature import Feature
 from selfwright_bot.forgetting.feature import forgetting_feature
 from selfwright_bot.gate.checks import Gate
 from selfwright_bot.gate.feature import gate_feature
+from selfwright_bot.logins.feature import logins_feature
 from selfwright_bot.model.protocol import Model
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.schedules.feature import schedules_feature
@@ -111,6 +112,9 @@ class Bot:
         self.changes = changes = changes_feature(
             settings, store, runtime, images, supervisor, queue, outbox, access, tasks
         )
+        logins, login_calls, pastes = logins_feature(
+            store, runtime.keyring, supervisor, queue.post, outbox, access, tasks
+        )
         features = [  # In the order of the menu of commands.
             self.health.feature(),
             background.feature(),
@@ -123,6 +127,7 @@ class Bot:
             team_feature(
                 store, runtime, supervisor, memory, queue, budget, outbox, changes, access, settings
             ),
+            logins,
             access_feature(access, self.access_requests, self.setup_cards),
             forgetting_feature(
                 settings, store, queue, supervisor, memory, outbox, changes, publish
@@ -137,6 +142,7 @@ class Bot:
             store,
             supervisor,
             calls,
+            login_calls,
             quota,
             background,
             runtime.vault,
@@ -187,6 +193,7 @@ class Bot:
             audiences,
             commands,
             cards,
+            pastes,
             queue,
             outbox,
             adapters,

@@ -20,6 +20,7 @@ from selfwright_bot.chat.commands import Commands
 from selfwright_bot.chat.outbox import MY_FAULT, Outbox
 from selfwright_bot.domain.chat import NOBODY, Card, Message, Place, Tap
 from selfwright_bot.domain.feature import Invocation
+from selfwright_bot.logins.pastes import Pastes
 from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
 from selfwright_bot.store.arrivals import Arrival
 from selfwright_bot.store.store import Store
@@ -47,6 +48,7 @@ class Router:
         audiences: Audiences,
         commands: Commands,
         cards: Cards,
+        pastes: Pastes,
         queue: TurnQueue,
         outbox: Outbox,
         adapters: Mapping[str, Adapter[Any]],
@@ -58,6 +60,7 @@ class Router:
         self._audiences = audiences
         self._commands = commands
         self._cards = cards
+        self._pastes = pastes
         self._queue = queue
         self._outbox = outbox
         self._adapters = adapters
@@ -65,7 +68,7 @@ class Router:
 
     def message(self, message: Message) -> None:
         with self._accepting():
-            self._store.arrivals.add(self._without_secret(message))
+            self._store.arrivals.add(self._without_secret(self._pastes.taken_out(message)))
         self._wake(message.place.whole_chat)
 
     def tap(self, tap: Tap) -> str:
@@ -163,6 +166,8 @@ class Router:
         """Returns the answer, if it is a command."""
         if message.sender.id == NOBODY.id:
             return unread_notice(message)
+        if answer := self._pastes.answer(message):  # Also in a DM of someone let in by a channel.
+            return answer
         if self._access_requests.pairs(message) or self._answers_card(message):
             return ""
         self._audiences.learn_from(message)

@@ -16,6 +16,7 @@ from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.feature import Feature
 from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.model.protocol import Model
+from selfwright_bot.oauth.keyring import Keyring
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.proxy.authority import Authority
 from selfwright_bot.proxy.registries import Registries
@@ -60,6 +61,7 @@ async def running_bot(
                 await choose_sandbox(settings, store, jobs),
                 proxy,
                 vault,
+                Keyring(folders.home, store, proxy, vault),
                 store.audit,
                 activity,
                 Authority(folders.home),

@@ -24,6 +24,7 @@ from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.server_paths import lacks_a_file
 from selfwright_bot.domain.servers import home_in_workspace
 from selfwright_bot.jobs.client import JobClient
+from selfwright_bot.oauth.keyring import Keyring, LoginBearer
 from selfwright_bot.proxy.authority import Authority
 from selfwright_bot.proxy.server import REMOTE_SUFFIX, NetworkPolicy, Proxy, RemoteServer
 from selfwright_bot.store.agents import StoredRevision
@@ -80,6 +81,7 @@ class Runtime:
     sandbox: SandboxKind
     proxy: Proxy
     vault: Vault
+    keyring: Keyring
     audit: Audit
     activity: ActivityRecorder
     authority: Authority
@@ -159,7 +161,7 @@ class Container:
                     headers = {name: fill(value) for name, value in server.headers.items()}
                     trusted = approved and server.private
                     remotes[server.name] = RemoteServer(
-                        fill(server.url), headers, trusted, approved
+                        fill(server.url), headers, trusted, approved, self._bearer(server)
                     )
                     how: Json = {"url": f"http://{server.name}{REMOTE_SUFFIX}/"}
                 else:
@@ -291,6 +293,12 @@ class Container:
         sandbox = self._runtime.sandbox
         job = Route(sandbox=sandbox, name=self.name, slot=self.slot, addresses=addresses)
         await self._runtime.jobs.run(job)
+
+    def _bearer(self, server: Server) -> LoginBearer | None:
+        """Only a server's own container gets its login, and a person's only that person's."""
+        if not (server.login and self._space and self._space.server == server.name):
+            return None
+        return LoginBearer(self._runtime.keyring, self._agent, server, self._space.audience)
 
     def _hang_up(self, why: str = "") -> None:
         self._forwards.forget_routes()

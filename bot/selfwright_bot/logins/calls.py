@@ -41,6 +41,9 @@ class LoginCalls:
         self._post = post
         self._tasks = tasks
 
+    def has_servers(self, agent: str) -> bool:
+        return bool(self._keyring.servers(agent))
+
     def offered(self, agent: str) -> list[Json]:
         """Only while a server's tools are unknown. After that, calling one asks for the login."""
         known = partial(self._store.agents.server_tools, agent)
@@ -135,7 +138,7 @@ class LoginCalls:
             agents.set_server_tools(login.agent, name, [])  # They may be an earlier server's.
         try:
             with self._supervisor.needed(space, lambda line: None):
-                async with self._supervisor.link(space) as link:
+                async with self._supervisor.link(space, name) as link:
                     [state] = await link.started([name]) or [None]
         except JobFailed as failure:
             return f"The login to {name} is made, but the server can't start. {failure.summary}"

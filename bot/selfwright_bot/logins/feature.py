@@ -46,5 +46,6 @@ def logins_feature(
         },
         reconcile=[endings.reconcile, links.expire, calls.reconcile],
         prune=[prune],
+        pending=[lambda person: links.waiting_for(person.id)],
     )
     return feature, calls, Pastes(store, keyring, links, calls.resume)

@@ -68,9 +68,6 @@ class Keyring:
         found = self.find(agent, server, person)
         return found or self._store.logins.add(agent, server, _owner(server, person))
 
-    def bearer(self, agent: str, server: Server, person: str) -> "LoginBearer":
-        return LoginBearer(self, agent, server, person)
-
     async def client(self, login: Login) -> "OAuthClient":
         if not self._loaded:
             await asyncio.to_thread(importlib.import_module, "selfwright_bot.oauth.client")

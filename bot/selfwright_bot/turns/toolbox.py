@@ -24,6 +24,7 @@ from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.activity import Outcome
 from selfwright_bot.domain.text import mended
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller, Given
+from selfwright_bot.logins.calls import LOG_IN, LoginCalls
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
 from selfwright_bot.turns.background import (
@@ -54,6 +55,10 @@ class Guard(Protocol):
     ) -> Withheld | None: ...
 
 
+class _ServerName(Arguments):
+    server: str
+
+
 class Toolbox:
     def __init__(
         self,
@@ -61,6 +66,7 @@ class Toolbox:
         store: Store,
         supervisor: Supervisor,
         calls: ContainerCalls,
+        logins: LoginCalls,
         quota: Quota,
         background: Background,
         vault: Vault,
@@ -70,6 +76,7 @@ class Toolbox:
         self._supervisor = supervisor
         self._store = store
         self._calls = calls
+        self._logins = logins
         self._quota = quota
         self._background = background
         self._gate = gate
@@ -90,7 +97,7 @@ class Toolbox:
         agent, state = caller.agent, await self._supervisor.tools(caller.space)
         of_servers = within_budget(self._of_servers(caller, state))
         own = [with_background(tool) for tool in state.tools if not server_of(tool.name)]
-        listed = [*own, *of_servers]
+        listed = [*own, *of_servers, *self._logins.offered(agent.id)]
         listed += [
             self._described[t.name] for t in self._bot_tools.values() if agent.role in t.roles
         ]
@@ -113,6 +120,8 @@ class Toolbox:
     ) -> ToolResult:
         if (tool := self._bot_tools.get(name)) and caller.agent.role in tool.roles:
             answer = await tool.run(caller, _checked(tool.arguments, given))
+        elif name == LOG_IN and self._logins.has_servers(caller.agent.id):
+            answer = await self._logins.log_in(caller, _checked(_ServerName, given).server)
         elif name == DESCRIBE_TOOL["name"]:
             answer = await self._describe(caller, _checked(_ToolName, given).name)
         elif "background" in given and await self._lacks_background(name, caller):
@@ -147,9 +156,18 @@ class Toolbox:
         person, conversation = caller.cause.sender.id, str(caller.conversation.id)
         record.container = self._supervisor.shares.serving(name, caller.space, person)
         check = partial(self._gate.check, caller, name, given)
-        result = await self._calls.run(
-            name, given, caller.space, person, conversation, check, on_wait, progress
+        call = partial(
+            self._calls.run,
+            name,
+            given,
+            caller.space,
+            person,
+            conversation,
+            check,
+            on_wait,
+            progress,
         )
+        result = await self._logins.run(name, caller, call)
         if isinstance(result, Interrupted | Withheld):
             return result
         notes = await self._quota.warning(caller.space), secret_hint(name, given, self._vault)
