@@ -183,7 +183,7 @@ class Supervisor:
         """What it is offered. Where that is known, a container that sleeps is left to sleep."""
         state, isolated = await self._own_tools(space), self.shares.isolated(space.agent)
         for server in isolated:
-            if server.login != "personal":
+            if not server.login:  # Making the login starts such a server.
                 self._look_after(server_space(space.agent, server))
         return catalog.with_servers(state, [server.name for server in isolated])
 
@@ -243,7 +243,7 @@ class Supervisor:
         """Start the candidate beside what runs. If it is healthy, the body makes it live."""
         live, started = self._store.agents.live(agent).content, []
         isolated = self.shares.isolated(agent, candidate.content)
-        apart = [server_space(agent, server) for server in isolated if server.login != "personal"]
+        apart = [server_space(agent, server) for server in isolated if not server.login]
         with ExitStack() as held:
             for space in (Space(agent), *apart):
                 old, new = self.shares.of(space, live), self.shares.of(space, candidate.content)
