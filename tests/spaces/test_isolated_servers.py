@@ -14,6 +14,7 @@ from selfwright_bot.containers.server_state import tidy
 from selfwright_bot.store.vault import Vault
 from selfwright_workers.folders import Folders
 from tests.bot.changes.tracker import Tracker
+from tests.installation import PATIENCE
 from tests.standins.model import call
 from tests.support.machine import eventually
 from tests.support.served import becomes, card, exchange, new_served_bot, texts
@@ -33,6 +34,8 @@ def approve(served, request):
     """Returns the card's text."""
     chat = served.telegram
     served.calls(chat, *served.member(chat), request)
+    # The first trial fetches the SDK.
+    chat.wait_for(lambda: any(each.buttons for each in chat.shown(chat.admin_channel)), PATIENCE)
     shown = card(chat, "MCP server")
     chat.tap(chat.admin, shown, "Approve")
     becomes(chat, shown, "Live")

@@ -229,9 +229,12 @@ class Supervisor:
         running = await self._awake(space)
         link = running.container.link
         assert link
-        running.container.wake([server])
         with self.pool.in_use(running):
             await running.container.lend_certificate()
+            if server and (space.server or self._wakes_at_first_call):
+                # This call may be what starts it. If it fails, the runner says why.
+                with suppress(Unhealthy):
+                    await running.container.require(link, [server])
             yield link
         if space.server and self.pool.current.get(space) is running:
             catalog.remember(self._store.agents, running)
