@@ -145,7 +145,7 @@ def change_tools(
             "add_mcp_server",
             "Ask an admin to connect an MCP server, or to replace the one of that name. Give "
             "command, args and env (npx and uvx packages get pinned), or url and headers. Write a "
-            "secret as ${NAME}. It is tried with an empty /workspace, and runs in another folder, "
+            "secret as ${NAME}. It runs in another folder, "
             "so give whole paths. "
             "tools maps a tool's name, or *, to allow, ask, admin or deny.",
             ServerRequest,
