@@ -128,7 +128,7 @@ async def test_a_crash_neither_loses_nor_repeats_it(tmp_path, model, slow, is_ta
 
 
 async def test_a_call_that_waits_for_its_container_is_shown_as_waiting(model, bot):
-    async def busy(tool, input, conversation, on_wait, files):
+    async def busy(tool, input, conversation, on_wait, *_):
         async with lanes.place(tool, input, on_wait):
             return ToolResult.of("Ran.")
 
