@@ -36,8 +36,14 @@ _NPX = _Launcher(
 )
 _UVX = _Launcher(
     "pip",
-    {"--from": "package", "--spec": "package", "--with": "with", "-w": "with"}
-    | {"--python": "python", "-p": "python"},
+    {
+        "--from": "package",
+        "--spec": "package",
+        "--with": "with",
+        "-w": "with",
+        "--python": "python",
+        "-p": "python",
+    },
     r"-[qnU]|-qq|--(quiet|isolated|refresh|upgrade|native-tls|system-certs|link-mode=\w+)"
     r"|--no-(cache|progress|config|project)",
     "uvx [--from PACKAGE] [--with PACKAGE] NAME[@VERSION] ARGUMENTS",
