@@ -10,6 +10,7 @@ from selfwright_bot.domain.change import Change, State
 from selfwright_bot.domain.chat import Card, Message
 from selfwright_bot.domain.descriptions import describe, summarize
 from selfwright_bot.domain.edits import Edit, changes_only_rules, count_lines
+from selfwright_workers.revision import Host
 
 LISTED = 15
 _LONGEST_STATUS = 500
@@ -132,6 +133,8 @@ def for_agent(change: Change) -> str:
         lines += [describe(edit, change.diffs)[0] for edit in change.applied]
         if change.reverses:
             lines.append(f"{change.reason} Don't ask for it again unless someone wants you to.")
+        elif all(isinstance(edit.after or edit.before, Host) for edit in change.edits):
+            lines.append("Nothing was restarted. Check that it works, and carry on.")
         elif all(map(changes_only_rules, change.edits)):
             lines += map(_one_line, tool_lines(change))
         else:

@@ -50,7 +50,7 @@ def talker(address, port=0):
 
 def approve(agent, host):
     answer = json.loads(agent.use("allow_host", host=host))
-    assert "Live." in agent.chat.say("/approve")
+    assert "Nothing was restarted." in agent.chat.say("/approve")
     return answer
 
 
