@@ -65,6 +65,8 @@ def test_an_admin_enters_them_in_slack_and_all_who_asked_go_on(served):
         assert words in shown.text
     assert list(card(telegram, "selfwright secret set CRM_KEY").buttons) == ["Reject"]
     assert json.loads(served.installation.run("changes", "--json") or "[]") == []
+    for asker in (*askers, (slack, slack.admin, slack.dm(slack.admin))):
+        exchange(*asker, "!pending", "main needs 2 secrets")
 
     assert "Only an admin" in slack.tap(askers[0][1], shown, ENTER)
     form, stale = (slack.open_form(each, shown, ENTER) for each in (slack.admin, slack.deputy))
