@@ -1,4 +1,4 @@
-"""A company's remote MCP server, which wants a token, and a web page that gives orders."""
+"""A company's remote MCP server, which wants a token."""
 
 from aiohttp import web
 

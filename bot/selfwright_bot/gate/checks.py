@@ -32,6 +32,10 @@ MOST_IN_A_CONVERSATION = 10
 MOST_FOR_A_PERSON = 30
 
 
+class ServerDown(Withheld):
+    """The same call may work in a moment."""
+
+
 class Gate:
     def __init__(
         self, store: Store, outbox: Outbox, access: Access, card_seconds: float, *, team_mode: bool
@@ -51,7 +55,8 @@ class Gate:
         )
         if server and self.rules.guards(agent, server):
             tools = self.rules.listed(agent, server, definitions)
-            self.reviews.notice(caller, server, tools, definitions)
+            if "own_name" in definitions[0]:  # An older listing lacks hints. A call renews it.
+                self.reviews.notice(caller, server, tools, definitions)
             denied = {tool.called for tool in tools if tool.rule == "deny"}
             definitions = [each for each in definitions if each["name"] not in denied]
         return list(map(for_the_model, definitions))
@@ -66,7 +71,7 @@ class Gate:
         if not (caller.approval or self.rules.guards(agent, server)):
             return None
         if not definition:  # It might be there by the time that the call arrives.
-            return _refused(_why_missing(name, state))
+            return _missing(name, state)
         [tool] = self.rules.listed(agent, server, [definition])
         if tool.rule == "deny":
             subject = f"A call of {agent}: {name}, for {caller.cause.sender.id}"
@@ -176,10 +181,11 @@ def _refused(why: str) -> Withheld:
     return Withheld(f"Nothing was done. {why}", "refused")
 
 
-def _why_missing(name: str, state: RunnerState) -> str:
+def _missing(name: str, state: RunnerState) -> Withheld:
     for server in state.servers:
-        if server.name == server_of(name) and server.status == "failed":
-            return f"The server {server.name} has failed, and will be restarted: {server.error}"
-        if server.name == server_of(name) and server.status == "starting":
-            return f"The server {server.name} is still starting. Try again in a moment."
-    return f"There is no tool named {name} now. Use one from your list."
+        if server.name == server_of(name) and server.status != "connected":
+            why = "is still starting. Try again in a moment."
+            if server.status == "failed":
+                why = f"has failed, and will be restarted: {server.error}"
+            return ServerDown(f"Nothing was done. The server {server.name} {why}", "refused")
+    return _refused(f"There is no tool named {name} now. Use one from your list.")

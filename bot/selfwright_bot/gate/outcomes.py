@@ -25,6 +25,7 @@ from selfwright_bot.domain.agents import Conversation
 from selfwright_bot.domain.text import mended
 from selfwright_bot.domain.tools import Caller
 from selfwright_bot.gate.cards import audit, close
+from selfwright_bot.gate.checks import ServerDown
 from selfwright_bot.store.audit import ITSELF
 from selfwright_bot.store.gate import WaitingCall
 from selfwright_bot.store.store import Store
@@ -41,6 +42,7 @@ _UNKNOWN = "Its outcome is unknown, and it was not repeated."
 _CHECK = "Check what happened before you call it again."
 _LEAVE_IT = "Tell the user, and don't call it again unless they want you to."
 _MOST_IMAGES = 20
+_PAUSES = (2, 4, 8, 16, 32, 64)  # Together longer than a runner waits to start a server again.
 
 
 class Outcomes:
@@ -113,6 +115,10 @@ class Outcomes:
         caller = Caller(agent, here, call.cause, progress=lambda text: None, approval=card)
         try:
             result = await self._call(call, caller)
+            for pause in _PAUSES:
+                if isinstance(result, ServerDown):  # Nothing was sent, so the approval is unspent.
+                    await asyncio.sleep(pause)
+                    result = await self._call(call, caller)
         except JobFailed as failure:
             result = ToolResult.of(f"The container could not start. {failure}", is_error=True)
         except Exception as error:
