@@ -127,9 +127,8 @@ def test_running_containers_log_in_with_every_client_and_never_see_the_token(off
         assert "only GET requests" in text
         assert "over HTTPS only" in text
         assert "the agent can then read whatever ORDERS_TOKEN allows" in text
-        commands = "; ".join(each.replace("URL", f"{api.url}/orders") for each in CLIENTS)
-        output = ask("bash", command=commands)
-        assert output.count(MASKED) == len(CLIENTS), output
+        for client in CLIENTS:
+            assert MASKED in ask("bash", command=client.replace("URL", f"{api.url}/orders")), client
         assert MASKED in ask("fetch_page", url=api.url)
         assert MASKED in ask("mcp__fetcher__get", url=api.url)
         assert "Only GET is approved" in ask("bash", command=f"curl -sS -X DELETE {api.url}/1")
