@@ -1,5 +1,6 @@
 """A revision: all that defines an agent's environment."""
 
+import hashlib
 import re
 from typing import Annotated, Any, Literal, Self
 
@@ -198,12 +199,39 @@ def _write_host(host: Host) -> str | Host:
 _HostAsText = Annotated[Host, BeforeValidator(_read_host), PlainSerializer(_write_host)]
 
 
+class Skill(Frozen):
+    """A folder with a SKILL.md. Its files are kept once, under their digest."""
+
+    name: str = Field(pattern=r"^[a-z0-9][a-z0-9-]{0,63}$")
+    description: str
+    digest: str = Field(pattern=r"^[0-9a-f]{64}$")
+    source: str = ""  # A git URL, unless the agent wrote it.
+    path: str = ""  # In that repository.
+    commit: str = ""
+
+    @property
+    def key(self) -> str:
+        return f"skill {self.name}"
+
+
+class Check(Frozen):
+    """A shell command that shows that an ability works. Every later trial runs it again."""
+
+    command: str
+
+    @property
+    def key(self) -> str:
+        return f"check {hashlib.sha256(self.command.encode()).hexdigest()[:6]}"
+
+
 class Revision(Frozen):
     files: dict[str, str]  # "Dockerfile" and everything under "src/", by relative path.
     packages: tuple[Package, ...] = ()
     dependencies: tuple[Package, ...] = ()  # What came along with `packages`.
     servers: tuple[Server, ...] = ()
     hosts: tuple[_HostAsText, ...] = ()
+    skills: tuple[Skill, ...] = _sent_if_set(())
+    checks: tuple[Check, ...] = _sent_if_set(())
     stock: str = ""  # A digest of the shipped files that `files` began as, or was last merged with.
 
     @field_validator("files")

@@ -19,7 +19,7 @@ from selfwright_bot.domain.forwards import why_not_forwarded
 from selfwright_bot.domain.hosts import Endpoint, has_port, headers_endpoint, is_read_only
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.servers import is_isolated
-from selfwright_workers.revision import Host, Package, Revision, Server
+from selfwright_workers.revision import Check, Host, Package, Revision, Server, Skill
 
 _PRIVATE = "It is private: inside your network, or this machine itself."
 _MAYBE_PRIVATE = (
@@ -80,7 +80,7 @@ def _headline(component: Component) -> str:
             return f"MCP server {component.name}"
         case Host():
             return f"{component.key} (private)" if component.private else component.key
-        case SourceFile() | RunnerVersion():
+        case Skill() | Check() | SourceFile() | RunnerVersion():
             return component.key
         case _:
             assert_never(component)

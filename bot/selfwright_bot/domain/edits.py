@@ -13,7 +13,7 @@ from pydantic import ValidationError
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain import diffs
 from selfwright_bot.domain.servers import without_rules
-from selfwright_workers.revision import Frozen, Host, Package, Revision, Server
+from selfwright_workers.revision import Check, Frozen, Host, Package, Revision, Server, Skill
 
 
 class SourceFile(Frozen):
@@ -35,7 +35,7 @@ class RunnerVersion(Frozen):
         return "runner upgrade"
 
 
-Component = Package | Server | Host | SourceFile | RunnerVersion
+Component = Package | Server | Host | Skill | Check | SourceFile | RunnerVersion
 
 
 class Edit(Frozen):
@@ -60,6 +60,7 @@ class Conflict(Refused):
 def additions(revision: Revision) -> dict[str, Component]:
     """What can be asked for, and removed, by name."""
     held: list[Component] = [*revision.packages, *revision.servers, *revision.hosts]
+    held += [*revision.skills, *revision.checks]
     return {component.key: component for component in held}
 
 
@@ -84,13 +85,13 @@ def between(old: Revision, new: Revision) -> list[Edit]:
 
 
 def needs_restart(old: Revision, new: Revision) -> bool:
-    """Not for a host or a tool's rule, which the bot alone enforces."""
+    """Not for a host, a tool's rule or a check, which concern the bot alone."""
     return _run_in_containers(old) != _run_in_containers(new)
 
 
 def _run_in_containers(revision: Revision) -> Revision:
     return revision.model_copy(
-        update={"hosts": (), "servers": tuple(map(without_rules, revision.servers))}
+        update={"hosts": (), "checks": (), "servers": tuple(map(without_rules, revision.servers))}
     )
 
 
@@ -120,6 +121,8 @@ def apply(edits: Iterable[Edit], revision: Revision) -> Revision:
             dependencies=revision.dependencies,
             servers=tuple(component for component in kept if isinstance(component, Server)),
             hosts=tuple(component for component in kept if isinstance(component, Host)),
+            skills=tuple(component for component in kept if isinstance(component, Skill)),
+            checks=tuple(component for component in kept if isinstance(component, Check)),
             stock=next(
                 component.digest for component in kept if isinstance(component, RunnerVersion)
             ),

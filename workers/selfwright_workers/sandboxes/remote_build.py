@@ -41,7 +41,8 @@ def build_or_delegate(
             return builder.with_servers(builder.image_from(base))
         parent = cache.image(job.parent_image) if job.parent_image else None
         files = {"Dockerfile": job.revision.files.get("Dockerfile", "")}
-        revision = job.revision.model_copy(update={"files": files, "servers": (), "hosts": ()})
+        needless = dict.fromkeys(("servers", "hosts", "skills", "checks"), ())
+        revision = job.revision.model_copy(update={"files": files, **needless})
         return RemoteBuild(
             registry=settings.registry,
             build=job.model_copy(update={"revision": revision}),
