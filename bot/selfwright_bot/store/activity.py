@@ -40,12 +40,13 @@ class Selection:
 
 def _activity(row: sqlite3.Row) -> Activity:
     origin = {each.name: row[each.name] for each in fields(Origin)}
+    origin["own_space"] = bool(origin["own_space"])
     return Activity(
         row["at"],
         row["kind"],
         row["name"],
         Outcome(row["outcome"]),
-        Origin(**origin | {"own_space": bool(row["own_space"])}),
+        Origin(**origin),
         row["decided_by"],
         row["arguments"] if row["has_details"] else "",
         row["error"] if row["has_details"] else "",
