@@ -9,7 +9,8 @@ from selfwright_bot.base.disk import has_room
 from selfwright_bot.base.types import Json
 from selfwright_bot.changes import cards
 from selfwright_bot.containers.container import Runtime
-from selfwright_bot.containers.supervisor import Supervisor, public_words
+from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.containers.waking import public_words
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.change import OPEN
 from selfwright_bot.domain.descriptions import describe_installed

@@ -4,10 +4,9 @@ import asyncio
 import json
 import os
 import shutil
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Literal
 
 from selfwright_bot.base.errors import Refused
@@ -18,15 +17,15 @@ from selfwright_bot.containers.frames import LARGEST_HELLO, VERSION, Hello, Serv
 from selfwright_bot.containers.host_logins import HostLogins
 from selfwright_bot.containers.libraries import lend_libraries
 from selfwright_bot.containers.link import LimitedReader, Link, OverLimit
+from selfwright_bot.containers.network import ContainerNetwork
 from selfwright_bot.domain.agents import Space
-from selfwright_bot.domain.hosts import Endpoint
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.server_paths import lacks_a_file
 from selfwright_bot.domain.servers import home_in_workspace
 from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.oauth.keyring import Keyring, LoginBearer
 from selfwright_bot.proxy.authority import Authority
-from selfwright_bot.proxy.server import REMOTE_SUFFIX, NetworkPolicy, Proxy, RemoteServer
+from selfwright_bot.proxy.server import REMOTE_SUFFIX, Proxy, RemoteServer
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.audit import Audit
 from selfwright_bot.store.vault import Vault
@@ -99,6 +98,7 @@ class Container:
     ) -> None:
         self.name, self.slot = name, slot
         self.instance = instance_name(name, slot)
+        self._folder = folder = runtime.folders.link(self.instance)
         self._space = space
         self._agent = space.agent if space else name
         self.link: Link | None = None  # Only while the container is healthy.
@@ -109,40 +109,36 @@ class Container:
         self._servers: list[Json] = []
         self._expected: dict[str, Server] = {}
         self.dormant: set[str] = set()  # Servers that the runner hears of at their first call.
-        self._policy = NetworkPolicy()
-        self._logins = HostLogins(self._agent, runtime.vault, runtime.audit, runtime.authority)
+        self.network = ContainerNetwork(
+            runtime.proxy,
+            runtime.activity,
+            HostLogins(self._agent, runtime.vault, runtime.audit, runtime.authority, folder),
+            space,
+        )
         self._limited = LimitedReader()
         self._newest: Link | None = None
         self._up = asyncio.Event()
         self._listeners: list[asyncio.Server] = []
         self._connections: set[asyncio.StreamWriter] = set()
-        self._relayed: dict[asyncio.StreamWriter, Endpoint | None] = {}  # None until it asks.
-        self._forwards = Forwards(runtime.folders.link(self.instance), self._route, self._welcome)
+        self._forwards = Forwards(folder, self._route, self._welcome)
         self._is_adopted = True  # It was running before the bot started.
 
     async def open(self) -> None:
         if self._listeners:
             return
-        folder = self._runtime.folders.link(self.instance)
-        folder.mkdir(parents=True, exist_ok=True)
-        folder.chmod(0o755)  # The runtime folder around it is private.
-        await asyncio.to_thread(lend_libraries, folder)
+        self._folder.mkdir(parents=True, exist_ok=True)
+        self._folder.chmod(0o755)  # The runtime folder around it is private.
+        await asyncio.to_thread(lend_libraries, self._folder)
         self._forwards.write()
-        await self.lend_certificate()
+        await self.network.lend_certificate()
         await self._listen("link.sock", self._greet)
         await self._listen("proxy.sock", self._relay)
-
-    async def lend_certificate(self) -> None:
-        """Have it trust the proxy, if that has to open TLS for any of its hosts."""
-        if self._policy.inspection:
-            await self._logins.lend_certificate(self._runtime.folders.link(self.instance))
 
     async def close(self) -> None:
         for listener in self._listeners:
             listener.close()
         self._hang_up()
-        folder = self._runtime.folders.link(self.instance)
-        await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
+        await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
 
     def expect(
         self, boot: str, servers: Collection[Server], hosts: Collection[Host], *, approved: bool
@@ -179,23 +175,12 @@ class Container:
                 self._unstartable[server.name] = str(missing)
         # A trial gets none, not even the old ones: its code may be a builder's.
         hosts = hosts if approved else ()
-        self._policy = _policy(hosts, remotes, self._logins)
+        self.network.open(remotes, hosts)
         self._forwards.follow(hosts)
 
     def follow(self, servers: Collection[str], hosts: Collection[Host]) -> None:
         """Keep only these of its servers, and have these hosts. What it loses is cut off now."""
-        old = self._policy
-        remotes = {name: remote for name, remote in old.remotes.items() if name in servers}
-        new = self._policy = _policy(hosts, remotes, self._logins)
-        loses_any = old.hosts - new.hosts or old.public_hosts - new.public_hosts
-        for writer, endpoint in self._relayed.items():
-            if endpoint is None:  # It would be judged by the old policy.
-                if loses_any or old.inspection != new.inspection or len(remotes) < len(old.remotes):
-                    writer.transport.abort()
-            elif old.grants(endpoint) - new.grants(endpoint) or old.inspected_for(
-                endpoint
-            ) != new.inspected_for(endpoint):
-                writer.transport.abort()
+        self.network.follow(servers, hosts)
         kept = [server for server in self._servers if server["name"] in servers]
         if kept != self._servers:
             self._servers = kept
@@ -320,22 +305,14 @@ class Container:
                 self._connections.discard(writer)
                 writer.close()
 
-        path = self._runtime.folders.link(self.instance) / name
+        path = self._folder / name
         self._listeners.append(await asyncio.start_unix_server(accept, path))
         path.chmod(0o600)
         os.chown(path, *agent_owner())
 
     async def _relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if self._boot:
-            self._relayed[writer] = None
-            try:
-                note = partial(self._relayed.__setitem__, writer)
-                record = self._runtime.activity.connection(
-                    self._space, lambda: self._relayed[writer]
-                )
-                await self._runtime.proxy.handle(reader, writer, self._policy, note, record)
-            finally:
-                del self._relayed[writer]
+            await self.network.relay(reader, writer)
 
     async def _greet(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         try:
@@ -365,12 +342,3 @@ class Container:
             self.link = None
             self._up.clear()
             self._on_lost()
-
-
-def _policy(
-    hosts: Collection[Host], remotes: Mapping[str, RemoteServer], logins: HostLogins
-) -> NetworkPolicy:
-    private = frozenset(host.name for host in hosts if host.private)
-    return NetworkPolicy(
-        private, remotes, frozenset(host.name for host in hosts), logins.inspection(hosts)
-    )

@@ -13,7 +13,10 @@ from selfwright_workers.revision import Host
 
 
 class HostLogins:
-    def __init__(self, agent: str, vault: Vault, audit: Audit, authority: Authority) -> None:
+    def __init__(
+        self, agent: str, vault: Vault, audit: Audit, authority: Authority, link_folder: Path
+    ) -> None:
+        self._certificate_file = link_folder / "proxy-ca.crt"
         self._agent = agent
         self._vault = vault
         self._audit = audit
@@ -26,12 +29,12 @@ class HostLogins:
         inspected = [host for host in hosts if host.headers or host.methods]
         return Inspection(inspected, self._secrets, self._authority) if inspected else None
 
-    async def lend_certificate(self, link_folder: Path) -> None:
-        """The runner looks for it there before each call."""
+    async def lend_certificate(self) -> None:
+        """The runner looks for it before each call."""
         async with self._lending:
             if not self._has_lent:
                 certificate = await self._authority.certificate()
-                await asyncio.to_thread(_put, link_folder / "proxy-ca.crt", certificate)
+                await asyncio.to_thread(_put, self._certificate_file, certificate)
                 self._has_lent = True
 
     def _secrets(self, host: Host) -> dict[str, str]:

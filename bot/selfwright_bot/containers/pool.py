@@ -14,6 +14,7 @@ from selfwright_bot.base.errors import DiskFull
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.containers.container import Container, Runtime
 from selfwright_bot.containers.frames import RunnerState
+from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.shares import Shares
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.edits import needs_restart, taken_away
@@ -122,6 +123,11 @@ class ContainerPool:
         slot = next(n for n in itertools.count(1) if instance_name(name, n) not in self.running)
         boot = self._store.agents.next_boot(space.agent, revision.id)
         return self._add(self._record(space, slot, boot, revision.id), revision)
+
+    def link(self, space: Space) -> Link | None:
+        """Only while its current container is healthy."""
+        running = self.current.get(space)
+        return running.container.link if running else None
 
     def of_space(self, space: Space) -> list[Running]:
         return [each for each in self.running.values() if each.space == space]

@@ -1,15 +1,10 @@
 """Gives each space a container on its agent's live revision, awake while it is needed."""
 
 import asyncio
-import logging
 import time
-from collections import defaultdict
 from collections.abc import AsyncIterator, Collection, Iterator
 from contextlib import ExitStack, asynccontextmanager, contextmanager, suppress
-from dataclasses import dataclass, field
-from functools import partial
 
-from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.base.types import Progress
@@ -22,42 +17,18 @@ from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.pool import ContainerPool, Running
 from selfwright_bot.containers.server_state import tidy_server_state
 from selfwright_bot.containers.shares import Shares, server_space
+from selfwright_bot.containers.waking import Waker
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.edits import needs_restart
-from selfwright_bot.domain.events import AgentKeepsCrashing, Publish
-from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.domain.events import Publish
 from selfwright_bot.domain.servers import without_rules
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
 from selfwright_memory.folder import remove_tree
-from selfwright_workers.jobs import ImageMissing, JobFailed, ListContainers, Outage
-
-log = logging.getLogger(__name__)
+from selfwright_workers.jobs import JobFailed
 
 STATES = ("asleep", "starting", "awake", "working", "down")
 SERVER_STATES = ("asleep", "starting", "connected", "failed")
-MOST_CRASHES = 3
-_MOST_KILLED_STARTS = 5
-_CRASH_WINDOW_SECONDS = 600
-_RECONNECT_SECONDS = 3
-_RETRY_SECONDS = 10
-_BUILDING = "Building the agent's environment first. This can take a few minutes."
-_NO_ROOM = "All containers are busy. Waiting for one to be free."
-
-
-@dataclass
-class _Supervised:
-    """What we know of a space beyond its container."""
-
-    waking: asyncio.Lock = field(default_factory=asyncio.Lock)
-    crashes: list[float] = field(default_factory=list)
-    failure: JobFailed | None = None  # Why it is down.
-    retry_at: float = 0
-    watchers: list[Progress] = field(default_factory=list)
-
-    def tell(self, text: str) -> None:
-        for watcher in self.watchers:
-            watcher(text)
 
 
 class Supervisor:
@@ -79,11 +50,10 @@ class Supervisor:
         self._wakes_at_first_call = settings.mode == "team"
         self._runtime = runtime
         self._store = store
-        self._images = images
-        self._memory = memory
         self._tasks = tasks
-        self._publish = publish
-        self._spaces: defaultdict[Space, _Supervised] = defaultdict(_Supervised)
+        self._waker = Waker(runtime, store, self.pool, self.shares, images, memory, publish)
+        self._spaces = self._waker.states
+        self.spaces_of = self._waker.spaces_of
 
     async def open(self) -> None:
         await self.pool.open()
@@ -103,23 +73,18 @@ class Supervisor:
 
         self._tasks.ensure(("dismissal", agent), remove)
 
-    def spaces_of(self, agent: str) -> set[Space]:
-        """Those that have a container, or want one. Its isolated servers' are among them."""
-        known = {*self._spaces, *(each.space for each in self.pool.running.values())}
-        return {space for space in known if space.agent == agent}
-
     async def put_to_sleep(self, spaces: Collection[Space], why: str) -> None:
         """`why` is for the calls that this cuts short."""
         for space in spaces:
-            supervised = self._spaces[space]
-            async with supervised.waking:
-                supervised.failure, supervised.retry_at = None, 0
+            state = self._spaces[space]
+            async with state.waking:
+                state.failure, state.retry_at = None, 0
                 for running in self.pool.of_space(space):
                     await self.pool.stop(running, why)
 
     def state(self, space: Space) -> str:
         """One of `STATES`."""
-        if self._link(space):
+        if self.pool.link(space):
             return "working" if space in self.pool.turns else "awake"
         if self._spaces[space].waking.locked():
             return "starting"
@@ -142,7 +107,7 @@ class Supervisor:
         return health
 
     def _health_of(self, own: Space) -> ServerHealth:
-        if self._link(own):
+        if self.pool.link(own):
             health = self.pool.current[own].container.server_health()
             return health.get(own.server, ServerHealth("starting"))
         # Only its owner's call starts a personal one, and no model calls what is said to be down.
@@ -192,7 +157,7 @@ class Supervisor:
 
         async def wake() -> None:
             with suppress(JobFailed):  # It shows in /status.
-                await self._awake(own)
+                await self._waker.awake(own)
 
         if running := self.pool.current.get(own):
             catalog.remember(self._store.agents, running)
@@ -203,14 +168,14 @@ class Supervisor:
 
     async def _own_tools(self, space: Space) -> RunnerState:
         agents = self._store.agents
-        if self._wakes_at_first_call and not (self._link(space) or self.failure(space)):
+        if self._wakes_at_first_call and not (self.pool.link(space) or self.failure(space)):
             if team := self.pool.current.get(space.team):
                 catalog.remember(self._store.agents, team)
             live = agents.live(space.agent)
             names = [server.name for server in self.shares.of(space, live.content).servers]
             if known := catalog.recalled(agents, space.agent, live.id, names):
                 return known
-        running = await self._awake(space)
+        running = await self._waker.awake(space)
         catalog.remember(self._store.agents, running)
         assert running.container.link
         state, health = running.container.link.state, running.container.server_health()
@@ -226,11 +191,11 @@ class Supervisor:
     @asynccontextmanager
     async def link(self, space: Space, server: str = "") -> AsyncIterator[Link]:
         """Wake it if need be, and keep that container. Raises `JobFailed` if it is down."""
-        running = await self._awake(space)
+        running = await self._waker.awake(space)
         link = running.container.link
         assert link
         with self.pool.in_use(running):
-            await running.container.lend_certificate()
+            await running.container.network.lend_certificate()
             if server and (space.server or self._wakes_at_first_call):
                 # This call may be what starts it. If it fails, the runner says why.
                 with suppress(Unhealthy):
@@ -254,7 +219,7 @@ class Supervisor:
                 added = [each.name for each in new.servers if without_rules(each) not in had]
                 if added or (needs_restart(old, new) and not space.server):
                     held.enter_context(self.pool.in_use(fresh := self.pool.add(space, candidate)))
-                    await fresh.container.require(await self._start(fresh), added)
+                    await fresh.container.require(await self._waker.start(fresh), added)
                     started.append(fresh)
             yield
             for fresh in started:
@@ -263,119 +228,11 @@ class Supervisor:
                     self.pool.make_current(fresh)
         for space in self.spaces_of(agent):
             if needs_restart(self.shares.of(space, live), self.shares.of(space, candidate.content)):
-                supervised = self._spaces[space]
-                supervised.crashes, supervised.failure, supervised.retry_at = [], None, 0
+                state = self._spaces[space]
+                state.crashes, state.failure, state.retry_at = [], None, 0
         for running in list(self.pool.running.values()):
             if self._store.agents.get(running.space.agent).owner == agent:
                 self.pool.follow(running, back=back)
-
-    async def _awake(self, space: Space) -> Running:
-        supervised = self._spaces[space]
-        async with supervised.waking:
-            try:
-                running = await self._bring_up(space)
-            except JobFailed as failure:
-                rest = 0 if isinstance(failure, Outage) else _RETRY_SECONDS  # That has waited.
-                supervised.failure, supervised.retry_at = failure, time.monotonic() + rest
-                raise
-            supervised.failure = None
-            return running
-
-    async def _bring_up(self, space: Space) -> Running:
-        kills = 0
-        while True:
-            agent = self._store.agents.get(space.agent)
-            if agent.retired:
-                raise JobFailed(f"{agent.id} is retired.")
-            running = self.pool.current.get(space)
-            if running and running.revision.id != agent.revision:
-                self.pool.follow(running)
-                continue
-            if running and running.container.link:
-                return running
-            was_running = running is not None
-            running = running or await self._admit(space)
-            try:
-                with self.pool.in_use(running):
-                    await self._connect(running, was_running)
-            except ImageMissing:
-                await self._build(space)
-            except Unhealthy as crash:
-                if crash.was_killed and (kills := kills + 1) <= _MOST_KILLED_STARTS:
-                    continue  # No fault of its revision, unless that kills itself at each start.
-                # Someone who waits gets one start.
-                if self._keeps_crashing(space, crash) and not (
-                    was_running and space in self.pool.turns
-                ):
-                    raise
-
-    async def _admit(self, space: Space) -> Running:
-        live = self._store.agents.live(space.agent)
-        if space.server:
-            self._require_startable(space, live)
-        live = live if live.image else await self._build(space)
-        return await self.pool.admit(space, live, partial(self._spaces[space].tell, _NO_ROOM))
-
-    def _require_startable(self, own: Space, live: StoredRevision) -> None:
-        if not (servers := self.shares.of(own, live.content).servers):
-            raise JobFailed(f"The server {own.server} was removed or changed just now.")
-        try:
-            self._runtime.vault.require(secrets_of(servers[0]))
-        except Refused as unset:
-            raise JobFailed(str(unset)) from None
-
-    async def _build(self, space: Space) -> StoredRevision:
-        tell = self._spaces[space].tell
-        return await self._images.built(space.agent, lambda line: tell(f"{_BUILDING}\n{line}"))
-
-    async def _connect(self, running: Running, was_running: bool) -> None:
-        """If that fails it is stopped, so that it counts as no further crash."""
-        try:
-            if was_running:
-                await running.container.connected(_RECONNECT_SECONDS)
-            else:
-                self.pool.make_current(running)
-                await self._start(running)
-        except Unhealthy as crash:
-            listed = await self._runtime.jobs.run(ListContainers(sandbox=self._runtime.sandbox))
-            ours = [
-                each for each in listed.containers if each.instance == running.container.instance
-            ]
-            crash.was_killed = all(each.was_killed for each in ours)
-            how = "was killed" if crash.was_killed else "crashed"
-            space = running.space
-            who = f"server {space.server} of" if space.server else "agent"
-            log.warning("The %s %s %s: %s", who, space.agent, how, public_words(space, crash))
-            await self.pool.stop(running)
-            raise
-        except BaseException:
-            if not was_running:
-                self.pool.replace(running)
-            raise
-
-    async def _start(self, running: Running) -> Link:
-        await self._memory.prepare(running.space, running.revision.content)
-        is_builder = self._store.agents.get(running.space.agent).role == "builder"
-        return await running.container.start(running.revision, draft=is_builder)
-
-    def _keeps_crashing(self, space: Space, crash: Unhealthy) -> bool:
-        supervised, now = self._spaces[space], time.monotonic()
-        recent = [at for at in supervised.crashes if now - at < _CRASH_WINDOW_SECONDS]
-        supervised.crashes = [*recent, now]
-        keeps_crashing = len(supervised.crashes) >= MOST_CRASHES
-        if keeps_crashing and not (space.server or self._is_alone_in_it(space)):
-            self._publish(AgentKeepsCrashing(space.agent, public_words(space, crash)))
-        return keeps_crashing
-
-    def _is_alone_in_it(self, space: Space) -> bool:
-        """Others are up and have never crashed, so it is no reason to roll back for everybody."""
-        others = {each for each in self.spaces_of(space.agent) if not each.server} - {space}
-        is_up = any(each.is_private and self._link(each) for each in others)
-        return space.is_private and is_up and not any(self._spaces[o].crashes for o in others)
-
-    def _link(self, space: Space) -> Link | None:
-        running = self.pool.current.get(space)
-        return running.container.link if running else None
 
     def _is_idle(self, running: Running) -> bool:
         is_needed = running.calls or running.space in self.pool.turns
@@ -387,11 +244,6 @@ class Supervisor:
                 await self.pool.stop(running)
             elif running and not self._spaces[space].waking.locked():
                 with suppress(JobFailed):  # It shows in /status, and to whoever writes next.
-                    await self._awake(space)
+                    await self._waker.awake(space)
 
         self._tasks.ensure(("container", space), recover)
-
-
-def public_words(space: Space, failure: JobFailed) -> str:
-    """A private container's last output is for that space alone."""
-    return failure.summary if space.is_private else str(failure)

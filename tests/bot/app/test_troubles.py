@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager, suppress
 
 import pytest
 
-from selfwright_bot.containers.supervisor import MOST_CRASHES
+from selfwright_bot.containers.waking import MOST_CRASHES
 from selfwright_bot.domain.agents import MAIN, Space
 from selfwright_bot.domain.change import State
 from selfwright_bot.jobs import client as jobs

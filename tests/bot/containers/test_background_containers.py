@@ -23,7 +23,9 @@ def background_of(bot):
     store, outbox, supervisor = bot.store, bot.bot.outbox, bot.bot.supervisor
     queue = TurnQueue(store, outbox, lambda event: None, has_model=False)
     activity = supervisor._runtime.activity
-    return Background(store, queue, supervisor, supervisor._memory, outbox, bot.bot.tasks, activity)
+    return Background(
+        store, queue, supervisor, supervisor._waker._memory, outbox, bot.bot.tasks, activity
+    )
 
 
 def start(bot, chat, command):

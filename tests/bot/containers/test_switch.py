@@ -9,7 +9,7 @@ import pytest
 
 from selfwright_bot.containers import pool
 from selfwright_bot.containers.frames import CutShort, Interrupted
-from selfwright_bot.containers.supervisor import MOST_CRASHES
+from selfwright_bot.containers.waking import MOST_CRASHES
 from selfwright_bot.domain.agents import MAIN, Space
 from selfwright_bot.domain.change import State
 from selfwright_workers.folders import Folders

@@ -20,7 +20,7 @@ def policy(*hosts, servers=(), approved=True):
     runtime = SimpleNamespace(vault=vault, folders=folders, audit=None, authority=None)
     container = Container(runtime, "main")
     container.expect("1.1", servers, hosts, approved=approved)
-    return container._policy
+    return container.network.policy
 
 
 @pytest.mark.parametrize(
