@@ -75,7 +75,7 @@ def test_another_machine_builds_and_a_second_takes_over_when_it_is_killed(
         doomed.prints("Fetching apt hello")
         doomed.kill()
         survivor = second.start("worker", "--queues", "build")
-        chat.prints("[card] main wants apt hello")
+        chat.prints("[card] The assistant wants apt hello")
         survivor.prints("Pushing the image")
 
         model.on("greet", call("bash", command="hello"))

@@ -130,6 +130,8 @@ class Reading:
             case "user" | "usergroup" | "broadcast":
                 self.pings.append(str(node))
                 return ""
+            case "channel":
+                return f"#{node['channel_id']}"
             case "button":
                 self.buttons.append(node["text"]["text"])
                 return ""

@@ -4,8 +4,10 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import assert_never
 
+from selfwright_bot.changes.findings import rebuilds, tried, what_comes_along
 from selfwright_bot.changes.rules import tool_lines
 from selfwright_bot.changes.suite import is_test
+from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.change import Change, State
 from selfwright_bot.domain.chat import Card, Message
 from selfwright_bot.domain.descriptions import describe, summarize
@@ -19,17 +21,31 @@ _LONGEST_STATUS = 500
 def asked_by(cause: Message) -> str:
     if cause.place.platform == "terminal":
         return f"{cause.sender}, in the terminal"
-    where = "a direct message" if cause.private else "a group chat"
-    return f"{cause.sender}, in {where} on {cause.place.platform.title()}"
+    return f"{cause.sender}, in {_where(cause)} on {cause.place.platform.title()}"
+
+
+def _where(cause: Message) -> str:
+    if cause.private:
+        return "a direct message"
+    kind = "channel" if cause.place.platform == "slack" else "group"
+    if cause.private_channel:
+        return f"a private {kind}"
+    named = cause.chat_name and cause.private_to == ""
+    return f'the {kind} "{cause.chat_name}"' if named else f"a {kind}"
+
+
+def _who(change: Change) -> str:
+    if change.audience:
+        return "A private agent"
+    return "The assistant" if change.agent == MAIN else f"The agent {change.agent}"
 
 
 def card(change: Change) -> Card:
     cause = change.askers[0].cause
     kind = "a change of source: " if change.authorship else ""
-    who = "A private agent" if change.audience else change.agent
     return Card(
         id=change.card,
-        title=f"{who} wants {kind}{summarize(change.edits)}",
+        title=f"{_who(change)} wants {kind}{summarize(change.edits)}",
         facts=(
             ("Why", change.reason or "No reason was given."),
             ("Asked by", asked_by(cause)),
@@ -47,23 +63,19 @@ def card(change: Change) -> Card:
 def _authorship(change: Change) -> list[tuple[str, str]]:
     if not (task := change.authorship):
         return []
-    rebuilds = _rebuilds(change)
+    rebuilt = rebuilds(change)
     size = "{} new and {} modified lines".format(*count_lines(change.edits, change.diffs))
     scope = _shorten(", ".join(task.scope), 300) or "any file: its task named none"
     return [
         ("Written by", f"{task.name}, which could change {scope}"),
-        ("Size", f"{size}, and {'a' if rebuilds else 'no'} rebuild"),
-        ("Tests", change.findings.tests + (" They ran on the old image." if rebuilds else "")),
+        ("Size", f"{size}, and {'a' if rebuilt else 'no'} rebuild"),
+        ("Tests", change.findings.tests + (" They ran on the old image." if rebuilt else "")),
         *(
             ("Attention", _test_warning(edit, edit.key in change.findings.rewritten_tests))
             for edit in change.edits
             if edit.before and is_test(edit.key)
         ),
     ]
-
-
-def _rebuilds(change: Change) -> bool:
-    return any(edit.key == "Dockerfile" for edit in change.edits)
 
 
 def _test_warning(edit: Edit, named: bool) -> str:
@@ -79,12 +91,9 @@ def _details(change: Change) -> list[str]:
     found = change.findings
     described = (describe(each, change.diffs, team_mode=found.team_mode) for each in change.edits)
     lines = [line for each in described for line in each]
-    cost = [f"brings {_count(len(found.brings), 'more package')}"] if found.brings else []
-    cost += [f"adds {_size(found.added_bytes)}"] if found.added_bytes else []
-    tried = (
-        "Tried on the old image: it starts" if _rebuilds(change) else "Tried: it builds and starts"
-    )
-    lines += ["", "; ".join([tried, *cost]) + "."]
+    lines += ["", *tried(change)]
+    if found.added_bytes:
+        lines.append(f"Adds {_size(found.added_bytes)}.")
     if found.commands:
         lines.append(f"New commands: {_one_line(', '.join(found.commands))}")
     for server, tools in found.tools.items():
@@ -94,7 +103,15 @@ def _details(change: Change) -> list[str]:
     if found.skipped:
         lines += ["", "Not tried yet. After approval this runs, and is tried:"]
         lines += [f"  {_one_line(each)}" for each in found.skipped]
+    if along := what_comes_along(change):
+        lines += ["", *along]
     return lines
+
+
+def awaiting(change: Change) -> str:
+    """For those who asked, once its card is up."""
+    later = " Part of it can be tried only after that, so it may still fail."
+    return "The admins have been asked to approve it." + later * bool(change.findings.skipped)
 
 
 def status(change: Change) -> str:
@@ -192,10 +209,6 @@ def _names(change: Change) -> str:
 
 def _when(moment: float) -> str:
     return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M UTC")
-
-
-def _count(number: int, thing: str) -> str:
-    return f"{number} {thing}" + ("" if number == 1 else "s")
 
 
 def _size(size: int) -> str:

@@ -84,8 +84,7 @@ class ChangeRecorder:
             self.progress(change.id, "")
             return
         key = _key(change, was)
-        asked = "It passed its trial, and the admins have been asked."
-        text = asked if change.state is State.AWAITING else cards.status(change)
+        text = cards.awaiting(change) if change.state is State.AWAITING else cards.status(change)
         # Where the card is, it says the same. Only a failure's lines don't fit on it.
         has_card = self._store.posts.places(change.card) if change.state is not State.FAILED else []
         self._outbox.remove(key)

@@ -70,6 +70,8 @@ class Message:
     reply_to: str = ""  # The id of the message that this one answers.
     quote: str = ""  # That message's author and text.
     link: str = ""  # Opens this message, where the platform has such links.
+    # Its group's title, where the platform tells it.
+    chat_name: str = field(default="", compare=False)
     time_zone: str = ""  # The sender's, where the platform tells it.
     run: ScheduleRun | None = None  # Set if nobody wrote it: it stands in for a schedule's owner.
 

@@ -27,7 +27,7 @@ def test_an_approved_request_brings_the_agent_back_with_its_packages(sandboxed, 
     asked = chat.say("greet us")
     assert "none of them" in model.requests[1].results[0]
     assert "agent> I need three packages, and have asked an admin." in asked
-    assert "[card] main wants apt hello, npm semver, pip cowsay" in asked
+    assert "[card] The assistant wants apt hello, npm semver, pip cowsay" in asked
     assert "Why: to greet" in asked
     assert re.search(r"\+ apt hello \d.*\n.*\+ npm semver \d.*\n.*\+ pip cowsay 6\.1\n", asked)
     assert "Installed: nothing added yet" in chat.say("/status")

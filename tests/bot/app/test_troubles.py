@@ -230,7 +230,7 @@ def test_what_could_not_be_done_is_never_passed_over_in_silence(selfwright, mode
     bot.prints("Could not post in")
     admin_chat.removed = False
     telegram.say(admin, telegram.dm(admin), "/start")
-    assert telegram.sees(telegram.dm(admin), "main wants npm ms").buttons
+    assert telegram.sees(telegram.dm(admin), "The assistant wants npm ms").buttons
 
     telegram.say(member, dm, "hello")
     telegram.sees(dm, "You said")

@@ -86,7 +86,7 @@ def test_an_admin_enters_them_in_slack_and_all_who_asked_go_on(served):
     assert slack.submit(slack.deputy, stale, {"CRM_KEY": key}) == {}
     for chat, _, dm in askers:
         chat.sees(dm, "I have asked again.")
-    assert "Approve" in card(slack, "main wants").buttons
+    assert "Approve" in card(slack, "The assistant wants").buttons
     assert not becomes(slack, shown, "CRM_KEY, CRM_TOKEN are set.").buttons
     assert "closed" in slack.submit(slack.admin, form, {"CRM_KEY": mark})["CRM_KEY"]
 

@@ -57,7 +57,7 @@ def test_a_pin_outlasts_kills_other_packages_and_a_prune_and_then_moves(sandboxe
         wait_until(lambda: "Debian" in progress(store, 2))
     chat.kill()
     chat = sandboxed.chat()
-    assert chat.output.count("[card] main wants apt hello") == 1
+    assert chat.output.count("[card] The assistant wants apt hello") == 1
     assert "New commands: hello\n" in chat.output
     chat.say("/approve")
     assert len(notes(model, "Change 2 (apt hello)")) == 1
@@ -99,7 +99,8 @@ def test_the_trial_turns_back_what_fails_and_the_card_shows_what_it_found(selfwr
     chat = selfwright.chat()
     card = uses(chat, model, "install_packages", npm=["esbuild@0.25.0"], reason="to bundle")[1]
     assert "+ npm esbuild 0.25.0\n" in card
-    assert re.search(r"brings 1 more package; adds \d+\.\d MB\.\n +New commands: esbuild\n", card)
+    assert re.search(r"Adds \d+\.\d MB\.\n +New commands: esbuild\n", card)
+    assert re.search(r"Comes with 1 npm package: @esbuild/\S+ 0.25.0\n", card)
     assert re.search(r"After approval .*\n +npm esbuild@0.25.0 postinstall: node install.js", card)
     chat.say("/approve")
     with store_of(selfwright) as store:

@@ -28,11 +28,11 @@ def test_asked_in_telegram_approved_in_slack_built_and_resumed_in_its_thread(ser
     said = telegram.say(member, topic, "draw a cow", mention=True)
     copies = {chat: card(chat, "cowsay") for chat in served.chats}
     for copy in copies.values():
-        assert copy.text.startswith("main wants pip cowsay")
+        assert copy.text.startswith("The assistant wants pip cowsay")
         assert all(each in copy.text for each in ("Why: to draw", member.id, "+ pip cowsay 6.1"))
         assert copy.buttons == ["Approve", "Reject"]
         assert copy.links[0].endswith(f"/{topic.thread}/{said.id}")
-    telegram.sees(topic, "the admins have been asked")
+    telegram.sees(topic, "The admins have been asked")
 
     gate, (colleague, dm) = served.installation.fifo("gate"), served.member(slack)
     model.on("hold on", call("bash", command="cat gate"))

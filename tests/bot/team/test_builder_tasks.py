@@ -65,7 +65,7 @@ def test_a_builders_package_goes_into_the_image_that_it_shares_with_its_parent(m
     asked = main_agent.task(
         write("src/tools/moo.py", moo), call("install_packages", pip=["cowsay==6.1"])
     )
-    assert "[card] main wants pip cowsay" in asked.shown
+    assert "[card] The assistant wants pip cowsay" in asked.shown
     assert not statuses(asked.requests)
     assert "Wait for its status" in main_agent.result("submit_change", agentGroupId="Builder")
 

@@ -87,7 +87,7 @@ def test_a_specialist_has_its_parents_packages_and_its_own_memory_and_changes(ma
     asked = ask(
         main_agent, "Scout", "Drop it.", call("remove_from_environment", pip=["cowsay"]), "Asked"
     )
-    assert f"[card] {made['agentGroupId']} wants removal of pip cowsay" in asked.shown
+    assert f"[card] The agent {made['agentGroupId']} wants removal of pip cowsay" in asked.shown
     assert "> The cow has left." in main_agent.say("/approve").requests[-1].text
     assert "| moo |" in main_agent.result("bash", command="cowsay -t moo")
 

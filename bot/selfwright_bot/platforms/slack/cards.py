@@ -50,7 +50,7 @@ def render_card(card: Card) -> list[Part]:
         note = f"This is only the beginning. All of it is in {name}, above."
         blocks.append(rich_text([_bold(note)]))
     if linked:
-        blocks.append(rich_text([{"type": "link", "url": card.link, "text": "See the message"}]))
+        blocks.append(_link_block(card.link))
     if status := clip(visible(card.status[: STATUS_LIMIT + 1]), STATUS_LIMIT).strip():
         blocks.append(small_print(*split_plain(status, CONTEXT_LIMIT)))
     if card.open:
@@ -100,6 +100,17 @@ def choice_form(metadata: str, choice: Choice) -> Json:
             }
         ],
     }
+
+
+def _link_block(url: str) -> Json:
+    """Slack fills in the channel's name, which we would need a further scope to read."""
+    elements: list[Json] = [{"type": "link", "url": url, "text": "See where it was asked for"}]
+    if channel := re.search(r"/archives/(C[A-Z0-9]+)/", url):
+        elements += [
+            {"type": "text", "text": " in "},
+            {"type": "channel", "channel_id": channel[1]},
+        ]
+    return rich_text(elements)
 
 
 def _first_facts(facts: list[tuple[str, str]]) -> list[tuple[str, str]]:

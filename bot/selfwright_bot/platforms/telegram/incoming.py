@@ -51,6 +51,7 @@ class Translator:
             reply_to=str(answered.get("message_id", "")) if answered else "",
             quote=quoted.text,
             link=_link(place, source["message_id"]),
+            chat_name=str(source["chat"].get("title", ""))[:128],
         )
         command = _COMMAND.match(content.text)
         if answers_me and not (command and command["bot"]):

@@ -106,7 +106,7 @@ def _body(title: str, facts: list[tuple[str, str]], details: str, url: str) -> T
     lines = [text(title, BOLD, UNDERLINE)]
     lines += [text(f"{label}:", BOLD) + text(f" {value}") for label, value in facts]
     if url:
-        lines.append(link(text("See the message"), url))
+        lines.append(link(text("See where it was asked for"), url))
     if details.strip():
         lines.append(text("\n") + text(details.rstrip("\n"), Style("pre")))
     return join("\n", lines)

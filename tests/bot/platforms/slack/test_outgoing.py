@@ -189,7 +189,7 @@ async def test_a_card_shows_its_values_as_text_and_loses_its_buttons(
         "Why: `notes` <!channel> ⏎ Asked by: admin ⟨U+202E⟩",
         "+ apt pandoc 3.1",
         "+ *pip* <b>⟨U+200B⟩",
-        "See the message",
+        "See where it was asked for",
         "Waiting for an admin",
     ]
     assert (shown.buttons, shown.links, shown.pings) == (["Approve", "Reject"], [CARD.link], [])
