@@ -60,6 +60,7 @@ def tool_probes(folder, agent):
         call("remove_from_environment", npm=["left-pad"]),
         call("create_agent", name="Clerk"),
         call("submit_change", agentGroupId=agent),
+        call("request_change", agentGroupId=agent, npm=["left-pad"]),
         call("send_file", path=f"/team/{elsewhere}/memory/private/me.md"),
     ]
 

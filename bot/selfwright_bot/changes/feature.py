@@ -12,6 +12,7 @@ from selfwright_bot.changes.cleanup import Cleanup
 from selfwright_bot.changes.commands import change_commands, undo_for_operator
 from selfwright_bot.changes.faults import Faults
 from selfwright_bot.changes.missing_secrets import KIND, REJECT, MissingSecrets
+from selfwright_bot.changes.parts import PartReader
 from selfwright_bot.changes.pipeline import ChangePipeline
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.requests import ChangeRequests
@@ -36,6 +37,7 @@ class ChangesFeature(Feature):
     """With the parts that a builder's draft goes through."""
 
     requests: ChangeRequests
+    parts: PartReader
     trials: Trials
     upgrades: Upgrades
     tasks: Tasks
@@ -64,6 +66,7 @@ def changes_feature(
     )
     missing = MissingSecrets(store, runtime.vault, queue, outbox, access, settings.card_seconds)
     requests = ChangeRequests(store, recorder, pipeline, runtime.vault, missing)
+    parts = PartReader(store.agents, runtime.proxy, team_mode=runtime.team_mode)
     approvals = Approvals(settings, store, recorder, pipeline, outbox, access, faults)
     reversals = Reversals(store, requests, outbox)
     upgrades = Upgrades(store, requests, outbox, tasks, faults, shipped_revision())
@@ -74,7 +77,7 @@ def changes_feature(
 
     return ChangesFeature(
         tools=change_tools(
-            store, requests, missing, supervisor, runtime.proxy, team_mode=runtime.team_mode
+            store, requests, missing, supervisor, parts, team_mode=runtime.team_mode
         ),
         commands=change_commands(store, requests, reversals),
         cards=[
@@ -86,6 +89,7 @@ def changes_feature(
         reconcile=[approvals.reconcile, pipeline.reconcile, upgrades.reconcile, missing.reconcile],
         prune=[cleanup.soon],
         requests=requests,
+        parts=parts,
         trials=trials,
         upgrades=upgrades,
         tasks=tasks,

@@ -3,6 +3,7 @@
 import re
 
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.domain.change import AlreadyThere
 from selfwright_bot.domain.forwards import LOOPBACK, why_not_forwarded
 from selfwright_bot.domain.hosts import (
     PORTS,
@@ -52,7 +53,7 @@ async def wanted_host(given: NewHost, proxy: Proxy) -> tuple[Host, str]:
         if host.methods:
             raise Refused(f"{is_open}, and methods can't limit it. To log in there, give headers.")
         if not has_port(host.name) or "://" in given.host:
-            raise Refused(
+            raise AlreadyThere(
                 f"{is_open}. If you can't reach it, check its spelling. To log in there, give "
                 "headers. For a program that ignores proxies, such as psql or ssh, give host:port."
             )

@@ -1,22 +1,23 @@
 """How a change begins, and how it is withdrawn."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes.missing_secrets import MissingSecrets
+from selfwright_bot.changes.new_checks import require_room
+from selfwright_bot.changes.new_packages import wanted_packages
 from selfwright_bot.changes.pipeline import ChangePipeline
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.domain.change import OPEN, Asker, Authorship, Change, State
-from selfwright_bot.domain.edits import Component, Edit, components, towards
+from selfwright_bot.domain.edits import Component, Edit, apply, towards
 from selfwright_bot.domain.secret_uses import uses_of
 from selfwright_bot.domain.transitions import AskersChanged, Preapproved, Withdrawn, transition
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
-from selfwright_workers.revision import Manager, Package
+from selfwright_workers.revision import Check, Manager
 
-MOST_PACKAGES = 20
 MOST_OPEN = 5
 
 
@@ -38,34 +39,31 @@ class ChangeRequests:
     def install(
         self, agent: str, asker: Asker, names: Mapping[Manager, list[str]], reason: str
     ) -> Change:
-        typed = [(manager, text) for manager, texts in names.items() for text in texts]
-        if not 1 <= len(typed) <= MOST_PACKAGES:
-            raise Refused(
-                f"Name from 1 to {MOST_PACKAGES} packages in a request, not {len(typed)}."
-            )
-        held = components(self._store.agents.live(agent).content)
-        wanted: dict[str, Package] = {}
-        for manager, text in typed:
-            try:
-                package = Package.parse(manager, text)
-            except ValueError as error:
-                raise Refused(str(error)) from None
-            have = held.get(package.key)
-            if isinstance(have, Package) and have.name == package.name and not package.version:
-                package = have  # A pin moves only when another version is asked for.
-            if wanted.setdefault(package.key, package) != package:
-                raise Refused(f"{package.key} is named twice, in different ways. Name it once.")
+        wanted = wanted_packages(names, self._store.agents.live(agent).content)
         return self.ask(agent, asker, wanted, reason)
 
     def ask(
-        self, agent: str, asker: Asker, wanted: Mapping[str, Component | None], reason: str
+        self,
+        agent: str,
+        asker: Asker,
+        wanted: Mapping[str, Component | None],
+        reason: str,
+        source: Sequence[Edit] = (),
+        authorship: Authorship | None = None,
     ) -> Change:
-        """`wanted` says what each component should become. Asking twice makes one change."""
-        asked = towards(self._store.agents.live(agent).content, dict(sorted(wanted.items())))
-        if not asked:
+        """Every request comes through here. Asking twice makes one change.
+
+        `wanted` says what each component should become, and `source` holds edits of files.
+        Call it in no transaction: a refusal for an unset secret has stored a card.
+        """
+        live = self._store.agents.live(agent).content
+        asked = towards(live, dict(sorted(wanted.items())))
+        if not (asked or source):
             raise Refused("That is installed already. To move to another version, name it.")
+        if any(isinstance(edit.after, Check) for edit in asked):
+            require_room(apply(asked, live), live)
         self._missing.require(agent, asker, uses_of(edit.after for edit in asked), reason)
-        return self.propose(agent, asker, asked, reason)
+        return self.propose(agent, asker, [*asked, *source], reason, authorship)
 
     def propose(
         self,

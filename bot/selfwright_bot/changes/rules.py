@@ -2,8 +2,7 @@
 
 from collections.abc import Mapping
 
-from selfwright_bot.base.errors import Refused
-from selfwright_bot.domain.change import Change
+from selfwright_bot.domain.change import AlreadyThere, Change
 from selfwright_bot.domain.rules import MEANINGS, RULES, ListedTool, tidied, unmatched
 from selfwright_workers.revision import Server
 
@@ -21,7 +20,7 @@ def with_rules(wanted: Server, rules: Mapping[str, str], held: Server | None) ->
 
 def with_other_rules(held: Server, rules: Mapping[str, str]) -> Server:
     if (tools := tidied(rules)) == held.tools:
-        raise Refused(f"{held.name} has those rules already.")
+        raise AlreadyThere(f"{held.name} has those rules already.")
     return held.model_copy(update={"tools": tools})
 
 

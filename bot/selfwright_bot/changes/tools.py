@@ -1,5 +1,6 @@
 """The tools with which an agent asks for changes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import Field
@@ -7,43 +8,31 @@ from pydantic import Field
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
 from selfwright_bot.changes.missing_secrets import MissingSecrets
-from selfwright_bot.changes.new_hosts import NewHost, wanted_host
-from selfwright_bot.changes.new_servers import NewServer, require_placeable, wanted_server
+from selfwright_bot.changes.new_checks import dropped_checks
+from selfwright_bot.changes.new_packages import Packages, require_count
+from selfwright_bot.changes.parts import HostRequest, PartReader, Parts, ServerRequest
 from selfwright_bot.changes.reasons import Reason
 from selfwright_bot.changes.requests import ChangeRequests
-from selfwright_bot.changes.rules import with_other_rules, with_rules
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.change import OPEN, Asker, Change
 from selfwright_bot.domain.descriptions import describe, summarize
 from selfwright_bot.domain.edits import Edit, additions
 from selfwright_bot.domain.hosts import parse_host
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller
-from selfwright_bot.proxy.server import Proxy
 from selfwright_bot.store.store import Store
-from selfwright_workers.revision import Manager, Package, Server
+from selfwright_workers.revision import Package
 
 
-class Packages(Arguments):
-    apt: list[str] = []
-    npm: list[str] = []
-    pip: list[str] = []
+class Installation(Packages):
     reason: Reason = ""
-
-    def names(self) -> dict[Manager, list[str]]:
-        return {"apt": self.apt, "npm": self.npm, "pip": self.pip}
+    check: str = ""
 
 
 class Removal(Packages):
+    reason: Reason = ""
     servers: list[str] = []
     hosts: list[str] = []
-
-
-class HostRequest(NewHost):
-    reason: Reason = ""
-
-
-class ServerRequest(NewServer):
-    reason: Reason = ""
+    drop_checks: list[str] = []
 
 
 class Withdrawal(Arguments):
@@ -56,34 +45,25 @@ def change_tools(
     requests: ChangeRequests,
     missing: MissingSecrets,
     supervisor: Supervisor,
-    proxy: Proxy,
+    reader: PartReader,
     *,
     team_mode: bool,
 ) -> list[BotTool[Any]]:
-    async def install(caller: Caller, given: Packages) -> Json:
+    async def ask(caller: Caller, parts: Parts, reason: str) -> Json:
         agent = caller.agent.owner
-        return receipt(requests.install(agent, asker_of(caller), given.names(), given.reason))
+        wanted = await reader.read(agent, parts)
+        change = requests.ask(agent, asker_of(caller), wanted.components, reason)
+        return receipt(change, wanted.notes)
 
-    def held_server(agent: str, name: str) -> Server | None:
-        servers = store.agents.live(agent).content.servers
-        return next((s for s in servers if s.name == name.lower().replace("_", "-")), None)
+    async def install(caller: Caller, given: Installation) -> Json:
+        require_count(sum(map(len, given.names().values())))
+        return await ask(caller, Parts(**given.model_dump(exclude={"reason"})), given.reason)
 
     async def add_server(caller: Caller, given: ServerRequest) -> Json:
-        agent = caller.agent.owner
-        held = held_server(agent, given.name)
-        if held and given.tools and given.model_fields_set <= {"name", "tools", "reason"}:
-            server = with_other_rules(held, given.tools)
-        else:
-            server = with_rules(await wanted_server(given, proxy), given.tools, held)
-        require_placeable(server, team_mode=team_mode)
-        return receipt(requests.ask(agent, asker_of(caller), {server.key: server}, given.reason))
+        return await ask(caller, Parts(servers=[given]), given.reason)
 
     async def allow_host(caller: Caller, given: HostRequest) -> Json:
-        agent, (host, note) = caller.agent.owner, await wanted_host(given, proxy)
-        if host in store.agents.live(agent).content.hosts:
-            raise Refused(f"{host.name} is open to you already.")
-        answer = receipt(requests.ask(agent, asker_of(caller), {host.key: host}, given.reason))
-        return answer | ({"note": note} if note else {})
+        return await ask(caller, Parts(hosts=[given]), given.reason)
 
     async def remove(caller: Caller, given: Removal) -> Json:
         agent = caller.agent.owner
@@ -96,6 +76,7 @@ def change_tools(
             raise Refused(str(error)) from None
         keys += [f"server {name.lower().replace('_', '-')}" for name in given.servers]
         keys += [parse_host(text).key for text in given.hosts]
+        keys += dropped_checks(given.drop_checks, store.agents.live(agent).content)
         if not keys or not held.keys() >= set(keys):
             raise Refused(f"Name what to remove, out of: {', '.join(held) or 'nothing so far'}.")
         return receipt(requests.ask(agent, asker_of(caller), dict.fromkeys(keys), given.reason))
@@ -137,7 +118,7 @@ def change_tools(
             "install_packages",
             "Ask an admin for up to 20 apt, global npm or pip packages. Give registry names, with "
             "an optional exact version: jq=1.6-2, prettier@3.3.3, requests==2.32.0.",
-            Packages,
+            Installation,
             install,
             roles=("main", "specialist", "builder"),
         ),
@@ -178,9 +159,10 @@ def asker_of(caller: Caller) -> Asker:
     return Asker(conversation=caller.conversation.id, cause=caller.cause, resumes=True)
 
 
-def receipt(change: Change) -> Json:
-    return {
+def receipt(change: Change, notes: Sequence[str] = ()) -> Json:
+    answer: Json = {
         "change": change.id,
         "state": change.state.value,
         "next": "Say that you have asked, and end your turn. The outcome comes as a message.",
     }
+    return answer | ({"note": " ".join(notes)} if notes else {})

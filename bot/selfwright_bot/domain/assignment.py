@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from selfwright_bot.domain.chat import Message
 from selfwright_bot.domain.edits import Edit
+from selfwright_workers.revision import Package
 
 
 class Stage(Enum):
@@ -37,3 +38,5 @@ class Assignment(BaseModel):
     ending: Ending | None = None
     frozen: list[Edit] = []  # Once it has passed.
     submitted: bool = False
+    packages: list[Package] = []  # The draft is tested with these, and they go on its card.
+    lacking: list[Edit] = []  # A draft that kept every rule, and failed for want of a package.

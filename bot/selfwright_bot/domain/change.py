@@ -2,6 +2,7 @@
 
 from enum import Enum
 
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.chat import Message, Person
 from selfwright_bot.domain.edits import Edit, FileDiff, RunnerVersion
 from selfwright_bot.domain.rules import ListedTool
@@ -26,6 +27,10 @@ class State(Enum):
 
 MOVING = (State.ON_TRIAL, State.APPLYING)
 OPEN = (State.AWAITING, *MOVING)
+
+
+class AlreadyThere(Refused):
+    """A part of a request needs no change."""
 
 
 class Asker(Frozen):

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Mapping
 from functools import partial
 
 from selfwright_bot.base.errors import Refused
@@ -13,6 +14,7 @@ from selfwright_bot.domain.agents import Agent, Conversation
 from selfwright_bot.domain.assignment import Assignment, Ending, Stage
 from selfwright_bot.domain.change import OPEN, Asker, Authorship, Change
 from selfwright_bot.domain.descriptions import summarize
+from selfwright_bot.domain.edits import Component
 from selfwright_bot.domain.events import TurnEnded
 from selfwright_bot.domain.tools import Caller
 from selfwright_bot.store.store import Store
@@ -22,6 +24,7 @@ from selfwright_bot.team.task_queue import TaskQueue
 from selfwright_bot.turns.budget import Budget
 from selfwright_bot.turns.queue import TurnQueue
 from selfwright_workers.jobs import Outage
+from selfwright_workers.revision import Package
 
 log = logging.getLogger(__name__)
 
@@ -55,8 +58,17 @@ class BuilderTasks:
         self._tasks = tasks
         self._faults = faults
 
-    async def review(self, caller: Caller) -> Review:
-        return await self._reviewer.test(self._current(caller), caller.progress)
+    async def review(self, caller: Caller, packages: list[Package] | None = None) -> Review:
+        """`packages` take the place of those that came with the draft so far."""
+        task = self._current(caller)
+        if packages is not None:
+            task.packages = packages
+            self._store.assignments.save(task)
+        review = await self._reviewer.test(task, caller.progress)
+        if still := self._working_in(caller.conversation):
+            still.lacking = review.edits if review.lacks_a_package else []
+            self._store.assignments.save(still)
+        return review
 
     async def report(self, caller: Caller, text: str) -> str:
         """Freezes the draft if it passes. Raises `Refused` if the builder is to mend it."""
@@ -74,24 +86,42 @@ class BuilderTasks:
         self._store.assignments.save(task)
         raise Refused(f"The draft is refused. Mend it, and report again.\n{review.facts()}")
 
-    def submit(self, builder: Agent, asker: Asker, reason: str, number: int | None) -> Change:
+    def submit(
+        self,
+        builder: Agent,
+        asker: Asker,
+        reason: str,
+        number: int | None,
+        along: Mapping[str, Component | None],
+    ) -> Change:
         """The task's text is never the reason: it may hold anything that was said in private."""
-        task = self._passed(builder, asker.conversation, number)
+        with_packages = any(isinstance(each, Package) for each in along.values())
+        task = self._passed(builder, asker.conversation, number, with_packages)
         name = "A private builder" if builder.audience else builder.name
         authorship = Authorship(builder=builder.id, name=name, scope=task.scope)
-        with self._store.transaction(durable=True):
-            self._store.assignments.save(task.model_copy(update={"submitted": True}))
-            return self._requests.propose(builder.owner, asker, task.frozen, reason, authorship)
+        wanted = _with_packages(along, task.packages)
+        draft = task.frozen or task.lacking
+        change = self._requests.ask(builder.owner, asker, wanted, reason, draft, authorship)
+        self._store.assignments.save(task.model_copy(update={"submitted": True}))
+        return change
 
-    def _passed(self, builder: Agent, asking: int, number: int | None) -> Assignment:
+    def _passed(
+        self, builder: Agent, asking: int, number: int | None, with_packages: bool
+    ) -> Assignment:
+        """With packages, also a draft that lacked one: the trial runs its tests before any card."""
         conversations = self._store.conversations
         tasks = self._store.assignments.having(builder.id, *Stage)
         own = [each for each in tasks if conversations.get(each.conversation).origin == asking]
         passed = [each for each in own if each.stage is Stage.PASSED and number in (None, each.id)]
+        last = max(own, key=lambda each: each.id or 0, default=None)
+        if with_packages and last and last.stage is Stage.ENDED and last.lacking:
+            passed += [last] if number in (None, last.id) else []
         if len(found := [each for each in passed if not each.submitted] or passed) == 1:
             return found[0]
         if found:
-            drafts = "; ".join(f"{each.id} ({summarize(each.frozen)})" for each in found)
+            drafts = "; ".join(
+                f"{each.id} ({summarize(each.frozen or each.lacking)})" for each in found
+            )
             raise Refused(f"Several drafts have passed. Give `task`, one of: {drafts}.")
         if any(each.stage in (Stage.QUEUED, Stage.WORKING) for each in own):
             advice = "Wait for its status."
@@ -208,10 +238,19 @@ class BuilderTasks:
         facts, diff = (review.facts(), review.diff) if review else ("", "")
         checked = f"The task {how.rstrip('. ')}.\n{facts}".strip()
         advice = (
-            "Review it, confirm with the user, and call submit_change."
+            "Review it, confirm with the user, and call submit_change. To add a check or "
+            "other parts, call request_change with agentGroupId instead."
             if frozen
             else "Nothing of it can be submitted. Tell the user, or give a new task."
         )
+        if not (review and wakes and review.edits == task.lacking):
+            task.lacking = []
+        elif task.lacking:
+            advice = (
+                "The draft keeps every rule, but seems to need a package that is not installed. "
+                "Review it, confirm with the user, and call request_change with agentGroupId and "
+                "the packages. Its tests then run with them."
+            )
         with self._store.transaction(durable=True):
             self._store.assignments.save(task)
             self._requests.wake_no_more(task.conversation)
@@ -224,3 +263,15 @@ class BuilderTasks:
                 wakes=wakes,
             )
         self._waiting.advance(task.builder)
+
+
+def _with_packages(
+    along: Mapping[str, Component | None], packages: list[Package]
+) -> dict[str, Component | None]:
+    """A request's own package counts, unless it is only the bare name of the draft's."""
+    wanted = dict(along)
+    for package in packages:
+        bare = Package(manager=package.manager, name=package.bare_name)
+        if wanted.get(package.key, bare) == bare:
+            wanted[package.key] = package
+    return wanted

@@ -1,8 +1,9 @@
 """What the host itself finds in a draft: the true files, counts and test results."""
 
 import asyncio
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from selfwright_bot.base.compute import TooHeavy, compute
 from selfwright_bot.base.errors import Refused
@@ -18,6 +19,7 @@ from selfwright_bot.domain.edits import (
     compare,
     count_lines,
     text_size,
+    towards,
 )
 from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.jobs.pending import WorkerFailed
@@ -30,6 +32,10 @@ from selfwright_workers.jobs import ImageMissing, JobFailed, Outage
 
 _MOST_REASONS = 12
 _LONGEST_DIFF = 40_000
+_LACKS_A_PACKAGE = re.compile(
+    r"No module named|Cannot find module|: (command )?not found"
+    r"|No such file or directory: '[\w.+-]+'"
+)
 
 
 @dataclass
@@ -39,14 +45,17 @@ class Review:
     reasons: list[str]  # Why it is refused.
     diff: str  # Without anything that looks like a secret.
     tests: str = ""
+    packages: list[Edit] = field(default_factory=list)  # That it was tested with.
+    lacks_a_package: bool = False
 
     def facts(self) -> str:
         lines = [describe(edit, self.diffs)[0] for edit in self.edits] or ["No file is changed."]
         if self.edits:
             counts = count_lines(self.edits, self.diffs)
             lines.append("{} new and {} modified lines.".format(*counts))
+        lines += [f"{describe(edit)[0]} (comes with the draft)" for edit in self.packages]
         if self.tests:
-            rebuilds = any(edit.key == "Dockerfile" for edit in self.edits)
+            rebuilds = self.packages or any(edit.key == "Dockerfile" for edit in self.edits)
             lines += [self.tests, "It needs a rebuild." if rebuilds else "It needs no rebuild."]
         return "\n".join([*lines, *self.reasons[:_MOST_REASONS]])
 
@@ -86,7 +95,8 @@ class Reviewer:
         live = self._store.agents.live(task.builder)
         self._testing.append(task.builder)
         try:
-            wanted = await laid_over(review.edits, live.content)
+            review.packages = towards(live.content, {each.key: each for each in task.packages})
+            wanted = await laid_over([*review.packages, *review.edits], live.content)
             with self._jobs.blaming_outages():
                 tried = await self._trials.run(
                     wanted, live, progress, approved=False, named_tests=task.scope
@@ -99,6 +109,12 @@ class Reviewer:
             ) from None
         except (JobFailed, Refused) as failure:
             review.reasons.append(str(failure))
+            if _LACKS_A_PACKAGE.search(str(failure)):
+                review.lacks_a_package = True
+                review.reasons.append(
+                    "If it needs packages, name them all in check_draft, and then report. "
+                    "They come with the draft, and need no approval of their own."
+                )
         finally:
             self._testing.remove(task.builder)
         return review

@@ -79,7 +79,16 @@ def team_feature(
                 registry.retire(agent, ITSELF)
 
     return Feature(
-        tools=team_tools(store.agents, registry, messenger, builder_tasks, waiting, retirements),
+        tools=team_tools(
+            store.agents,
+            registry,
+            messenger,
+            builder_tasks,
+            waiting,
+            retirements,
+            changes.requests,
+            changes.parts,
+        ),
         commands=team_commands(store, registry, retirements),
         cards=[CardKind(KIND, retirements.vet, retirements.decide)],
         listeners={

@@ -7,7 +7,10 @@ from pydantic.json_schema import SkipJsonSchema
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
+from selfwright_bot.changes.new_packages import Packages, wanted_packages
+from selfwright_bot.changes.parts import PartReader, Parts
 from selfwright_bot.changes.reasons import Reason
+from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.changes.tools import asker_of, receipt
 from selfwright_bot.domain.agents import Agent
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller
@@ -37,6 +40,12 @@ class Submission(WhichAgent):
     task: int | SkipJsonSchema[None] = None
 
 
+class Request(Parts):
+    reason: Reason = ""
+    agentGroupId: str = ""
+    task: int | SkipJsonSchema[None] = None
+
+
 class AgentMessage(WhichAgent):
     text: str = Field(pattern=r"\S", max_length=_LONGEST_MESSAGE)
     files: list[str] = Field([], max_length=50)
@@ -49,6 +58,8 @@ def team_tools(
     builder_tasks: BuilderTasks,
     waiting: TaskQueue,
     retirements: Retirements,
+    requests: ChangeRequests,
+    parts: PartReader,
 ) -> list[BotTool[Any]]:
     def children(caller: Caller) -> list[Agent]:
         known = agents.known_to(caller.conversation.space().audience)
@@ -89,13 +100,30 @@ def team_tools(
             messenger.send(caller, to, given.text)
         return sent
 
-    async def check(caller: Caller, given: Arguments) -> Json:
-        review = await builder_tasks.review(caller)
+    async def check(caller: Caller, given: Packages) -> Json:
+        packages = [] if given.model_fields_set else None
+        if given.has_packages:
+            live = agents.live(caller.agent.owner).content
+            packages = list(wanted_packages(given.names(), live).values())
+        review = await builder_tasks.review(caller, packages)
         return {"passes": not review.reasons, "checked": review.facts()}
+
+    async def request(caller: Caller, given: Request) -> Json:
+        agent, asker = caller.agent.owner, asker_of(caller)
+        builder = child(caller, given.agentGroupId) if given.agentGroupId else None
+        if given.task is not None and not builder:
+            raise Refused("`task` picks one of a builder's drafts. Give agentGroupId too.")
+        wanted = await parts.read(agent, given, with_draft=bool(builder))
+        along = wanted.components
+        if builder:
+            change = builder_tasks.submit(builder, asker, given.reason, given.task, along)
+        else:
+            change = requests.ask(agent, asker, along, given.reason)
+        return receipt(change, wanted.notes)
 
     async def submit(caller: Caller, given: Submission) -> Json:
         builder = child(caller, given.agentGroupId)
-        return receipt(builder_tasks.submit(builder, asker_of(caller), given.reason, given.task))
+        return await request(caller, Request(**given.model_dump() | {"agentGroupId": builder.id}))
 
     async def list_agents(caller: Caller, given: Arguments) -> Json:
         return {"agents": [_listed(each) for each in children(caller)]}
@@ -129,10 +157,19 @@ def team_tools(
         ),
         BotTool(
             "check_draft",
-            "Run the checks that your report will face, without reporting.",
-            Arguments,
+            "Run the checks that your report will face, without reporting. Name the packages that "
+            "the draft needs: it is tested with them from then on, and they go on its card.",
+            Packages,
             check,
             roles=("builder",),
+        ),
+        BotTool(
+            "request_change",
+            "Ask for all parts of an ability on one card. servers and hosts take their own tools' "
+            "arguments; agentGroupId adds a builder's draft. check is a shell command that proves "
+            "it works, with no workspace; `call-tool NAME JSON` calls a tool.",
+            Request,
+            request,
         ),
         BotTool(
             "submit_change",
