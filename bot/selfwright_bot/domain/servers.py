@@ -15,12 +15,12 @@ def home_in_workspace(server: Server) -> str:
 def is_isolated(server: Server, *, team_mode: bool) -> bool:
     """Whether it runs, or is called from, a container of its own, where the agent has no shell.
 
-    A rule is only real for such a server, so in shared mode a rule is what asks for that.
+    A rule is only real for such a server, so in shared mode a rule is what asks for that. Any
+    rule does, or allowing the last tool would hand the server's secret to the shell.
     """
     if server.isolated or server.login:
         return True
-    is_gated = team_mode or any(rule != "allow" for rule in server.tools.values())
-    return is_gated and bool(server.url or secrets_of(server))
+    return bool((team_mode or server.tools) and (server.url or secrets_of(server)))
 
 
 def without_rules(server: Server) -> Server:
