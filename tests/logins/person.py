@@ -16,7 +16,7 @@ def approve(served, request, asker=None):
     [receipt] = served.calls(chat, *(asker or (chat.admin, chat.dm(chat.admin))), request)
     number = re.search(r'"change": (\d+)', receipt)
     assert number, receipt
-    shown = card(chat, f"Change {number[1]}")
+    shown = card(chat, f"Change: {number[1]}\n")
     chat.tap(chat.admin, shown, "Approve")
 
     def ended():

@@ -11,7 +11,7 @@ from selfwright_bot.store.vault import Vault
 from tests.logins.person import add_server, approve, browse, links, log_in, next_link, start
 from tests.logins.provider import TOOLS, Provider
 from tests.standins.model import call
-from tests.support.served import exchange, new_served_bot
+from tests.support.served import card, exchange, new_served_bot
 
 ALLOWED = dict.fromkeys(TOOLS, "allow")
 
@@ -37,11 +37,19 @@ def bot(tmp_path_factory, wiki):
         assert "link in their direct messages" in result
         served.model.on("The login to wiki is made", call("mcp__wiki__whoami"))
         exchange(chat, ana, chat.dm(ana), browse(next_link(chat, ana), "ana"), "logged in to wiki")
+        chat.tap(ana, card(chat, "no admin has seen it", room), "Approve")
         chat.sees(room, "Done as ana: ${wiki login}")
+        review(served, "wiki")
         assert "log_in" not in served.model.requests[-1].tools
         served.ana = ana
         yield served
         served.check()
+
+
+def review(bot, server):
+    """An admin sees the tools that the first login has listed."""
+    chat = bot.slack
+    chat.tap(chat.admin, card(chat, f"server {server} has new or changed tools"), "Approve")
 
 
 def whoami(bot, chat, user, room=None, server="wiki"):
@@ -173,6 +181,7 @@ def test_the_teams_login_is_the_askers_to_make_and_stays_with_its_url(bot):
 
         log_in(chat, asker[0], "crm", "sales")
         chat.sees(dm, "The login to crm is made, and you have its tools")
+        review(bot, "crm")
         assert "Done as sales" in whoami(bot, chat, other, server="crm")
         exchange(chat, other, dm, "!login revoke crm", "Only an admin")
 
@@ -198,6 +207,7 @@ def test_a_server_that_wants_a_login_says_so_and_one_by_hand_works(bot):
         assert "client id: ours" in add_server(bot, "desk", provider, login="personal", **given)
         log_in(chat, user, "desk", "clerk")
         bot.calls(chat, user, dm, call("log_in", server="desk"))
+        review(bot, "desk")
         assert "Done as clerk" in whoami(bot, chat, user, server="desk")
 
         approve(bot, call("remove_from_environment", servers=["desk"]))
