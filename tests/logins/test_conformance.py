@@ -110,3 +110,5 @@ def play(bot, scenario, url, context):
         used.append(next_link(chat, user, used))
         exchange(chat, user, dm, browse(used[-1]), "The login to suite is made")
     assert re.search(RESULTS.get(scenario, "^test$"), result), result
+    if scenario == "sse-retry":  # The suite ends only once the client has left its stream.
+        approve(bot, call("remove_from_environment", servers=[name]))
