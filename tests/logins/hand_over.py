@@ -1,4 +1,4 @@
-"""The command that the conformance suite runs. It hands the scenario to the test, which has a bot."""
+"""The command that the conformance suite runs. It hands the scenario to the test and its bot."""
 
 import json
 import os

@@ -1,14 +1,16 @@
 """OAuth logins, through the real command."""
 
 import re
+import sqlite3
 import tarfile
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
 from selfwright_bot.store.vault import Vault
-from tests.logins.person import add_server, approve, browse, links, log_in, next_link, start
+from tests.logins.person import LINK, add_server, approve, browse, links, log_in, next_link, start
 from tests.logins.provider import TOOLS, Provider
 from tests.standins.model import call
 from tests.support.served import card, exchange, new_served_bot
@@ -249,3 +251,19 @@ def test_links_tokens_and_their_expiry_outlast_a_crash_and_show_nowhere(bot, wik
     secret = re.compile("|".join(wiki.issued).encode())
     assert [name for name, data in places.items() if secret.search(data)] == []
     assert any(secret.search(path.read_bytes()) for path in home.glob("logins/*/*"))
+
+
+def test_in_the_terminal_a_link_expires_and_the_next_one_works(selfwright, model, wiki):
+    model.on("connect", call("add_mcp_server", name="wiki", url=f"{wiki.url}/mcp", login="shared"))
+    model.on("The login to wiki is made", call("mcp__wiki__whoami"))
+    chat = selfwright.chat()
+    chat.say("connect", "/approve")
+    old = LINK.search(chat.say("/login wiki"))[0]
+    with closing(sqlite3.connect(selfwright.home / "selfwright.db")) as db, db:
+        db.execute("UPDATE login_links SET at = at - 1801")
+    chat.prints("This login link has expired")
+    assert "no longer open" in chat.say(browse(old))
+
+    model.on("who am I", call("log_in", server="wiki"))
+    address = browse(LINK.search(chat.say("who am I"))[0], "operator")
+    assert "Done as operator" in chat.say(address)

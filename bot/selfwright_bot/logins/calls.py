@@ -139,7 +139,7 @@ class LoginCalls:
         try:
             with self._supervisor.needed(space, lambda line: None):
                 async with self._supervisor.link(space, name) as link:
-                    [state] = await link.started([name]) or [None]
+                    state = next(iter(await link.started([name])), None)
         except JobFailed as failure:
             return f"The login to {name} is made, but the server can't start. {failure.summary}"
         if state and state.status == "connected":
