@@ -78,17 +78,22 @@ class Inspection:
             url = _url_in_tunnel(request, scheme, endpoint)
         else:
             url = urlsplit(request.target.decode())
-        entries = self.entries(endpoint)
+        return request, url, self.login(request, url)
+
+    def login(self, request: h11.Request, url: SplitResult) -> Login:
+        endpoint = Endpoint.of(url)
+        if not (entries := self.entries(endpoint)):
+            return Login({}, [])
         for host in entries:
             _check_method(request, url, host)
         _check_headers(request, endpoint)
         giver = next((host for host in entries if _has_headers_for(endpoint, host)), None)
         if giver is None:
-            return request, url, Login({}, [])
+            return Login({}, [])
         if url.scheme == "http" and not giver.plain_http:
             raise Denied(403, f"{endpoint} was approved for HTTPS only; use https://")
         try:
-            return request, url, _login(giver, self.secrets(giver))
+            return _login(giver, self.secrets(giver))
         except Refused as unset:  # Its words go in a status line.
             raise Denied(502, " ".join(str(unset).split()).removesuffix(".")) from None
 

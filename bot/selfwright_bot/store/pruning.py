@@ -39,6 +39,13 @@ _DEAD_SOURCE = """
         UNION SELECT value FROM used JOIN sources ON digest = listing, json_each(sources.text)
     )
 """
+# One that was asked for a moment ago may be on its way into a change.
+_DEAD_SKILL = f"""
+    asked_at < ? - 3600
+    AND NOT EXISTS (SELECT 1 FROM changes WHERE state IN {_OPEN} AND instr(body, skills.digest))
+    AND NOT EXISTS (SELECT 1 FROM assignments WHERE instr(body, skills.digest))
+    AND NOT EXISTS (SELECT 1 FROM revisions WHERE instr(content, skills.digest))
+"""
 _DEAD_TOOLS = """
     NOT EXISTS (
         SELECT 1 FROM agents JOIN revisions ON revisions.id = revision,
@@ -107,6 +114,9 @@ class Pruning(Tables):
         await self.delete("media", _DEAD_MEDIA)
         await self.delete("revisions", _DEAD_REVISION, still="TRUE")
         await self.delete("runner_tools", "listing NOT IN (SELECT listing FROM revisions)")
+        await self.delete("skills", _DEAD_SKILL, time.time())
+        for table in ("skill_files", "skill_reviews"):
+            await self.delete(table, "digest NOT IN (SELECT digest FROM skills)")
         # A new revision may take up a source that was dead a moment ago.
         newest = self._db.value("SELECT coalesce(max(id), 0) FROM revisions")
         await self.delete(

@@ -27,6 +27,7 @@ from selfwright_bot.store.reviews import Reviews
 from selfwright_bot.store.schedules import Schedules
 from selfwright_bot.store.schema import MIGRATIONS
 from selfwright_bot.store.secret_requests import SecretRequests
+from selfwright_bot.store.skills import Skills
 from selfwright_bot.store.spending import Spending
 from selfwright_bot.store.traces import Traces
 from selfwright_bot.store.transcripts import Transcripts
@@ -64,6 +65,7 @@ class Store:
         self.schedules = Schedules(db)
         self.secret_requests = SecretRequests(db)
         self.seen_tools = SeenTools(db)
+        self.skills = Skills(db)
         self.spending = Spending(db)
         self.traces = Traces(db, self.pruning)
         self.transcripts = Transcripts(db)

@@ -1,0 +1,1 @@
+"""Where skills come from: a git repository, or a folder in a workspace."""
