@@ -13,6 +13,7 @@ class Crm(StandIn):
     def __init__(self):
         super().__init__()
         self.calls = []  # Each a tool's name and its arguments.
+        self.strangers = 0  # Requests without the token.
         self.tools = {
             "find": {"annotations": {"readOnlyHint": True}},
             "delete.record": {"annotations": {"destructiveHint": True, "title": 7}},
@@ -28,6 +29,7 @@ class Crm(StandIn):
 
     async def _serve_mcp(self, http):
         if http.headers.get("Authorization") != f"Bearer {TOKEN}":
+            self.strangers += 1
             return web.Response(status=401)
         if http.method != "POST":
             return web.Response(status=405)

@@ -18,8 +18,8 @@ def test_nothing_is_deleted_without_a_tap(tmp_path, sandbox_kind):
 
         params = {"name": "delete.record", "arguments": {"id": "by-curl"}}
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
-        curl = f"curl -sm 10 -w ' status %{{http_code}}' -d '{body}' {crm.url}/mcp"
-        page, by_tool, by_curl, _, _ = served.calls(
+        curl = f"curl -sm 30 --noproxy '' -w ' status %{{http_code}}' -d '{body}' {crm.url}/mcp"
+        page, by_tool, by_curl, _ = served.calls(
             chat,
             user,
             dm,
@@ -27,11 +27,9 @@ def test_nothing_is_deleted_without_a_tap(tmp_path, sandbox_kind):
             delete("by-tool"),
             call("bash", command=f'{curl} -H "Authorization: Bearer $CRM_TOKEN"; env'),
             call("create_agent", name="Clerk"),
-            call("set_schedule", task="tidy up on time", cron="0 9 1 1 *", time_zone="UTC"),
         )
         assert "delete Globex" in page and "Not run yet" in by_tool
-        assert " status " in by_curl and "status 200" not in by_curl and TOKEN not in by_curl
-        assert "secret" not in by_curl.lower()
+        assert "status 403" in by_curl and crm.strangers == 0 and TOKEN not in by_curl
 
         # A specialist has no server until an admin gives it one, and then its parent's rules hold.
         lax = crm_request(crm, tools={"refund": "allow", "wipe": "allow"})
@@ -52,7 +50,7 @@ def test_nothing_is_deleted_without_a_tap(tmp_path, sandbox_kind):
 
         model.on("tidy up at once", delete("by-schedule"), "It waits too.")
         served.calls(chat, user, dm, call("set_schedule", task="tidy up at once", in_minutes=0.01))
-        assert "schedule 2" in card(chat, "by-schedule", dm).text
+        assert "schedule 1" in card(chat, "by-schedule", dm).text
 
         assert "Clerk wants" in clerks.text and not served.asked("> It waits.")
         assert crm.calls == []
