@@ -35,6 +35,9 @@ MOST_FOR_A_PERSON = 30
 class ServerDown(Withheld):
     """The same call may work in a moment."""
 
+    def __init__(self, text: str) -> None:
+        super().__init__(text, "refused")
+
 
 class Gate:
     def __init__(
@@ -187,5 +190,5 @@ def _missing(name: str, state: RunnerState) -> Withheld:
             why = "is still starting. Try again in a moment."
             if server.status == "failed":
                 why = f"has failed, and will be restarted: {server.error}"
-            return ServerDown(f"Nothing was done. The server {server.name} {why}", "refused")
+            return ServerDown(f"Nothing was done. The server {server.name} {why}")
     return _refused(f"There is no tool named {name} now. Use one from your list.")
