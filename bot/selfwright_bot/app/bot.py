@@ -110,7 +110,7 @@ class Bot:
         model_name, team_mode = model.name if model else None, settings.mode == "team"
         self.health = Health(store, runtime, supervisor, budget, adapters, model_name)
         self.changes = changes = changes_feature(
-            settings, store, runtime, images, supervisor, queue, outbox, access, tasks
+            settings, store, runtime, images, supervisor, queue, outbox, access, tasks, publish
         )
         logins, login_calls, pastes = logins_feature(
             store, runtime.keyring, supervisor, queue.post, outbox, access, tasks

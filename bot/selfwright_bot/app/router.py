@@ -228,12 +228,13 @@ class Router:
         if any(each.name == name and each.asks for each in card.choices):
             tap = replace(tap, choice=name)
         gives_reason = name in ("", "reject") and reason.strip() and message.addressed
-        if gives_reason and self._cards.add_reason(tap):
+        rejects = name == "reject" and card.open
+        if gives_reason and not rejects and self._cards.add_reason(tap):
             return True
         if not (name == "reject" or tap.choice) or message.edit:
             return False
         if refusal := self._cards.refusal(tap):
             self._answer(message, refusal)
-        else:
-            self._cards.decide(tap)
+        elif (answer := self._cards.decide(tap)) and tap.choice and not reason.strip():
+            self._answer(message, answer)  # The card stays as it is, and so says nothing.
         return True

@@ -12,7 +12,7 @@ from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.trial import TrialResult, laid_over
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.agents import Space
-from selfwright_bot.domain.change import Change, Findings
+from selfwright_bot.domain.change import Change, Findings, State
 from selfwright_bot.domain.edits import (
     Edit,
     between,
@@ -69,6 +69,8 @@ class Applier:
 
     async def _attempt(self, change: Change) -> None:
         live = self._store.agents.live(change.agent)
+        if change.follows and self._store.changes.get(change.follows).state is not State.LIVE:
+            raise Refused(f"It builds on change {change.follows}, which is no longer live.")
         if (ready := self._ready(change, live)) and ready.candidate.image:
             with suppress(ImageMissing):  # It has been pruned since.
                 await self._go_live(change, live, ready)

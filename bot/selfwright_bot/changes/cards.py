@@ -6,6 +6,7 @@ from typing import assert_never
 
 from selfwright_bot.changes.findings import rebuilds, tried, what_comes_along
 from selfwright_bot.changes.rules import tool_lines
+from selfwright_bot.changes.source_cards import with_source
 from selfwright_bot.changes.suite import is_test
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.change import Change, State
@@ -41,6 +42,10 @@ def _who(change: Change) -> str:
 
 
 def card(change: Change) -> Card:
+    return with_source(_card(change), change)
+
+
+def _card(change: Change) -> Card:
     cause = change.askers[0].cause
     kind = "a change of source: " if change.authorship else ""
     return Card(
@@ -65,9 +70,10 @@ def _authorship(change: Change) -> list[tuple[str, str]]:
         return []
     rebuilt = rebuilds(change)
     size = "{} new and {} modified lines".format(*count_lines(change.edits, change.diffs))
-    scope = _shorten(", ".join(task.scope), 300) or "any file: its task named none"
+    scope = _shorten(", ".join(task.scope), 300)
+    allowed = f"only {scope}" if scope else "any file, since its task named none"
     return [
-        ("Written by", f"{task.name}, which could change {scope}"),
+        ("Written by", f"{task.name}, an AI agent. It was allowed to edit {allowed}."),
         ("Size", f"{size}, and {'a' if rebuilt else 'no'} rebuild"),
         ("Tests", change.findings.tests + (" They ran on the old image." if rebuilt else "")),
         *(

@@ -7,32 +7,47 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.trial import TrialResult, Trials, laid_over
 from selfwright_bot.containers.images import LiveImages
-from selfwright_bot.domain.change import Change
+from selfwright_bot.domain.change import Change, State
 from selfwright_bot.domain.edits import between, changes_only_rules
 from selfwright_bot.domain.rules import ListedTool
 from selfwright_bot.domain.transitions import TrialPassed
 from selfwright_bot.store.agents import StoredRevision
+from selfwright_bot.store.store import Store
 from selfwright_workers.revision import Revision, Server
 
 
 class ChangeTrials:
     def __init__(
-        self, recorder: ChangeRecorder, trials: Trials, images: LiveImages, card_seconds: float
+        self,
+        store: Store,
+        recorder: ChangeRecorder,
+        trials: Trials,
+        images: LiveImages,
+        card_seconds: float,
     ) -> None:
+        self._store = store
         self._recorder = recorder
         self._trials = trials
         self._images = images
         self._card_seconds = card_seconds
 
     async def before_the_card(self, change: Change) -> None:
-        live = await self.built(change)
+        live = self._waiting_below(change) or await self.built(change)
         wanted = await laid_over(change.asked, live.content)
         tried = await self.run(change, wanted, live, approved=False)
         if not (edits := between(live.content, tried.candidate.content)):
             raise Refused("It would change nothing: all of that is there already.")
-        await self._recorder.compare(change.id, edits)
+        again = change.authorship and change.authorship.reworked
+        await self._recorder.compare(change.id, [*edits, *(again.since if again else ())])
         passed = TrialPassed(edits, tried.findings, live.id, tried.candidate.id, self._card_seconds)
         self._recorder.record(change.id, passed)
+
+    def _waiting_below(self, change: Change) -> StoredRevision | None:
+        """What will be live once the part below is, if that is still to come."""
+        below = self._store.changes.get(change.follows) if change.follows else None
+        if below and below.candidate and below.state is not State.LIVE:
+            return self._store.agents.revision(below.candidate)
+        return None
 
     async def run(
         self,

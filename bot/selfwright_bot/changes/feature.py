@@ -17,6 +17,7 @@ from selfwright_bot.changes.pipeline import ChangePipeline
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.changes.reversals import Reversals
+from selfwright_bot.changes.source_cards import REVISE
 from selfwright_bot.changes.tools import change_tools
 from selfwright_bot.changes.trial import Trials
 from selfwright_bot.changes.upgrades import Upgrades
@@ -26,7 +27,7 @@ from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.containers.supervisor import Supervisor
-from selfwright_bot.domain.events import AgentKeepsCrashing, AudienceForgotten
+from selfwright_bot.domain.events import AgentKeepsCrashing, AudienceForgotten, Publish
 from selfwright_bot.domain.feature import CardKind, Feature
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.queue import TurnQueue
@@ -54,12 +55,13 @@ def changes_feature(
     outbox: Outbox,
     access: Access,
     tasks: Tasks,
+    publish: Publish,
 ) -> ChangesFeature:
     recorder = ChangeRecorder(store, outbox, queue)
     trials = Trials(runtime, store)
     cleanup = Cleanup(runtime, store, supervisor.pool, tasks)
     faults = Faults(outbox)
-    change_trials = ChangeTrials(recorder, trials, images, settings.card_seconds)
+    change_trials = ChangeTrials(store, recorder, trials, images, settings.card_seconds)
     applier = Applier(store, recorder, change_trials, supervisor)
     pipeline = ChangePipeline(
         store.changes, recorder, change_trials, applier, cleanup, runtime.jobs, tasks, faults
@@ -67,7 +69,7 @@ def changes_feature(
     missing = MissingSecrets(store, runtime.vault, queue, outbox, access, settings.card_seconds)
     requests = ChangeRequests(store, recorder, pipeline, runtime.vault, missing)
     parts = PartReader(store.agents, runtime.proxy, team_mode=runtime.team_mode)
-    approvals = Approvals(settings, store, recorder, pipeline, outbox, access, faults)
+    approvals = Approvals(settings, store, recorder, pipeline, outbox, access, faults, publish)
     reversals = Reversals(store, requests, outbox)
     upgrades = Upgrades(store, requests, outbox, tasks, faults, shipped_revision())
 
@@ -81,7 +83,9 @@ def changes_feature(
         ),
         commands=change_commands(store, requests, reversals),
         cards=[
-            CardKind("change", approvals.vet, approvals.decide, approvals.add_reason),
+            CardKind(
+                "change", approvals.vet, approvals.decide, approvals.add_reason, (REVISE.name,)
+            ),
             CardKind(KIND, missing.vet, missing.decide, choices=(REJECT.name,)),
         ],
         listeners={AgentKeepsCrashing: roll_back, AudienceForgotten: missing.forget},

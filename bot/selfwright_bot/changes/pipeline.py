@@ -111,6 +111,11 @@ class ChangePipeline:
         """False if it stays as it is, for a later `reconcile` to take up."""
         if change.state not in MOVING:
             return True
+        if change.follows and self._changes.get(change.follows).state is State.ON_TRIAL:
+            await self.finished(change.follows)  # It is tried on top of what that trial makes.
+            if self._changes.get(change.follows).state is State.ON_TRIAL:
+                return False
+            return await self._step(self._changes.get(change.id), deadline)
         patience = asyncio.timeout(deadline - time.monotonic())
         try:
             with self._jobs.blaming_outages():

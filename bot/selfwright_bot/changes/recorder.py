@@ -11,7 +11,7 @@ from selfwright_bot.domain.agents import Conversation
 from selfwright_bot.domain.change import MOVING, OPEN, Change, State
 from selfwright_bot.domain.chat import Notice, Person
 from selfwright_bot.domain.edits import Edit, compare, text_size, uncompared
-from selfwright_bot.domain.transitions import ChangeEvent, Compared, transition
+from selfwright_bot.domain.transitions import ChangeEvent, Compared, Withdrawn, transition
 from selfwright_bot.store.audit import ITSELF
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.queue import TurnQueue
@@ -19,6 +19,11 @@ from selfwright_bot.turns.queue import TurnQueue
 log = logging.getLogger(__name__)
 
 _TAKEN_BACK = (State.UNDONE, State.ROLLED_BACK)  # The change that did it has told everyone.
+_FATES = {state: f"was {state.value}" for state in State} | {
+    State.REFUSED: "failed its trial",
+    State.FAILED: "failed",
+    State.EXPIRED: "expired",
+}
 
 
 class ChangeRecorder:
@@ -49,8 +54,27 @@ class ChangeRecorder:
             if change.card and not isinstance(event, Compared):
                 self._outbox.show_card(cards.card(change))
             if change.state is not was.state and change.state not in _TAKEN_BACK:
-                self._announce(change, was.state)
+                self._announce(change, was.state, isinstance(event, Withdrawn) and event.comes_back)
+            if change.state is not was.state and change.state not in (*OPEN, State.LIVE):
+                self._withdraw_those_above(change, event)
             return change
+
+    def built_on(self, change: Change) -> list[Change]:
+        """The open changes that need this one, the nearest first."""
+        found = [change]
+        if change.authorship:
+            for later in self._store.changes.having(OPEN, change.agent, after=change.id):
+                found += [later] if later.follows == found[-1].id else []
+        return found[1:]
+
+    def _withdraw_those_above(self, below: Change, event: ChangeEvent) -> None:
+        comes_back = isinstance(event, Withdrawn) and event.comes_back
+        fate = "is being reworked. A new card will follow" if comes_back else _FATES[below.state]
+        outcome = Withdrawn(f"Withdrawn: it builds on change {below.id}, which {fate}.", comes_back)
+        if below.authorship:
+            for later in self._store.changes.having(OPEN, below.agent, after=below.id):
+                if later.follows == below.id:
+                    self.record(later.id, outcome)
 
     async def compare(self, id: int, edits: Iterable[Edit]) -> None:
         """Work out the diffs off the event loop, and keep them for all that shows the change."""
@@ -79,7 +103,7 @@ class ChangeRecorder:
         self._store.audit.add(str(by or ITSELF), action, subject, change.content)
         log.info("%s: %s%s", subject, action, f" ({by.id})" if by else "")
 
-    def _announce(self, change: Change, was: State) -> None:
+    def _announce(self, change: Change, was: State, comes_back: bool) -> None:
         if change.state in MOVING:
             self.progress(change.id, "")
             return
@@ -94,7 +118,9 @@ class ChangeRecorder:
                 self._outbox.put(key, each.place, notice, under=each.root)
         if change.is_upgrade and not change.audience:
             self._outbox.tell_admins(f"{cards.name(change)} of {change.agent}: {text}")
-        if change.state not in OPEN:
+        if comes_back:
+            self.tell_agent(change, f"{notice.text}\nThe builder sees to that. Do nothing.")
+        elif change.state not in OPEN:
             self.tell_agent(change, cards.for_agent(change))
 
     def _askers(self, change: Change) -> list[Conversation]:
@@ -102,5 +128,10 @@ class ChangeRecorder:
 
 
 def _key(change: Change, state: State) -> str:
-    """One message for the trial, and one for all that follows the decision."""
+    """One message for the trial, and one for all that follows the decision.
+
+    A draft's askers have had enough messages, and the agent tells them its outcome.
+    """
+    if change.authorship:
+        return f"change:{change.id}:trial"
     return f"change:{change.id}:{'trial' if state is State.ON_TRIAL else 'outcome'}"

@@ -78,6 +78,10 @@ class Reversals:
             raise Refused(f"Change {old.id} is {old.state.value}. Only a live one can be undone.")
         if self._store.agents.get(old.agent).retired:
             raise Refused(f"Change {old.id} was made to {old.agent}, which is retired.")
+        if old.authorship:
+            for later in changes.read(changes.ids([State.LIVE], old.agent, after=old.id)):
+                if later.follows == old.id:
+                    raise Refused(f"Change {later.id} builds on change {old.id}. Undo that first.")
         return old
 
     async def roll_back(self, agent: str, crash: str) -> None:

@@ -51,6 +51,11 @@ class Outbox:
         self._store.posts.put(key, place, post, under, urgent)
         self._wake(place)
 
+    def show_step(self, key: str, place: Place, line: str) -> None:
+        """Above the last line of a notice that shows progress. A finished one stays as it is."""
+        if text := self._store.posts.unfinished_text(key):
+            self.put(key, place, Notice(f"{line}\n{text.splitlines()[-1]}", done=False))
+
     def remove(self, key: str) -> None:
         self._store.posts.remove(key)
         for place in self._store.posts.places(key):

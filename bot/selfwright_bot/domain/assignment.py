@@ -4,6 +4,7 @@ from enum import Enum
 
 from pydantic import BaseModel
 
+from selfwright_bot.domain.change import Part
 from selfwright_bot.domain.chat import Message
 from selfwright_bot.domain.edits import Edit
 from selfwright_workers.revision import Package
@@ -24,6 +25,15 @@ class Ending(BaseModel):
     wakes: bool = True
 
 
+class Rework(BaseModel):
+    """Why a task is done again: an admin has asked for changes on its card."""
+
+    change: int
+    by: str
+    words: str
+    above: tuple[int, ...] = ()
+
+
 class Assignment(BaseModel):
     id: int | None = None  # Once it is stored.
     builder: str
@@ -40,3 +50,15 @@ class Assignment(BaseModel):
     submitted: bool = False
     packages: list[Package] = []  # The draft is tested with these, and they go on its card.
     lacking: list[Edit] = []  # A draft that kept every rule, and failed for want of a package.
+    change: int | None = None  # That it was submitted as.
+    part: Part | None = None
+    below: int | None = None  # The task of the part that it starts on.
+    rework: Rework | None = None
+
+    card: str = ""  # With which its person confirms it.
+    confirm_by: float = 0
+    confirmed: bool = False
+
+    @property
+    def number(self) -> int:
+        return self.part.number if self.part else 1

@@ -60,12 +60,34 @@ class Reversal(Frozen):
     automatic: bool
 
 
+class Part(Frozen):
+    """A task's place in a feature of several."""
+
+    number: int
+    of: int
+
+    def __str__(self) -> str:
+        return f"{self.number} of {self.of}"
+
+
+class Reworked(Frozen):
+    """What an admin asked for on the last card, and what the builder changed for it."""
+
+    by: str
+    words: str
+    since: list[Edit]
+
+
 class Authorship(Frozen):
     """The builder's task that a change of source comes from."""
 
     builder: str
     name: str
     scope: tuple[str, ...]
+    task: int | None = None
+    part: Part | None = None
+    follows: int | None = None  # The change of the part below, which has to be live first.
+    reworked: Reworked | None = None
 
 
 class Change(Frozen):
@@ -94,6 +116,7 @@ class Change(Frozen):
     expires_at: float = 0
 
     approvers: list[Person] = []
+    revisers: list[str] = []  # Admins who tapped Request changes, and have yet to say which.
     outcome: str = ""  # Who ended it, or why it failed.
 
     # Once live.
@@ -106,6 +129,10 @@ class Change(Frozen):
     def content(self) -> str:
         """What it does, as the audit log hashes it."""
         return "\n".join(edit.model_dump_json() for edit in self.edits)
+
+    @property
+    def follows(self) -> int | None:
+        return self.authorship.follows if self.authorship else None
 
     @property
     def is_upgrade(self) -> bool:

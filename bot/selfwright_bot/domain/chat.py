@@ -168,6 +168,7 @@ class Card:
     secrets: tuple[str, ...] = ()  # The names of those that it asks for. Slack has a form for them.
     asked_by: tuple[str, ...] = ()  # The ids of those who wait for its answer.
     for_admins: bool = True  # If not, it never leaves the conversation that it was put in.
+    diff: str = ""  # The details once more, as a patch, if they are of source.
     kind: Literal["card"] = "card"
 
 

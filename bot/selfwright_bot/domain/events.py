@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from selfwright_bot.domain.agents import Agent, Conversation
-from selfwright_bot.domain.chat import Message
+from selfwright_bot.domain.chat import Message, Person
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,16 @@ class AgentKeepsCrashing:
 
 
 @dataclass(frozen=True)
+class ChangesRequested:
+    """An admin has sent a builder's draft back from its card."""
+
+    change: int
+    by: Person
+    words: str
+    above: tuple[int, ...]  # The changes that were built on it, and were withdrawn with it.
+
+
+@dataclass(frozen=True)
 class AudienceForgotten:
     audience: str
 
@@ -59,6 +69,7 @@ Event = (
     | TurnEnded
     | ConversationStopped
     | AgentKeepsCrashing
+    | ChangesRequested
     | AudienceForgotten
     | CapChanged
     | DiskFilled

@@ -60,5 +60,8 @@ def in_full(card: Card) -> tuple[str, bytes]:
     """The name and content of the file that goes before a card that does not fit."""
     facts = [*card.facts, ("Link", card.link)] if card.link else card.facts
     lines = [card.title, *(f"{label}: {value}" for label, value in facts)]
-    text = "\n".join([*map(one_line, lines), "", visible(card.details)])
-    return "-".join(re.findall("[A-Za-z0-9]+", card.id)[:2]) + ".txt", text.encode()
+    name = "-".join(re.findall("[A-Za-z0-9]+", card.id)[:2])
+    if card.diff:
+        comments = (f"# {one_line(line)}" for line in lines)
+        return f"{name}.diff", "\n".join([*comments, "#", visible(card.diff)]).encode()
+    return f"{name}.txt", "\n".join([*map(one_line, lines), "", visible(card.details)]).encode()

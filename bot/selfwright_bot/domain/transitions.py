@@ -54,6 +54,13 @@ class ReasonAdded:
 
 
 @dataclass(frozen=True)
+class WordsAwaited:
+    """An admin has tapped Request changes where that opens no form."""
+
+    by: Person
+
+
+@dataclass(frozen=True)
 class TimePassed:
     pass
 
@@ -78,6 +85,7 @@ class ToolsListed:
 @dataclass(frozen=True)
 class Withdrawn:
     outcome: str
+    comes_back: bool = False  # On a new card, without anyone asking again.
 
 
 @dataclass(frozen=True)
@@ -109,6 +117,7 @@ ChangeEvent = (
     | Approved
     | Rejected
     | ReasonAdded
+    | WordsAwaited
     | TimePassed
     | ClockWentBack
     | Compared
@@ -151,6 +160,8 @@ def transition(change: Change, event: ChangeEvent, now: float) -> Change:
         case State.AWAITING, Rejected(by, reason):
             why = f": {_trimmed(reason)}" if reason.strip() else "."
             return to(State.REJECTED, outcome=f"Rejected by {by.name}{why}")
+        case State.AWAITING, WordsAwaited(by) if by.id not in change.revisers:
+            return to(State.AWAITING, revisers=[*change.revisers, by.id])
         case State.REJECTED, ReasonAdded(by, reason):
             outcome = f"{change.outcome} {by.name} adds: {_trimmed(reason)}"
             return to(State.REJECTED, outcome=outcome)

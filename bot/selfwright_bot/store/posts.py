@@ -176,6 +176,19 @@ class Posts(Tables):
         )
         return [card for body in bodies if (card := _card(body))]
 
+    def open_cards_of(self, kind: str) -> list[str]:
+        """Their ids."""
+        return self._db.values(
+            "SELECT DISTINCT key FROM posts WHERE key > ?1 || ':' AND key < ?1 || ';'"
+            " AND json_valid(body) AND json_extract(body, '$.open')",
+            kind,
+        )
+
+    def unfinished_text(self, key: str) -> str:
+        """Of a notice that still shows progress."""
+        body = self._db.value("SELECT body FROM posts WHERE key = ? AND unfinished", key)
+        return post.text if body and isinstance(post := _post(body), Notice) else ""
+
     def retry_open_cards(self, chat: Place) -> None:
         """Only those that the chat refused are sent: the rest are found to be up to date."""
         self._db.run(

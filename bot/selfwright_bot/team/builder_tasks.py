@@ -14,12 +14,16 @@ from selfwright_bot.domain.agents import Agent, Conversation
 from selfwright_bot.domain.assignment import Assignment, Ending, Stage
 from selfwright_bot.domain.change import OPEN, Asker, Authorship, Change
 from selfwright_bot.domain.descriptions import summarize
-from selfwright_bot.domain.edits import Component
+from selfwright_bot.domain.edits import Component, Edit
 from selfwright_bot.domain.events import TurnEnded
+from selfwright_bot.domain.text import clip
 from selfwright_bot.domain.tools import Caller
 from selfwright_bot.store.store import Store
+from selfwright_bot.team import stacks
+from selfwright_bot.team.confirmations import Confirmations
 from selfwright_bot.team.draft_review import Review, Reviewer
 from selfwright_bot.team.messenger import AgentMessenger
+from selfwright_bot.team.reworks import Reworks
 from selfwright_bot.team.task_queue import TaskQueue
 from selfwright_bot.turns.budget import Budget
 from selfwright_bot.turns.queue import TurnQueue
@@ -29,6 +33,7 @@ from selfwright_workers.revision import Package
 log = logging.getLogger(__name__)
 
 MOST_REFUSALS = 3
+_LONGEST_REASON = 500
 
 
 class BuilderTasks:
@@ -42,6 +47,8 @@ class BuilderTasks:
         reviewer: Reviewer,
         requests: ChangeRequests,
         waiting: TaskQueue,
+        confirmations: Confirmations,
+        reworks: Reworks,
         tasks: Tasks,
         faults: Faults,
         task_seconds: float,
@@ -54,6 +61,8 @@ class BuilderTasks:
         self._reviewer = reviewer
         self._requests = requests
         self._waiting = waiting
+        self._confirmations = confirmations
+        self._reworks = reworks
         self._task_seconds = task_seconds
         self._tasks = tasks
         self._faults = faults
@@ -98,11 +107,22 @@ class BuilderTasks:
         with_packages = any(isinstance(each, Package) for each in along.values())
         task = self._passed(builder, asker.conversation, number, with_packages)
         name = "A private builder" if builder.audience else builder.name
-        authorship = Authorship(builder=builder.id, name=name, scope=task.scope)
+        authorship = Authorship(
+            builder=builder.id,
+            name=name,
+            scope=task.scope,
+            task=task.id,
+            part=task.part,
+            follows=stacks.followed(self._store, task),
+        )
+        if not reason and task.cause.private_to == "":  # The person's own words, said in public.
+            reason = clip(" ".join(task.cause.text.split()), _LONGEST_REASON)
         wanted = _with_packages(along, task.packages)
         draft = task.frozen or task.lacking
         change = self._requests.ask(builder.owner, asker, wanted, reason, draft, authorship)
-        self._store.assignments.save(task.model_copy(update={"submitted": True}))
+        task.submitted, task.change = True, change.id
+        self._store.assignments.save(task)
+        self._confirmations.reconcile()
         return change
 
     def _passed(
@@ -116,7 +136,9 @@ class BuilderTasks:
         last = max(own, key=lambda each: each.id or 0, default=None)
         if with_packages and last and last.stage is Stage.ENDED and last.lacking:
             passed += [last] if number in (None, last.id) else []
-        if len(found := [each for each in passed if not each.submitted] or passed) == 1:
+        waiting = {each.id: each for each in passed if not each.submitted}
+        # Of a feature's parts, the lowest goes first.
+        if len(found := [e for e in waiting.values() if e.below not in waiting] or passed) == 1:
             return found[0]
         if found:
             drafts = "; ".join(
@@ -233,16 +255,12 @@ class BuilderTasks:
         frozen: bool = False,
         wakes: bool = True,
     ) -> None:
+        kept = task.frozen
         task.stage = Stage.PASSED if frozen else Stage.ENDED
         task.frozen = review.edits if review and frozen else []
         facts, diff = (review.facts(), review.diff) if review else ("", "")
         checked = f"The task {how.rstrip('. ')}.\n{facts}".strip()
-        advice = (
-            "Review it, confirm with the user, and call submit_change. To add a check or "
-            "other parts, call request_change with agentGroupId instead."
-            if frozen
-            else "Nothing of it can be submitted. Tell the user, or give a new task."
-        )
+        advice = "Nothing of it can be submitted. Tell the user, or give a new task."
         if not (review and wakes and review.edits == task.lacking):
             task.lacking = []
         elif task.lacking:
@@ -254,6 +272,12 @@ class BuilderTasks:
         with self._store.transaction(durable=True):
             self._store.assignments.save(task)
             self._requests.wake_no_more(task.conversation)
+            if frozen and task.rework:
+                advice, wakes = self._resubmit(task, kept)
+            elif frozen and review:
+                advice = self._confirmations.ask(task, report, review.size)
+            elif task.rework:
+                advice = f"It was to rework change {task.rework.change} for an admin. {advice}"
             self._messenger.answer(
                 self._store.conversations.get(task.conversation),
                 task.cause,
@@ -261,8 +285,17 @@ class BuilderTasks:
                 checked=checked,
                 for_agent=f"{diff}\n{advice}".strip(),
                 wakes=wakes,
+                ends_task=True,
             )
         self._waiting.advance(task.builder)
+
+    def _resubmit(self, task: Assignment, kept: list[Edit]) -> tuple[str, bool]:
+        """What its parent is told, and whether that needs a turn."""
+        try:
+            change = self._reworks.submit(task, kept)
+        except Refused as refusal:
+            return f"It was reworked for an admin, but has no new card. {refusal}", True
+        return f"It was reworked for an admin, and is now change {change.id}. Do nothing.", False
 
 
 def _with_packages(

@@ -3,7 +3,7 @@
 import asyncio
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from selfwright_bot.base.compute import TooHeavy, compute
 from selfwright_bot.base.errors import Refused
@@ -25,7 +25,7 @@ from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.jobs.pending import WorkerFailed
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
-from selfwright_bot.team import draft, draft_rules
+from selfwright_bot.team import draft, draft_rules, stacks
 from selfwright_memory.folder import Folder
 from selfwright_workers.folders import Folders, agent_owner
 from selfwright_workers.jobs import ImageMissing, JobFailed, Outage
@@ -48,11 +48,14 @@ class Review:
     packages: list[Edit] = field(default_factory=list)  # That it was tested with.
     lacks_a_package: bool = False
 
+    @property
+    def size(self) -> str:
+        return "{} new and {} modified lines".format(*count_lines(self.edits, self.diffs))
+
     def facts(self) -> str:
         lines = [describe(edit, self.diffs)[0] for edit in self.edits] or ["No file is changed."]
         if self.edits:
-            counts = count_lines(self.edits, self.diffs)
-            lines.append("{} new and {} modified lines.".format(*counts))
+            lines.append(f"{self.size}.")
         lines += [f"{describe(edit)[0]} (comes with the draft)" for edit in self.packages]
         if self.tests:
             rebuilds = self.packages or any(edit.key == "Dockerfile" for edit in self.edits)
@@ -95,7 +98,9 @@ class Reviewer:
         live = self._store.agents.live(task.builder)
         self._testing.append(task.builder)
         try:
-            review.packages = towards(live.content, {each.key: each for each in task.packages})
+            live = replace(live, content=await stacks.ground(self._store, task, live.content))
+            packages = {each.key: each for each in stacks.packages_of(self._store, task)}
+            review.packages = towards(live.content, packages)
             wanted = await laid_over([*review.packages, *review.edits], live.content)
             with self._jobs.blaming_outages():
                 tried = await self._trials.run(

@@ -7,16 +7,24 @@ from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
-from selfwright_bot.domain.events import AudienceForgotten, ConversationStopped, TurnEnded
+from selfwright_bot.domain.events import (
+    AudienceForgotten,
+    ChangesRequested,
+    ConversationStopped,
+    TurnEnded,
+)
 from selfwright_bot.domain.feature import CardKind, Feature
 from selfwright_bot.store.audit import ITSELF
 from selfwright_bot.store.store import Store
 from selfwright_bot.team.builder_tasks import BuilderTasks
 from selfwright_bot.team.commands import team_commands
+from selfwright_bot.team.confirmations import KIND as DRAFT
+from selfwright_bot.team.confirmations import Confirmations
 from selfwright_bot.team.draft_review import Reviewer
 from selfwright_bot.team.messenger import AgentMessenger
 from selfwright_bot.team.registry import AgentRegistry
 from selfwright_bot.team.retirements import KIND, Retirements
+from selfwright_bot.team.reworks import Reworks
 from selfwright_bot.team.task_queue import TaskQueue
 from selfwright_bot.team.tools import team_tools
 from selfwright_bot.turns.budget import Budget
@@ -49,6 +57,8 @@ def team_feature(
         changes.tasks,
         task_seconds,
     )
+    confirmations = Confirmations(store, queue, outbox, access, settings.card_seconds)
+    reworks = Reworks(store, changes.requests, waiting)
     builder_tasks = BuilderTasks(
         store,
         queue,
@@ -58,6 +68,8 @@ def team_feature(
         reviewer,
         changes.requests,
         waiting,
+        confirmations,
+        reworks,
         changes.tasks,
         changes.faults,
         task_seconds,
@@ -90,11 +102,20 @@ def team_feature(
             changes.parts,
         ),
         commands=team_commands(store, registry, retirements),
-        cards=[CardKind(KIND, retirements.vet, retirements.decide)],
+        cards=[
+            CardKind(KIND, retirements.vet, retirements.decide),
+            CardKind(DRAFT, confirmations.vet, confirmations.decide, admins_only=False),
+        ],
         listeners={
             TurnEnded: turn_ended,
+            ChangesRequested: reworks.begin,
             AudienceForgotten: retire_private,
             ConversationStopped: lambda event: builder_tasks.stopped(event.conversation),
         },
-        reconcile=[builder_tasks.reconcile, waiting.reconcile, retirements.reconcile],
+        reconcile=[
+            builder_tasks.reconcile,
+            waiting.reconcile,
+            retirements.reconcile,
+            confirmations.reconcile,
+        ],
     )

@@ -11,9 +11,12 @@ from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.agents import Agent, Conversation
 from selfwright_bot.domain.chat import Message, Notice, Reply
 from selfwright_bot.domain.events import TurnEnded
+from selfwright_bot.domain.text import clip
 from selfwright_bot.domain.tools import Caller
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.queue import TurnQueue
+
+_GLIMPSE = 400
 
 
 class AgentMessenger:
@@ -41,7 +44,9 @@ class AgentMessenger:
             # The message itself starts the thread in which the other reports.
             root = f"thread:{uuid.uuid4().hex}"
             there = self._store.conversations.branch(here, to.id, root)
-            shown = Reply(f"**{sender.name} to {to.name}**\n\n{text}")
+            shown: Reply | Notice = Reply(f"**{sender.name} to {to.name}**\n\n{text}")
+            if to.role == "builder":  # Its progress and its status will take this one's place.
+                shown = Notice(f"{sender.name} to {to.name}: {_glimpse(text)}", done=False)
             self._outbox.put(root, here.place, shown, under=here.root)
             self._queue.post(there.id, cause, f"{_from(sender)}\n{_quoted(text)}")
 
@@ -59,18 +64,37 @@ class AgentMessenger:
         checked: str = "",
         for_agent: str = "",
         wakes: bool = True,
+        ends_task: bool = False,
     ) -> None:
         """Back to the conversation that asked. `checked` is shown as the bot's own word."""
         assert conversation.origin
         sender = self._store.agents.get(conversation.agent)
-        posts: list[Reply | Notice] = [Reply(f"**{sender.name}**\n\n{text}")] if text else []
-        posts += [Notice(f"{sender.name}: {checked}")] if checked else []
-        for post in posts:
-            self._outbox.put(uuid.uuid4().hex, conversation.place, post, under=conversation.root)
+        if checked:
+            self._show_status(conversation, f"{sender.name}: {checked}", text, ends_task)
+        elif text:
+            said = Reply(f"**{sender.name}**\n\n{text}")
+            self._outbox.put(uuid.uuid4().hex, conversation.place, said, under=conversation.root)
         if not wakes and not self._store.transcripts.size(conversation.origin):
             return  # It has started over, and knows nothing of what it asked.
         parts = [_from(sender), _quoted(text), checked and f"Selfwright: {checked}", for_agent]
         self._queue.post(conversation.origin, cause, "\n".join(filter(None, parts)), wakes)
+
+    def take_down(self, conversation: Conversation) -> None:
+        """The message of a task that will start again."""
+        self._outbox.remove(conversation.root)
+
+    def _show_status(self, there: Conversation, status: str, report: str, ends_task: bool) -> None:
+        parts = [status, report and f"It reports:\n{_quoted(report)}"]
+        task = self._store.posts.unfinished_text(there.root).splitlines()[-1:] if ends_task else []
+        notice = Notice("\n\n".join(filter(None, [*task, *parts])))
+        if task:
+            self._outbox.put(there.root, there.place, notice)
+        else:
+            self._outbox.put(uuid.uuid4().hex, there.place, notice, under=there.root)
+
+
+def _glimpse(text: str) -> str:
+    return clip(" ".join(text.split()), _GLIMPSE)
 
 
 def _from(agent: Agent) -> str:

@@ -9,13 +9,16 @@ from functools import partial
 from selfwright_bot.base.disk import is_disk_full
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.tasks import Tasks
+from selfwright_bot.changes.trial import laid_over
 from selfwright_bot.changes.upgrades import Upgrades
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.agents import Agent, Conversation
 from selfwright_bot.domain.assignment import Assignment, Stage
+from selfwright_bot.domain.change import OPEN, Part
+from selfwright_bot.domain.edits import between
 from selfwright_bot.domain.tools import Caller
 from selfwright_bot.store.store import Store
-from selfwright_bot.team import draft
+from selfwright_bot.team import draft, stacks
 from selfwright_bot.team.draft_review import Reviewer
 from selfwright_bot.team.messenger import AgentMessenger
 from selfwright_bot.turns.budget import Budget
@@ -51,7 +54,9 @@ class TaskQueue:
         self._tasks = tasks
         self._task_seconds = task_seconds
 
-    async def add(self, caller: Caller, builder: Agent, text: str, files: Sequence[str]) -> str:
+    async def add(
+        self, caller: Caller, builder: Agent, text: str, files: Sequence[str], part: Part | None
+    ) -> str:
         """Returns what the parent should know of it, if anything."""
         scope, assignments = draft.scope_of(files), self._store.assignments
         self._messenger.require_room_in_chain(caller)
@@ -65,9 +70,13 @@ class TaskQueue:
             )
         is_busy = bool(queued or assignments.of(builder.id))
         with self._store.transaction(durable=True):
-            there = self._branch(caller.conversation, builder)
+            there = self.branch(caller.conversation, builder)
             passed = assignments.having(builder.id, Stage.PASSED)
-            replaced = [each for each in passed if each.conversation == there.id]
+            below = part and stacks.find_below(self._store, builder.id, there.id, part)
+            spared = (
+                [each.id for each in (below, *stacks.beneath(self._store, below))] if below else []
+            )
+            replaced = [e for e in passed if e.conversation == there.id and e.id not in spared]
             for each in replaced:
                 assignments.save(each.model_copy(update={"stage": Stage.ENDED, "frozen": []}))
             task = Assignment(
@@ -79,6 +88,8 @@ class TaskQueue:
                 base=builder.revision,
                 deadline=0,
                 stage=Stage.QUEUED,
+                part=part,
+                below=below.id if below else None,
             )
             assignments.save(task)
         self.advance(builder.id)
@@ -108,6 +119,7 @@ class TaskQueue:
         """It starts again later, from the beginning."""
         self._store.assignments.save(task.model_copy(update={"stage": Stage.QUEUED}))
         self._turns.start_over(task.conversation)
+        self._messenger.take_down(self._store.conversations.get(task.conversation))
         self.advance(task.builder)
 
     def stopped(self, asking: Conversation) -> None:
@@ -120,7 +132,7 @@ class TaskQueue:
         for task in self._store.assignments.having(builder, Stage.QUEUED):
             self._drop(task, how)
 
-    def _branch(self, here: Conversation, builder: Agent) -> Conversation:
+    def branch(self, here: Conversation, builder: Agent) -> Conversation:
         """A task that is under way there goes on reporting in its thread."""
         conversations = self._store.conversations
         known = (each for each in conversations.branches(here.id) if each.agent == builder.id)
@@ -138,6 +150,8 @@ class TaskQueue:
                 return
             try:
                 await self._begin(queued[0])
+            except Refused as refusal:
+                self._drop(queued[0], f"could not begin. {refusal}".rstrip("."), wakes=True)
             except Exception as error:
                 if is_disk_full(error):
                     raise
@@ -154,12 +168,21 @@ class TaskQueue:
         spaces = self._supervisor.spaces_of(builder.id)
         await self._supervisor.put_to_sleep(spaces, "its task ended")
         live = store.agents.live(builder.id)
+        below = next(stacks.beneath(store, task), None)
+        if below and (flaw := stacks.flaw_of(store, below)):
+            raise Refused(f"It has nothing to start on: {flaw}.")
+        base = await stacks.ground(store, task, live.content)
+        start = base
+        if task.rework:
+            start = await laid_over(
+                stacks.source(store.changes.get(task.rework.change).asked), base
+            )
         conflicts = await self._upgrades.conflicts(builder.owner)
         extra = {draft.UPGRADE_DIFF: conflicts} if conflicts else {}
         if store.assignments.get(task.id) != task:  # It was stopped meanwhile, or retired.
             return
         folder = self._reviewer.folder(self._reviewer.space_of(task))
-        await asyncio.to_thread(folder.lay_out, live.content.files | extra)
+        await asyncio.to_thread(folder.lay_out, start.files | extra)
         if store.assignments.get(task.id) != task:
             return
         scope = ", ".join(task.scope)
@@ -167,20 +190,42 @@ class TaskQueue:
         origin = store.conversations.get(task.conversation).origin
         assert origin
         with store.transaction(durable=True):
-            waiting = store.assignments.having(builder.id, Stage.QUEUED, Stage.PASSED)
-            oldest = time.time() - _DRAFT_SECONDS
-            kept = [
-                each for each in waiting if each.stage is Stage.QUEUED or each.deadline > oldest
-            ]
-            store.assignments.keep_only(builder.id, kept)
-            task.stage, task.base = Stage.WORKING, live.id
+            store.assignments.keep_only(builder.id, self._still_needed(builder.id))
+            task.stage, task.frozen = Stage.WORKING, between(base, start)
+            task.base = (
+                live.id if base == live.content else store.agents.add_revision(base, None).id
+            )
             task.deadline = time.time() + self._task_seconds
             store.assignments.save(task)
             asking = store.conversations.get(origin)
-            self._messenger.ask(asking, task.cause, builder, f"{task.text}\n\n{limit}")
+            self._messenger.ask(asking, task.cause, builder, f"{_brief(task)}\n\n{limit}")
+
+    def _still_needed(self, builder: str) -> list[Assignment]:
+        """Also one whose card is open, since an admin can send it back."""
+        oldest, open = time.time() - _DRAFT_SECONDS, self._store.changes.ids(OPEN)
+        kept = [
+            each
+            for each in self._store.assignments.having(builder, *Stage)
+            if each.stage is Stage.QUEUED
+            or (each.stage is Stage.PASSED and each.deadline > oldest)
+            or each.change in open
+        ]
+        return kept + [below for each in kept for below in stacks.beneath(self._store, each)]
 
     def _drop(self, task: Assignment, how: str, *, wakes: bool = False) -> None:
         with self._store.transaction(durable=True):
             self._store.assignments.save(task.model_copy(update={"stage": Stage.ENDED}))
             there = self._store.conversations.get(task.conversation)
             self._messenger.answer(there, task.cause, "", checked=f"The task {how}.", wakes=wakes)
+
+
+def _brief(task: Assignment) -> str:
+    if task.rework:
+        return (
+            f"The admin {task.rework.by} asks for changes: {task.rework.words}\n\n"
+            "/draft holds your draft as they saw it. Change what they ask for, keep the rest, and "
+            f"report. The limits count the whole draft. The task was:\n{task.text}"
+        )
+    if task.below:
+        return f"{task.text}\n\nThis is part {task.part}. /draft holds the earlier parts."
+    return task.text

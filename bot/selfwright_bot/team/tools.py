@@ -1,5 +1,6 @@
 """The tools with which agents create, brief and retire each other."""
 
+import re
 from typing import Any, Literal
 
 from pydantic import Field
@@ -13,6 +14,7 @@ from selfwright_bot.changes.reasons import Reason
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.changes.tools import asker_of, receipt
 from selfwright_bot.domain.agents import Agent
+from selfwright_bot.domain.change import Part
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller
 from selfwright_bot.store.agents import Agents
 from selfwright_bot.team.builder_tasks import BuilderTasks
@@ -49,6 +51,7 @@ class Request(Parts):
 class AgentMessage(WhichAgent):
     text: str = Field(pattern=r"\S", max_length=_LONGEST_MESSAGE)
     files: list[str] = Field([], max_length=50)
+    part: str = Field("", description='Of a feature in several tasks: "2 of 3".')
 
 
 def team_tools(
@@ -91,10 +94,11 @@ def team_tools(
             return {"reported": True, "checked": facts, "next": "End your turn."}
         sent: Json = {"sent": True, "next": "End your turn. Any answer comes as a message."}
         if to.role == "builder":
-            if note := await waiting.add(caller, to, given.text, given.files):
+            if note := await waiting.add(caller, to, given.text, given.files, _part(given.part)):
                 sent["note"] = note
-        elif given.files:
-            raise Refused("Only a builder's task takes `files`. Leave it out.")
+        elif given.files or given.part:
+            extra = "files" if given.files else "part"
+            raise Refused(f"Only a builder's task takes `{extra}`. Leave it out.")
         else:
             messenger.require_room_in_chain(caller)
             messenger.send(caller, to, given.text)
@@ -185,6 +189,15 @@ def team_tools(
             retire,
         ),
     ]
+
+
+def _part(text: str) -> Part | None:
+    if not text:
+        return None
+    found = re.fullmatch(r"([0-9]{1,2}) ?(?:of|/) ?([0-9]{1,2})", text.strip())
+    if not (found and 1 <= int(found[1]) <= int(found[2])):
+        raise Refused('Write `part` as "2 of 3", or leave it out.')
+    return Part(number=int(found[1]), of=int(found[2]))
 
 
 def _listed(agent: Agent) -> Json:

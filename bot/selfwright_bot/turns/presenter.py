@@ -206,3 +206,11 @@ class ChildPresenter(TurnPresenter):
 
     def say(self, text: str) -> None:
         super().say(f"{self._name}: {text}")
+
+
+class BuilderPresenter(ChildPresenter):
+    """Its progress shows in the one message of its task."""
+
+    def _show(self, activity: str) -> None:
+        self._shows_work = True
+        self._outbox.show_step(self._conversation.root, self._place, activity)

@@ -18,7 +18,12 @@ from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.budget import Budget, OverBudget
 from selfwright_bot.turns.intake import Intake, first_waking, joining
-from selfwright_bot.turns.presenter import ChildPresenter, SchedulePresenter, TurnPresenter
+from selfwright_bot.turns.presenter import (
+    BuilderPresenter,
+    ChildPresenter,
+    SchedulePresenter,
+    TurnPresenter,
+)
 from selfwright_bot.turns.queue import TurnQueue
 from selfwright_bot.turns.reader import MessageReader
 from selfwright_bot.turns.steps import StepRunner
@@ -157,8 +162,9 @@ class TurnRunner:
     def _presenter(self, conversation: Conversation) -> TurnPresenter:
         adapter = self._adapters[conversation.place.platform]
         if conversation.origin:
-            name = self._store.agents.get(conversation.agent).name
-            return ChildPresenter(self._outbox, adapter, conversation, name)
+            child = self._store.agents.get(conversation.agent)
+            kind = BuilderPresenter if child.role == "builder" else ChildPresenter
+            return kind(self._outbox, adapter, conversation, child.name)
         cause = self._next_cause(conversation)
         if cause.run:
             is_follow_up = self._store.conversations.chain_length(cause) > 1

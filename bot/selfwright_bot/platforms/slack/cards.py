@@ -49,6 +49,8 @@ def render_card(card: Card) -> list[Part]:
         parts.append(Upload(name, content))
         note = f"This is only the beginning. All of it is in {name}, above."
         blocks.append(rich_text([_bold(note)]))
+    elif card.diff:  # Slack colours it only as a file.
+        parts.append(Upload(*in_full(card)))
     if linked:
         blocks.append(_link_block(card.link))
     if status := clip(visible(card.status[: STATUS_LIMIT + 1]), STATUS_LIMIT).strip():

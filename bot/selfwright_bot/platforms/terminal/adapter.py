@@ -147,7 +147,7 @@ class Terminal:
             case Card():
                 self._show_card(post)
             case Notice(text) if text.startswith(_TOOL_MARK):
-                tool = ToolUse(text.removeprefix(_TOOL_MARK))
+                tool = ToolUse(text.removeprefix(_TOOL_MARK).partition("\n")[0])
                 self._screen.print(tool)
                 self._screen.unfinished(message_id, None if post.done else tool)
             case Reply(done=False) | Notice(done=False):
