@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from tests.standins.chat import Room
 from tests.standins.model import Held, call
 from tests.support.builder_scripts import give_task, report, write
 from tests.support.main_agent import in_draft, is_builders, ship_small_source
@@ -165,7 +166,7 @@ def test_a_part_needs_the_one_below(served):
     ]
     results = served.calls(served.slack, member, dm, call("create_agent", name="Builder"), *tasks)
     assert "Give part 1 first" in results[1]
-    assert 'as "2 of 3"' in results[2]
+    assert 'as "2 of 3"' in json.loads(results[2])["error"]
 
 
 def test_a_whole_ability_costs_its_asker_at_most_eight_messages(served):
@@ -191,13 +192,10 @@ def test_a_whole_ability_costs_its_asker_at_most_eight_messages(served):
     slack.tap(slack.admin, request, "Approve")
     becomes(slack, request, "Live.")
     slack.sees(dm, "Otters")
-    from tests.standins.chat import Room
 
     shown = slack.shown(dm)
     shown += [reply for each in shown for reply in slack.shown(Room(dm.id, each.id))]
-    print("\n-----\n".join(each.text for each in [*shown, request]))
-    assert len(shown) <= 8
+    assert len(shown) <= 8, [each.text for each in shown]
     [(name, content)] = [each.file for each in slack.shown(request.room) if each.file][-1:]
-    print(content.decode())
     assert name.endswith(".diff")
     assert "\n--- /dev/null\n+++ b/src/tools/digest.py\n@@ -0,0 +1,5 @@\n+def" in content.decode()
