@@ -8,18 +8,23 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx2
 from mcp.client.oauth import (
     AuthorizationRequiredError,
     Challenge,
+    Discovery,
     FileOAuthStore,
     OAuthApp,
     OAuthError,
+    OAuthSteps,
     PreRegistrationRequiredError,
     RegisteredClient,
     ServerSettings,
+    StepContext,
 )
 
 from selfwright_bot.base.errors import Refused
@@ -37,6 +42,26 @@ _REASONS = {
 }
 
 logging.getLogger("mcp").setLevel(logging.CRITICAL)  # It would log what servers send.
+
+
+class _Steps(OAuthSteps):
+    async def discover(self, ctx: StepContext, /) -> Discovery:
+        """A server of the 2025-03-26 protocol is its own provider, and may misname its issuer.
+
+        That is let pass only if the whole login stays at the server's own origin.
+        """
+        try:
+            return await super().discover(ctx)
+        except OAuthError as error:
+            if error.reason != "issuer_mismatch":
+                raise
+            lenient = replace(ctx.settings, skip_issuer_metadata_validation=True)
+            found = await super().discover(replace(ctx, settings=lenient))
+            at = found.authorization_server
+            urls = (ctx.server_url, at.issuer, at.token_endpoint, at.authorization_endpoint or "")
+            if len({urlsplit(url)[:2] for url in urls}) > 1:
+                raise
+            return found
 
 
 class OAuthClient:
@@ -57,6 +82,7 @@ class OAuthClient:
             "Selfwright",
             store=FileOAuthStore(folder, encryption_key=None),
             redirect_uri=REDIRECT,
+            steps=_Steps(),
             server_settings={server.url: settings},
             http_client_factory=lambda: httpx2.AsyncClient(
                 transport=GuardedTransport(connect), trust_env=False
