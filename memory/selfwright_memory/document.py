@@ -8,6 +8,7 @@ from typing import Literal
 from selfwright_memory.notes import INSTRUCTIONS, PERSONAL
 
 LONGEST_INSTRUCTIONS = 20_000
+SKILLS_MOUNT = "/app/skills"
 _LONGEST_INDEX = 4_000
 _LONGEST_SUMMARY = 100
 
@@ -21,10 +22,11 @@ def compose(
     guide: Guide = "shared",
     own: Mapping[str, str] | None = None,
     rules: str = "",
+    skills: Mapping[str, str] | None = None,
 ) -> str:
     """The same input gives the same bytes, so that the model's prompt cache holds.
 
-    `own` is a private space's notes.
+    `own` is a private space's notes, and `skills` the approved ones' descriptions, by name.
     """
     own = own or {}
     personal = own.get(PERSONAL, "")[:LONGEST_INSTRUCTIONS].strip()
@@ -35,6 +37,7 @@ def compose(
         overflow(notes, own),
         "" if guide == "builder" else _guide("guide.md"),
         _guide(f"{guide}.md"),
+        _skills({**({} if guide == "builder" else _built_ins()), **(skills or {})}),
         "## Your memory\n\n" + _index(notes),
         "## Private to this chat\n\n" + _index(own) if own.keys() - {PERSONAL} else "",
         "## Installed\n\n" + ("\n".join(f"- {line}" for line in installed) or "Nothing added yet."),
@@ -63,6 +66,24 @@ def _overflow(name: str, instructions: str) -> str:
 @cache
 def _guide(name: str) -> str:
     return files("selfwright_memory").joinpath(name).read_text(encoding="utf-8").strip()
+
+
+@cache
+def built_in_skills() -> dict[str, str]:
+    """The SKILL.md of each, by name. They hold the parts of the guide that few turns need."""
+    names = sorted(each.name for each in files("selfwright_memory").joinpath("skills").iterdir())
+    return {name: _guide(f"skills/{name}/SKILL.md") + "\n" for name in names if name[0] != "."}
+
+
+def _built_ins() -> dict[str, str]:
+    texts = built_in_skills().items()
+    return {name: text.split("\ndescription: ")[1].split("\n")[0] for name, text in texts}
+
+
+def _skills(descriptions: Mapping[str, str]) -> str:
+    lines = "".join(f"\n- {name}: {text}" for name, text in descriptions.items())
+    advice = f"Before a job that one of these fits, read {SKILLS_MOUNT}/NAME/SKILL.md."
+    return lines and f"## Skills\n\n{advice}\n{lines}"
 
 
 def indexed(notes: Mapping[str, str]) -> dict[str, str]:

@@ -12,6 +12,7 @@ from selfwright_bot.base.settings import Settings
 from selfwright_bot.containers.activity import ActivityRecorder
 from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.shipped import shipped_revision
+from selfwright_bot.containers.skill_folders import SkillFolders
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.feature import Feature
 from selfwright_bot.jobs.client import JobClient
@@ -65,6 +66,7 @@ async def running_bot(
                 store.audit,
                 activity,
                 Authority(folders.home),
+                SkillFolders(folders, store.skills),
                 team_mode=settings.mode == "team",
             )
             bot = Bot(

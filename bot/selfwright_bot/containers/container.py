@@ -18,6 +18,7 @@ from selfwright_bot.containers.host_logins import HostLogins
 from selfwright_bot.containers.libraries import lend_libraries
 from selfwright_bot.containers.link import LimitedReader, Link, OverLimit
 from selfwright_bot.containers.network import ContainerNetwork
+from selfwright_bot.containers.skill_folders import SkillFolders
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.server_paths import lacks_a_file
@@ -84,6 +85,7 @@ class Runtime:
     audit: Audit
     activity: ActivityRecorder
     authority: Authority
+    skills: SkillFolders
     team_mode: bool = False
 
 
@@ -192,6 +194,7 @@ class Container:
     async def start(self, revision: StoredRevision, *, draft: bool) -> Link:
         assert self._boot and revision.image
         await self.open()
+        await self._runtime.skills.lay_out(self._folder, revision.content.skills)
         self._is_adopted = False
         server = self._space.server if self._space else ""
         job = Start(

@@ -92,7 +92,17 @@ def _details(component: Component, team_mode: bool) -> list[str]:
             return [f"  {line}" for line in _host_details(component)]
         case Server():
             return [f"  {line}" for line in _server_details(component, team_mode)]
+        case Skill():
+            return [f"  {line}" for line in _skill_details(component)]
     return []
+
+
+def _skill_details(skill: Skill) -> list[str]:
+    lines = [f"description: {skill.description}"]
+    if skill.source:
+        folder = f", folder {_quoted(skill.path)}" if skill.path else ""
+        lines += [f"from: {_quoted(skill.source)}{folder}", f"commit: {skill.commit}"]
+    return [*lines, f"content: {skill.digest[:12]}" + ", from a workspace" * (not skill.source)]
 
 
 def _host_details(host: Host) -> list[str]:

@@ -10,12 +10,11 @@ from dataclasses import dataclass
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.hidden_characters import first_hidden
+from selfwright_memory.document import built_in_skills
 from selfwright_memory.encoding import decode
 from selfwright_workers.revision import Skill
 
-MOUNT = "/app/skills"
 MANIFEST = "SKILL.md"
-BUILT_IN = ("build-a-tool", "connect-a-system", "write-a-check", "write-a-skill")
 MOST_FILES = 500
 MOST_BYTES = 10_000_000
 MOST_TEXT_BYTES = 2_000_000  # All of it goes to the admins.
@@ -125,7 +124,7 @@ def _name(given: str, folder: str) -> str:
         raise Refused(
             f"Give the skill a name in {MANIFEST}: up to 64 lower-case letters, digits and hyphens."
         )
-    if name in BUILT_IN:
+    if name in built_in_skills():
         raise Refused(f"{name} is the name of a built-in skill. Give it another in {MANIFEST}.")
     return name
 

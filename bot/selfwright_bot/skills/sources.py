@@ -78,7 +78,8 @@ class SkillSources:
         runtime, agent = self._runtime, caller.agent
         live = agent.share_of(self._store.agents.live(agent.owner).content)
         hosts = without_bypasses(live, team_mode=runtime.team_mode)
-        logins = HostLogins(agent.id, runtime.vault, runtime.audit, runtime.authority)
+        folder = runtime.folders.link(agent.id)
+        logins = HostLogins(agent.id, runtime.vault, runtime.audit, runtime.authority, folder)
         async with self._downloads:
             client = GitClient(runtime.proxy, hosts, logins.inspection(hosts))
             commit, named, pack = await client.fetch(address)

@@ -60,6 +60,14 @@ class Files(RunnerTest):
         self.assertIn("does not exist", self.runner.error("read_file", path="absent"))
         self.assertIn("not text", self.runner.error("read_file", path=self.file(b"\0\1").name))
 
+    def test_a_range_of_lines_is_read(self):
+        name = self.file("".join(f"line {n}\n" for n in range(1, 9001)).encode()).name
+        part = self.runner.ok("read_file", path=name, offset=7, limit=2)
+        self.assertEqual(part, "line 7\nline 8\n\n[Lines 7 to 8 of 9000.]")
+        *_, last, _, note = self.runner.ok("read_file", path=name, offset=100).split("\n")
+        self.assertIn(f"offset={int(last.split()[1]) + 1}]", note)
+        self.assertIn("ends at line 9000", self.runner.error("read_file", path=name, offset=9001))
+
     def test_an_edit_needs_exactly_one_match(self):
         file = self.file(b"aaa b.c")
         for old, why in [("aa", "more than once"), ("a.b", "is not in"), ("", "empty")]:

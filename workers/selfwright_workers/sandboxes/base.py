@@ -77,6 +77,8 @@ class BaseSandbox:
                 )
         if (hosts := folders.link(job.instance) / "hosts").is_file():
             given.append(Mount(hosts, "/etc/hosts"))  # The bot rewrites it as hosts are approved.
+        if (skills := folders.link(job.instance) / "skills").is_dir():
+            given.append(Mount(skills, "/app/skills"))
         accounts = self._cache.files(layout.accounts())
         return [
             *given,
