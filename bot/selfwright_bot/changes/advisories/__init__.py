@@ -1,0 +1,1 @@
+"""What the configured registries know of packages: vulnerabilities, dates, newer versions."""

@@ -1,0 +1,99 @@
+"""A survey in words. What was not learned is said, so that silence never passes for good news."""
+
+from collections.abc import Sequence
+
+from selfwright_bot.changes.advisories.answers import Releases, Vulnerability, rank
+from selfwright_bot.changes.advisories.lookups import Survey
+from selfwright_bot.changes.advisories.names import mistaken_for
+from selfwright_workers.revision import Package
+
+FRESH_DAYS = 7
+_DAY = 24 * 3600
+_MOST_NAMED = 3
+_MOST_WARNINGS = 4  # Of a kind.
+# A package with such a past is what its name says, and no trap for those who mistype.
+_ESTABLISHED_DAYS, _ESTABLISHED_RELEASES = 3 * 365, 15
+
+
+def label(package: Package) -> str:
+    return f"{package.key} {package.version}"
+
+
+def few(names: Sequence[str], most: int = _MOST_NAMED) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def flaws(found: Sequence[Vulnerability]) -> str:
+    count = f"{len(found)} known " + ("vulnerability" if len(found) == 1 else "vulnerabilities")
+    ids = [each.id + f" ({each.severity})" * bool(each.severity) for each in found if each.id]
+    return f"{count}: {few(ids)}" if ids else count
+
+
+def warnings(
+    survey: Survey, asked: Sequence[Package], along: Sequence[Package], now: float
+) -> list[str]:
+    """For the top of a card."""
+    slips, fresh = [], []
+    for package in asked:
+        releases = survey.releases.get(package)
+        if not _is_established(releases, now) and (meant := mistaken_for(package)):
+            slips.append(
+                f"{package.key} is one slip away from the well-known {meant}. "
+                "Harmful packages take such names, so make sure that this one is meant."
+            )
+        if releases and releases.released and now - releases.released < FRESH_DAYS * _DAY:
+            fresh.append(
+                f"{label(package)} came out {_ago(now - releases.released)}. "
+                "A harmful release is often found only after some days."
+            )
+    known = survey.vulnerabilities
+    flawed = [each for each in (*asked, *along) if known.get(each)]
+    flawed.sort(key=lambda each: (each not in asked, rank(known[each][0])))
+    lines = [
+        f"{label(each)}{', which comes along,' * (each not in asked)} has {flaws(known[each])}."
+        for each in flawed[:_MOST_WARNINGS]
+    ]
+    if rest := flawed[_MOST_WARNINGS:]:
+        lines.append(f"Also vulnerable: {few([label(each) for each in rest], 12)}.")
+    return [*slips, *lines, *fresh]
+
+
+def vulnerability_coverage(survey: Survey, packages: Sequence[Package]) -> list[str]:
+    told = [each for each in packages if each in survey.vulnerabilities]
+    lines = []
+    if told:
+        flawed = sum(bool(survey.vulnerabilities[each]) for each in told)
+        checked = f"{len(told)} package" + "s" * (len(told) > 1)
+        lines.append(f"Checked {checked} for known vulnerabilities: {flawed or 'none'} affected.")
+    return lines + not_told("known vulnerabilities", survey, packages, told)
+
+
+def age_coverage(survey: Survey, asked: Sequence[Package]) -> list[str]:
+    told = [each for each in asked if each in survey.releases and survey.releases[each].released]
+    return not_told("release dates", survey, [p for p in asked if p.manager != "apt"], told)
+
+
+def not_told(
+    what: str, survey: Survey, packages: Sequence[Package], told: Sequence[Package]
+) -> list[str]:
+    known = set(told)
+    unknown = [each.key for each in packages if each not in known and each.manager != "apt"]
+    why = "The registry did not tell" + " in time" * survey.cut_short
+    return [f"Not checked for {what}: {few(unknown)}. {why}."] if unknown else []
+
+
+def apt_coverage(what: str, packages: Sequence[Package]) -> list[str]:
+    has_apt = any(each.manager == "apt" for each in packages)
+    return [f"apt packages are not checked for {what}."] * has_apt
+
+
+def _is_established(releases: Releases | None, now: float) -> bool:
+    if not (releases and releases.first):
+        return False
+    is_old = now - releases.first > _ESTABLISHED_DAYS * _DAY
+    return is_old and releases.count >= _ESTABLISHED_RELEASES
+
+
+def _ago(seconds: float) -> str:
+    days = int(seconds // _DAY)
+    return "less than a day ago" if days < 1 else f"{days} day{'s' * (days > 1)} ago"
