@@ -88,7 +88,11 @@ class Updates:
             private=conversation.private,
             private_channel=is_private_channel,
         )
-        is_anothers = conversation.private and conversation.audience not in (None, "", tap.sender.id)
+        is_anothers = conversation.private and conversation.audience not in (
+            None,
+            "",
+            tap.sender.id,
+        )
         if is_anothers or not self._access.may_talk(cause):
             raise Refused("Only someone who may talk to me here can ask for an update.")
         if tap.choice and tap.choice not in (each.name for each in card.choices):
@@ -101,7 +105,9 @@ class Updates:
             return self._close(card, f"Dismissed by {tap.sender.name}.")
         facts = [card.facts[_CHOICES.index(tap.choice)]] if tap.choice else card.facts
         live = self._store.agents.live(conversation.agent).content
-        wanted = {key: new for key, text in facts if (new := outdated.updated(live, _read(key, text)))}
+        wanted = {
+            key: new for key, text in facts if (new := outdated.updated(live, _read(key, text)))
+        }
         if len(wanted) < len(facts):
             return self._close(card, f"That has changed since, so nothing was asked for. {_AGAIN}")
         asker = Asker(conversation=conversation.id, cause=cause, resumes=False)
@@ -112,7 +118,9 @@ class Updates:
         except Refused as refusal:
             return str(refusal)
         rest = " For the others, write /updates again." * bool(tap.choice)
-        return self._close(card, f"{tap.sender.name} has asked for it, as change {change.id}.{rest}")
+        return self._close(
+            card, f"{tap.sender.name} has asked for it, as change {change.id}.{rest}"
+        )
 
     def _close(self, card: Card, status: str) -> str:
         self._outbox.show_card(replace(card, open=False, status=status))

@@ -49,7 +49,9 @@ def pip_releases(body: bytes, version: str) -> Releases | None:
         return None
     latest = max(offered, default=ours)
     first = _earliest(time for each in times.values() for time in each)
-    return Releases(_earliest(times[ours]), str(latest) if latest > ours else None, len(times), first)
+    return Releases(
+        _earliest(times[ours]), str(latest) if latest > ours else None, len(times), first
+    )
 
 
 def npm_releases(body: bytes, version: str) -> Releases | None:

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 MOST_SECONDS = 30
 MOST_LOOKUPS = 400
 MOST_BYTES = 32_000_000  # Of one answer. The packuments of long-lived packages come near that.
-_AT_ONCE = 6
+_AT_ONCE, _AT_ONCE_IN_ALL = 6, 12  # So that a long survey leaves room for another.
 _READ_IN_A_THREAD = 200_000  # Bytes. A process takes longer to start than these take to read.
 _REMEMBER_SECONDS = 600
 _SIMPLE_JSON = "application/vnd.pypi.simple.v1+json"
@@ -60,9 +60,8 @@ class Lookups:
         self._ca_bundle = ca_bundle
         self._sources: asyncio.Future[_Sources] | None = None
         self._renew_at = 0.0
-        # For all surveys together, which bounds their memory, and the processes that they take.
-        self._places = asyncio.Semaphore(_AT_ONCE)
-        self._reading = asyncio.Lock()
+        self._places = asyncio.Semaphore(_AT_ONCE_IN_ALL)
+        self._reading = asyncio.Lock()  # So that long answers take up only one process.
 
     def prepare(self) -> "asyncio.Future[_Sources]":
         """Asking pip and npm for their registries takes a second, so it can be begun early."""
@@ -82,12 +81,16 @@ class Lookups:
             async with asyncio.timeout(MOST_SECONDS), AsyncExitStack() as stack:
                 sources = await asyncio.shield(self.prepare())
                 steps = _Asking(survey, sources, stack, self._reading).steps(packages, dated)
-                await asyncio.gather(*map(self._take, steps[:MOST_LOOKUPS]))
+                left = iter(steps[:MOST_LOOKUPS])
+                async with asyncio.TaskGroup() as group:
+                    for _ in range(_AT_ONCE):
+                        group.create_task(self._work_through(left))
                 survey.cut_short = len(steps) > MOST_LOOKUPS
 
-    async def _take(self, step: Callable[[], Awaitable[None]]) -> None:
-        async with self._places:
-            await step()
+    async def _work_through(self, steps: Iterable[Callable[[], Awaitable[None]]]) -> None:
+        for step in steps:
+            async with self._places:
+                await step()
 
     async def _find_sources(self) -> _Sources:
         pip, npm, trust = await asyncio.gather(

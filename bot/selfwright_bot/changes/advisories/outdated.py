@@ -44,7 +44,9 @@ def updates(revision: Revision, survey: Survey) -> list[Update]:
 
 def updated(revision: Revision, update: Update) -> Package | Server | None:
     """None if the revision no longer has the version that the update starts from."""
-    held = ({each.key: each for each in revision.dependencies} | additions(revision)).get(update.key)
+    held = ({each.key: each for each in revision.dependencies} | additions(revision)).get(
+        update.key
+    )
     if isinstance(held, Package) and held.version == update.old:
         return Package(manager=held.manager, name=held.name, version=update.new)
     if isinstance(held, Server) and held.package and held.package.version == update.old:
