@@ -77,7 +77,7 @@ def meddling(agent):
 def command_probes(user, agent):
     return [
         *("status", "changes", "schedules", "agents", "users", "admins", "help", "pending"),
-        "login",
+        *("login", "updates"),
         *("activity", f"activity {user.id}", f"activity {user.id} page 2"),
         *("usage", "usage 7d", "memory", *(f"memory {number}" for number in range(1, 6))),
         *("memory restore 1", "memory purge 2", "schedules pause 1", f"bind {agent}"),

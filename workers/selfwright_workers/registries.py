@@ -2,6 +2,7 @@
 
 import ast
 import json
+import os
 import re
 import subprocess
 import sys
@@ -75,13 +76,16 @@ def npm_sources() -> dict[str, str]:
     """By npm's own keys: "registry", and "@scope:registry" for a scope that has its own."""
     failure = LookupFailed("npm", "npm config list --json")
     output = _output_of(failure, "npm", "config", "list", "--json")
+    # Newer versions of npm leave out an address that holds a password.
+    variables = {name.lower(): url for name, url in os.environ.items()}
+    given = {"registry": url} if (url := variables.get("npm_config_registry")) else {}
     # A version manager's shim may print more, before or after.
     for brace in re.finditer("{", output):
         with suppress(ValueError):
             listed, _ = json.JSONDecoder().raw_decode(output, brace.start())
             if found := {
                 key: url
-                for key, url in listed.items()
+                for key, url in (given | listed).items()
                 if key.rpartition(":")[2] == "registry" and isinstance(url, str) and _address(url)
             }:
                 return found

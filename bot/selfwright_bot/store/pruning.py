@@ -63,7 +63,7 @@ _DEAD_POST = """
     version = delivered AND touched < ? AND (
         json_extract(body, '$.kind') IS NOT 'card'
         OR (key GLOB 'call:*' OR key GLOB 'tools:*') AND NOT json_extract(body, '$.open')
-        OR key GLOB 'secret:*' AND NOT json_extract(body, '$.open')
+        OR (key GLOB 'secret:*' OR key GLOB 'updates:*') AND NOT json_extract(body, '$.open')
         OR (key GLOB 'person:*' OR key GLOB 'retire:*') AND NOT json_extract(body, '$.open')
     )
 """

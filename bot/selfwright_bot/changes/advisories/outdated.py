@@ -1,4 +1,4 @@
-"""What an agent has that is outdated or vulnerable, and the edit that would bring each up to date."""
+"""What an agent has that is outdated or vulnerable, and how to bring each up to date."""
 
 import re
 from dataclasses import dataclass
