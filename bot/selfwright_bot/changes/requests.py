@@ -59,9 +59,13 @@ class ChangeRequests:
         live = self._store.agents.live(agent).content
         asked = towards(live, dict(sorted(wanted.items())))
         if not (asked or source):
+            if wanted and all(isinstance(each, Check) for each in wanted.values()):
+                raise Refused("You have that check already. Every trial runs it.")
             raise Refused("That is installed already. To move to another version, name it.")
-        if any(isinstance(edit.after, Check) for edit in asked):
+        if checks := [edit.after.command for edit in asked if isinstance(edit.after, Check)]:
             require_room(apply(asked, live), live)
+            if any(self._vault.hide(command) != command for command in checks):
+                raise Refused("The check holds a secret. Use a host or a server that has it.")
         self._missing.require(agent, asker, uses_of(edit.after for edit in asked), reason)
         return self.propose(agent, asker, [*asked, *source], reason, authorship)
 

@@ -3,30 +3,27 @@
 import asyncio
 import hashlib
 import json
-import secrets
-from collections.abc import AsyncIterator, Collection, Iterator
-from contextlib import asynccontextmanager, nullcontext, suppress
+from collections.abc import Collection, Iterator
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
 from selfwright_bot.base.compute import compute
 from selfwright_bot.base.types import Json, Progress
 from selfwright_bot.changes import suite
 from selfwright_bot.changes.excuses import excused
-from selfwright_bot.containers.container import TRIAL, Container, Runtime, Unhealthy
+from selfwright_bot.changes.throwaways import throwaway, waiting_servers
+from selfwright_bot.containers.container import Container, Runtime, Unhealthy
 from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.shares import server_share
 from selfwright_bot.domain.change import Findings
 from selfwright_bot.domain.edits import Edit, apply, between, merging_size, new_servers
 from selfwright_bot.domain.gate_bypasses import refuse_new_bypasses
-from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.server_paths import workspace_paths
 from selfwright_bot.domain.servers import is_isolated
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.tool_rules import ToolRules
-from selfwright_memory.folder import Folder, remove_tree
-from selfwright_workers.folders import agent_owner
-from selfwright_workers.jobs import Build, JobFailed
+from selfwright_workers.jobs import Build
 from selfwright_workers.revision import Revision, Server
 
 MOST_TRIALS = 4
@@ -39,6 +36,10 @@ class TrialResult:
     candidate: StoredRevision
     findings: Findings
     tools: dict[str, list[Json]] = field(default_factory=dict)  # As each new server listed them.
+    waiting: dict[str, str] = field(
+        default_factory=dict
+    )  # New servers that did not start, and why.
+    is_unfinished: bool = False  # Steps of its build wait for approval.
 
 
 async def laid_over(edits: list[Edit], revision: Revision) -> Revision:
@@ -66,10 +67,15 @@ class Trials:
         urgent: bool = False,
     ) -> TrialResult:
         """Raises `JobFailed` with the cause. Secrets and install scripts wait until `approved`."""
+        async with self.place(progress, urgent=urgent):
+            return await self._run(wanted, live, progress, approved, on_image, named_tests)
+
+    def place(
+        self, progress: Progress, *, urgent: bool = False
+    ) -> AbstractAsyncContextManager[None]:
         if self._places.locked() and not urgent:
             progress(f"Waiting for one of the {MOST_TRIALS} trials that are under way to end")
-        async with nullcontext() if urgent else self._places:
-            return await self._run(wanted, live, progress, approved, on_image, named_tests)
+        return nullcontext() if urgent else self._places
 
     async def _run(
         self,
@@ -91,7 +97,7 @@ class Trials:
         candidate = self._store.agents.add_revision(built.revision, built.image)
 
         servers = new_servers(between(live.content, built.revision))
-        waiting = {} if approved else await self._waiting(servers)
+        waiting = {} if approved else await waiting_servers(servers, self._runtime.proxy)
         progress("Starting it in a throwaway container")
         servers = [server for server in servers if server.name not in waiting]
         tools = None
@@ -122,22 +128,7 @@ class Trials:
             notes=(*built.notes, *_without_files(servers, tools)),
             team_mode=self._runtime.team_mode,
         )
-        return TrialResult(candidate, findings, tools)
-
-    async def _waiting(self, servers: list[Server]) -> dict[str, str]:
-        """The servers that may not be started before approval, and why."""
-        waiting = {}
-        for server in servers:
-            reasons = ["needs a secret"] if secrets_of(server) else []
-            reasons += ["lists its tools only after a login"] if server.login else []
-            if server.url and await self._runtime.proxy.needs_approval(server.url):
-                asks = self._runtime.proxy.approved_hosts_only
-                reasons.append(
-                    "is at a host that needs approval" if asks else "is at a private address"
-                )
-            if reasons:
-                waiting[server.name] = " and ".join(reasons)
-        return waiting
+        return TrialResult(candidate, findings, tools, waiting, bool(built.skipped))
 
     async def _boot(
         self, candidate: StoredRevision, servers: list[Server], approved: bool
@@ -148,14 +139,14 @@ class Trials:
         for server in apart:
             if not server.login:  # Nobody has logged in to a trial.
                 alone = replace(candidate, content=server_share(candidate.content, server.name))
-                async with self._throwaway(alone, [server], approved) as (container, link):
+                async with throwaway(self._runtime, alone, [server], approved) as (container, link):
                     tools |= await _tools_of(container, link, [server])
         return tools
 
     async def _boot_shell(
         self, candidate: StoredRevision, servers: list[Server], approved: bool
     ) -> dict[str, list[Json]]:
-        async with self._throwaway(candidate, servers, approved) as (container, link):
+        async with throwaway(self._runtime, candidate, servers, approved) as (container, link):
             try:
                 async with asyncio.timeout(_CALL_SECONDS):
                     result = await link.call("bash", {"command": "echo ready"}, "trial")
@@ -179,34 +170,16 @@ class Trials:
         if key not in self._passed:
             content = candidate.content.model_copy(update={"files": live})
             trusted = replace(candidate, content=content)
-            async with self._throwaway(trusted, [], approved=False, draft=draft) as (_, link):
+            async with throwaway(self._runtime, trusted, [], approved=False, draft=draft) as (
+                _,
+                link,
+            ):
                 await suite.require_imports(link, changed)
                 existing, _ = [await run.passed(link) for run in runs]
             if len(self._passed) >= _MOST_REMEMBERED:
                 del self._passed[next(iter(self._passed))]
             self._passed[key] = f"{existing} existing and {new} new tests pass."
         return self._passed[key]
-
-    @asynccontextmanager
-    async def _throwaway(
-        self,
-        revision: StoredRevision,
-        servers: list[Server],
-        approved: bool,
-        draft: suite.Files | None = None,
-    ) -> AsyncIterator[tuple[Container, Link]]:
-        name, folders = f"{TRIAL}{secrets.token_hex(3)}", self._runtime.folders
-        container = Container(self._runtime, name)
-        container.expect(f"{revision.id}.0", servers, revision.content.hosts, approved=approved)
-        try:
-            if draft:
-                await asyncio.to_thread(Folder(folders.draft(name), agent_owner()).lay_out, draft)
-            yield container, await container.start(revision, draft=bool(draft))
-        finally:
-            with suppress(JobFailed):  # The next start of the bot removes it.
-                await container.stop()
-            await container.close()
-            await asyncio.to_thread(remove_tree, folders.agent(name))
 
 
 def _without_files(servers: list[Server], started: Collection[str]) -> Iterator[str]:
