@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from functools import partial
 
 from selfwright_bot.base.errors import Refused
@@ -21,7 +22,7 @@ from selfwright_bot.domain.edits import (
     new_servers,
     versions,
 )
-from selfwright_bot.domain.transitions import TakenBack, ToolsListed, WentLive
+from selfwright_bot.domain.transitions import ChecksRan, TakenBack, ToolsListed, WentLive
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
 from selfwright_workers.jobs import ImageMissing
@@ -100,9 +101,17 @@ class Applier:
                 change, candidate.content, live, approved=True, on=candidate.image
             )
             _require_same(finished.candidate.content, candidate.content)
-            candidate = finished.candidate
+            if finished.candidate.image == candidate.image:  # So what has run in it still counts.
+                finished = replace(
+                    finished,
+                    findings=finished.findings.model_copy(update={"checks": tried.findings.checks}),
+                )
+            tried, candidate = finished, finished.candidate
             if change.card:
                 change = self._recorder.record(change.id, ToolsListed(finished.findings.listed))
+
+        checks = (await self._trials.checked(change, tried, live, approved=True)).findings.checks
+        change = self._recorder.record(change.id, ChecksRan(checks))
 
         applied = between(live.content, candidate.content)
         await self._recorder.compare(change.id, applied)

@@ -8,12 +8,13 @@ from selfwright_bot.changes.findings import rebuilds, tried, what_comes_along
 from selfwright_bot.changes.rules import tool_lines
 from selfwright_bot.changes.source_cards import with_source
 from selfwright_bot.changes.suite import is_test
+from selfwright_bot.domain import checks
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.change import Change, State
 from selfwright_bot.domain.chat import Card, Message
 from selfwright_bot.domain.descriptions import describe, summarize
 from selfwright_bot.domain.edits import Edit, changes_only_rules, count_lines
-from selfwright_workers.revision import Host
+from selfwright_workers.revision import Check, Host
 
 LISTED = 15
 _LONGEST_STATUS = 500
@@ -54,6 +55,7 @@ def _card(change: Change) -> Card:
         facts=(
             ("Why", change.reason or "No reason was given."),
             ("Asked by", asked_by(cause)),
+            *_dropped_checks(change),
             *_authorship(change),
             ("Change", str(change.id)),
         ),
@@ -63,6 +65,15 @@ def _card(change: Change) -> Card:
         link=cause.public_link,
         asked_by=tuple(each.cause.sender.id for each in change.askers if not each.withdrew),
     )
+
+
+def _dropped_checks(change: Change) -> list[tuple[str, str]]:
+    dropped = [edit.before for edit in change.edits if isinstance(edit.before, Check)]
+    if not dropped:
+        return []
+    names = ", ".join(map(checks.in_short, dropped[:3]))
+    more = f" and {len(dropped) - 3} more" if len(dropped) > 3 else ""
+    return [("Attention", f"It drops {names}{more}. What that proved may stop working.")]
 
 
 def _authorship(change: Change) -> list[tuple[str, str]]:
@@ -106,6 +117,7 @@ def _details(change: Change) -> list[str]:
         names = ", ".join(tool.removeprefix(f"mcp__{server}__") for tool in tools)
         lines.append(f"Tools of {server}: {_one_line(names) or 'none'}")
     lines += map(_one_line, [*tool_lines(change), *found.notes])
+    lines += checks.card_lines(found.checks, change.edits)
     if found.skipped:
         lines += ["", "Not tried yet. After approval this runs, and is tried:"]
         lines += [f"  {_one_line(each)}" for each in found.skipped]
@@ -131,7 +143,7 @@ def status(change: Change) -> str:
         case State.APPLYING:
             return f"{approved}Applying…"
         case State.LIVE:
-            return f"{approved}Live."
+            return f"{approved}Live.{checks.failing_anyway(change.findings.checks)}"
         case State.REFUSED:
             return f"It failed its trial, so no admin was asked. {change.outcome}"
         case State.FAILED:
@@ -154,9 +166,10 @@ def for_agent(change: Change) -> str:
     lines = [f"{name(change)}: {status(change)}"]
     if change.state is State.LIVE:
         lines += [describe(edit, change.diffs)[0] for edit in change.applied]
+        lines += checks.card_lines(change.findings.checks, change.edits)
         if change.reverses:
             lines.append(f"{change.reason} Don't ask for it again unless someone wants you to.")
-        elif all(isinstance(edit.after or edit.before, Host) for edit in change.edits):
+        elif all(isinstance(edit.after or edit.before, Host | Check) for edit in change.edits):
             lines.append("Nothing was restarted. Check that it works, and carry on.")
         elif all(map(changes_only_rules, change.edits)):
             lines += map(_one_line, tool_lines(change))

@@ -4,10 +4,12 @@ from dataclasses import replace
 from functools import partial
 
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.changes.checks import Checks
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.trial import TrialResult, Trials, laid_over
 from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.domain.change import Change, State
+from selfwright_bot.domain.checks import due
 from selfwright_bot.domain.edits import between, changes_only_rules
 from selfwright_bot.domain.rules import ListedTool
 from selfwright_bot.domain.transitions import TrialPassed
@@ -22,12 +24,14 @@ class ChangeTrials:
         store: Store,
         recorder: ChangeRecorder,
         trials: Trials,
+        checks: Checks,
         images: LiveImages,
         card_seconds: float,
     ) -> None:
         self._store = store
         self._recorder = recorder
         self._trials = trials
+        self._checks = checks
         self._images = images
         self._card_seconds = card_seconds
 
@@ -75,6 +79,23 @@ class ChangeTrials:
                 elif (tools := tried.tools.get(server.name)) is not None:
                     listed[server.name] = self._trials.rules.listed(change.agent, server, tools)
         return replace(tried, findings=tried.findings.model_copy(update={"listed": listed}))
+
+    async def checked(
+        self, change: Change, tried: TrialResult, live: StoredRevision, *, approved: bool
+    ) -> TrialResult:
+        """Runs the checks that have not had their run in this candidate. Taking back has none."""
+        candidate = tried.candidate.content
+        ran = {each.check: each for each in tried.findings.checks if each.outcome != "waits"}
+        wanted = [] if change.reverses else due(between(live.content, candidate), candidate)
+        if not (to_run := [check for check in wanted if check not in ran]):
+            return tried
+        progress = partial(self._recorder.progress, change.id)
+        async with self._trials.place(progress):
+            results = await self._checks.run(
+                change, to_run, tried, live, progress, approved=approved
+            )
+        findings = tried.findings.model_copy(update={"checks": (*ran.values(), *results)})
+        return replace(tried, findings=findings)
 
     async def built(self, change: Change) -> StoredRevision:
         return await self._images.built(change.agent, partial(self._recorder.progress, change.id))

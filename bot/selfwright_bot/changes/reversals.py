@@ -11,6 +11,7 @@ from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.change import MOVING, Asker, Change, Findings, Reversal, State
 from selfwright_bot.domain.chat import Person
+from selfwright_bot.domain.checks import is_check
 from selfwright_bot.domain.edits import (
     Component,
     Edit,
@@ -132,11 +133,12 @@ class Reversals:
         live = map(self._store.changes.get, self._store.changes.went_live(agent))
         try:
             decided = (each for each in live if each.approvers)
-            # A rule crashes nothing, and no crash may loosen one.
-            last = next((e for e in decided if not all(map(changes_only_rules, e.applied))), None)
+            last = next((each for each in decided if any(map(_can_crash, each.applied))), None)
         except Unreadable:
             return None
-        if not last or last.reverses or not (last.is_upgrade or all(e.after for e in last.applied)):
+        if not last or last.reverses:
+            return None
+        if not (last.is_upgrade or all(edit.after or is_check(edit) for edit in last.applied)):
             return None
         return last if time.time() - last.live_at < _PROBATION_SECONDS else None
 
@@ -164,7 +166,7 @@ class Reversals:
             raise Refused(f"Change {old.id} is being taken back already.")
         live = self._store.agents.live(old.agent).content
         wanted = {edit.key: merged.get(edit.key, edit.after) for edit in back}
-        whole = wanted.keys() - merged.keys()
+        whole = wanted.keys() - merged.keys() - {edit.key for edit in back if is_check(edit)}
         since = changes.went_live(old.agent, in_force=True, touching=whole, after=old.id)
         for later in changes.read(since):
             if shared := [edit.key for edit in later.applied if edit.key in whole]:
@@ -186,3 +188,8 @@ class Reversals:
             findings=Findings(brings=lost),
             reverses=Reversal(of=old.id, automatic=admin is None),
         )
+
+
+def _can_crash(edit: Edit) -> bool:
+    """A rule or a check crashes nothing, and no crash may loosen one."""
+    return not (changes_only_rules(edit) or is_check(edit))

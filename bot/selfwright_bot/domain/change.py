@@ -4,6 +4,7 @@ from enum import Enum
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.chat import Message, Person
+from selfwright_bot.domain.checks import CheckResult
 from selfwright_bot.domain.edits import Edit, FileDiff, RunnerVersion
 from selfwright_bot.domain.rules import ListedTool
 from selfwright_workers.revision import Frozen, Package
@@ -52,6 +53,7 @@ class Findings(Frozen):
     tests: str = ""  # How many passed, if any were run.
     rewritten_tests: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    checks: tuple[CheckResult, ...] = ()
     team_mode: bool = False  # It decides where servers run.
 
 

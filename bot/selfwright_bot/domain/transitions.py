@@ -12,6 +12,7 @@ from dataclasses import dataclass
 
 from selfwright_bot.domain.change import Asker, Change, Findings, State
 from selfwright_bot.domain.chat import Person
+from selfwright_bot.domain.checks import CheckResult
 from selfwright_bot.domain.edits import Diffs, Edit
 from selfwright_bot.domain.rules import ListedTool
 
@@ -83,6 +84,13 @@ class ToolsListed:
 
 
 @dataclass(frozen=True)
+class ChecksRan:
+    """After approval."""
+
+    results: tuple[CheckResult, ...]
+
+
+@dataclass(frozen=True)
 class Withdrawn:
     outcome: str
     comes_back: bool = False  # On a new card, without anyone asking again.
@@ -122,6 +130,7 @@ ChangeEvent = (
     | ClockWentBack
     | Compared
     | ToolsListed
+    | ChecksRan
     | Withdrawn
     | Failed
     | WentLive
@@ -169,6 +178,9 @@ def transition(change: Change, event: ChangeEvent, now: float) -> Change:
         case State.APPLYING, ToolsListed(listed):
             whole = {"listed": listed | change.findings.listed}
             return to(State.APPLYING, findings=change.findings.model_copy(update=whole))
+        case State.APPLYING, ChecksRan(results):
+            findings = change.findings.model_copy(update={"checks": results})
+            return to(State.APPLYING, findings=findings)
         case State.APPLYING, WentLive(applied, old, new):
             return to(State.LIVE, applied=applied, replaced=old, revision=new, live_at=now)
         case State.APPLYING, Failed(cause):
