@@ -4,7 +4,6 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from functools import partial
 
 from selfwright_bot.base.errors import Refused
@@ -102,10 +101,7 @@ class Applier:
             )
             _require_same(finished.candidate.content, candidate.content)
             if finished.candidate.image == candidate.image:  # So what has run in it still counts.
-                finished = replace(
-                    finished,
-                    findings=finished.findings.model_copy(update={"checks": tried.findings.checks}),
-                )
+                finished = finished.having(checks=tried.findings.checks)
             tried, candidate = finished, finished.candidate
             if change.card:
                 change = self._recorder.record(change.id, ToolsListed(finished.findings.listed))

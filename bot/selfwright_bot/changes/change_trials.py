@@ -1,10 +1,9 @@
 """The trials and builds of a change, with their progress shown to those who asked."""
 
-from dataclasses import replace
 from functools import partial
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.changes.checks import Checks
+from selfwright_bot.changes.checks import Baseline, Checks
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.trial import TrialResult, Trials, laid_over
 from selfwright_bot.containers.images import LiveImages
@@ -41,6 +40,7 @@ class ChangeTrials:
         tried = await self.run(change, wanted, live, approved=False)
         if not (edits := between(live.content, tried.candidate.content)):
             raise Refused("It would change nothing: all of that is there already.")
+        tried = await self.checked(change, tried, live, approved=False)
         again = change.authorship and change.authorship.reworked
         await self._recorder.compare(change.id, [*edits, *(again.since if again else ())])
         passed = TrialPassed(edits, tried.findings, live.id, tried.candidate.id, self._card_seconds)
@@ -78,7 +78,7 @@ class ChangeTrials:
                     listed |= self._trials.rules.known(change.agent, server)
                 elif (tools := tried.tools.get(server.name)) is not None:
                     listed[server.name] = self._trials.rules.listed(change.agent, server, tools)
-        return replace(tried, findings=tried.findings.model_copy(update={"listed": listed}))
+        return tried.having(listed=listed)
 
     async def checked(
         self, change: Change, tried: TrialResult, live: StoredRevision, *, approved: bool
@@ -90,12 +90,13 @@ class ChangeTrials:
         if not (to_run := [check for check in wanted if check not in ran]):
             return tried
         progress = partial(self._recorder.progress, change.id)
+        # A part that still waits for its own card must get no hosts either.
+        base = Baseline(live, approved=approved or not self._waiting_below(change))
         async with self._trials.place(progress):
             results = await self._checks.run(
-                change, to_run, tried, live, progress, approved=approved
+                change, to_run, tried, base, progress, approved=approved
             )
-        findings = tried.findings.model_copy(update={"checks": (*ran.values(), *results)})
-        return replace(tried, findings=findings)
+        return tried.having(checks=(*ran.values(), *results))
 
     async def built(self, change: Change) -> StoredRevision:
         return await self._images.built(change.agent, partial(self._recorder.progress, change.id))

@@ -1,6 +1,7 @@
 """Runs a candidate's checks, and tells one that a change breaks from one that was broken."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Progress
@@ -16,6 +17,14 @@ from selfwright_workers.revision import Check
 _MOST_SHOWN = 3
 
 
+@dataclass(frozen=True)
+class Baseline:
+    """The revision without the change."""
+
+    revision: StoredRevision
+    approved: bool
+
+
 class Checks:
     def __init__(self, runtime: Runtime, rules: ToolRules) -> None:
         self._runtime = runtime
@@ -26,7 +35,7 @@ class Checks:
         change: Change,
         checks: Sequence[Check],
         tried: TrialResult,
-        live: StoredRevision,
+        base: Baseline,
         progress: Progress,
         *,
         approved: bool,
@@ -40,22 +49,19 @@ class Checks:
                 needs = "the steps of the build that wait for approval"
                 results[check] = CheckResult(check=check, outcome="waits", needs=needs)
         failed = [each for each in results.values() if each.outcome == "failed"]
-        if new := [each for each in failed if each.check not in live.content.checks]:
+        if new := [each for each in failed if each.check not in base.revision.content.checks]:
             raise Refused("\n".join(["Its check failed.", *_shown(new)]))
         if failed:
             progress("A check failed. Running it without the change")
-            for check in await self._failing_now(live, agent, [each.check for each in failed]):
+            for check in await self._failing_in(base, agent, [each.check for each in failed]):
                 results[check] = results[check].model_copy(update={"outcome": "failed before"})
         if broken := [each for each in results.values() if each.outcome == "failed"]:
             raise Refused(_breaks(broken, change))
         return list(results.values())
 
-    async def _failing_now(
-        self, live: StoredRevision, agent: str, checks: list[Check]
-    ) -> list[Check]:
-        """All that runs here has been approved, so it has its hosts and secrets."""
+    async def _failing_in(self, base: Baseline, agent: str, checks: list[Check]) -> list[Check]:
         try:
-            results = await self._in(live, agent, checks, True, {})
+            results = await self._in(base.revision, agent, checks, base.approved, {})
         except Unhealthy:
             return checks  # What is live does not even start, and this change may be the cure.
         return [check for check, result in results.items() if result.outcome == "failed"]

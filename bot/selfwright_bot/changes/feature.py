@@ -8,6 +8,7 @@ from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.changes.applying import Applier
 from selfwright_bot.changes.approvals import Approvals
 from selfwright_bot.changes.change_trials import ChangeTrials
+from selfwright_bot.changes.checks import Checks
 from selfwright_bot.changes.cleanup import Cleanup
 from selfwright_bot.changes.commands import change_commands, undo_for_operator
 from selfwright_bot.changes.faults import Faults
@@ -61,7 +62,8 @@ def changes_feature(
     trials = Trials(runtime, store)
     cleanup = Cleanup(runtime, store, supervisor.pool, tasks)
     faults = Faults(outbox)
-    change_trials = ChangeTrials(store, recorder, trials, images, settings.card_seconds)
+    checks = Checks(runtime, trials.rules)
+    change_trials = ChangeTrials(store, recorder, trials, checks, images, settings.card_seconds)
     applier = Applier(store, recorder, change_trials, supervisor)
     pipeline = ChangePipeline(
         store.changes, recorder, change_trials, applier, cleanup, runtime.jobs, tasks, faults

@@ -41,6 +41,9 @@ class TrialResult:
     )  # New servers that did not start, and why.
     is_unfinished: bool = False  # Steps of its build wait for approval.
 
+    def having(self, **findings: object) -> "TrialResult":
+        return replace(self, findings=self.findings.model_copy(update=findings))
+
 
 async def laid_over(edits: list[Edit], revision: Revision) -> Revision:
     """`apply`, with long files merged off the event loop."""
