@@ -88,7 +88,7 @@ class CheckShell:
 
     def _closed_hosts(self) -> list[str]:
         """Those that were tried, and that only approval opens or logs in at."""
-        tried = [each for container, _ in self._started.values() for each in container.contacts()]
+        tried = [at for each, _ in self._started.values() for at in each.network.contacts()]
         asks = self.runtime.proxy.approved_hosts_only
         return [
             host.key

@@ -133,8 +133,8 @@ class Container:
         await asyncio.to_thread(lend_libraries, self._folder)
         self._forwards.write()
         await self.network.lend_certificate()
-        await self._listen("link.sock", self._greet)
-        await self._listen("proxy.sock", self._relay)
+        await self.listen("link.sock", self._greet)
+        await self.listen("proxy.sock", self._relay)
 
     async def close(self) -> None:
         for listener in self._listeners:
@@ -190,6 +190,10 @@ class Container:
         self._forwards.follow(hosts)
         if self.link:
             self._forwards.prepare()
+
+    def watch(self, hosts: Collection[Host]) -> None:
+        """Have the proxy see each try at these hosts, also a direct one. That opens none."""
+        self._forwards.follow(hosts)
 
     async def start(self, revision: StoredRevision, *, draft: bool) -> Link:
         assert self._boot and revision.image
@@ -297,7 +301,7 @@ class Container:
         for writer in self._connections:
             writer.transport.abort()
 
-    async def _listen(self, name: str, handler: Handler) -> None:
+    async def listen(self, name: str, handler: Handler) -> None:
         async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
             self._connections.add(writer)
             try:

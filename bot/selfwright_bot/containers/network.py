@@ -1,8 +1,8 @@
 """What one container may reach through the proxy, and its open connections."""
 
 import asyncio
+from collections import deque
 from collections.abc import Collection, Mapping
-from functools import partial
 
 from selfwright_bot.containers.activity import ActivityRecorder
 from selfwright_bot.containers.host_logins import HostLogins
@@ -10,6 +10,8 @@ from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.hosts import Endpoint
 from selfwright_bot.proxy.server import NetworkPolicy, Proxy, RemoteServer
 from selfwright_workers.revision import Host
+
+_MOST_CONTACTS = 1000
 
 
 class ContainerNetwork:
@@ -22,6 +24,7 @@ class ContainerNetwork:
         self._logins = logins
         self._space = space
         self._relayed: dict[asyncio.StreamWriter, Endpoint | None] = {}  # None until it asks.
+        self._contacts: deque[Endpoint] = deque(maxlen=0 if space else _MOST_CONTACTS)
 
     def open(self, remotes: Mapping[str, RemoteServer], hosts: Collection[Host]) -> None:
         private = frozenset(host.name for host in hosts if host.private)
@@ -41,10 +44,19 @@ class ContainerNetwork:
         if self.policy.inspection:
             await self._logins.lend_certificate()
 
+    def contacts(self) -> list[Endpoint]:
+        """Where a trial's container has tried to connect, since this was last asked."""
+        contacts = list(self._contacts)
+        self._contacts.clear()
+        return contacts
+
     async def relay(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        def note(endpoint: Endpoint) -> None:
+            self._relayed[writer] = endpoint
+            self._contacts.append(endpoint)
+
         self._relayed[writer] = None
         try:
-            note = partial(self._relayed.__setitem__, writer)
             record = self._activity.connection(self._space, lambda: self._relayed[writer])
             await self._proxy.handle(reader, writer, self.policy, note, record)
         finally:

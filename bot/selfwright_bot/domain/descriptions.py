@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import assert_never
 
+from selfwright_bot.domain.checks import command_lines
 from selfwright_bot.domain.edits import (
     Component,
     Diffs,
@@ -34,6 +35,7 @@ _LOGINS = {
 def summarize(edits: Sequence[Edit]) -> str:
     """Such as "apt ffmpeg, pip rich"."""
     edits = [edit for edit in edits if isinstance(edit.after, RunnerVersion)] or edits
+    edits = [edit for edit in edits if not isinstance(edit.after, Check)] or edits
     names = [_name(edit) for edit in edits]
     return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
 
@@ -45,7 +47,8 @@ def _name(edit: Edit) -> str:
 
 
 def describe_installed(revision: Revision) -> list[str]:
-    return [_headline(component) for component in additions(revision).values()]
+    held = additions(revision).values()
+    return [_headline(component) for component in held if not isinstance(component, Check)]
 
 
 def describe(edit: Edit, known: Diffs | None = None, *, team_mode: bool = False) -> list[str]:
@@ -63,6 +66,8 @@ def describe(edit: Edit, known: Diffs | None = None, *, team_mode: bool = False)
             return [f"~ {edit.key} {old.version} to {new.version or 'latest'}{extras}"]
         case Server() as was, Server() as now if changes_only_rules(edit):
             return [f"~ rules of MCP server {now.name}", *_changed_rules(was, now)]
+        case Check() as dropped, None:
+            return [f"- {dropped.key}", *command_lines(dropped)]
         case old, None if old:
             return [f"- {_headline(old)}"]
         case old, new if new:
@@ -88,6 +93,8 @@ def _headline(component: Component) -> str:
 
 def _details(component: Component, team_mode: bool) -> list[str]:
     match component:
+        case Check():
+            return command_lines(component)
         case Host():
             return [f"  {line}" for line in _host_details(component)]
         case Server():
