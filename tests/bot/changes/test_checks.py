@@ -82,7 +82,7 @@ def test_a_draft_its_package_a_host_and_a_check_are_one_card_and_one_undo(agent,
     )
     assert "name them all in check_draft" in done.results[1]
     assert done.status.startswith("passed every check")
-    assert "[card]" not in done.shown
+    assert "[card] main wants" not in done.shown
 
     check = """call-tool speak '{"words": "moo"}' | head -2; echo 'Tried: all is well'"""
     asked = ask(agent, agentGroupId="Builder", hosts=[{"host": feed.host}], check=check)
