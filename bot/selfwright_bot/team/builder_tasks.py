@@ -16,7 +16,6 @@ from selfwright_bot.domain.change import OPEN, Asker, Authorship, Change
 from selfwright_bot.domain.descriptions import summarize
 from selfwright_bot.domain.edits import Component, Edit
 from selfwright_bot.domain.events import TurnEnded
-from selfwright_bot.domain.text import clip
 from selfwright_bot.domain.tools import Caller
 from selfwright_bot.store.store import Store
 from selfwright_bot.team import stacks
@@ -33,7 +32,6 @@ from selfwright_workers.revision import Package
 log = logging.getLogger(__name__)
 
 MOST_REFUSALS = 3
-_LONGEST_REASON = 500
 
 
 class BuilderTasks:
@@ -115,8 +113,6 @@ class BuilderTasks:
             part=task.part,
             follows=stacks.followed(self._store, task),
         )
-        if not reason and task.cause.private_to == "":  # The person's own words, said in public.
-            reason = clip(" ".join(task.cause.text.split()), _LONGEST_REASON)
         wanted = _with_packages(along, task.packages)
         draft = task.frozen or task.lacking
         change = self._requests.ask(builder.owner, asker, wanted, reason, draft, authorship)
@@ -277,7 +273,7 @@ class BuilderTasks:
             elif frozen and review:
                 advice = self._confirmations.ask(task, report, review.size)
             elif task.rework:
-                advice = f"It was to rework change {task.rework.change} for an admin. {advice}"
+                advice = f"{self._messenger.no_new_card(task.rework)} {advice}"
             self._messenger.answer(
                 self._store.conversations.get(task.conversation),
                 task.cause,
@@ -294,7 +290,8 @@ class BuilderTasks:
         try:
             change = self._reworks.submit(task, kept)
         except Refused as refusal:
-            return f"It was reworked for an admin, but has no new card. {refusal}", True
+            assert task.rework
+            return f"{self._messenger.no_new_card(task.rework)} {refusal}", True
         return f"It was reworked for an admin, and is now change {change.id}. Do nothing.", False
 
 

@@ -18,9 +18,10 @@ from selfwright_bot.turns.queue import TurnQueue
 
 KIND = "draft"
 _GLIMPSE = 300
+_GONE = "Closed: a newer task has taken this draft's place, or its builder is gone."
 _SUBMIT = (
-    "call submit_change, or request_change if packages, hosts or skills go with it. As `reason`, "
-    "say why the user wants it, and not what the builder was told"
+    "call submit_change, or request_change if packages, hosts, skills or a check go with it. "
+    "As `reason`, say why the user wants it, and not what the builder was told"
 )
 _IN_ORDER = "Submit each part that has passed, in order, and give the next part if one is left."
 
@@ -104,9 +105,6 @@ class Confirmations:
         return self._store.conversations.get(origin)
 
 
-_GONE = "Closed: a newer task has taken this draft's place, or its builder is gone."
-
-
 def _closing(task: Assignment) -> str:
     """The last status of its card, once that can't be answered."""
     if task.submitted:
@@ -119,7 +117,7 @@ def _closing(task: Assignment) -> str:
 
 
 def _card(task: Assignment, report: str, size: str) -> Card:
-    facts = [("What it does", clip(" ".join(report.split()), _GLIMPSE)), ("Size", size)]
+    facts = [("What it does", clip(" ".join(report.split()), _GLIMPSE)), ("How big", size)]
     if task.part:
         facts.append(("Part", f"{task.part}. Your answer covers the other parts too."))
     until = datetime.fromtimestamp(task.confirm_by, UTC).strftime("%Y-%m-%d %H:%M UTC")

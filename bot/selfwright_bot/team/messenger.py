@@ -9,6 +9,7 @@ import uuid
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.agents import Agent, Conversation
+from selfwright_bot.domain.assignment import Rework
 from selfwright_bot.domain.chat import Message, Notice, Reply
 from selfwright_bot.domain.events import TurnEnded
 from selfwright_bot.domain.text import clip
@@ -78,6 +79,13 @@ class AgentMessenger:
             return  # It has started over, and knows nothing of what it asked.
         parts = [_from(sender), _quoted(text), checked and f"Selfwright: {checked}", for_agent]
         self._queue.post(conversation.origin, cause, "\n".join(filter(None, parts)), wakes)
+
+    def no_new_card(self, rework: Rework) -> str:
+        """Tells the admins, who were promised one, and returns the same words for the parent."""
+        above = "".join(f" Nor does change {id}, which builds on it." for id in rework.above)
+        news = f"The rework of change {rework.change} did not succeed, so it gets no new card."
+        self._outbox.tell_admins(news + above)
+        return news + above
 
     def take_down(self, conversation: Conversation) -> None:
         """The message of a task that will start again."""

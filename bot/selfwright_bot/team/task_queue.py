@@ -216,7 +216,9 @@ class TaskQueue:
         with self._store.transaction(durable=True):
             self._store.assignments.save(task.model_copy(update={"stage": Stage.ENDED}))
             there = self._store.conversations.get(task.conversation)
-            self._messenger.answer(there, task.cause, "", checked=f"The task {how}.", wakes=wakes)
+            lost = f" {self._messenger.no_new_card(task.rework)}" if task.rework else ""
+            checked = f"The task {how}.{lost}"
+            self._messenger.answer(there, task.cause, "", checked=checked, wakes=wakes)
 
 
 def _brief(task: Assignment) -> str:

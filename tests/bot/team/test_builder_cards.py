@@ -8,7 +8,7 @@ import pytest
 from tests.standins.chat import Room
 from tests.standins.model import Held, call
 from tests.support.builder_scripts import give_task, report, write
-from tests.support.main_agent import in_draft, is_builders, ship_small_source
+from tests.support.main_agent import in_draft, is_builders, new_main_agent, ship_small_source
 from tests.support.served import PLATFORMS, becomes, card, exchange, new_served_bot, texts
 
 READY = "The draft is ready"
@@ -109,6 +109,36 @@ def test_request_changes_keeps_the_draft_and_the_other_parts(served, platform):
     chat.tap(chat.admin, second, "Approve")
     becomes(chat, second, "Live.")
     assert "KEPT = 1\nNEW = 2" in source(served, chat, member, dm, path)
+
+
+def test_the_admins_hear_of_a_rework_that_fails(served):
+    slack = served.slack
+    member, dm = served.member(slack)
+    draft(served, slack, member, dm, write("src/hopeless.py", "A = 1\n"))
+    change = json.loads(submit(served, slack, member, dm))["change"]
+    served.model.on("Do the impossible", "I can't.")
+    slack.tap(slack.admin, card(slack, "hopeless"), "Request changes", reason="Do the impossible")
+    slack.sees(slack.admin_channel, f"The rework of change {change} did not succeed")
+    slack.sees(dm, "ended without a report")
+
+
+def test_in_the_terminal_a_confirmation_outlives_a_restart_and_expires(tmp_path):
+    with new_main_agent(tmp_path) as agent:
+        agent.model.on("has confirmed the draft", SUBMIT, "Sent on.")
+        agent.model.on("Make it two", write("src/one.py", "A = 2\n"), report(), "That is all.")
+        assert READY in agent.open().task(write("src/one.py", "A = 1\n"), report()).shown
+        agent.chat.kill()
+        assert "/revise WORDS: Request changes" in agent.open().say("/approve").shown
+        assert "Say what should change" in agent.say("/revise").shown
+        assert "| +A = 2" in agent.say("/revise Make it two").shown
+        assert "Live." in agent.say("/approve").shown
+
+        agent.chat.kill()
+        agent.open(SELFWRIGHT_CARD_HOURS="0.0000001")
+        shown = agent.task(write("src/two.py", "B = 1\n"), report()).shown
+        late = agent.say("/approve")
+        assert "Expired" in shown + late.shown or "This card is closed" in late.shown
+        assert late.requests == []
 
 
 def two_parts(served, name):

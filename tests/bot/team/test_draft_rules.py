@@ -147,13 +147,13 @@ def test_the_card_flags_a_changed_test_and_a_task_that_named_no_files(main_agent
     main_agent.task(in_draft(BREAK_IT, WEAKEN_IT), report(), files=named)
     card = main_agent.submit()
     assert f"Attention: It changes the existing test {named[1]}, which ran in its new form" in card
-    assert f"could change {named[0]}, {named[1]}" in card
+    assert f"allowed to edit only {named[0]}, {named[1]}" in card
     main_agent.say("/reject no")
 
     main_agent.task(in_draft(WEAKEN_IT), report())
     card = main_agent.submit()
     assert f"Attention: It changes the existing test {named[1]}, which passed in its old" in card
-    assert "could change any file: its task named none" in card
+    assert "allowed to edit any file, since its task named none" in card
     main_agent.say("/reject no")
 
 

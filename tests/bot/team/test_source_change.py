@@ -55,10 +55,10 @@ def test_a_builder_adds_a_tool_and_undo_removes_it(sandboxed, model, feed):
     builders = [request for request in model.requests if "You are a builder" in request.system]
     assert builders[1].results[0].split() == ["Dockerfile", "src"]
     assert "create_agent" not in builders[0].tools
-    assert re.search(r"\*\*Builder\*\*\s+I added read_rss", built)
+    assert "> I added read_rss" in built
     assert "19 new and 0 modified lines" in built
     assert "It needs no rebuild" in built
-    assert "[card]" not in built
+    assert re.findall(r"\[card\] (.*)", built) == ["The draft is ready. Send it to the admins?"]
     image = sandboxed.image()
 
     card = chat.say("submit it")

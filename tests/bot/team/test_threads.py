@@ -8,7 +8,7 @@ from tests.standins.chat import Room
 from tests.standins.model import Held, call
 from tests.support.builder_scripts import give_task, report, write
 from tests.support.main_agent import ship_small_source, statuses
-from tests.support.served import PLATFORMS, card, exchange, new_served_bot, texts
+from tests.support.served import PLATFORMS, becomes, card, exchange, new_served_bot, texts
 
 HALF = write("src/half.py", "HALF = 1\n")
 
@@ -25,21 +25,20 @@ def statuses_after(served, wish):
     return statuses(each for each in served.model.requests if wish in each.history)
 
 
-def test_in_a_slack_dm_a_builder_reports_in_a_thread_under_its_task(served):
+def test_one_message_shows_a_task_its_progress_and_its_status(served):
     slack, model = served.slack, served.model
     (member, dm), held = served.member(slack), Held(report("I added a half."))
     give_task(model, "build a half", "Add half.", HALF, held)
     model.on("> I added a half.", "It is ready.")
     slack.say(member, dm, "build a half")
     task = slack.sees(dm, "main to Builder")
-    thread = Room(dm.id, task.id)
     assert "Add half." in task.text
-    slack.sees(thread, "Builder · write_file")
+    becomes(slack, task, "Builder · write_file")
     held.release()
-    assert slack.sees(thread, "I added a half.").text.startswith("Builder")
-    slack.sees(thread, "Builder: The task passed every check")
+    status = becomes(slack, task, "Builder: The task passed every check")
+    assert "Add half." in status.text and "> I added a half." in status.text
     slack.sees(dm, "It is ready.")
-    assert not any("I added a half." in text for text in texts(slack, dm))
+    assert texts(slack, Room(dm.id, task.id)) == []
 
 
 @pytest.mark.parametrize("where", ["slack thread", "telegram topic", "telegram dm"])
@@ -88,7 +87,7 @@ def test_a_report_during_the_parents_restart_arrives_once(served):
         slack.tap(slack.admin, request, "Approve")
         slack.sees(other_dm, "Restarting the agent")
         held.release()
-    slack.sees(Room(dm.id, slack.sees(dm, "main to Builder").id), "passed every check")
+    slack.sees(dm, "passed every check")
     slack.sees(other_dm, "Live.")
     slack.sees(dm, "I got the report.")
     assert len(statuses_after(served, "build meanwhile")) == 1
