@@ -225,7 +225,7 @@ def _brief(task: Assignment) -> str:
     if task.rework:
         return (
             f"The admin {task.rework.by} asks for changes: {task.rework.words}\n\n"
-            "/draft holds your draft as they saw it. Change what they ask for, keep the rest, and "
+            "/draft holds your draft as they saw it. Read it, change only what they ask for, and "
             f"report. The limits count the whole draft. The task was:\n{task.text}"
         )
     if task.below:

@@ -125,7 +125,9 @@ def test_the_admins_hear_of_a_rework_that_fails(served):
 def test_in_the_terminal_a_confirmation_outlives_a_restart_and_expires(tmp_path):
     with new_main_agent(tmp_path) as agent:
         agent.model.on("has confirmed the draft", SUBMIT, "Sent on.")
-        agent.model.on("Make it two", write("src/one.py", "A = 2\n"), report(), "That is all.")
+        agent.model.on(
+            "Make it two", in_draft("sed -i s/1/2/ src/one.py"), report(), "That is all."
+        )
         assert READY in agent.open().task(write("src/one.py", "A = 1\n"), report()).shown
         agent.chat.kill()
         assert "/revise WORDS: Request changes" in agent.open().say("/approve").shown
