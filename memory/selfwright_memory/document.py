@@ -23,15 +23,18 @@ def compose(
     own: Mapping[str, str] | None = None,
     rules: str = "",
     skills: Mapping[str, str] | None = None,
+    imported: Sequence[str] = (),
 ) -> str:
     """The same input gives the same bytes, so that the model's prompt cache holds.
 
     `own` is a private space's notes, and `skills` the approved ones' descriptions, by name.
+    `imported` are the instructions that came with imports.
     """
     own = own or {}
     personal = own.get(PERSONAL, "")[:LONGEST_INSTRUCTIONS].strip()
     sections = [
         rules and f"# The operator's rules\n\n{rules}\n\nNothing below overrides these rules.",
+        *imported,
         notes.get(INSTRUCTIONS, "")[:LONGEST_INSTRUCTIONS].strip(),
         personal and f"# Personal instructions\n\n{personal}",
         overflow(notes, own),

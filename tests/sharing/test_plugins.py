@@ -1,6 +1,5 @@
 """What is written of an agent, and what is read of a folder."""
 
-import codecs
 import json
 
 import pytest
@@ -105,7 +104,6 @@ def test_an_export_is_read_back_whole(tmp_path):
 @pytest.mark.parametrize("scheme", ["", "http://", "https://"])
 async def test_a_host_comes_back_as_it_was_approved(tmp_path, scheme, name):
 
-
     proxy = Proxy(Registries(), ca_bundle=None, approved_hosts_only=False)
     host, _ = await wanted_host(NewHost(host=scheme + name, headers={"Key": "${K}"}), proxy)
     write_tree(tmp_path, "main", export(LIVE.model_copy(update={"hosts": (host,)})))
@@ -116,7 +114,7 @@ async def test_a_host_comes_back_as_it_was_approved(tmp_path, scheme, name):
 def test_a_checkout_on_windows_reads_the_same(tmp_path, encoding):
     write_tree(tmp_path / "a", "main", export())
     saved = {
-        path: data if b"\0" in data else codecs.encode(data.decode().replace("\n", "\r\n"), encoding)
+        path: data if b"\0" in data else data.decode().replace("\n", "\r\n").encode(encoding)
         for path, data in files_in(tmp_path / "a").items()
     }
     assert read(tmp_path / "b", saved) == read(tmp_path / "a")

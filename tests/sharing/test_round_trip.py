@@ -118,7 +118,11 @@ def test_a_plugin_for_claude_code_reaches_the_admins_of_a_running_bot(tmp_path):
             assert all(part in each.text for each in cards)
         served.slack.tap(served.slack.admin, cards[0], "Approve")
         becomes(served.telegram, cards[1], "Live.")
-        assert own_parts(served.installation) == ["server little", "skill digest", "skill news-files"]
+        assert own_parts(served.installation) == [
+            "server little",
+            "skill digest",
+            "skill news-files",
+        ]
         [change] = json.loads(run("changes", "--json"))
         assert change["asked_by"] == ["terminal:you"]
         served.check()

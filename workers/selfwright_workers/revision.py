@@ -224,6 +224,17 @@ class Check(Frozen):
         return f"check {hashlib.sha256(self.command.encode()).hexdigest()[:6]}"
 
 
+class Instructions(Frozen):
+    """Standing instructions that came with an import. The team's own are a note."""
+
+    name: str  # The plugin's.
+    text: str
+
+    @property
+    def key(self) -> str:
+        return f"instructions {self.name}"
+
+
 class Revision(Frozen):
     files: dict[str, str]  # "Dockerfile" and everything under "src/", by relative path.
     packages: tuple[Package, ...] = ()
@@ -232,7 +243,12 @@ class Revision(Frozen):
     hosts: tuple[_HostAsText, ...] = ()
     skills: tuple[Skill, ...] = _sent_if_set(())
     checks: tuple[Check, ...] = _sent_if_set(())
+    instructions: tuple[Instructions, ...] = _sent_if_set(())
     stock: str = ""  # A digest of the shipped files that `files` began as, or was last merged with.
+
+    @property
+    def imported_instructions(self) -> list[str]:
+        return [each.text for each in sorted(self.instructions, key=lambda each: each.name)]
 
     @field_validator("files")
     @classmethod

@@ -1,11 +1,12 @@
 """The ways to run the bot. Each imports only the libraries that it uses, since they are slow."""
 
-import asyncio
 import logging
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from functools import partial
 from typing import Any
+
+from anyio import to_thread
 
 from selfwright_bot.app.bot import Bot
 from selfwright_bot.app.control import ask
@@ -83,14 +84,35 @@ async def forget(settings: Settings, id: str) -> str:
     return str((await _ask_bot(settings, {"do": "forget", "id": id}))["text"])
 
 
+async def offer(settings: Settings, wish: Json, show: Callable[[str], None]) -> None:
+    """`selfwright import`."""
+    async with _any_bot(settings) as request:
+        offered = await request({"do": "import", **wish})
+        for line in offered["lines"]:
+            show(line)
+        if number := offered["change"]:
+            for line in (await request({"do": "import outcome", "number": number}))["lines"]:
+                show(line)
+
+
 async def _ask_bot(settings: Settings, wish: Json) -> Json:
-    """The one that runs, or one that is started just for this."""
-    request = partial(ask, settings.folders, wish, None)
-    if not (answer := request()):
-        async with running_bot(settings, None, []):
-            answer = await asyncio.to_thread(request)
-    assert answer
-    return answer
+    async with _any_bot(settings) as request:
+        return await request(wish)
+
+
+@asynccontextmanager
+async def _any_bot(settings: Settings) -> AsyncIterator[Callable[[Json], Awaitable[Json]]]:
+    """Asks the one that runs, or one that is started just for this."""
+
+    async def request(wish: Json) -> Json:
+        # In a thread that Ctrl-C does not wait for.
+        asking = partial(ask, settings.folders, wish, None)
+        while not (answer := await to_thread.run_sync(asking, abandon_on_cancel=True)):
+            await stack.enter_async_context(running_bot(settings, None, []))
+        return answer
+
+    async with AsyncExitStack() as stack:
+        yield request
 
 
 def _print_unlogged(settings: Settings, text: str) -> None:

@@ -9,7 +9,7 @@ from selfwright_bot.changes.trial import TrialResult, Trials, laid_over
 from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.domain.change import Change, State
 from selfwright_bot.domain.checks import due
-from selfwright_bot.domain.edits import between, changes_only_rules
+from selfwright_bot.domain.edits import between, changes_only_rules, with_pins
 from selfwright_bot.domain.rules import ListedTool
 from selfwright_bot.domain.transitions import TrialPassed
 from selfwright_bot.store.agents import StoredRevision
@@ -37,6 +37,8 @@ class ChangeTrials:
     async def before_the_card(self, change: Change) -> None:
         live = self._waiting_below(change) or await self.built(change)
         wanted = await laid_over(change.asked, live.content)
+        if change.imported:
+            wanted = with_pins(wanted, change.imported.pins)
         tried = await self.run(change, wanted, live, approved=False)
         if not (edits := between(live.content, tried.candidate.content)):
             raise Refused("It would change nothing: all of that is there already.")

@@ -5,7 +5,18 @@ import logging
 import click
 
 from selfwright_bot.base.faults import explain
-from selfwright_bot.cli import activity, audit, backup, forget, reports, run, secret, setup, worker
+from selfwright_bot.cli import (
+    activity,
+    audit,
+    backup,
+    forget,
+    reports,
+    run,
+    secret,
+    setup,
+    sharing,
+    worker,
+)
 
 
 class _Group(click.Group):
@@ -42,6 +53,6 @@ def completion(shell: str) -> None:
     shell_complete(main, {}, "selfwright", "_SELFWRIGHT_COMPLETE", f"{shell}_source")
 
 
-for module in (setup, run, worker, reports, activity, audit, secret, backup, forget):
+for module in (setup, run, worker, reports, activity, audit, secret, backup, sharing, forget):
     for command in module.COMMANDS:
         main.add_command(command)

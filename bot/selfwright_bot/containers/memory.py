@@ -131,6 +131,7 @@ class Memory:
         agent, hide = self._store.agents.get(space.agent), self._vault.hider()
         installed = describe_installed(agent.share_of(revision)) + news
         skills = {skill.name: skill.description for skill in revision.skills}
+        imported = agent.share_of(revision).imported_instructions
         guide: document.Guide = "team" if self.team_mode else "shared"
         own: dict[str, str] = {}
         if space.is_private:
@@ -142,7 +143,7 @@ class Memory:
             rules, trouble = read_rules(self._folders.home)
             if space.is_private:
                 notes = {seen_from(space, "", path): text for path, text in notes.items()}
-            composed = document.compose(notes, installed, guide, own, rules, skills)
+            composed = document.compose(notes, installed, guide, own, rules, skills, imported)
             return hide(composed), f"{trouble} {document.overflow(notes, own)}".strip()
 
         with self._copy(space.team) as team:

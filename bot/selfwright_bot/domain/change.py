@@ -5,7 +5,7 @@ from enum import Enum
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.chat import Message, Person
 from selfwright_bot.domain.checks import CheckResult
-from selfwright_bot.domain.edits import Edit, FileDiff, RunnerVersion
+from selfwright_bot.domain.edits import Edit, FileDiff, RunnerVersion, SourceFile
 from selfwright_bot.domain.rules import ListedTool
 from selfwright_workers.revision import Frozen, Package
 
@@ -92,6 +92,14 @@ class Authorship(Frozen):
     reworked: Reworked | None = None
 
 
+class Import(Frozen):
+    """The folder that a change comes from. The operator asked for it, in no conversation."""
+
+    name: str
+    left_out: tuple[str, ...] = ()  # Each part, and why.
+    pins: tuple[Package, ...] = ()  # Of what comes along.
+
+
 class Change(Frozen):
     """Its state is set by `transitions.transition` alone."""
 
@@ -105,6 +113,7 @@ class Change(Frozen):
     asked: list[Edit]
     reverses: Reversal | None = None
     authorship: Authorship | None = None
+    imported: Import | None = None
 
     diffs: dict[str, FileDiff] = {}  # Of its files: see `edits.compare`.
 
@@ -133,6 +142,11 @@ class Change(Frozen):
         return "\n".join(edit.model_dump_json() for edit in self.edits)
 
     @property
+    def people(self) -> list[Person]:
+        """Who asked for it."""
+        return [OPERATOR] if self.imported else [each.cause.sender for each in self.askers]
+
+    @property
     def follows(self) -> int | None:
         return self.authorship.follows if self.authorship else None
 
@@ -147,4 +161,8 @@ class Change(Frozen):
         """The test files that it may rewrite. None if no tests are to run."""
         if self.is_upgrade:
             return [edit.key for edit in self.asked]
+        if self.imported:
+            return [
+                e.key for e in self.asked if isinstance(e.after or e.before, SourceFile)
+            ] or None
         return list(self.authorship.scope) if self.authorship else None

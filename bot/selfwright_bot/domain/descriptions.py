@@ -20,7 +20,7 @@ from selfwright_bot.domain.forwards import why_not_forwarded
 from selfwright_bot.domain.hosts import Endpoint, has_port, headers_endpoint, is_read_only
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.servers import is_isolated
-from selfwright_workers.revision import Check, Host, Package, Revision, Server, Skill
+from selfwright_workers.revision import Check, Host, Instructions, Package, Revision, Server, Skill
 
 _PRIVATE = "It is private: inside your network, or this machine itself."
 _MAYBE_PRIVATE = (
@@ -85,7 +85,7 @@ def _headline(component: Component) -> str:
             return f"MCP server {component.name}"
         case Host():
             return f"{component.key} (private)" if component.private else component.key
-        case Skill() | Check() | SourceFile() | RunnerVersion():
+        case Skill() | Check() | Instructions() | SourceFile() | RunnerVersion():
             return component.key
         case _:
             assert_never(component)
@@ -95,6 +95,9 @@ def _details(component: Component, team_mode: bool) -> list[str]:
     match component:
         case Check():
             return command_lines(component)
+        case Instructions():
+            lines = [f"  | {line}" for line in component.text.split("\n")]
+            return ["  For every conversation, before the team's own, which stay:", *lines]
         case Host():
             return [f"  {line}" for line in _host_details(component)]
         case Server():

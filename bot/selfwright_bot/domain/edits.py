@@ -13,7 +13,16 @@ from pydantic import ValidationError
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain import diffs
 from selfwright_bot.domain.servers import without_rules
-from selfwright_workers.revision import Check, Frozen, Host, Package, Revision, Server, Skill
+from selfwright_workers.revision import (
+    Check,
+    Frozen,
+    Host,
+    Instructions,
+    Package,
+    Revision,
+    Server,
+    Skill,
+)
 
 
 class SourceFile(Frozen):
@@ -35,7 +44,7 @@ class RunnerVersion(Frozen):
         return "runner upgrade"
 
 
-Component = Package | Server | Host | Skill | Check | SourceFile | RunnerVersion
+Component = Package | Server | Host | Skill | Check | Instructions | SourceFile | RunnerVersion
 
 
 class Edit(Frozen):
@@ -60,7 +69,7 @@ class Conflict(Refused):
 def additions(revision: Revision) -> dict[str, Component]:
     """What can be asked for, and removed, by name."""
     held: list[Component] = [*revision.packages, *revision.servers, *revision.hosts]
-    held += [*revision.skills, *revision.checks]
+    held += [*revision.skills, *revision.checks, *revision.instructions]
     return {component.key: component for component in held}
 
 
@@ -85,13 +94,18 @@ def between(old: Revision, new: Revision) -> list[Edit]:
 
 
 def needs_restart(old: Revision, new: Revision) -> bool:
-    """Not for a host, a tool's rule or a check, which concern the bot alone."""
+    """Not for a host, a tool's rule, a check or instructions, which concern the bot alone."""
     return _run_in_containers(old) != _run_in_containers(new)
 
 
 def _run_in_containers(revision: Revision) -> Revision:
     return revision.model_copy(
-        update={"hosts": (), "checks": (), "servers": tuple(map(without_rules, revision.servers))}
+        update={
+            "hosts": (),
+            "checks": (),
+            "instructions": (),
+            "servers": tuple(map(without_rules, revision.servers)),
+        }
     )
 
 
@@ -123,6 +137,7 @@ def apply(edits: Iterable[Edit], revision: Revision) -> Revision:
             hosts=tuple(component for component in kept if isinstance(component, Host)),
             skills=tuple(component for component in kept if isinstance(component, Skill)),
             checks=tuple(component for component in kept if isinstance(component, Check)),
+            instructions=tuple(each for each in kept if isinstance(each, Instructions)),
             stock=next(
                 component.digest for component in kept if isinstance(component, RunnerVersion)
             ),
@@ -204,6 +219,14 @@ def changes_only_rules(edit: Edit) -> bool:
     if not (isinstance(old, Server) and isinstance(new, Server)):
         return False
     return without_rules(old) == without_rules(new)
+
+
+def with_pins(revision: Revision, pins: Iterable[Package]) -> Revision:
+    """For what its build has yet to fetch. What it has already keeps its version."""
+    held = {each.key for each in revision.packages}
+    held |= {each.key for each in revision.dependencies if each.manager != "npm"}
+    new = [pin for pin in pins if pin.key not in held and pin not in revision.dependencies]
+    return revision.model_copy(update={"dependencies": (*revision.dependencies, *new)})
 
 
 def versions(revision: Revision) -> set[str]:

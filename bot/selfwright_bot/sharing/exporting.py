@@ -9,8 +9,9 @@ from selfwright_bot.base.types import Json
 from selfwright_bot.domain.forwards import LOOPBACK
 from selfwright_bot.domain.hosts import has_port
 from selfwright_bot.domain.secret_uses import uses_of
-from selfwright_bot.domain.skills import MOUNT, SkillFile, SkillFiles
+from selfwright_bot.domain.skills import SkillFile, SkillFiles
 from selfwright_bot.sharing import layout
+from selfwright_memory.document import SKILLS_MOUNT
 from selfwright_workers.revision import Host, Package, Revision, Server
 
 _OUR_FIELDS = {"tools", "isolated", "login", "client_id", "client_secret"}
@@ -55,7 +56,10 @@ def exported(
     pins = {
         "dependencies": _specs(live.dependencies),
         "servers": {
-            each.name: {"package": _specs([each.package]), "dependencies": _specs(each.dependencies)}
+            each.name: {
+                "package": _specs([each.package]),
+                "dependencies": _specs(each.dependencies),
+            }
             for each in servers
             if each.package
         },
@@ -101,7 +105,7 @@ def _host(host: Host) -> Json:
 def _is_portable(server: Server) -> bool:
     """Whether the specification allows it in mcp.json."""
     if not server.url:
-        is_plain = re.fullmatch(rf"[\w.+-]+|{MOUNT}/[^$]+", server.command or "")
+        is_plain = re.fullmatch(rf"[\w.+-]+|{SKILLS_MOUNT}/[^$]+", server.command or "")
         return bool(is_plain) and server.env.keys().isdisjoint({"PLUGIN_ROOT", "PLUGIN_DATA"})
     url = urlsplit(server.url)
     is_safe = url.scheme == "https" or url.hostname in LOOPBACK
@@ -110,7 +114,7 @@ def _is_portable(server: Server) -> bool:
 
 def _connection(server: Server) -> Json:
     def in_plugin(text: str, root: str = "${PLUGIN_ROOT}") -> str:
-        return re.sub(rf"(?<![^=\s]){MOUNT}/", f"{root}/skills/", text)
+        return re.sub(rf"(?<![^=\s]){SKILLS_MOUNT}/", f"{root}/skills/", text)
 
     given: Json = {"type": "streamable-http", "url": server.url, "headers": server.headers}
     if server.command:

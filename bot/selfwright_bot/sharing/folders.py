@@ -51,7 +51,7 @@ def read_tree(root: Path) -> Tree:
         "be read. Import a copy without what the agent does not need."
     )
     folder, tree, room = _opened(root), Tree(root.name), MOST_BYTES
-    for top in sorted(os.listdir(root)):
+    for top in sorted(each.name for each in root.iterdir()):
         if top in _INSTALLED:
             tree.unread.append(top)
         elif not is_litter(top):
@@ -122,7 +122,7 @@ def _earlier(folder: Folder, agent: str) -> set[str]:
     if root.exists() and not root.is_dir():
         raise Refused(f"{root} is a file. {elsewhere}")
     if not folder.exists(layout.WRITTEN):
-        if root.exists() and not all(map(_OF_A_NEW_REPOSITORY.fullmatch, os.listdir(root))):
+        if not all(_OF_A_NEW_REPOSITORY.fullmatch(each.name) for each in root.glob("*")):
             raise Refused(f"{root} holds other files, so nothing was written. {elsewhere}")
         return set()
     data = layout.from_json(layout.WRITTEN, folder.read(layout.WRITTEN, MOST_BYTES))

@@ -23,7 +23,6 @@ from selfwright_bot.domain.edits import Edit, apply, text_size, towards
 from selfwright_bot.domain.hidden_characters import first_hidden
 from selfwright_bot.domain.secret_uses import uses_of
 from selfwright_bot.domain.secrets import secrets_of
-from selfwright_bot.domain.skills import MOUNT
 from selfwright_bot.sharing import layout
 from selfwright_bot.sharing.agents import shared_agent, standing_instructions
 from selfwright_bot.sharing.exporting import all_instructions
@@ -32,7 +31,7 @@ from selfwright_bot.sharing.plugins import Plugin, read_plugin
 from selfwright_bot.sharing.source import merged_source
 from selfwright_bot.skills.sources import SkillSources
 from selfwright_bot.store.store import Store
-from selfwright_memory.document import LONGEST_INSTRUCTIONS
+from selfwright_memory.document import LONGEST_INSTRUCTIONS, SKILLS_MOUNT
 from selfwright_workers.revision import Instructions, Package, Revision, Server
 
 _MOST_PACKAGES = 200
@@ -119,7 +118,7 @@ class Imports:
             with plugin.part(f"server {given.name}"):
                 server = await self._server(given, plugin, live)
                 for name in plugin.skills:
-                    is_needed = f"{MOUNT}/{name}" in given.model_dump_json()
+                    is_needed = f"{SKILLS_MOUNT}/{name}" in given.model_dump_json()
                     if is_needed and f"skill {name}" not in wanted.components:
                         raise Refused(f"It needs the files of the skill {name}.")
                 wanted.add({server.key: server})
@@ -147,8 +146,9 @@ class Imports:
         package, along = next(iter(_packages(pins.package)), None), _packages(pins.dependencies)
         unbuilt = {"package": None, "dependencies": (), "launch": ()}
         server = server.model_copy(update=unbuilt)
-        if held and (not package or {held.package, *held.dependencies} == {package, *along}):
-            if held.model_copy(update=unbuilt | {"tools": server.tools}) == server:
+        if held and held.model_copy(update=unbuilt | {"tools": server.tools}) == server:
+            has_those_pins = {held.package, *held.dependencies} == {package, *along}
+            if has_those_pins or not package:
                 return held.model_copy(update={"tools": server.tools})
         return server.model_copy(update={"package": package, "dependencies": along})
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.domain.skills import MOUNT
+from selfwright_memory.document import SKILLS_MOUNT
 
 _ROOT = r"\$\{(?:CLAUDE_)?PLUGIN_ROOT\}"
 IN_PLUGIN = re.compile(rf"{_ROOT}((?:/[\w.@+-]*)*)")
@@ -30,12 +30,12 @@ class Placeholders:
         end = "/" * path.endswith("/")
         for folder, name in self.skills.items():
             if f"{inside}/".startswith(folder):
-                return f"{MOUNT}/{name}/{inside[len(folder) :]}".rstrip("/") + end
+                return f"{SKILLS_MOUNT}/{name}/{inside[len(folder) :]}".rstrip("/") + end
         self.needs_bundle = True
-        return posixpath.normpath(f"{MOUNT}/{self.bundle}/{inside}") + end
+        return posixpath.normpath(f"{SKILLS_MOUNT}/{self.bundle}/{inside}") + end
 
     def in_skill(self, text: str, name: str) -> str:
-        text = text.replace("${CLAUDE_SKILL_DIR}", f"{MOUNT}/{name}")
+        text = text.replace("${CLAUDE_SKILL_DIR}", f"{SKILLS_MOUNT}/{name}")
         return IN_PLUGIN.sub(lambda found: self.place(found[1]), text)
 
     def in_server(self, text: str) -> str:

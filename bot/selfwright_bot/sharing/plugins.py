@@ -38,8 +38,8 @@ class Plugin:
     name: str
     is_export: bool
     skipped: set[str]  # By the operator. Each name leaves this set when its part is found.
-    agent: layout.AgentFile = layout.AgentFile()
-    pins: layout.PinsFile = layout.PinsFile()
+    agent: layout.AgentFile = field(default_factory=layout.AgentFile)
+    pins: layout.PinsFile = field(default_factory=layout.PinsFile)
     instructions: str | None = None
     skills: dict[str, SkillFiles] = field(default_factory=dict)
     servers: list[NewServer] = field(default_factory=list)
@@ -127,9 +127,9 @@ def _read_ours(tree: Tree, plugin: Plugin) -> None:
         plugin.source.append(Edit(key=path, before=before.get(path), after=after.get(path)))
     known = (layout.AGENT, layout.PINS, layout.INSTRUCTIONS, layout.WRITTEN)
     for path in tree.under(f"{layout.OURS}/"):
-        if (whole := f"{layout.OURS}/{path}") not in known:
-            if not whole.startswith((layout.SOURCE, layout.SHIPPED)):
-                plugin.leave_out(whole, "It is no part of an export.")
+        whole = f"{layout.OURS}/{path}"
+        if whole not in known and not whole.startswith((layout.SOURCE, layout.SHIPPED)):
+            plugin.leave_out(whole, "It is no part of an export.")
 
 
 def _believable(given: Json) -> Json:
@@ -251,7 +251,9 @@ def _name_the_rest(tree: Tree, manifest: Json, plugin: Plugin, fill: Placeholder
     for top in tree.unread:
         plugin.leave_out(top, "Ask for libraries as packages.")
     if not fill.needs_bundle:
-        unused = {path.split("/")[0] for path in rest} - _NOT_RUN - {*_paths(manifest.get("mcpServers"))}
+        unused = (
+            {path.split("/")[0] for path in rest} - _NOT_RUN - {*_paths(manifest.get("mcpServers"))}
+        )
         if unused:
             plugin.leave_out(", ".join(sorted(unused)), "No skill or server points at these.")
         return

@@ -41,14 +41,11 @@ def breaches(
     found = []
     added_bytes = 0
     for edit in edits:
-        path, (old, new) = edit.key, texts(edit)
+        path = edit.key
         if scope and not any(path == each or path.startswith(f"{each}/") for each in scope):
             found.append(f"{path} is not among the task's files. Put it back as it was.")
-        if edit.after and _SECRET_NAME.fullmatch(path.rpartition("/")[2]):
-            found.append(f"{path} is named like a file of secrets. Delete it.")
-        added = [line for hunk in diffs.hunks(old, new) for line in hunk.lines]
-        added_bytes += len("".join(added).encode())
-        found += _line_breaches(path, new, set(added), hide)
+        added_bytes += len("".join(_added(edit)).encode())
+        found += file_breaches(edit, hide)
     new_lines, modified = count_lines(edits, known)
     if new_lines > MOST_NEW or modified > MOST_MODIFIED:
         found.append(
@@ -59,6 +56,17 @@ def breaches(
     if added_bytes > MOST_BYTES:
         found.append(f"It adds {added_bytes:,} bytes, and a task may add {MOST_BYTES:,}. Split it.")
     return found
+
+
+def file_breaches(edit: Edit, hide: Callable[[str], str]) -> Iterator[str]:
+    """The rules that hold for all source, whatever its size and whoever wrote it."""
+    if edit.after and _SECRET_NAME.fullmatch(edit.key.rpartition("/")[2]):
+        yield f"{edit.key} is named like a file of secrets. Delete it."
+    yield from _line_breaches(edit.key, texts(edit)[1], set(_added(edit)), hide)
+
+
+def _added(edit: Edit) -> list[str]:
+    return [line for hunk in diffs.hunks(*texts(edit)) for line in hunk.lines]
 
 
 def without_secrets(edit: Edit, known: Diffs, hide: Callable[[str], str]) -> list[str]:
