@@ -34,6 +34,7 @@ def folder(manifest=MANIFEST, **more):
         MANIFEST.encode("cp1252"),
         MANIFEST.replace("\n", "\r\n"),
         MANIFEST.replace("\n", "\r"),
+        MANIFEST.replace(" ", "\u00a0"),
         "\n" + MANIFEST.replace("\n", "  \n"),
         MANIFEST.replace("name: report\n", ""),
         MANIFEST.replace("report", "Report"),

@@ -105,7 +105,7 @@ def front_matter(text: str) -> dict[str, str]:
     if not found:
         raise Refused(f"{MANIFEST} has no front matter, or it does not end. {_EXAMPLE}")
     # People write prose unquoted, where YAML would stumble at ": " and drop all after " #".
-    block = found[1].expandtabs(2)
+    block = found[1].expandtabs(2).replace("\u00a0", " ")
     for prose in (
         r"""(?m)^(description|compatibility) *: *(?=[^\s"'|>])""",
         r"(?m)^([\w-]+) *: *(?=[^\s|>])",
