@@ -32,11 +32,11 @@ def test_a_private_agent_is_unknown_to_every_other_space_until_it_is_shared(serv
     )
     assert "No such agent" in seen[1]
     for command, answer in [
-        ("/agents", "main"),
+        ("/agents", "The assistant (main): a"),
         ("/agents retire Zebra", "No such agent"),
         (f"/bind {id}", "No such agent"),
         ("/usage", "Today"),
-        ("/status", "Revision"),
+        ("/status", "Sandbox"),
         ("/changes", ""),
     ]:
         seen.append(exchange(chat, admin, chat.dm(admin), command, answer).text)
@@ -129,3 +129,6 @@ def test_people_are_listed_with_their_names(served):
     exchange(chat, member, dm, "/status", "Changes in force")
     exchange(chat, chat.admin, chat.dm(chat.admin), "/users", f"{member.name} ({member.id})")
     exchange(chat, chat.admin, chat.dm(chat.admin), "/admins", f"admin ({chat.admin.id})")
+    unseen, admin_dm = chat.user("unseen"), chat.dm(chat.admin)
+    exchange(chat, chat.admin, admin_dm, f"/users add {unseen.id}", "may talk")
+    exchange(chat, chat.admin, admin_dm, "/users", f"{unseen.id} (name unknown until they write")

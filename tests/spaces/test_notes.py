@@ -39,7 +39,7 @@ def test_admins_see_a_members_edits_on_one_card_and_revert_them_alone(served, pl
     assert left.strip() == "Be kind."
     emptied = card(chat, "- Be kind.")
     assert not [each for each in chat.shown(chat.admin_channel) if "+ Be kind." in each.text]
-    exchange(chat, ana, anas, f"!memory restore {newest(chat, ana, anas, FILE)}", "I put it back")
+    exchange(chat, ana, anas, f"!memory restore {newest(chat, ana, anas, FILE)}", "back as it was")
     served.shell(served.telegram, admin, served.telegram.dm(admin), f"echo Be mild. > {FILE}")
     chat.tap(chat.admin, emptied, "Revert")
     becomes(chat, emptied, "A later edit changed the same lines")

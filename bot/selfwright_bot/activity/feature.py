@@ -73,12 +73,15 @@ def _limits(viewer: Viewer) -> str:
         return (
             "Details of a private conversation show only there."
             if viewer.is_admin
-            else "Only your own is listed."
+            else "Only your own activity is listed."
         )
     whose = "" if viewer.is_admin else "Other people's activity is left out"
     if whose:
         whose += " unless it was here. " if viewer.audience else ". "
-    return f"{whose}Others read this, so private chats elsewhere are left out. Ask me directly."
+    return (
+        f"{whose}Others read this, so private chats elsewhere are left out. "
+        "For your own, send /activity in a direct message to me."
+    )
 
 
 def _zone(store: Store, call: Invocation) -> ZoneInfo:

@@ -11,7 +11,7 @@ from selfwright_bot.changes import cards
 from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.containers.waking import public_words
-from selfwright_bot.domain.agents import Space
+from selfwright_bot.domain.agents import Space, title
 from selfwright_bot.domain.change import OPEN
 from selfwright_bot.domain.descriptions import describe_installed
 from selfwright_bot.domain.feature import Command, Feature, Invocation
@@ -22,11 +22,19 @@ from selfwright_bot.turns.budget import Budget
 from selfwright_workers.revision import Revision
 
 _LIVELIEST_FIRST = ("working", "awake", "starting", "down", "asleep")
+_BUILT_TOOL = re.compile(r"src/tools/([^\W_]\w*)\.py")
 
 
-def _built_tools(live: Revision, stock: Revision) -> list[str]:
+def abilities(live: Revision, stock: Revision) -> list[str]:
+    """A line for each kind that the agent has gained, besides what is installed."""
     added = sorted(live.files.keys() - stock.files.keys())
-    return [tool[1] for path in added if (tool := re.fullmatch(r"src/tools/([^\W_]\w*)\.py", path))]
+    tools = [tool[1] for path in added if (tool := _BUILT_TOOL.fullmatch(path))]
+    facts = {
+        "Built tools": ", ".join(tools),
+        "Skills": ", ".join(skill.name for skill in live.skills),
+        "Checks that later changes must pass": len(live.checks),
+    }
+    return [f"{label}: {value}" for label, value in facts.items() if value]
 
 
 class Health:
@@ -107,18 +115,19 @@ class Health:
         state = supervisor.state(space := call.conversation.space())
         more = {"down": f". {supervisor.failure(space)}", "asleep": ", and wakes on a message"}
         live = store.agents.revision(agent.revision).content
-        installed = describe_installed(live)
+        installed = describe_installed(live.model_copy(update={"skills": (), "checks": ()}))
+        gained = abilities(live, store.agents.stock(live.stock))
+        nothing = "no packages" if live.skills else "nothing added yet"
         in_force = len(store.changes.went_live(agent.owner, in_force=True))
         lines = [
-            f"{agent.name} is {state}{more.get(state, '')}",
-            f"Revision {agent.revision}, in the {self._runtime.sandbox} sandbox",
-            f"Changes in force: {in_force} (trials and other agents use up revision numbers too)",
+            f"{title(agent.name)} is {state}{more.get(state, '')}",
             f"Model: {self._model_name or 'none, since there is no key'}",
-            f"Installed: {', '.join(installed) or 'nothing added yet'}",
+            f"Sandbox: {self._runtime.sandbox}",
+            f"Changes in force: {in_force}" + ". /changes has the history." * bool(in_force),
+            f"Installed: {', '.join(installed) or nothing}",
+            *gained,
+            *describe_background(store, call.conversation.id),
         ]
-        lines += describe_background(store, call.conversation.id)
-        if built := _built_tools(live, store.agents.stock(live.stock)):
-            lines.append(f"Built tools: {', '.join(built)}")
         servers = supervisor.server_health(space, call.message.sender.id)
         lines += [f"Server {name}: {how}" for name, how in servers.items()]
         lines += [

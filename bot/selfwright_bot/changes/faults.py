@@ -26,7 +26,7 @@ class Faults:
             if item not in self._told:
                 log.exception("%s is passed over", item)
                 self._outbox.tell_admins(
-                    f"{item} can't be read or moved on, so it is passed over. The log has the "
+                    f"{item} ran into an error, and is skipped. `selfwright logs` shows the "
                     "cause. If it is still wanted, ask for it again.",
                     once=f"fault:{item}",
                 )

@@ -198,7 +198,7 @@ class MissingSecrets:
 
     def _card(self, requests: list[SecretRequest], unset: list[str]) -> Card:
         request = requests[0]
-        who = "A private agent" if self._store.agents.get(request.agent).audience else request.agent
+        who = self._store.agents.get(request.agent).public_name
         what = f"{len(unset)} secrets" if unset[1:] else f"the secret {unset[0]}"
         return Card(
             id=request.card,

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from selfwright_bot.base.compute import compute
 from selfwright_bot.changes import cards
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.domain.agents import Conversation
+from selfwright_bot.domain.agents import Conversation, mention
 from selfwright_bot.domain.change import MOVING, OPEN, Change, State
 from selfwright_bot.domain.chat import Notice, Person
 from selfwright_bot.domain.edits import Edit, compare, text_size, uncompared
@@ -117,7 +117,7 @@ class ChangeRecorder:
             if each.place not in has_card:
                 self._outbox.put(key, each.place, notice, under=each.root)
         if change.is_upgrade and not change.audience:
-            self._outbox.tell_admins(f"{cards.name(change)} of {change.agent}: {text}")
+            self._outbox.tell_admins(f"{cards.name(change)} of {mention(change.agent)}: {text}")
         if comes_back:
             self.tell_agent(change, f"{notice.text}\nThe builder sees to that. Do nothing.")
         elif change.state not in OPEN:

@@ -10,7 +10,7 @@ from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.changes.faults import Faults
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.domain.agents import Agent
+from selfwright_bot.domain.agents import Agent, mention
 from selfwright_bot.domain.change import MOVING, OPERATOR, State
 from selfwright_bot.domain.descriptions import describe
 from selfwright_bot.domain.edits import (
@@ -62,7 +62,7 @@ class Upgrades:
     async def _look_at(self, agent: Agent) -> None:
         if self._looked_at.get(agent.id) == agent.revision or not self._is_at_rest(agent):
             return
-        with self._faults.kept_to(f"The upgrade of {agent.id}"):
+        with self._faults.kept_to(f"The upgrade of {mention(agent.id)}"):
             await self._upgrade(agent)
         self._looked_at[agent.id] = agent.revision  # Not after a full disk, which passes.
 
@@ -84,7 +84,7 @@ class Upgrades:
             del self._looked_at[agent.id]
             return
         if not colliding:
-            reason = "This version of Selfwright ships another runner."
+            reason = "This version of Selfwright has newer code for the agent's own tools."
             self._requests.open(agent.id, edits, [], reason, Preapproved(OPERATOR))
             return
         files = ", ".join(sorted(colliding))
@@ -96,8 +96,9 @@ class Upgrades:
             if not change.is_upgrade and colliding & {edit.key for edit in change.applied}
         ]
         self._outbox.tell_admins(
-            f"{agent.public_name} stays on its old runner: the new one collides with its own "
-            f"edits in {files}.\nTo keep the edits, ask it to have a builder move them clear of "
+            f"{agent.public_name} was not upgraded: the code of this version of Selfwright "
+            f"collides with its own edits in {files}.\n"
+            "To keep the edits, ask it to have a builder move them clear of "
             "the lines in /draft/UPGRADE.diff. To drop them: "
             f"{', then '.join(in_the_way) or 'ask for a builder to take them out'}. "
             "The upgrade then follows by itself.",

@@ -72,7 +72,7 @@ class Access:
 
     def _keep_enough_admins(self, without: str) -> None:
         if self.admins() == [without]:
-            raise Refused(f"{without} is the only admin. Add another one first.")
+            raise Refused(f"{self.named(without)} is the only admin. Add another one first.")
         present = self._present_admins()
         if present == [without]:
             raise Refused(

@@ -57,7 +57,7 @@ class Commands:
         return answer if isinstance(answer, str) else _awaited(answer)
 
     def _help(self, invocation: Invocation) -> str:
-        lines = ["Just write to me. These commands need no model:"]
+        lines = ["Just write to me. You can also use these commands:"]
         lines += [f"/{name}  {text}" for name, text in self.menu.items()]
         if invocation.message.place.platform == "terminal":
             lines.append("/approve, /reject [reason]  Answer the newest card")

@@ -16,13 +16,13 @@ _ADMINS = (
 def role_commands(access: Access) -> list[Command]:
     def users(call: Invocation) -> str:
         if not call.words:
-            listed = ", ".join(map(access.named, access.users()))
+            listed = _listed(access, access.users())
             return f"Users: {listed or 'none besides the admins'}\n{_USERS}"
         adding, id = _read(call, _USERS)
         if not (is_person(id) or is_channel(id)):
             raise Refused(_USERS)
         if access.is_admin(id):
-            raise Refused(f"{id} is an admin. /admins remove {id} makes them a user.")
+            raise Refused(f"{access.named(id)} is an admin. /admins remove {id} makes them a user.")
         if not adding and id not in access.users():
             raise Refused(f"{id} is not on the list. /users shows it.")
         access.set_role(id, "user" if adding else None, call.message.sender)
@@ -32,12 +32,12 @@ def role_commands(access: Access) -> list[Command]:
 
     def admins(call: Invocation) -> str:
         if not call.words:
-            return f"Admins: {', '.join(map(access.named, access.admins()))}\n{_ADMINS}"
+            return f"Admins: {_listed(access, access.admins())}\n{_ADMINS}"
         adding, id = _read(call, _ADMINS)
         if not is_person(id):
             raise Refused(_ADMINS)
         if not adding and not access.is_admin(id):
-            raise Refused(f"{id} is not an admin. /admins shows them.")
+            raise Refused(f"{access.named(id)} is not an admin. /admins shows them.")
         access.set_role(id, "admin" if adding else "user", call.message.sender)
         news = "is an admin now" if adding else "is no longer an admin, but still a user"
         return f"{access.named(id)} {news}."
@@ -46,6 +46,18 @@ def role_commands(access: Access) -> list[Command]:
         Command("users", "Who may talk: /users [add|remove ID|here]", users, admins_only=True),
         Command("admins", "Who may approve: /admins [add|remove ID]", admins, admins_only=True),
     ]
+
+
+def _listed(access: Access, ids: list[str]) -> str:
+    """A name is learnt from a person's first message, so the list says why one is missing."""
+
+    def entry(id: str) -> str:
+        if is_channel(id):
+            return f"everyone in the channel {id}"
+        name = access.named(id)
+        return f"{id} (name unknown until they write to me)" if name == id else name
+
+    return ", ".join(map(entry, ids))
 
 
 def _read(call: Invocation, usage: str) -> tuple[bool, str]:

@@ -41,8 +41,9 @@ def status(as_json: bool) -> None:
             f"Model:    {found['model'] or 'none, since there is no key'}",
             f"Chat:     {', '.join(chats)}",
             f"Agents:   {', '.join(agents)}",
-            f"Open:     changes {found['open_changes']}, turns {found['conversations_waiting']}, "
-            f"chats with undelivered posts {found['chats_behind']}",
+            f"Open:     changes {found['open_changes']}, "
+            f"conversations to answer {found['conversations_waiting']}, "
+            f"chats with undelivered messages {found['chats_behind']}",
             f"Today:    about ${found['dollars_today']:.2f} of ${found['dollars_cap']:.2f}",
             f"Problems: {len(found['problems']) or 'none'}",
         ]

@@ -69,11 +69,11 @@ class _MemoryCommand:
                     "back. Ask me to remove your lines instead."
                 )
         await self._memory.restore(edit, str(sender))
-        what = "deleted it, since that edit created it" if edit.kind == "created" else "put it back"
-        return (
-            f"Restored {edit.path} to before edit {edit.id}: I {what}. To take this back, find it "
-            "as the newest edit in /memory, and restore that."
-        )
+        path = seen_from(call.conversation.space(), edit.audience, edit.path)
+        done = f"I put {path} back as it was before edit {edit.id}."
+        if edit.kind == "created":
+            done = f"I deleted {path}, since edit {edit.id} created it."
+        return f"{done} If that was a mistake, send /memory and restore the newest edit."
 
     async def _purge(self, call: Invocation, words: list[str]) -> str:
         space, memories = call.conversation.space(), self._store.memories

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from selfwright_bot.base.types import Progress
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.containers.container import Runtime
+from selfwright_bot.domain.agents import title
 from selfwright_bot.domain.edits import versions
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.audit import ITSELF
@@ -65,6 +66,6 @@ class LiveImages:
             self._store.audit.add(ITSELF, "rebuilt", subject, built.revision.model_dump_json())
             if new := sorted(versions(built.revision) - versions(live.content)):
                 self._outbox.tell_admins(
-                    f"{agent} had to be rebuilt, and not all that was approved could be had "
-                    f"again. New in it: {', '.join(new)}."
+                    f"{title(agent)} had to be rebuilt, and some of the approved versions were no "
+                    f"longer available. New in it: {', '.join(new)}."
                 )

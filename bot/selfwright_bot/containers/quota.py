@@ -10,7 +10,7 @@ from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
-from selfwright_bot.domain.agents import Space
+from selfwright_bot.domain.agents import Space, mention, title
 
 _SECONDS_BETWEEN = 4
 _SECONDS_AT_REST = 600
@@ -91,5 +91,6 @@ class Quota:
 
 
 def _named(space: Space) -> str:
-    who = f"{space.agent}'s server {space.server}" if space.server else space.agent
-    return f"{who}, in the space of {space.audience}" if space.is_private else who
+    who = f"The server {space.server} of {mention(space.agent)}"
+    who = who if space.server else title(space.agent)
+    return f"{who}, in its private workspace for {space.audience}" if space.is_private else who

@@ -11,6 +11,7 @@ from selfwright_bot.chat.cards import NOT_MINE
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.merging import diff
+from selfwright_bot.domain.agents import title
 from selfwright_bot.domain.chat import Card, Tap
 from selfwright_bot.store.reviews import Review
 from selfwright_bot.store.store import Store
@@ -97,7 +98,7 @@ class ReviewCards:
             title="The team's standing instructions were changed",
             facts=(
                 ("Prompted by", review.author),
-                ("Agent", self._store.agents.get(review.agent).name),
+                ("Agent", title(self._store.agents.get(review.agent).name)),
                 ("In /memory", f"edit {first}" + f" and {len(more)} more" * bool(more)),
             ),
             details="\n".join(filter(None, diffs)) or "(No line is different.)",

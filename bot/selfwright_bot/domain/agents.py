@@ -11,6 +11,16 @@ MAIN = "main"
 AgentRole = Literal["main", "specialist", "builder"]
 
 
+def mention(name: str) -> str:
+    """An agent in a sentence, by its name or id. People don't know who "main" is."""
+    return "the assistant" if name == MAIN else f"the agent {name}"
+
+
+def title(name: str) -> str:
+    """The same, at the start of a sentence."""
+    return "T" + mention(name)[1:]
+
+
 @dataclass(frozen=True)
 class Agent:
     id: str
@@ -29,7 +39,7 @@ class Agent:
     @property
     def public_name(self) -> str:
         """For the start of a sentence that is read outside its space."""
-        return "A private agent" if self.audience else self.name
+        return "A private agent" if self.audience else title(self.name)
 
     @property
     def owner(self) -> str:

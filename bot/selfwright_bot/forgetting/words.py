@@ -30,7 +30,7 @@ def about_audience(store: Store, id: str) -> str:
     is_person = not is_channel(id)
     goes = [
         "their private conversations with every agent, and their search entries",
-        "their private spaces: files, uploads, private notes and preferences, with their history",
+        "their private files, uploads, notes and preferences, with their history",
         "their schedules, their running work and the agents that are private to them",
         *["their own messages in channels, from my transcripts and my search"] * is_person,
     ]

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from selfwright_bot.base.types import Json
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.domain.agents import Agent, Conversation
+from selfwright_bot.domain.agents import Agent, Conversation, title
 from selfwright_bot.domain.chat import Card, Choice
 from selfwright_bot.domain.text import clip
 from selfwright_bot.store.gate import WaitingCall
@@ -58,7 +58,7 @@ def card(
     who = "an admin" if for_admins else clip(cause.sender.name, 80)
     return Card(
         id=call.card,
-        title=f"{agent.public_name if for_admins else agent.name} wants to call {call.name}",
+        title=f"{agent.public_name if for_admins else title(agent.name)} wants to call {call.name}",
         facts=tuple(facts),
         details=spelled_out(call.arguments),
         status=f"Only {who} can approve this, until {until}. It then runs once, as shown.",

@@ -46,8 +46,8 @@ class ToolReviews:
             title=f"The MCP server {server.name} has new or changed tools",
             facts=(("Agent", agent.public_name),),
             details="\n".join(lines),
-            status="Until an admin approves, each call of these asks first. Then these rules "
-            "hold. For other rules, ask the agent to set them.",
+            status="Until an admin approves this card, each call of these tools needs its own "
+            "approval. After that, the rules above apply. For others, ask the agent to set them.",
             open=True,
             buttons=("Approve",),
         )
@@ -61,7 +61,10 @@ class ToolReviews:
         if tap.card not in self._store.seen_tools.open_cards():
             raise Refused("This card is closed.")
         if not tap.approve:
-            raise Refused("Leave this card open, and they keep asking. The agent can set deny.")
+            raise Refused(
+                "This card can't be rejected. While it is open, each call of these tools needs "
+                "an approval. To block a tool, ask the agent to deny it."
+            )
 
     def decide(self, tap: Tap) -> str:
         subject = _subject(*self._store.seen_tools.open_cards()[tap.card])

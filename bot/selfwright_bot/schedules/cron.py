@@ -78,7 +78,9 @@ class Cron:
         if len(self.months) < 12:
             months = f"in {_spans(self.months, ('', *_MONTHS))}"
             days = f"{months}, {days}" if "also" in days else f"{days} {months}"
-        if len(self.hours) * len(self.minutes) <= _MOST_TIMES_LISTED:
+        runs = _runs(self.hours)
+        is_scattered = len(self.minutes) == 1 and (len(runs) > 2 or min(map(len, runs)) == 1)
+        if is_scattered or len(self.hours) * len(self.minutes) <= _MOST_TIMES_LISTED:
             times = itertools.product(self.hours, self.minutes)
             return f"{days} at {_listed([f'{hour:02}:{minute:02}' for hour, minute in times])}"
         return self._often() if days == "every day" else f"{days}, {self._often()}"
@@ -97,10 +99,13 @@ class Cron:
     def _days_in_words(self) -> str:
         if len(self.weekdays) == 7 or set(self.days) >= set(range(1, 32)):
             return "every day"
-        monthly = [_spans(self.days, [*map(_ordinal, range(32)), "last day"])] if self.days else []
-        monthly += [f"working day nearest the {_ordinal(each)}" for each in self.nearest]
-        monthly += [f"{_ordinal(n) if n > 0 else 'last'} {_DAYS[day]}" for day, n in self.nths]
-        parts = [f"on the {_listed(monthly)} of the month"] if monthly else []
+        # Each kind on its own, or "the 1st and last Friday" would read as two Fridays.
+        monthly = [
+            [_spans(self.days, [*map(_ordinal, range(32)), "last day"])] if self.days else [],
+            [f"working day nearest the {_ordinal(each)}" for each in self.nearest],
+            [f"{_ordinal(n) if n > 0 else 'last'} {_DAYS[day]}" for day, n in self.nths],
+        ]
+        parts = [f"on the {_listed(kind)} of the month" for kind in monthly if kind]
         if weekdays := sorted(day or 7 for day in self.weekdays):
             parts.append(f"every {_spans(weekdays, (*_DAYS, 'Sunday'))}")
         return " and also ".join(parts)
@@ -114,8 +119,6 @@ class Cron:
             often = f"every hour at {_spans(minutes, [f':{each:02}' for each in range(60)])}"
         if len(hours) == 24:
             return often
-        if len(minutes) == 1 and len(_runs(hours)) > 2:
-            return f"at {_listed([f'{hour:02}:{minutes[0]:02}' for hour in hours])}"
         spans = [
             f"from {run[0]:02}:{minutes[0]:02} to {run[-1]:02}:{minutes[-1]:02}"
             for run in _runs(hours)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import TypedDict
 
-from selfwright_bot.domain.agents import MAIN, Agent
+from selfwright_bot.domain.agents import MAIN, Agent, title
 from selfwright_bot.domain.assignment import Stage
 from selfwright_bot.store.store import Store
 
@@ -52,8 +52,11 @@ def tree(agents: list[ListedAgent], named: Callable[[str], str] = str) -> str:
     lines = []
     for agent in agents:
         depth = depths[agent["id"]] = depths[agent["parent"]] + 1
-        facts = [agent["role"], "awake" if agent["awake"] else "asleep"]
+        is_main = agent["id"] == MAIN
+        facts = [] if is_main else [agent["role"]]
+        facts += ["awake" if agent["awake"] else "asleep"]
         facts += [f"last task: {agent['last_task']}"] if agent["last_task"] else []
         facts += [f"answers {named(id)}" for id in agent["answers"]]
-        lines.append(f"{'  ' * depth}{agent['name']} ({agent['id']}): {', '.join(facts)}")
+        name = title(MAIN) if is_main else agent["name"]
+        lines.append(f"{'  ' * depth}{name} ({agent['id']}): {', '.join(facts)}")
     return "\n".join(lines) or "No agents yet."

@@ -25,7 +25,7 @@ def conversation_feature(
     return Feature(
         tools=conversation_tools(store, memory, outbox, sent),
         commands=[
-            Command("stop", "Stop the current turn", stop),
+            Command("stop", "Stop what I am doing here", stop),
             Command("new", "Start this conversation afresh", new),
         ],
     )

@@ -43,7 +43,10 @@ class TurnQueue:
         """One limit covers all the turns that a person's message sets off, in whichever agent."""
         if self._conversations.chain_length(cause) < LONGEST_CHAIN:
             return True
-        text = f"That message has set off {LONGEST_CHAIN} turns, so I stop here. Write to go on."
+        text = (
+            f"That message has led to {LONGEST_CHAIN} rounds of work, so I stop here. "
+            "Tell me to go on, if I should."
+        )
         self._outbox.say(cause.place, text, once=f"chain:{cause.key}")
         return False
 

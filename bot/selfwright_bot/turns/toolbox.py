@@ -38,7 +38,7 @@ from selfwright_bot.turns.secret_hints import secret_hint
 from selfwright_bot.turns.server_tools import DESCRIBE_TOOL, tools_by_server, within_budget
 
 LONGEST_RESULT = 200_000  # The runner caps its output well below this, but it can be changed.
-_WAITING = "The container is busy, so this is waiting its turn. /stop leaves the line."
+_WAITING = "Many commands are running, so this is waiting its turn. /stop leaves the line."
 
 
 class _ToolName(Arguments):

@@ -11,6 +11,7 @@ from selfwright_bot.base.types import Json
 from selfwright_bot.containers.frames import Interrupted, TextBlock, ToolResult
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.domain.agents import title
 from selfwright_bot.domain.chat import Message
 from selfwright_bot.domain.events import Publish, TurnEnded
 from selfwright_bot.domain.tools import Caller
@@ -161,14 +162,14 @@ class Turn:
         return result
 
     def _set_aside(self) -> None:
-        news = f"{self.caller.agent.name} crashed {MOST_INTERRUPTIONS} times on a message"
+        news = f"{title(self.caller.agent.name)} crashed {MOST_INTERRUPTIONS} times on a message"
         cause = self.caller.cause
         with self.store.transaction():
             note = note_block("Working on that kept crashing you. Don't go back to it unasked.")
             self.store.transcripts.append(self._id, "user", [note])
             told = f"{news} from {cause.sender}, which is set aside. {cause.public_link}"
             if self.caller.conversation.own_space:
-                told = "An agent kept crashing on a message in a private space, which is set aside."
+                told = "An agent kept crashing on a message in a private chat, which is set aside."
             self.presenter.tell_admins(told)
             self._end(f"{news} here, so it is set aside. Try it in another way.")
 

@@ -5,7 +5,7 @@ from datetime import date
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.chat.access import is_person
-from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.agents import MAIN, title
 from selfwright_bot.domain.feature import Command, Feature, Invocation
 from selfwright_bot.store.spending import SpendingTotal
 from selfwright_bot.store.store import Store
@@ -22,9 +22,9 @@ def usage_feature(store: Store, budget: Budget, *, team_mode: bool) -> Feature:
     def usage(call: Invocation) -> str:
         if call.words[:1] == ["cap"]:
             return set_cap(call)
-        title, first, last = _period(" ".join(call.words).lower())
+        period, first, last = _period(" ".join(call.words).lower())
         total = sum(each.dollars for each in store.spending.totals(first, "agent", until=last))
-        lines = [f"{title} (UTC): about {money(total)}"]
+        lines = [f"{period} (UTC): about {money(total)}"]
         me = call.message.sender.id
         if first == day():
             lines[0] += f" of {money(budget.cap)}"
@@ -36,7 +36,7 @@ def usage_feature(store: Store, budget: Budget, *, team_mode: bool) -> Feature:
         audience = call.conversation.space().audience
         for by in ("agent", "person"):
             totals = store.spending.totals(first, by, until=last, person=only, audience=audience)
-            lines += [f"{title} by {by}{', yours alone' if only else ''}:"] if totals else []
+            lines += [f"{period} by {by}{', yours alone' if only else ''}:"] if totals else []
             lines += [
                 _line(agent_name(each.name) if by == "agent" else each.name, each)
                 for each in totals[:_LISTED]
@@ -45,7 +45,7 @@ def usage_feature(store: Store, budget: Budget, *, team_mode: bool) -> Feature:
         return "\n".join(lines)
 
     def agent_name(id: str) -> str:
-        return id if id == MAIN else f"{store.agents.get(id).name} ({id})"
+        return title(id) if id == MAIN else f"{store.agents.get(id).name} ({id})"
 
     def set_cap(call: Invocation) -> str:
         person = next(filter(is_person, call.words), None)

@@ -48,7 +48,10 @@ def test_what_is_unhealthy_never_takes_over_or_is_rolled_back(sandboxed, model):
     failed = chat.say("/approve")
     assert "It failed, and everything is as it was." in failed and "having ms breaks me" in failed
     assert "having ms breaks me" in model.requests[-1].text
-    assert "main is awake" in (status := chat.say("/status")) and "nothing added yet" in status
+    assert (
+        "The assistant is awake" in (status := chat.say("/status"))
+        and "nothing added yet" in status
+    )
 
     mend()
     assert "Live." in chat.say("get ms", "/approve")
@@ -56,7 +59,10 @@ def test_what_is_unhealthy_never_takes_over_or_is_rolled_back(sandboxed, model):
     assert "having ms breaks me" in told and "Change 2 (npm ms) is being rolled back." in told
     note = model.requests[-1].text
     assert "Rolled back, since main keeps crashing" in note and "having ms breaks me" in note
-    assert "main is awake" in (status := chat.say("/status")) and "nothing added yet" in status
+    assert (
+        "The assistant is awake" in (status := chat.say("/status"))
+        and "nothing added yet" in status
+    )
     assert "takes back change 2, after repeated crashes" in chat.say("/changes")
 
     # What an admin took away stays away, until an admin says otherwise.
@@ -64,7 +70,9 @@ def test_what_is_unhealthy_never_takes_over_or_is_rolled_back(sandboxed, model):
     chat.say("get ms", "/approve", "drop ms", "/approve")
     told = crash("lacking.ms")
     assert "/undo takes a change back" in told and "rolled back" not in told
-    assert "main is down" in (status := chat.say("/status")) and "nothing added yet" in status
+    assert (
+        "The assistant is down" in (status := chat.say("/status")) and "nothing added yet" in status
+    )
     assert "agent> You said" in chat.say("/undo", "hi")
     assert chat.finish() == 0
     prune(sandboxed)

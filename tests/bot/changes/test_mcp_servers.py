@@ -101,7 +101,7 @@ def test_real_packages_are_pinned_called_and_removed_on_the_same_image(mcp_agent
         registries = dict.fromkeys(names, empty.url)
         mcp_agent.restart(SELFWRIGHT_IDLE_MINUTES="0.01", **registries)
         awake = definitions(mcp_agent.use(call("mcp__everything__echo", message="up")))
-        mcp_agent.status_shows("main is asleep")
+        mcp_agent.status_shows("The assistant is asleep")
         woken = mcp_agent.use(
             call("mcp__files__write_file", path="/workspace/note.txt", content="by MCP"),
             call("mcp__time__get_current_time", timezone="Asia/Tokyo"),
@@ -254,7 +254,7 @@ def test_servers_in_trouble_hold_up_nothing_and_are_not_offered(mcp_agent):
             )
             telegram.sees(ours, "Done.")
             telegram.say(admin, ours, "/status")
-            status = telegram.sees(ours, "main is working").text
+            status = telegram.sees(ours, "The assistant is working").text
             assert "Server silent: starting" in status
             assert tracker.issues == ["up"]
             telegram.say(member, theirs, "/stop")

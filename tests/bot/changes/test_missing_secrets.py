@@ -55,7 +55,7 @@ def test_an_admin_enters_them_in_slack_and_all_who_asked_go_on(served):
     for asker in askers:
         for refusal in served.calls(*asker, wanted, wanted):
             assert "`selfwright secret set CRM_KEY`" in refusal
-    shown = card(slack, "main needs 2 secrets")
+    shown = card(slack, "The assistant needs 2 secrets")
     assert [each.id for each in slack.shown(shown.room) if "CRM_KEY" in each.text] == [shown.id]
     for words in (
         "For crm",
@@ -66,7 +66,7 @@ def test_an_admin_enters_them_in_slack_and_all_who_asked_go_on(served):
     assert list(card(telegram, "selfwright secret set CRM_KEY").buttons) == ["Reject"]
     assert json.loads(served.installation.run("changes", "--json") or "[]") == []
     for asker in (*askers, (slack, slack.admin, slack.dm(slack.admin))):
-        exchange(*asker, "!pending", "main needs 2 secrets")
+        exchange(*asker, "!pending", "The assistant needs 2 secrets")
 
     assert "Only an admin" in slack.tap(askers[0][1], shown, ENTER)
     form, stale = (slack.open_form(each, shown, ENTER) for each in (slack.admin, slack.deputy))

@@ -13,7 +13,7 @@ def test_damaged_messages_stop_no_start_and_hold_up_none_behind_them(unstarted):
     assert held.reached.wait(60)
     chat.say(member, dm, "second")
     chat.say(member, dm, "third")
-    exchange(chat, member, dm, "/status", "main is working")
+    exchange(chat, member, dm, "/status", "The assistant is working")
     served.process.kill()
     with closing(sqlite3.connect(served.installation.home / "selfwright.db")) as db, db:
         db.execute("UPDATE conversations SET cause = '{\"text\": '")

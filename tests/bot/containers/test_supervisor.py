@@ -9,7 +9,7 @@ def test_an_idle_container_stops_and_a_message_wakes_it(sandboxed, model):
     chat = sandboxed.chat(SELFWRIGHT_IDLE_MINUTES="0.001")
     chat.say("leave a note")
     wait_until(lambda: not sandboxed.sandbox.list_containers())
-    assert "main is asleep" in chat.say("/status")
+    assert "The assistant is asleep" in chat.say("/status")
     output = chat.say("find the notes")
     assert "kept" in output
     assert "No such file" in output

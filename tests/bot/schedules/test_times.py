@@ -184,6 +184,16 @@ def watched(fields, zone, start, minutes):
             "in February, on the 30th of the month and also every Monday at 09:00",
             "2027-02-01 09:00",
         ),
+        (
+            "0 9 1 * 5L",
+            "on the 1st of the month and also on the last Friday of the month at 09:00",
+            "2027-01-01 09:00",
+        ),
+        (
+            "0 7,12-17 * * *",
+            "every day at 07:00, 12:00, 13:00, 14:00, 15:00, 16:00 and 17:00",
+            "2027-01-01 07:00",
+        ),
         ("0 9 L * *", "on the last day of the month at 09:00", "2027-01-31 09:00"),
         ("0 9 * * L5", "on the last Friday of the month at 09:00", "2027-01-29 09:00"),
         ("0 9 * 2 1#5", "on the 5th Monday of the month in February at 09:00", "2044-02-29 09:00"),

@@ -138,7 +138,7 @@ def test_one_budget_ends_a_ring_of_thanks(main_agent):
     main_agent.model.on("> Welcome.", "Noted.")
     main_agent.model.on("> Noted.", send("Polite", "Thanks."), "Passed on.")
     done = ask(main_agent, "Polite", "Begin.", call("create_agent", name="Politer"), "Noted.")
-    assert done.shown.count(f"has set off {LONGEST_CHAIN} turns") == 1
+    assert done.shown.count(f"has led to {LONGEST_CHAIN} rounds") == 1
     assert 10 < sum(bool(each.text) for each in done.requests) <= LONGEST_CHAIN + 1
     assert "> Here." in ask(main_agent, "Polite", "Still there?", "Here.").requests[-1].text
 
@@ -174,7 +174,7 @@ def test_the_number_of_agents_is_capped_and_bad_commands_say_what_to_write(main_
     done = main_agent.calls([call("create_agent", name=f"Extra {n}") for n in range(MOST_AGENTS)])
     assert f"There are {MOST_AGENTS} agents already" in done.requests[-1].errors[0]
     assert (
-        len(re.findall(r"\): (main|specialist|builder)", main_agent.say("/agents").shown))
+        len(re.findall(r"\(main\): |\): (specialist|builder)", main_agent.say("/agents").shown))
         == MOST_AGENTS
     )
     assert "retired" in main_agent.result("retire_agent", agentGroupId="Extra 0")

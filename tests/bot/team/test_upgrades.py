@@ -19,7 +19,7 @@ def test_an_upgrade_merges_and_one_that_collides_follows_an_undo(tmp_path):
         main_agent.say("/undo", "/undo 2")
 
         told = upgrade("ROW_9 = 9", "ROW_9 = 90")
-        assert "(runner upgrade) of main" in told
+        assert "(runner upgrade) of the assistant" in told
         assert "[card]" not in told
         assert rows() == ['ROW_1 = "own"', "ROW_9 = 90"]
 
@@ -31,5 +31,5 @@ def test_an_upgrade_merges_and_one_that_collides_follows_an_undo(tmp_path):
 
         start = len(main_agent.chat.output)
         main_agent.say("/undo 3")
-        main_agent.chat.prints("(runner upgrade) of main", start)
+        main_agent.chat.prints("(runner upgrade) of the assistant", start)
         assert rows() == ["ROW_1 = 10", "ROW_9 = 90"]

@@ -94,7 +94,7 @@ def test_commands_that_start_commands_end_as_other_chains_do(shared_chat):
     model.on("'echo again'", background("echo again"), "Once more.")
     start = len(chat.output)
     use(model, chat, background("echo again"))
-    chat.prints(f"has set off {LONGEST_CHAIN} turns", start)
+    chat.prints(f"has led to {LONGEST_CHAIN} rounds", start)
 
 
 def test_a_specialist_answers_when_its_command_has_ended(shared_chat):

@@ -33,7 +33,7 @@ def test_the_cap_warns_then_stops_until_an_admin_raises_it(selfwright, model):
         telegram.sees(here, "Only an admin")
         telegram.say(member, here, "/usage")
         report = telegram.sees(here, "Today (UTC)").text
-        assert re.search(r"main: \$0\.03\d?, [\d,]+ tokens in", report)
+        assert re.search(r"The assistant: \$0\.03\d?, [\d,]+ tokens in", report)
         assert re.search(rf"member \({member.id}\): \$0\.03", report)
         assert len(model.requests) == calls
 
