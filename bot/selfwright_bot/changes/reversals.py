@@ -9,6 +9,7 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes import cards
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.chat.outbox import Outbox
+from selfwright_bot.domain.agents import mention, title
 from selfwright_bot.domain.change import MOVING, Asker, Change, Findings, Reversal, State
 from selfwright_bot.domain.chat import Person
 from selfwright_bot.domain.checks import is_check
@@ -78,7 +79,7 @@ class Reversals:
         if old.state is not State.LIVE:
             raise Refused(f"Change {old.id} is {old.state.value}. Only a live one can be undone.")
         if self._store.agents.get(old.agent).retired:
-            raise Refused(f"Change {old.id} was made to {old.agent}, which is retired.")
+            raise Refused(f"Change {old.id} was made to {mention(old.agent)}, which is retired.")
         if old.authorship:
             for later in changes.read(changes.ids([State.LIVE], old.agent, after=old.id)):
                 if later.follows == old.id:
@@ -89,7 +90,7 @@ class Reversals:
         """Take back the change that is on probation, unless that restores what was taken away."""
         if any(change.reverses for change in self._store.changes.having(MOVING, agent)):
             return
-        news = f"{agent} keeps crashing."
+        news = f"{title(agent)} keeps crashing."
         advice = "/changes lists what was done to it, and /undo takes a change back."
         old = self._on_probation(agent)
         since = self._store.changes.having([State.FAILED], agent, after=old.id) if old else []
@@ -97,7 +98,10 @@ class Reversals:
             advice = f"Rolling back change {old.id} failed. {advice}"
         elif old:
             try:
-                back, reason = self._back(old), f"Rolled back, since {news} {crash}"
+                back, reason = (
+                    self._back(old),
+                    f"Rolled back, since {mention(agent)} keeps crashing. {crash}",
+                )
                 live = self._store.agents.live(agent)
                 size = merging_size(back, live.content)
                 merged = await compute(merges, back, live.content, size=size)

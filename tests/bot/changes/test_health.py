@@ -58,7 +58,9 @@ def test_what_is_unhealthy_never_takes_over_or_is_rolled_back(sandboxed, model):
     told = crash("having.ms")
     assert "having ms breaks me" in told and "Change 2 (npm ms) is being rolled back." in told
     note = model.requests[-1].text
-    assert "Rolled back, since main keeps crashing" in note and "having ms breaks me" in note
+    assert (
+        "Rolled back, since the assistant keeps crashing" in note and "having ms breaks me" in note
+    )
     assert (
         "The assistant is awake" in (status := chat.say("/status"))
         and "nothing added yet" in status
