@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes.advisories import outdated
-from selfwright_bot.changes.advisories.lookups import Lookups, Survey
+from selfwright_bot.changes.advisories.lookups import Lookups, PackageFacts
 from selfwright_bot.changes.advisories.outdated import Update
 from selfwright_bot.changes.advisories.review import came_along, chosen
 from selfwright_bot.changes.new_packages import MOST_PACKAGES
@@ -52,12 +52,12 @@ class Updates:
                     self._close(card, f"This list is out of date. {_AGAIN}")
 
     async def _list(self, call: Invocation) -> str:
-        conversation, survey = call.conversation, Survey()
+        conversation, learned = call.conversation, PackageFacts()
         revision = self._store.agents.live(conversation.agent).content
         everything = list(dict.fromkeys([*chosen(revision), *came_along(revision)]))
-        await self._lookups.fill(survey, everything, everything)
-        report = await asyncio.to_thread(outdated.report, revision, survey)
-        if not (offered := outdated.updates(revision, survey)):
+        await self._lookups.fill(learned, everything, everything)
+        report = await asyncio.to_thread(outdated.report, revision, learned)
+        if not (offered := outdated.updates(revision, learned)):
             return report
         start = f"{_KIND}:{conversation.id}:"
         card = _card(f"{start}{int(time.time()):x}:{secrets.token_hex(5)}", offered)

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 
 from selfwright_bot.changes.advisories import lookups, outdated, wording
-from selfwright_bot.changes.advisories.lookups import Lookups, Survey
+from selfwright_bot.changes.advisories.lookups import Lookups, PackageFacts
 from selfwright_bot.changes.advisories.names import mistaken_for
 from selfwright_bot.changes.advisories.outdated import Update
 from selfwright_workers.revision import Package, Revision, Server
@@ -29,9 +29,9 @@ def registry(monkeypatch):
         yield registry
 
 
-async def surveyed(asking, *packages):
-    await asking.fill(survey := Survey(), packages, packages)
-    return survey
+async def looked_up(asking, *packages):
+    await asking.fill(learned := PackageFacts(), packages, packages)
+    return learned
 
 
 @pytest.mark.parametrize(
@@ -54,8 +54,8 @@ async def test_a_servers_packages_are_looked_up_version_by_version(registry):
     registry.publish("npm", "inner", "1.0.0", flaws=[GHSA])
     registry.publish("npm", "inner", "2.0.0")
     own, inner = npm("@acme/crm@1.9.0"), (npm("inner@1.0.0"), npm("inner@2.0.0"))
-    survey = await surveyed(Lookups(None), own, *inner)
-    flawed, fresh = wording.warnings(survey, [own], inner, time.time())
+    learned = await looked_up(Lookups(None), own, *inner)
+    flawed, fresh = wording.warnings(learned, [own], inner, time.time())
     assert (
         flawed == f"npm inner 1.0.0, which comes along, has 1 known vulnerability: {GHSA} (high)."
     )
@@ -66,9 +66,9 @@ async def test_a_servers_packages_are_looked_up_version_by_version(registry):
     )
     revision = Revision(files={}, servers=(server,))
     assert "- npm inner 1.0.0 (came along, server crm): 1 known" in outdated.report(
-        revision, survey
+        revision, learned
     )
-    [update] = outdated.updates(revision, survey)
+    [update] = outdated.updates(revision, learned)
     new = Server(name="crm", command="npx", args=("-y", "@acme/crm@1.10.0"))
     assert outdated.updated(revision, update) == new
     assert outdated.updated(revision, Update("server crm", "1.8.0", "1.10.0")) is None
@@ -89,12 +89,12 @@ async def test_a_registry_that_does_not_tell_is_never_good_news(registry, monkey
         registry.trouble = trouble
         if trouble == "silence":
             monkeypatch.setattr(lookups, "MOST_SECONDS", 0.2)
-        survey = await surveyed(asking, *packages)
+        learned = await looked_up(asking, *packages)
         why = "The registry did not tell" + " in time" * (trouble == "silence")
-        assert wording.vulnerability_coverage(survey, packages) == [
+        assert wording.vulnerability_coverage(learned, packages) == [
             f"Not checked for known vulnerabilities: pip one, npm two. {why}."
         ]
-        assert not survey.releases
+        assert not learned.releases
     assert "/elsewhere" not in registry.asked
 
 

@@ -27,7 +27,7 @@ log = logging.getLogger(__name__)
 MOST_SECONDS = 30
 MOST_LOOKUPS = 400
 MOST_BYTES = 32_000_000  # Of one answer. The packuments of long-lived packages come near that.
-_AT_ONCE, _AT_ONCE_IN_ALL = 6, 12  # So that a long survey leaves room for another.
+_AT_ONCE, _AT_ONCE_IN_ALL = 6, 12  # So that a long list leaves room for another.
 _READ_IN_A_THREAD = 200_000  # Bytes. A process takes longer to start than these take to read.
 _REMEMBER_SECONDS = 600
 _SIMPLE_JSON = "application/vnd.pypi.simple.v1+json"
@@ -36,7 +36,7 @@ Answer = TypeVar("Answer")
 
 
 @dataclass
-class Survey:
+class PackageFacts:
     """It fills as answers come, and lacks each package of which no registry has told."""
 
     vulnerabilities: dict[Package, tuple[Vulnerability, ...]] = field(default_factory=dict)
@@ -71,21 +71,21 @@ class Lookups:
         return self._sources
 
     async def fill(
-        self, survey: Survey, packages: Sequence[Package], dated: Sequence[Package]
+        self, learned: PackageFacts, packages: Sequence[Package], dated: Sequence[Package]
     ) -> None:
         """The vulnerabilities of `packages`, and the releases of `dated`. The first go first."""
         if all(each.manager == "apt" for each in packages):
             return
-        survey.cut_short = True
+        learned.cut_short = True
         with suppress(TimeoutError):
             async with asyncio.timeout(MOST_SECONDS), AsyncExitStack() as stack:
                 sources = await asyncio.shield(self.prepare())
-                steps = _Asking(survey, sources, stack, self._reading).steps(packages, dated)
+                steps = _Asking(learned, sources, stack, self._reading).steps(packages, dated)
                 left = iter(steps[:MOST_LOOKUPS])
                 async with asyncio.TaskGroup() as group:
                     for _ in range(_AT_ONCE):
                         group.create_task(self._work_through(left))
-                survey.cut_short = len(steps) > MOST_LOOKUPS
+                learned.cut_short = len(steps) > MOST_LOOKUPS
 
     async def _work_through(self, steps: Iterable[Callable[[], Awaitable[None]]]) -> None:
         for step in steps:
@@ -126,12 +126,12 @@ def _npm_registries() -> dict[str, str]:
 
 
 class _Asking:
-    """The requests of one survey."""
+    """The requests for one change or list."""
 
     def __init__(
-        self, survey: Survey, sources: _Sources, stack: AsyncExitStack, reading: asyncio.Lock
+        self, learned: PackageFacts, sources: _Sources, stack: AsyncExitStack, reading: asyncio.Lock
     ) -> None:
-        self._survey = survey
+        self._learned = learned
         self._sources = sources
         self._stack = stack
         self._reading = reading
@@ -157,14 +157,14 @@ class _Asking:
         url = f"{registry}/-/npm/v1/security/advisories/bulk"
         asked = {each.name: [each.version] for each in batch}
         if (found := await self._ask(url, answers.npm_vulnerabilities, json=asked)) is not None:
-            self._survey.vulnerabilities |= {each: found.get(each.name, ()) for each in batch}
+            self._learned.vulnerabilities |= {each: found.get(each.name, ()) for each in batch}
 
     async def _pip_flaws(self, package: Package) -> None:
         for index in self._sources.pip:
             root = index.removesuffix("/simple")
             url = f"{root}/pypi/{package.bare_name}/{quote(package.version or '')}/json"
             if (found := await self._ask(url, answers.pip_vulnerabilities)) is not None:
-                self._survey.vulnerabilities[package] = found
+                self._learned.vulnerabilities[package] = found
                 return
 
     async def _releases(self, package: Package) -> None:
@@ -177,7 +177,7 @@ class _Asking:
             read, accept = answers.npm_releases, "application/json"
         for url in urls:
             if found := await self._ask(url, partial(read, version=package.version or ""), accept):
-                self._survey.releases[package] = found
+                self._learned.releases[package] = found
                 return
 
     async def _ask(

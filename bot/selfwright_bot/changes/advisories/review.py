@@ -6,7 +6,7 @@ from types import TracebackType
 from typing import Self
 
 from selfwright_bot.changes.advisories import wording
-from selfwright_bot.changes.advisories.lookups import Lookups, Survey
+from selfwright_bot.changes.advisories.lookups import Lookups, PackageFacts
 from selfwright_bot.domain.change import Change, Findings
 from selfwright_workers.revision import Package, Revision, Server
 
@@ -29,7 +29,7 @@ class PackageReview:
         self._lookups = lookups
         self._change = change
         self._live = live
-        self._survey = Survey()
+        self._learned = PackageFacts()
         self._asked: list[Package] = []
         self._along: list[Package] = []
         self._task: asyncio.Task[None] | None = None
@@ -51,23 +51,23 @@ class PackageReview:
         self._asked = [each for each in dict.fromkeys(chosen(built)) if each not in had]
         self._along = [each for each in came_along(built) if each not in had_along]
         everything = [*self._asked, *self._along]
-        self._task = asyncio.create_task(self._lookups.fill(self._survey, everything, self._asked))
+        self._task = asyncio.create_task(self._lookups.fill(self._learned, everything, self._asked))
 
     async def added_to(self, findings: Findings) -> Findings:
         if not (self._task and (everything := [*self._asked, *self._along])):
             return findings
         await asyncio.wait([self._task], timeout=GRACE_SECONDS)
         self._task.cancel()
-        await asyncio.wait([self._task])  # So that the survey stands still.
+        await asyncio.wait([self._task])  # So that no answer comes in meanwhile.
         return await asyncio.to_thread(self._worded, findings, everything)
 
     def _worded(self, findings: Findings, everything: list[Package]) -> Findings:
         coverage = [
-            *wording.vulnerability_coverage(self._survey, everything),
-            *wording.age_coverage(self._survey, self._asked),
+            *wording.vulnerability_coverage(self._learned, everything),
+            *wording.age_coverage(self._learned, self._asked),
             *wording.apt_coverage("known vulnerabilities or release dates", everything),
         ]
-        warnings = wording.warnings(self._survey, self._asked, self._along, time.time())
+        warnings = wording.warnings(self._learned, self._asked, self._along, time.time())
         return findings.model_copy(
             update={"warnings": tuple(warnings), "looked_up": tuple(coverage)}
         )

@@ -1,9 +1,9 @@
-"""A survey in words. What was not learned is said, so that silence never passes for good news."""
+"""What the registries told, and what they did not: silence must never pass for good news."""
 
 from collections.abc import Sequence
 
 from selfwright_bot.changes.advisories.answers import Releases, Vulnerability, rank
-from selfwright_bot.changes.advisories.lookups import Survey
+from selfwright_bot.changes.advisories.lookups import PackageFacts
 from selfwright_bot.changes.advisories.names import mistaken_for
 from selfwright_workers.revision import Package
 
@@ -30,12 +30,12 @@ def flaws(found: Sequence[Vulnerability]) -> str:
 
 
 def warnings(
-    survey: Survey, asked: Sequence[Package], along: Sequence[Package], now: float
+    learned: PackageFacts, asked: Sequence[Package], along: Sequence[Package], now: float
 ) -> list[str]:
     """For the top of a card."""
     slips, fresh = [], []
     for package in asked:
-        releases = survey.releases.get(package)
+        releases = learned.releases.get(package)
         if not _is_established(releases, now) and (meant := mistaken_for(package)):
             slips.append(
                 f"{package.key} is one slip away from the well-known {meant}. "
@@ -46,7 +46,7 @@ def warnings(
                 f"{label(package)} came out {_ago(now - releases.released)}. "
                 "A harmful release is often found only after some days."
             )
-    known = survey.vulnerabilities
+    known = learned.vulnerabilities
     flawed = [each for each in (*asked, *along) if known.get(each)]
     flawed.sort(key=lambda each: (each not in asked, rank(known[each][0])))
     lines = [
@@ -58,27 +58,27 @@ def warnings(
     return [*slips, *lines, *fresh]
 
 
-def vulnerability_coverage(survey: Survey, packages: Sequence[Package]) -> list[str]:
-    told = [each for each in packages if each in survey.vulnerabilities]
+def vulnerability_coverage(learned: PackageFacts, packages: Sequence[Package]) -> list[str]:
+    told = [each for each in packages if each in learned.vulnerabilities]
     lines = []
     if told:
-        flawed = sum(bool(survey.vulnerabilities[each]) for each in told)
+        flawed = sum(bool(learned.vulnerabilities[each]) for each in told)
         checked = f"{len(told)} package" + "s" * (len(told) > 1)
         lines.append(f"Checked {checked} for known vulnerabilities: {flawed or 'none'} affected.")
-    return lines + not_told("known vulnerabilities", survey, packages, told)
+    return lines + not_told("known vulnerabilities", learned, packages, told)
 
 
-def age_coverage(survey: Survey, asked: Sequence[Package]) -> list[str]:
-    told = [each for each in asked if each in survey.releases and survey.releases[each].released]
-    return not_told("release dates", survey, [p for p in asked if p.manager != "apt"], told)
+def age_coverage(learned: PackageFacts, asked: Sequence[Package]) -> list[str]:
+    told = [each for each in asked if each in learned.releases and learned.releases[each].released]
+    return not_told("release dates", learned, [p for p in asked if p.manager != "apt"], told)
 
 
 def not_told(
-    what: str, survey: Survey, packages: Sequence[Package], told: Sequence[Package]
+    what: str, learned: PackageFacts, packages: Sequence[Package], told: Sequence[Package]
 ) -> list[str]:
     known = set(told)
     unknown = [each.key for each in packages if each not in known and each.manager != "apt"]
-    why = "The registry did not tell" + " in time" * survey.cut_short
+    why = "The registry did not tell" + " in time" * learned.cut_short
     return [f"Not checked for {what}: {few(unknown)}. {why}."] if unknown else []
 
 
