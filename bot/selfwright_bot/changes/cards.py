@@ -57,6 +57,7 @@ def _card(change: Change) -> Card:
             ("Asked by", asked_by(cause)),
             *_dropped_checks(change),
             *_authorship(change),
+            *(("Warning", each) for each in change.findings.warnings),
             ("Change", str(change.id)),
         ),
         details="\n".join(_details(change)),
@@ -121,6 +122,8 @@ def _details(change: Change) -> list[str]:
     if found.skipped:
         lines += ["", "Not tried yet. After approval this runs, and is tried:"]
         lines += [f"  {_one_line(each)}" for each in found.skipped]
+    if found.looked_up:
+        lines += ["", *found.looked_up]
     if along := what_comes_along(change):
         lines += ["", *along]
     return lines

@@ -3,6 +3,8 @@
 from functools import partial
 
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.changes.advisories.lookups import Lookups
+from selfwright_bot.changes.advisories.review import PackageReview
 from selfwright_bot.changes.checks import Baseline, Checks
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.trial import TrialResult, Trials, laid_over
@@ -25,6 +27,7 @@ class ChangeTrials:
         trials: Trials,
         checks: Checks,
         images: LiveImages,
+        lookups: Lookups,
         card_seconds: float,
     ) -> None:
         self._store = store
@@ -32,6 +35,7 @@ class ChangeTrials:
         self._trials = trials
         self._checks = checks
         self._images = images
+        self._lookups = lookups
         self._card_seconds = card_seconds
 
     async def before_the_card(self, change: Change) -> None:
@@ -39,13 +43,16 @@ class ChangeTrials:
         wanted = await laid_over(change.asked, live.content)
         if change.imported:
             wanted = with_pins(wanted, change.imported.pins)
-        tried = await self.run(change, wanted, live, approved=False)
-        if not (edits := between(live.content, tried.candidate.content)):
-            raise Refused("It would change nothing: all of that is there already.")
-        tried = await self.checked(change, tried, live, approved=False)
+        with PackageReview(self._lookups, change, live.content) as review:
+            tried = await self.run(change, wanted, live, approved=False)
+            review.begin(tried.candidate.content)
+            if not (edits := between(live.content, tried.candidate.content)):
+                raise Refused("It would change nothing: all of that is there already.")
+            tried = await self.checked(change, tried, live, approved=False)
+            findings = await review.added_to(tried.findings)
         again = change.authorship and change.authorship.reworked
         await self._recorder.compare(change.id, [*edits, *(again.since if again else ())])
-        passed = TrialPassed(edits, tried.findings, live.id, tried.candidate.id, self._card_seconds)
+        passed = TrialPassed(edits, findings, live.id, tried.candidate.id, self._card_seconds)
         self._recorder.record(change.id, passed)
 
     def _waiting_below(self, change: Change) -> StoredRevision | None:

@@ -5,6 +5,7 @@ from functools import partial
 
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.base.tasks import Tasks
+from selfwright_bot.changes.advisories.lookups import Lookups
 from selfwright_bot.changes.applying import Applier
 from selfwright_bot.changes.approvals import Approvals
 from selfwright_bot.changes.change_trials import ChangeTrials
@@ -21,6 +22,7 @@ from selfwright_bot.changes.reversals import Reversals
 from selfwright_bot.changes.source_cards import REVISE
 from selfwright_bot.changes.tools import change_tools
 from selfwright_bot.changes.trial import Trials
+from selfwright_bot.changes.updates import Updates
 from selfwright_bot.changes.upgrades import Upgrades
 from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.outbox import Outbox
@@ -63,7 +65,10 @@ def changes_feature(
     cleanup = Cleanup(runtime, store, supervisor.pool, tasks)
     faults = Faults(outbox)
     checks = Checks(runtime, trials.rules)
-    change_trials = ChangeTrials(store, recorder, trials, checks, images, settings.card_seconds)
+    lookups = Lookups(settings.ca_bundle)
+    change_trials = ChangeTrials(
+        store, recorder, trials, checks, images, lookups, settings.card_seconds
+    )
     applier = Applier(store, recorder, change_trials, supervisor)
     pipeline = ChangePipeline(
         store.changes, recorder, change_trials, applier, cleanup, runtime.jobs, tasks, faults
@@ -73,6 +78,7 @@ def changes_feature(
     parts = PartReader(store.agents, runtime.proxy, team_mode=runtime.team_mode)
     approvals = Approvals(settings, store, recorder, pipeline, outbox, access, faults, publish)
     reversals = Reversals(store, requests, outbox)
+    updates = Updates(store, lookups, requests, outbox, access)
     upgrades = Upgrades(store, requests, outbox, tasks, faults, shipped_revision())
 
     def roll_back(event: AgentKeepsCrashing) -> None:
@@ -83,17 +89,18 @@ def changes_feature(
         tools=change_tools(
             store, requests, missing, supervisor, parts, team_mode=runtime.team_mode
         ),
-        commands=change_commands(store, requests, reversals),
+        commands=[*change_commands(store, requests, reversals), updates.command],
         cards=[
             CardKind(
                 "change", approvals.vet, approvals.decide, approvals.add_reason, (REVISE.name,)
             ),
+            updates.cards,
             CardKind(KIND, missing.vet, missing.decide, choices=(REJECT.name,)),
         ],
         listeners={AgentKeepsCrashing: roll_back, AudienceForgotten: missing.forget},
         controls={"undo": partial(undo_for_operator, reversals, pipeline)},
         reconcile=[approvals.reconcile, pipeline.reconcile, upgrades.reconcile, missing.reconcile],
-        prune=[cleanup.soon],
+        prune=[updates.close_old, cleanup.soon],
         requests=requests,
         parts=parts,
         trials=trials,

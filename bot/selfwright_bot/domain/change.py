@@ -53,6 +53,8 @@ class Findings(Frozen):
     tests: str = ""  # How many passed, if any were run.
     rewritten_tests: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()  # About its packages.
+    looked_up: tuple[str, ...] = ()  # What the registries told of them, and what they did not.
     checks: tuple[CheckResult, ...] = ()
     team_mode: bool = False  # It decides where servers run.
 
