@@ -93,6 +93,12 @@ def test_an_export_passes_its_check_elsewhere_and_one_undo_removes_it(tmp_path, 
         assert "Be brief." not in second.calls().requests[-1].system
         assert "digest" not in second.model.requests[-1].tools
 
+        start = len(second.chat.output)  # With the chat open, the card appears in it.
+        second.installation.run("import", str(folder / "skills/digest"))
+        second.chat.prints("[card]", start)
+        assert "Live." in second.say("/approve").shown
+        assert own_parts(second.installation) == ["skill digest"]
+
 
 def test_a_plugin_for_claude_code_reaches_the_admins_of_a_running_bot(tmp_path):
     server = {"command": "python3", "args": ["${CLAUDE_PLUGIN_ROOT}/server.py"]}

@@ -87,6 +87,7 @@ def checked(form: type[Model], data: object, where: str = "") -> Model:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"]))[:100]
         if field == "format":
-            raise Refused(f"{where} is from a newer Selfwright. Upgrade this one.") from None
+            advice = "If it is from a newer Selfwright, upgrade this one."
+            raise Refused(f"{where}: format must be the number 1. {advice}") from None
         said = "no such field is known" if first["type"] == "extra_forbidden" else first["msg"]
         raise Refused(": ".join(filter(None, (where, field, said))) + ".") from None
