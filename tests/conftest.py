@@ -10,9 +10,17 @@ from selfwright_workers.sandboxes.docker import DockerSandbox
 from selfwright_workers.settings import WorkerSettings
 from tests.installation import Installation
 from tests.standins.model import ModelStandIn
+from tests.support.sdk_shelf import SdkShelf
 
 NO_ENGINE = "the Docker half needs an engine: set DOCKER_HOST, or run .ci/run"
-_CHEAP = {"tmp_path_factory", "event_loop_policy", "sandbox_kind", "_no_processes_if_fast"}
+_CHEAP = {
+    "_one_sdk",
+    "worker_id",
+    "tmp_path_factory",
+    "event_loop_policy",
+    "sandbox_kind",
+    "_no_processes_if_fast",
+}
 _BOTS = {"selfwright", "sandbox_kind", "served", "unstarted", "unconfigured"}
 
 
@@ -43,6 +51,12 @@ def _no_processes_if_fast(request):
         if request.config.getoption("fast"):
             patch.setattr(subprocess.Popen, "__init__", skip)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _one_sdk(tmp_path_factory, worker_id):
+    base = tmp_path_factory.getbasetemp()
+    Installation.sdk_shelf = SdkShelf((base if worker_id == "master" else base.parent) / "sdk")
 
 
 @pytest.fixture(scope="session", params=["local", "docker"])

@@ -83,6 +83,8 @@ class Process:
 
 
 class Installation:
+    sdk_shelf = None  # Set for a run of the tests.
+
     def __init__(self, folder, sandbox, **settings):
         self.folder = folder
         self.home = folder / "home"
@@ -108,6 +110,8 @@ class Installation:
             print(process.output)
         for log in sorted(self.home.glob("logs/[bw]*.log")):
             print(f"--- {log.name}\n{log.read_text()[-4000:]}")
+        if self.sdk_shelf:
+            self.sdk_shelf.keep(self.home / "cache" / self.kind)
         if self.home.exists():
             for container in self.sandbox.list_containers():
                 self.sandbox.stop(container.name)
@@ -143,10 +147,16 @@ class Installation:
     def chat(self, **settings):
         process = self.start("chat", **settings)
         process.say()
+        self._lend_sdk()
         return process
 
     def serve(self, *platforms, **settings):
         tokens = {name: value for each in platforms for name, value in each.settings.items()}
         process = self.start("serve", **tokens, **settings)
         process.prints("Selfwright is listening")
+        self._lend_sdk()
         return process
+
+    def _lend_sdk(self):
+        if self.sdk_shelf:
+            self.sdk_shelf.lend(self.home / "cache" / self.kind)
