@@ -19,7 +19,8 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	@$(BIN)/python -m selfwright_bot.services
-	$(BIN)/python -m pytest -n $(PROCESSES) --dist loadgroup
+	$(BIN)/python -m pytest -n $(PROCESSES) --dist loadgroup -m "not alone"
+	$(BIN)/python -m pytest -m alone
 
 test-fast: .venv/installed-dev
 	$(BIN)/python -m pytest -n auto --dist worksteal --fast -q -r fE

@@ -20,6 +20,7 @@ from tests.support.served import exchange, new_served_bot
 
 DOCS = (Path(__file__).parents[2] / "docs/logins.md").read_text().partition("## Conformance")[2]
 PASSING, OTHERS = (re.findall(r"^(?:- |\| )`(\S+)`", part, re.M) for part in DOCS.split("| --- |"))
+MARKS = {"sse-retry": pytest.mark.alone}  # The suite lets the client be only 200 ms late.
 IN_DOCKER = ["tools_call", "auth/metadata-default"]
 CALLS = {"tools_call": ("add_numbers", {"a": 2, "b": 3}), "sse-retry": ("test_reconnection", {})}
 RESULTS = {
@@ -52,7 +53,7 @@ def test_the_docs_name_each_scenario_once(suite):
     assert sorted(re.findall(r"^ +- (\S+)", listed, re.M)) == sorted(PASSING + OTHERS)
 
 
-@pytest.mark.parametrize("scenario", PASSING)
+@pytest.mark.parametrize("scenario", [pytest.param(s, marks=MARKS.get(s, ())) for s in PASSING])
 @pytest.mark.parametrize("sandbox_kind", ["local"], indirect=True)
 def test_scenario(suite, bot, scenario, tmp_path):
     require_pass(suite, bot, scenario, tmp_path)

@@ -37,6 +37,8 @@ async def wanted_host(given: NewHost, proxy: Proxy) -> tuple[Host, str]:
     host = parse_host(given.host)
     if hostname(host).endswith(REMOTE_SUFFIX):
         raise Refused("That name stands for an MCP server. Use add_mcp_server.")
+    if given.headers and hostname(host) in LOOPBACK and not has_port(host.name):
+        raise Refused(f"Headers go to one port, so name it, as in {host.name}:8080.")
     found = await proxy.look_up(hostname(host))
     # A name may resolve only later, as on a VPN. Where public hosts are open anyway, all that
     # an approval can add is its private addresses.
@@ -46,7 +48,7 @@ async def wanted_host(given: NewHost, proxy: Proxy) -> tuple[Host, str]:
         private=private,
         headers=_headers(given.headers),
         methods=_methods(given.methods),
-        plain_http=bool(given.headers) and _may_be_plain(given.host, host),
+        plain_http=bool(given.headers) and _may_be_plain(given.host, host, found.private),
     )
     if not (host.private or host.headers or proxy.approved_hosts_only):
         is_open = f"{host.name} has no private address, so it needs no approval"
@@ -80,21 +82,28 @@ def _login_note(host: Host) -> str:
     if not host.headers:
         return ""
     endpoint = headers_endpoint(host)
-    place = endpoint if host.plain_http else f"https://{endpoint.authority('https')}"
+    place = f"https://{endpoint.authority('https')}"
+    if host.plain_http:
+        place = f"http://{endpoint.authority('http')} (or https://, if that port speaks it)"
     note = (
-        f"Once it is live, send plain requests to {place}, with no login: the proxy adds the "
+        f"Once it is live, send requests to {place}, with no login: the proxy adds the "
         "headers there alone, and shows stars where an answer repeats a secret. If a client "
         "won't start without a token, as gh won't, set its variable to any placeholder."
     )
+    if not has_port(host.name):
+        note += " If it is at another port, or has no TLS, withdraw this and give its URL as host."
     if host.methods and not {"GET", "POST"} <= set(host.methods):
         note += " git needs GET and POST, even to clone."
     return note
 
 
-def _may_be_plain(typed: str, host: Host) -> bool:
-    """A port such as 8080 may speak either, unless a scheme says which."""
+def _may_be_plain(typed: str, host: Host, is_private: bool) -> bool:
+    """With no scheme: on port 80, and inside the company on a port that doesn't suggest TLS."""
     scheme, named, _ = typed.strip().lower().partition("://")
-    return scheme == "http" if named else headers_endpoint(host).port != PORTS["https"]
+    if named:
+        return scheme == "http"
+    port = headers_endpoint(host).port
+    return port == PORTS["http"] or (is_private and port % 1000 != PORTS["https"])
 
 
 def _headers(given: dict[str, str]) -> dict[str, str]:

@@ -91,7 +91,11 @@ class Inspection:
         if giver is None:
             return Login({}, [])
         if url.scheme == "http" and not giver.plain_http:
-            raise Denied(403, f"{endpoint} was approved for HTTPS only; use https://")
+            raise Denied(
+                403,
+                f"{endpoint} was approved for HTTPS only; use https://, or if it has no TLS, ask "
+                f"for http://{endpoint} with allow_host",
+            )
         try:
             return _login(giver, self.secrets(giver))
         except Refused as unset:  # Its words go in a status line.

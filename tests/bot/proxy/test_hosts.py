@@ -17,7 +17,8 @@ from selfwright_workers.revision import Host, Server
 
 def policy(*hosts, servers=(), approved=True):
     vault, folders = SimpleNamespace(fill=str), Folders(Path("/nowhere"))
-    runtime = SimpleNamespace(vault=vault, folders=folders, audit=None, authority=None)
+    unused = dict.fromkeys(("audit", "authority", "proxy", "activity"))
+    runtime = SimpleNamespace(vault=vault, folders=folders, **unused)
     container = Container(runtime, "main")
     container.expect("1.1", servers, hosts, approved=approved)
     return container.network.policy

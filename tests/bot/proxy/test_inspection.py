@@ -172,13 +172,36 @@ async def test_the_authority_is_private_lasts_and_is_replaced_if_damaged(tmp_pat
         ("site.test", False),
         ("site.test:443", False),
         ("https://site.test:8443", False),
-        ("site.test:8080", True),
+        ("site.test:8443", False),
+        ("site.test:8080", False),
+        ("site.test:80", True),
         ("http://site.test", True),
     ],
 )
 async def test_a_public_host_with_headers_gets_a_card(network, typed, plain):
     host, _ = await wanted_host(NewHost(host=typed, headers=HEADERS), network.proxy)
     assert (host.private, host.plain_http) == (False, plain)
+
+
+@pytest.mark.parametrize(
+    ("typed", "url"),
+    [
+        ("127.0.0.1:8080", "http://127.0.0.1:8080"),
+        ("intranet.test:3000", "http://intranet.test:3000"),
+        ("intranet.test:8443", "https://intranet.test:8443"),
+        ("intranet.test", "https://intranet.test"),
+        ("unknown.test:8080", "https://unknown.test:8080"),
+    ],
+)
+async def test_the_model_is_told_the_url_that_gets_the_headers(network, typed, url):
+    host, note = await wanted_host(NewHost(host=typed, headers=HEADERS), network.proxy)
+    assert f"send requests to {url}" in note
+    assert host.plain_http == url.startswith("http:")
+
+
+async def test_headers_for_this_machine_need_a_port(network):
+    with pytest.raises(Refused, match="localhost:8080"):
+        await wanted_host(NewHost(host="localhost", headers=HEADERS), network.proxy)
 
 
 @pytest.mark.parametrize(

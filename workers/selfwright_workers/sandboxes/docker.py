@@ -1,5 +1,6 @@
 """Agents in Docker containers."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -65,6 +66,7 @@ class DockerSandbox(BaseSandbox):
         cache = Cache(settings.folders, "docker")
         self._engine = DockerImages(settings, cache)
         self._installation = settings.folders.installation
+        self._base_image = settings.base_image
         super().__init__(cache, self._engine)
 
     @translate_docker_errors()
@@ -132,16 +134,18 @@ class DockerSandbox(BaseSandbox):
 
     @translate_docker_errors()
     def route(self, job: Route) -> None:
-        """From a second container, which shares only the network, and ends at once."""
+        """From a second container, which shares only the network, and ends at once.
+
+        It runs the operator's base image: whoever writes jobs decides what is in any other.
+        """
         if not job.addresses:
             return  # Low ports are open from the start.
         client = self._engine.client
         found = client.api.inspect_container(self._full_name(job.instance))
-        program = ["python3", "-ISc", Path(routes.__file__).read_text("utf-8")]
         try:
             client.containers.run(
-                found["Image"],
-                entrypoint=[*program, *map(str, job.addresses)],
+                self._base_image,
+                entrypoint=routes.command_for_debian(list(map(str, job.addresses))),
                 labels={INSTALLATION_LABEL: self._installation},
                 healthcheck={"test": ["NONE"]},
                 use_config_proxy=False,
@@ -155,7 +159,7 @@ class DockerSandbox(BaseSandbox):
                 remove=True,
             )
         except ContainerError as error:
-            said = bytes(error.stderr or b"").decode(errors="replace")
+            said = os.fsdecode(error.stderr or "")
             raise JobFailed(NO_ROUTE, said.strip()[-300:]) from None
 
     def _scratch(self, job: Start) -> dict[str, str]:

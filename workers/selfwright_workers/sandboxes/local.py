@@ -117,7 +117,7 @@ class LocalSandbox(BaseSandbox):
             ours = (pid for pid, mark in marked if started and mark == started.mark)
             if not (pid := next(filter(_is_first_in_sandbox, ours), None)):
                 raise JobFailed("The container is gone.")
-            program = [sys.executable, "-IS", routes.__file__, "--enter", str(pid)]
+            program = [sys.executable, "-IS", routes.__file__, str(pid)]
             done = subprocess.run([*program, *map(str, job.addresses)], capture_output=True)
         if done.returncode != 0:
             raise JobFailed(NO_ROUTE, done.stderr.decode(errors="replace").strip()[-300:])
