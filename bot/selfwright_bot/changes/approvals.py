@@ -70,7 +70,7 @@ class Approvals:
         """Raises `Refused` unless this admin's tap would count."""
         change = self._keep_time(self._change_on(tap.card))
         if change.state is not State.AWAITING:
-            raise Refused(f"This card is closed. {cards.card(change).status}")
+            raise Refused(f"This card is closed. {cards.card(change, self._store.skills).status}")
         if tap.choice == REVISE.name:
             self._require_builder(change, tap)
         if not tap.approve:
@@ -144,7 +144,7 @@ class Approvals:
                 change = self._store.changes.get(id)
                 if not uncompared(change.edits, change.diffs):
                     # The admins may be reached somewhere else than when the card was made.
-                    self._outbox.show_card(cards.card(change))
+                    self._outbox.show_card(cards.card(change, self._store.skills))
                     change = self._keep_time(change)
                     self._looks[id] = _Look(now, change.remind_at or change.expires_at, places)
 

@@ -6,6 +6,7 @@ from typing import assert_never
 
 from selfwright_bot.changes.findings import rebuilds, tried, what_comes_along
 from selfwright_bot.changes.rules import tool_lines
+from selfwright_bot.changes.skill_reviews import review_lines
 from selfwright_bot.changes.source_cards import with_source
 from selfwright_bot.changes.suite import is_test
 from selfwright_bot.domain import checks
@@ -14,6 +15,7 @@ from selfwright_bot.domain.change import Change, State
 from selfwright_bot.domain.chat import Card, Message
 from selfwright_bot.domain.descriptions import describe, summarize
 from selfwright_bot.domain.edits import Edit, changes_only_rules, count_lines
+from selfwright_bot.store.skills import Skills
 from selfwright_workers.revision import Check, Host
 
 LISTED = 15
@@ -42,11 +44,11 @@ def _who(change: Change) -> str:
     return "The assistant" if change.agent == MAIN else f"The agent {change.agent}"
 
 
-def card(change: Change) -> Card:
-    return with_source(_card(change), change)
+def card(change: Change, skills: Skills) -> Card:
+    return with_source(_card(change, skills), change)
 
 
-def _card(change: Change) -> Card:
+def _card(change: Change, skills: Skills) -> Card:
     cause = change.askers[0].cause
     kind = "a change of source: " if change.authorship else ""
     return Card(
@@ -60,7 +62,7 @@ def _card(change: Change) -> Card:
             *(("Warning", each) for each in change.findings.warnings),
             ("Change", str(change.id)),
         ),
-        details="\n".join(_details(change)),
+        details="\n".join([*_details(change), *review_lines(skills, change.edits)]),
         status=_shorten(status(change), _LONGEST_STATUS),
         open=change.state is State.AWAITING,
         link=cause.public_link,

@@ -32,6 +32,7 @@ from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.events import AgentKeepsCrashing, AudienceForgotten, Publish
 from selfwright_bot.domain.feature import CardKind, Feature
+from selfwright_bot.skills.sources import SkillSources
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.queue import TurnQueue
 
@@ -75,7 +76,8 @@ def changes_feature(
     )
     missing = MissingSecrets(store, runtime.vault, queue, outbox, access, settings.card_seconds)
     requests = ChangeRequests(store, recorder, pipeline, runtime.vault, missing)
-    parts = PartReader(store.agents, runtime.proxy, team_mode=runtime.team_mode)
+    skills = SkillSources(store, runtime)
+    parts = PartReader(store.agents, runtime.proxy, skills, team_mode=runtime.team_mode)
     approvals = Approvals(settings, store, recorder, pipeline, outbox, access, faults, publish)
     reversals = Reversals(store, requests, outbox)
     updates = Updates(store, lookups, requests, outbox, access)

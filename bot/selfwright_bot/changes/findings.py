@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from selfwright_bot.domain.change import Change
 from selfwright_bot.domain.edits import changes_only_rules
-from selfwright_workers.revision import Check, Host, Package, Server
+from selfwright_workers.revision import Check, Host, Package, Server, Skill
 
 _MOST_WITH_VERSIONS = 8
 
@@ -25,6 +25,7 @@ def tried(change: Change) -> list[str]:
     shown += [f"{name} lists its tools" for name in started]
 
     unknown = ["using what it installs"] if packages else []
+    unknown += [f"using the {each.key}" for each in new if isinstance(each, Skill)]
     unknown += [f"calling a tool of {name}" for name in started]
     unknown += [
         f"reaching {each.name}" + " or logging in there" * bool(each.headers)

@@ -16,7 +16,9 @@ from selfwright_bot.changes.reasons import Reason
 from selfwright_bot.changes.rules import with_other_rules, with_rules
 from selfwright_bot.domain.change import AlreadyThere
 from selfwright_bot.domain.edits import Component
+from selfwright_bot.domain.tools import Caller
 from selfwright_bot.proxy.server import Proxy
+from selfwright_bot.skills.sources import NewSkill, SkillSources
 from selfwright_bot.store.agents import Agents
 from selfwright_workers.revision import Revision, Server
 
@@ -37,9 +39,14 @@ def _as_host(given: object) -> object:
     return {"host": given} if isinstance(given, str) else given
 
 
+def _as_skill(given: object) -> object:
+    return {"source": given} if isinstance(given, str) else given
+
+
 class Parts(Packages):
     servers: Annotated[list[ServerRequest], _OBJECTS] = []
     hosts: Annotated[list[Annotated[HostRequest, BeforeValidator(_as_host)]], _OBJECTS] = []
+    skills: Annotated[list[Annotated[NewSkill, BeforeValidator(_as_skill)]], _OBJECTS] = []
     check: str = ""
     drop_checks: list[str] = []
 
@@ -58,15 +65,19 @@ class Wanted:
 
 
 class PartReader:
-    def __init__(self, agents: Agents, proxy: Proxy, *, team_mode: bool) -> None:
+    def __init__(
+        self, agents: Agents, proxy: Proxy, skills: SkillSources, *, team_mode: bool
+    ) -> None:
         self._agents = agents
         self._proxy = proxy
+        self._skills = skills
         self._team_mode = team_mode
 
-    async def read(self, agent: str, parts: Parts, *, with_draft: bool = False) -> Wanted:
+    async def read(self, caller: Caller, parts: Parts, *, with_draft: bool = False) -> Wanted:
         """A part that is there already becomes a note, unless nothing else is asked for."""
+        agent = caller.agent.owner
         live, wanted = self._agents.live(agent).content, Wanted()
-        counts = [len(parts.servers), len(parts.hosts)]
+        counts = [len(parts.servers), len(parts.hosts), len(parts.skills)]
         if max(counts) > MOST_OF_A_KIND:
             raise Refused(f"Name at most {MOST_OF_A_KIND} each of servers, hosts and skills.")
         several = sum(counts) + parts.has_packages + with_draft > 1
@@ -93,6 +104,13 @@ class PartReader:
                     raise AlreadyThere(f"{host.name} is open to you already.")
                 wanted.add({host.key: host})
                 wanted.notes += [note] if note else []
+        for new_skill in parts.skills:
+            with part(f"skill {new_skill.path or new_skill.source.rpartition('/')[2]}"):
+                skill = await self._skills.skill(caller, new_skill)
+                if skill in live.skills:
+                    raise AlreadyThere(f"You have the skill {skill.name} already, unchanged.")
+                wanted.add({skill.key: skill})
+        wanted.notes += await self._skills.notes(agent, wanted.components.values())
         wanted.add(wanted_check(parts.check))
         wanted.add(dropped_checks(parts.drop_checks, live))
         if not (wanted.components or with_draft):

@@ -2,10 +2,11 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 from selfwright_bot.base.compute import compute
 from selfwright_bot.changes import cards
+from selfwright_bot.changes.skill_reviews import prepare_reviews
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.agents import Conversation, mention
 from selfwright_bot.domain.change import MOVING, OPEN, Change, State
@@ -52,7 +53,7 @@ class ChangeRecorder:
             elif change.state is not was.state:
                 self._audit(change, by, change.state.value)
             if change.card and not isinstance(event, Compared):
-                self._outbox.show_card(cards.card(change))
+                self._outbox.show_card(cards.card(change, self._store.skills))
             if change.state is not was.state and change.state not in _TAKEN_BACK:
                 self._announce(change, was.state, isinstance(event, Withdrawn) and event.comes_back)
             if change.state is not was.state and change.state not in (*OPEN, State.LIVE):
@@ -76,8 +77,9 @@ class ChangeRecorder:
                 if later.follows == below.id:
                     self.record(later.id, outcome)
 
-    async def compare(self, id: int, edits: Iterable[Edit]) -> None:
+    async def compare(self, id: int, edits: Sequence[Edit]) -> None:
         """Work out the diffs off the event loop, and keep them for all that shows the change."""
+        await prepare_reviews(self._store.skills, edits)
         if new := uncompared(edits, self._store.changes.get(id).diffs):
             self.record(id, Compared(await compute(compare, new, size=text_size(new))))
 

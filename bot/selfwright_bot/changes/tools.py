@@ -32,6 +32,7 @@ class Removal(Packages):
     reason: Reason = ""
     servers: list[str] = []
     hosts: list[str] = []
+    skills: list[str] = []
     drop_checks: list[str] = []
 
 
@@ -51,7 +52,7 @@ def change_tools(
 ) -> list[BotTool[Any]]:
     async def ask(caller: Caller, parts: Parts, reason: str) -> Json:
         agent = caller.agent.owner
-        wanted = await reader.read(agent, parts)
+        wanted = await reader.read(caller, parts)
         change = requests.ask(agent, asker_of(caller), wanted.components, reason)
         return receipt(change, wanted.notes)
 
@@ -76,6 +77,7 @@ def change_tools(
             raise Refused(str(error)) from None
         keys += [f"server {name.lower().replace('_', '-')}" for name in given.servers]
         keys += [parse_host(text).key for text in given.hosts]
+        keys += [f"skill {name.strip().lower()}" for name in given.skills]
         keys += dropped_checks(given.drop_checks, store.agents.live(agent).content)
         if not keys or not held.keys() >= set(keys):
             raise Refused(f"Name what to remove, out of: {', '.join(held) or 'nothing so far'}.")
@@ -141,13 +143,13 @@ def change_tools(
         ),
         BotTool(
             "remove_from_environment",
-            "Ask an admin to remove added packages, MCP servers or hosts.",
+            "Ask an admin to remove added packages, servers, hosts or skills.",
             Removal,
             remove,
         ),
         BotTool(
             "list_environment",
-            "Your added packages and hosts, MCP servers and their health, and open requests.",
+            "What you have added, your servers' health, and open requests.",
             Arguments,
             list_all,
         ),

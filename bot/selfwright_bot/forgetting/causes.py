@@ -34,4 +34,4 @@ async def empty_causes(
             with store.transaction():
                 store.changes.save(emptied)
                 if emptied.card:
-                    outbox.show_card(cards.card(emptied))
+                    outbox.show_card(cards.card(emptied, store.skills))

@@ -117,7 +117,7 @@ def team_tools(
         builder = child(caller, given.agentGroupId) if given.agentGroupId else None
         if given.task is not None and not builder:
             raise Refused("`task` picks one of a builder's drafts. Give agentGroupId too.")
-        wanted = await parts.read(agent, given, with_draft=bool(builder))
+        wanted = await parts.read(caller, given, with_draft=bool(builder))
         along = wanted.components
         if builder:
             change = builder_tasks.submit(builder, asker, given.reason, given.task, along)
@@ -170,7 +170,8 @@ def team_tools(
         BotTool(
             "request_change",
             "Ask for all parts of an ability on one card. servers and hosts take their own tools' "
-            "arguments; agentGroupId adds a builder's draft. check is a shell command that proves "
+            "arguments; a skill is {source, path?}, a git URL or a folder; "
+            "agentGroupId adds a builder's draft. check is a shell command that proves "
             "it works, with no workspace; `call-tool NAME JSON` calls a tool.",
             Request,
             request,
