@@ -16,7 +16,7 @@ from selfwright_bot.domain.chat import Card, Message
 from selfwright_bot.domain.descriptions import describe, summarize
 from selfwright_bot.domain.edits import Edit, changes_only_rules, count_lines
 from selfwright_bot.store.skills import Skills
-from selfwright_workers.revision import Check, Host
+from selfwright_workers.revision import Check, Host, Instructions
 
 LISTED = 15
 _LONGEST_STATUS = 500
@@ -49,23 +49,25 @@ def card(change: Change, skills: Skills) -> Card:
 
 
 def _card(change: Change, skills: Skills) -> Card:
-    cause = change.askers[0].cause
+    cause = None if change.imported else change.askers[0].cause
     kind = "a change of source: " if change.authorship else ""
     return Card(
         id=change.card,
         title=f"{_who(change)} wants {kind}{summarize(change.edits)}",
         facts=(
             ("Why", change.reason or "No reason was given."),
-            ("Asked by", asked_by(cause)),
+            ("Asked by", asked_by(cause) if cause else "the operator, with selfwright import"),
             *_dropped_checks(change),
             *_authorship(change),
+            *_source(change),
+            *_left_out(change),
             *(("Warning", each) for each in change.findings.warnings),
             ("Change", str(change.id)),
         ),
         details="\n".join([*_details(change), *review_lines(skills, change.edits)]),
         status=_shorten(status(change), _LONGEST_STATUS),
         open=change.state is State.AWAITING,
-        link=cause.public_link,
+        link=cause.public_link if cause else "",
         asked_by=tuple(each.cause.sender.id for each in change.askers if not each.withdrew),
     )
 
@@ -82,12 +84,24 @@ def _dropped_checks(change: Change) -> list[tuple[str, str]]:
 def _authorship(change: Change) -> list[tuple[str, str]]:
     if not (task := change.authorship):
         return []
-    rebuilt = rebuilds(change)
-    size = "{} new and {} modified lines".format(*count_lines(change.edits, change.diffs))
     scope = _shorten(", ".join(task.scope), 300)
     allowed = f"only {scope}" if scope else "any file, since its task named none"
+    return [("Written by", f"{task.name}, an AI agent. It was allowed to edit {allowed}.")]
+
+
+def _left_out(change: Change) -> list[tuple[str, str]]:
+    parts = (
+        [each.partition(": ")[0] for each in change.imported.left_out] if change.imported else []
+    )
+    return [("Left out", _shorten("; ".join(parts), 400))] if parts else []
+
+
+def _source(change: Change) -> list[tuple[str, str]]:
+    if change.named_tests is None:
+        return []
+    rebuilt = rebuilds(change)
+    size = "{} new and {} modified lines".format(*count_lines(change.edits, change.diffs))
     return [
-        ("Written by", f"{task.name}, an AI agent. It was allowed to edit {allowed}."),
         ("Size", f"{size}, and {'a' if rebuilt else 'no'} rebuild"),
         ("Tests", change.findings.tests + (" They ran on the old image." if rebuilt else "")),
         *(
@@ -126,6 +140,8 @@ def _details(change: Change) -> list[str]:
         lines += [f"  {_one_line(each)}" for each in found.skipped]
     if found.looked_up:
         lines += ["", *found.looked_up]
+    if change.imported and change.imported.left_out:
+        lines += ["", "Left out:", *(f"  {each}" for each in change.imported.left_out)]
     if along := what_comes_along(change):
         lines += ["", *along]
     return lines
@@ -174,7 +190,10 @@ def for_agent(change: Change) -> str:
         lines += checks.card_lines(change.findings.checks, change.edits)
         if change.reverses:
             lines.append(f"{change.reason} Don't ask for it again unless someone wants you to.")
-        elif all(isinstance(edit.after or edit.before, Host | Check) for edit in change.edits):
+        elif all(
+            isinstance(edit.after or edit.before, Host | Check | Instructions)
+            for edit in change.edits
+        ):
             lines.append("Nothing was restarted. Check that it works, and carry on.")
         elif all(map(changes_only_rules, change.edits)):
             lines += map(_one_line, tool_lines(change))
@@ -200,7 +219,7 @@ def history(changes: list[Change], discreet: Callable[[Change], bool] = lambda _
         elif discreet(change):
             who = "asked for in private"
         else:
-            who = f"asked by {change.askers[0].cause.sender}"
+            who = f"asked by {change.people[0]}"
         head = f"{change.id}. {change.agent}, {_when(change.at)}, {who}"
         lines = [describe(edit, change.diffs)[0] for edit in change.edits]
         outcome = f"{change.state.value.capitalize()}." if discreet(change) else status(change)
@@ -219,7 +238,7 @@ def record(change: Change) -> dict[str, object]:
         "time": datetime.fromtimestamp(change.at, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
         "summary": summarize(change.edits),
         "reason": change.reason,
-        "asked_by": [asker.cause.sender.id for asker in change.askers],
+        "asked_by": [person.id for person in change.people],
         "approved_by": [person.id for person in change.approvers],
         "takes_back": change.reverses.of if change.reverses else None,
         "revision": change.revision,

@@ -42,6 +42,7 @@ class ChangesFeature(Feature):
     """With the parts that a builder's draft goes through."""
 
     requests: ChangeRequests
+    pipeline: ChangePipeline
     parts: PartReader
     trials: Trials
     upgrades: Upgrades
@@ -104,6 +105,7 @@ def changes_feature(
         reconcile=[approvals.reconcile, pipeline.reconcile, upgrades.reconcile, missing.reconcile],
         prune=[updates.close_old, cleanup.soon],
         requests=requests,
+        pipeline=pipeline,
         parts=parts,
         trials=trials,
         upgrades=upgrades,

@@ -36,7 +36,7 @@ class ChangeRecorder:
     def add(self, change: Change) -> None:
         with self._store.transaction(durable=True):
             self._store.changes.save(change)
-            asking = change.approvers or [each.cause.sender for each in change.askers]
+            asking = change.approvers or change.people
             automatic = change.reverses and change.reverses.automatic
             self._audit(change, None if automatic else asking[0], "requested")
             self.progress(change.id, "")
