@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.base.types import Json
 from selfwright_bot.changes.throwaways import throwaway, waiting_servers
 from selfwright_bot.containers.container import Container, Runtime, Unhealthy
 from selfwright_bot.containers.frames import ToolResult
@@ -24,7 +25,7 @@ from selfwright_workers.revision import Check, Server
 CHECK_SECONDS = 60
 _GRACE_SECONDS = 15  # The runner keeps the time, unless it has been changed not to.
 _TIMED_OUT = f"[It did not end within {CHECK_SECONDS} s, which is all that a check has.]"
-_USAGE = """Write: call-tool NAME '{"argument": "value"}'"""
+_USAGE = """Give a tool's name and a JSON object of up to 60 kB: call-tool NAME '{"text": "hi"}'"""
 
 # It travels with each check, so it works under every runner, and in no container that is live.
 _CLIENT = """
@@ -119,7 +120,7 @@ class CheckShell:
             self._calls.add(task)
             task.add_done_callback(self._calls.discard)
         try:
-            result = await self._call(await _words(reader))
+            result = await self._call(*await _read_call(reader))
         except (Refused, Unhealthy) as failure:
             result = ToolResult.of(str(failure), is_error=True)
         except Exception as trouble:  # Such as an outage, which is not the check's failure.
@@ -134,17 +135,7 @@ class CheckShell:
             call.cancel()
         await asyncio.gather(*self._calls, return_exceptions=True)
 
-    async def _call(self, words: object) -> ToolResult:
-        match words:
-            case [str(name), *rest] if len(rest) <= 1:
-                try:
-                    given = json.loads(rest[0]) if rest else {}
-                except (ValueError, TypeError, RecursionError):
-                    given = None
-            case _:
-                raise Refused(_USAGE)
-        if not isinstance(given, dict):
-            raise Refused(f"The arguments are not a JSON object. {_USAGE}")
+    async def _call(self, name: str, given: Json) -> ToolResult:
         servers = self.revision.content.servers
         server = next((each for each in servers if each.name == server_of(name)), None)
         link = await self._serving(server, name) if server else (await self._container_of(None))[1]
@@ -178,8 +169,11 @@ class CheckShell:
         return link
 
 
-async def _words(reader: asyncio.StreamReader) -> object:
-    try:
-        return json.loads(await reader.readline())
-    except (ValueError, OSError, RecursionError):
-        raise Refused(f"That is too long, or can't be read. {_USAGE}") from None
+async def _read_call(reader: asyncio.StreamReader) -> tuple[str, Json]:
+    with suppress(ValueError, OSError, RecursionError):
+        match json.loads(await reader.readline()):
+            case [str(name)]:
+                return name, {}
+            case [str(name), str(text)] if isinstance(given := json.loads(text), dict):
+                return name, given
+    raise Refused(_USAGE)

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from selfwright_workers.revision import Check
+from selfwright_bot.changes.suite import SuiteRun
+from selfwright_workers.revision import Check, Host, Package
 from tests.standins.model import call
 from tests.support.builder_scripts import report, write
+from tests.support.in_process import bot_in_process, settings_for
 from tests.support.main_agent import new_main_agent
 
 LITTLE_SERVER = (Path(__file__).parent / "little_server.py").read_text()
@@ -171,6 +173,10 @@ def test_a_check_calls_a_servers_tool_unless_that_is_under_rules(agent):
     assert '  > "PATH"' in ask(agent, servers=[server | {"isolated": True}], check=check).shown
     agent.say("/reject no")
 
+    misused = ask(agent, check="call-tool bash 'not json' || call-tool nothing")
+    assert "a JSON object" in misused.requests[-1].text
+    assert "There is no tool nothing. There are: bash" in misused.requests[-1].text
+
     ruled = ask(agent, servers=[server | {"tools": {"crash": "ask"}}], check=check)
     assert "[card]" not in ruled.shown
     assert "read-only and allowed" in ruled.requests[-1].text
@@ -187,6 +193,58 @@ def test_a_check_alone_can_be_asked_for_and_its_dropping_blocks_no_undo(agent, f
     assert installed(agent) == [f"{key('echo fine')}\n  $ echo fine"]
     ask(agent, drop_checks=["echo fine"])
     approve(agent)
+
+
+def test_a_check_that_needs_a_secret_runs_after_the_tap_and_never_shows_it(agent):
+    agent.installation.run("secret", "set", "CRM_TOKEN", input="crm-8c1f77a2e5\n")
+    server = {"name": "crm", "command": "python3", "args": ["-c", LITTLE_SERVER, "crm"]}
+    server["env"] = {"CRM_TOKEN": "${CRM_TOKEN}"}
+    check = "call-tool mcp__crm__env | grep -o 'CRM_TOKEN[^,]*'"
+    card = ask(agent, servers=[server], check=check).shown
+    assert "since it needs the server crm, which needs a secret" in card
+    outcome = approve(agent) + agent.model.requests[-1].text
+    assert "Live." in outcome
+    assert '  > CRM_TOKEN": "' in outcome
+    assert "8c1f77a2e5" not in outcome
+    assert "holds a secret" in agent.result("request_change", check="echo crm-8c1f77a2e5")
+    agent.say("/undo")
+
+
+def test_an_upgrade_that_breaks_a_check_is_told_of_and_follows_when_that_is_dropped(tmp_path):
+    check = "grep -x 'ROW_9 = 9' /app/src/table.py"
+    with new_main_agent(tmp_path) as agent:
+        ask(agent.open(), check=check)
+        approve(agent)
+        agent.chat.finish()
+        table = agent.container / "src/table.py"
+        table.write_text(table.read_text().replace("ROW_9 = 9", "ROW_9 = 90"))
+        agent.open().chat.prints("It breaks an earlier check", 0)
+        ask(agent, drop_checks=[check])
+        start = len(agent.chat.output)
+        approve(agent)
+        agent.chat.prints("(runner upgrade) of main", start)
+        assert "ROW_9 = 90" in agent.result("bash", command="grep ROW_9 /app/src/table.py")
+
+
+async def test_the_suite_runs_once_for_a_draft_with_packages(tmp_path, sandbox_kind, monkeypatch):
+    runs = []
+
+    async def passed(run, link):
+        runs.append(run.name)
+        return 0
+
+    monkeypatch.setattr(SuiteRun, "passed", passed)
+    async with bot_in_process(settings_for(tmp_path, sandbox_kind)) as bot:
+        await bot.wake()
+        live = bot.live
+        draft = {
+            "files": live.content.files | {"src/tools/speak.py": SPEAK},
+            "packages": (Package(manager="pip", name="cowsay"),),
+        }
+        for along in ({}, {}, {"checks": (Check(command="true"),), "hosts": (Host(name="db"),)}):
+            wanted = live.content.model_copy(update=draft | along)
+            await bot.bot.changes.trials.run(wanted, live, print, approved=False, named_tests=[])
+    assert runs == ["existing", "new"]
 
 
 @pytest.mark.parametrize(
