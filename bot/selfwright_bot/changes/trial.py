@@ -16,7 +16,7 @@ from selfwright_bot.containers.container import Container, Runtime, Unhealthy
 from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.shares import server_share
 from selfwright_bot.domain.change import Findings
-from selfwright_bot.domain.edits import Edit, apply, between, merging_size, new_servers
+from selfwright_bot.domain.edits import Edit, apply, between, merging_size, new_servers, versions
 from selfwright_bot.domain.gate_bypasses import refuse_new_bypasses
 from selfwright_bot.domain.server_paths import workspace_paths
 from selfwright_bot.domain.servers import is_isolated
@@ -116,7 +116,9 @@ class Trials:
         tests, rewritten = "", []
         if named_tests is not None:
             progress("Running the tests")
-            tests = await self._test(candidate, live.content.files, named_tests)
+            # Each build makes a new image, so one is known by what went into it.
+            image = [live.image or "", *sorted(versions(built.revision)), *built.skipped]
+            tests = await self._test(candidate, image, live.content.files, named_tests)
             rewritten = suite.rewritten(live.content.files, wanted.files, named_tests)
 
         had = set(live.content.dependencies)
@@ -160,7 +162,7 @@ class Trials:
             return await _tools_of(container, link, servers)
 
     async def _test(
-        self, candidate: StoredRevision, live: suite.Files, named: Collection[str]
+        self, candidate: StoredRevision, image: list[str], live: suite.Files, named: Collection[str]
     ) -> str:
         """Under the live runner, since the new one could say what it likes about its own tests."""
         runs = suite.runs(live, candidate.content.files, named)
@@ -168,15 +170,13 @@ class Trials:
         changed = suite.changed_code(live, candidate.content.files)
         new = suite.count_new(live, candidate.content.files)
         # A builder checks, then reports, and its parent submits: three trials of the same thing.
-        facts = json.dumps([candidate.image, draft, changed, new], sort_keys=True)
+        facts = json.dumps([image, draft, changed, new], sort_keys=True)
         key = hashlib.sha256(facts.encode()).digest()
         if key not in self._passed:
             content = candidate.content.model_copy(update={"files": live})
             trusted = replace(candidate, content=content)
-            async with throwaway(self._runtime, trusted, [], approved=False, draft=draft) as (
-                _,
-                link,
-            ):
+            container = throwaway(self._runtime, trusted, [], approved=False, draft=draft)
+            async with container as (_, link):
                 await suite.require_imports(link, changed)
                 existing, _ = [await run.passed(link) for run in runs]
             if len(self._passed) >= _MOST_REMEMBERED:

@@ -23,6 +23,7 @@ from selfwright_bot.team.registry import AgentRegistry, role_from
 from selfwright_bot.team.retirements import Retirements
 from selfwright_bot.team.task_queue import TaskQueue
 from selfwright_memory.document import LONGEST_INSTRUCTIONS
+from selfwright_workers.revision import Package
 
 _LONGEST_MESSAGE = 20_000
 
@@ -105,7 +106,7 @@ def team_tools(
         return sent
 
     async def check(caller: Caller, given: Packages) -> Json:
-        packages = [] if given.model_fields_set else None
+        packages: list[Package] | None = [] if given.model_fields_set else None
         if given.has_packages:
             live = agents.live(caller.agent.owner).content
             packages = list(wanted_packages(given.names(), live).values())
