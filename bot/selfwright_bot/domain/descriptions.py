@@ -112,7 +112,7 @@ def _skill_details(skill: Skill) -> list[str]:
     if skill.source:
         folder = f", folder {_quoted(skill.path)}" if skill.path else ""
         lines += [f"from: {_quoted(skill.source)}{folder}", f"commit: {skill.commit}"]
-    return [*lines, f"content: {skill.digest[:12]}" + ", from a workspace" * (not skill.source)]
+    return [*lines, f"content: {skill.digest[:12]}" + ", from a folder" * (not skill.source)]
 
 
 def _host_details(host: Host) -> list[str]:
