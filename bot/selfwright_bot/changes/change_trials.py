@@ -1,5 +1,6 @@
 """The trials and builds of a change, with their progress shown to those who asked."""
 
+from collections.abc import Callable
 from functools import partial
 
 from selfwright_bot.base.errors import Refused
@@ -44,8 +45,7 @@ class ChangeTrials:
         if change.imported:
             wanted = with_pins(wanted, change.imported.pins)
         with PackageReview(self._lookups, change, live.content) as review:
-            tried = await self.run(change, wanted, live, approved=False)
-            review.begin(tried.candidate.content)
+            tried = await self.run(change, wanted, live, approved=False, on_built=review.begin)
             if not (edits := between(live.content, tried.candidate.content)):
                 raise Refused("It would change nothing: all of that is there already.")
             tried = await self.checked(change, tried, live, approved=False)
@@ -70,6 +70,7 @@ class ChangeTrials:
         *,
         approved: bool,
         on: str | None = None,
+        on_built: Callable[[Revision], None] | None = None,
     ) -> TrialResult:
         tried = await self._trials.run(
             wanted,
@@ -77,6 +78,7 @@ class ChangeTrials:
             partial(self._recorder.progress, change.id),
             approved=approved,
             on_image=on,
+            on_built=on_built,
             named_tests=change.named_tests,
             urgent=bool(change.reverses),
         )

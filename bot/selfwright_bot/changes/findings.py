@@ -1,5 +1,6 @@
 """What a trial showed, what it did not, and what comes along: the lower half of a change's card."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from selfwright_bot.domain.change import Change
@@ -51,7 +52,8 @@ def _named(start: str, packages: Sequence[Package]) -> list[str]:
     for manager in sorted({each.manager for each in packages}):
         ours = sorted((each for each in packages if each.manager == manager), key=lambda p: p.name)
         few = len(ours) <= _MOST_WITH_VERSIONS
-        names = dict.fromkeys(f"{each.name} {each.version}" if few else each.name for each in ours)
+        names = [f"{each.name} {each.version}" if few else each.name for each in ours]
         count = f"{len(names)} {manager} package" + "s" * (len(names) > 1)
+        names = [name + f" ({n} versions)" * (n > 1) for name, n in Counter(names).items()]
         lines.append(f"{start} {count}: {', '.join(names)}")
     return lines

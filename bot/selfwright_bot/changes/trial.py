@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 
@@ -68,10 +68,13 @@ class Trials:
         on_image: str | None = None,
         named_tests: Collection[str] | None = None,
         urgent: bool = False,
+        on_built: Callable[[Revision], None] | None = None,
     ) -> TrialResult:
         """Raises `JobFailed` with the cause. Secrets and install scripts wait until `approved`."""
         async with self.place(progress, urgent=urgent):
-            return await self._run(wanted, live, progress, approved, on_image, named_tests)
+            return await self._run(
+                wanted, live, progress, approved, on_image, named_tests, on_built
+            )
 
     def place(
         self, progress: Progress, *, urgent: bool = False
@@ -88,6 +91,7 @@ class Trials:
         approved: bool,
         on_image: str | None,
         named_tests: Collection[str] | None,
+        on_built: Callable[[Revision], None] | None,
     ) -> TrialResult:
         refuse_new_bypasses(live.content, wanted, team_mode=self._runtime.team_mode)
         job = Build(
@@ -98,6 +102,8 @@ class Trials:
         )
         built = await self._runtime.jobs.run(job, progress)
         candidate = self._store.agents.add_revision(built.revision, built.image)
+        if on_built:
+            on_built(built.revision)
 
         servers = new_servers(between(live.content, built.revision))
         waiting = {} if approved else await waiting_servers(servers, self._runtime.proxy)
