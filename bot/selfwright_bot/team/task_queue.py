@@ -226,7 +226,7 @@ def _brief(task: Assignment) -> str:
         return (
             f"The admin {task.rework.by} asks for changes: {task.rework.words}\n\n"
             "/draft holds your draft as they saw it. Read it, change only what they ask for, and "
-            f"report. The limits count the whole draft. The task was:\n{task.text}"
+            f"report. The limits count the whole draft. The task was: {task.text}"
         )
     if task.below:
         return f"{task.text}\n\nThis is part {task.part}. /draft holds the earlier parts."
