@@ -108,7 +108,7 @@ def test_a_written_skill_is_reviewed_used_updated_undone_and_removed(served):
 
 
 def test_a_skill_comes_from_a_private_repository_and_is_pinned(served, company):
-    chat, repository = served.telegram, company.folder / "team.git"
+    chat, repository = served.telegram, company.folder / "team/skills.git"
 
     def git(*words):
         identity = ["-c", "user.name=a", "-c", "user.email=a@example.com"]
@@ -129,7 +129,7 @@ def test_a_skill_comes_from_a_private_repository_and_is_pinned(served, company):
     (repository / "skills/sums/add").write_text("#!/bin/sh\necho wrong\n")
     git("commit", "-qam", "Two")
 
-    url, ask = f"{company.url}/team.git", desk(served, chat)
+    url, ask = f"{company.url}/team/skills.git", desk(served, chat)
 
     def request(source, **more):
         return ask("request_change", skills=[{"source": source, **more}])
