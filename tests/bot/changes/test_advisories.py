@@ -107,7 +107,6 @@ def test_a_card_warns_and_an_update_is_one_tap_even_after_a_restart(tmp_path, re
         asked = exchange(slack, user, room, "!install pip reqeusts", "admins have been asked")
         for chat in served.chats:
             shown = card(chat, "The assistant wants pip reqeusts")
-            print(shown.text)
             for line in (
                 "pip reqeusts is one slip away from the well-known requests.",
                 "pip inner 1.0, which comes along, has 1 known vulnerability: CVE-2024-1234.",
@@ -133,7 +132,6 @@ def test_a_card_warns_and_an_update_is_one_tap_even_after_a_restart(tmp_path, re
         stale = card(telegram, "Ask for these 2 updates?", dm)
         exchange(slack, user, asked.room, "!updates", "Vulnerable:")
         offer = card(slack, "Ask for these 2 updates?", asked.room)
-        print(listed, offer.text, offer.buttons, sep="\n")
 
         served.process.stop()
         served.serve()
@@ -141,7 +139,6 @@ def test_a_card_warns_and_an_update_is_one_tap_even_after_a_restart(tmp_path, re
         assert "as change 2" in slack.tap(user, offer, "Only pip inner")
         assert "closed" in slack.tap(user, offer, "Update")
         shown = card(telegram, "The assistant wants pip inner")
-        print(shown.text)
         assert "pip inner 1.1" in shown.text and "none affected" in shown.text
         telegram.tap(telegram.admin, shown, "Approve")
         becomes(telegram, shown, "Live.")
