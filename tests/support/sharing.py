@@ -51,7 +51,8 @@ def passed_checks(installation, change=1):
     """The output of each check that passed before that change went live, by its command."""
     with closing(Store(installation.home, read_only=True)) as store:
         results = store.changes.get(change).findings.checks
-    return {each.check.command: each.output for each in results if each.outcome == "passed"}
+    passed = [each for each in results if each.outcome == "passed"]
+    return {each.check.command: "\n".join(each.output) for each in passed}
 
 
 def undo_all(agent):
