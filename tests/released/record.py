@@ -7,10 +7,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from selfwright_bot.demo.tour import CLOCK_SERVER
 from tests.installation import Installation
 from tests.standins.model import ModelStandIn, call
 from tests.standins.telegram import TelegramStandIn
+from tests.support.clock_server import CLOCK_SERVER
 
 DAILY = {"task": "Read the tide table", "cron": "0 9 29 2 *", "time_zone": "Europe/Lisbon"}
 TASK = "Add the tool word_count."

@@ -5,11 +5,11 @@ import re
 
 import pytest
 
-from selfwright_bot.demo.tour import CLOCK_SERVER
 from selfwright_bot.team.registry import MOST_AGENTS, role_from
 from selfwright_bot.turns.queue import LONGEST_CHAIN
 from tests.standins.model import call
 from tests.support.builder_scripts import report, write
+from tests.support.clock_server import CLOCK_SERVER
 from tests.support.main_agent import new_main_agent, statuses
 
 
