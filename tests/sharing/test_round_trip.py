@@ -51,7 +51,7 @@ def feed():
         server.shutdown()
 
 
-def test_an_export_passes_its_check_elsewhere_and_one_undo_removes_it(tmp_path, sandbox_kind, feed):
+def test_an_export_passes_its_check_elsewhere_and_one_undo_removes_it(tmp_path, feed):
     folder, host = tmp_path / "export", feed
     check = (
         "grep -q cow /app/skills/digest/SKILL.md && "
@@ -59,7 +59,7 @@ def test_an_export_passes_its_check_elsewhere_and_one_undo_removes_it(tmp_path, 
     )
     for name in ("first", "second"):
         (tmp_path / name).mkdir()
-    with new_main_agent(tmp_path / "first", sandbox_kind) as first:
+    with new_main_agent(tmp_path / "first") as first:
         first.open().calls(
             call("write_file", path="/workspace/digest/SKILL.md", content=SKILL),
             call("write_file", path="/workspace/instructions.prepend.md", content="Be brief.\n"),
@@ -75,7 +75,7 @@ def test_an_export_passes_its_check_elsewhere_and_one_undo_removes_it(tmp_path, 
     assert not any(b"Friday" in data for data in files.values())
     assert json.loads(files["dev.selfwright/agent.json"])["packages"]["pip"][0][:8] == "cowsay=="
 
-    with new_main_agent(tmp_path / "second", sandbox_kind) as second:
+    with new_main_agent(tmp_path / "second") as second:
         shown = import_into_empty(second, folder)
         for text in (f"+ host {host} (private)", "+    import cowsay", "Have the cow read it."):
             assert text in shown

@@ -3,13 +3,12 @@
 import itertools
 import sys
 import tempfile
-import wave
 from contextlib import closing
 from pathlib import Path
 from xml.sax.saxutils import escape
 
+from selfwright_bot.demo.digest import HEADLINES
 from tests.installation import Installation
-from tests.standins.model import ModelStandIn, call
 from tests.support.terminal_window import Window
 
 COLUMNS, CELL, LINE, MARGIN = 88, 8.4, 17, 16
@@ -24,25 +23,18 @@ COLOURS = {
 }
 
 
-def run(folder, model):
-    asking = call("install_packages", apt=["ffmpeg"], reason="to convert audio")
-    model.on("convert clip.wav", asking, "I need ffmpeg, and have asked an admin.")
-    converting = call("bash", command="ffmpeg -v error -i clip.wav clip.mp3")
-    model.on("Live.", converting, "Done: clip.mp3 is in my workspace.")
-    with Installation(folder, "docker", **model.settings, LOGNAME="you") as selfwright:
-        selfwright.run("chat", input="hello\n/new\n")  # So that the first image is there.
-        with wave.open(str(selfwright.workspace / "clip.wav"), "wb") as clip:
-            clip.setparams((1, 2, 8000, 0, "NONE", ""))
-            clip.writeframes(bytes(16000))
-        command = [sys.executable, "-m", "selfwright_bot", "chat"]
-        with closing(Window(command, selfwright.environment, 60, COLUMNS, folder=folder)) as chat:
-            chat.sees("Selfwright")
-            chat.type("convert clip.wav to mp3\r")
-            chat.sees("Waiting for an admin")
-            chat.type("/approve\r")
-            lines = chat.sees("Done: clip.mp3").count("\n")
-            assert not model.requests[-1].errors, model.requests[-1].errors
-            return [[chat.screen.buffer[y][x] for x in range(COLUMNS)] for y in range(lines)]
+def run(folder):
+    """The tour, from the wish to the digest."""
+    with Installation(folder, "local", LOGNAME="you") as selfwright:
+        command = [sys.executable, "-m", "selfwright_bot", "demo"]
+        with closing(Window(command, selfwright.environment, 300, COLUMNS, folder=folder)) as chat:
+            lines = chat.sees("That was the tour").split("\n")
+            first, last = (
+                next(y for y, line in enumerate(lines) if text in line)
+                for text in ("Give me a morning digest", HEADLINES[-1])
+            )
+            rows = range(first, last + 1)
+            return [[chat.screen.buffer[y][x] for x in range(COLUMNS)] for y in rows]
 
 
 def svg(rows):
@@ -70,5 +62,5 @@ def svg(rows):
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch, ModelStandIn() as stand_in:
-        Path(sys.argv[1]).write_text(svg(run(Path(scratch), stand_in)), encoding="utf-8")
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(sys.argv[1]).write_text(svg(run(Path(scratch))), encoding="utf-8")

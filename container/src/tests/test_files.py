@@ -65,7 +65,7 @@ class Files(RunnerTest):
         part = self.runner.ok("read_file", path=name, offset=7, limit=2)
         self.assertEqual(part, "line 7\nline 8\n\n[Lines 7 to 8 of 9000.]")
         *_, last, _, note = self.runner.ok("read_file", path=name, offset=100).split("\n")
-        self.assertIn(f"offset={int(last.split()[1]) + 1}]", note)
+        self.assertIn(f"offset={int(last.split()[1]) + 1},", note)
         self.assertIn("ends at line 9000", self.runner.error("read_file", path=name, offset=9001))
 
     def test_an_edit_needs_exactly_one_match(self):

@@ -42,7 +42,7 @@ def run(path: str, offset: int = 1, limit: int = 0) -> Content:
         return f"{shown}\n[Lines {first} to {last} of {total}.]"
     if shown.endswith("\n"):
         line = first + shown.count("\n")
-        rest = f"offset={line}"
+        rest = f"offset={line}, or with bash: sed -n '{line},{line + 499}p' FILE"
     else:
         read = "".join(lines[: first - 1]) + shown
         rest = f"bash: tail -c +{len(mark + read.encode(encoding, 'replace')) + 1} FILE"

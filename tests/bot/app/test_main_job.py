@@ -78,8 +78,10 @@ def test_the_demo_is_labelled_real_and_leaves_nothing_behind(selfwright, model):
     assert replies
     assert all(reply.startswith("(scripted)") for reply in replies)
     assert "did not go as the script expects" not in output
-    cow, clock = re.escape("| The stand-up is at 9:30. |"), r"it is \d\d:\d\d"
-    tour = [cow, clock, "and 1 new tests pass", "I HAVE A NEW TOOL", "I get now: [^\n]*no tool"]
+    card = [r"\+ pip feedparser", r"\+ skill morning-digest", "1 new tests pass"]
+    assert all(re.search(line, output) for line in card)
+    assert output.count("[card]") == 2
+    tour = ["Your morning digest", "Version 2 ships on Friday", "I get now: [^\n]*no tool"]
     assert re.search(".*".join(tour), output, re.S)
     assert not selfwright.home.exists()
     assert not model.requests

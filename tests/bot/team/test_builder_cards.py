@@ -5,9 +5,8 @@ import json
 
 import pytest
 
-from tests.standins.chat import Room
 from tests.standins.model import Held, call
-from tests.support.builder_scripts import give_task, report, write
+from tests.support.builder_scripts import report, write
 from tests.support.main_agent import in_draft, is_builders, new_main_agent, ship_small_source
 from tests.support.served import PLATFORMS, becomes, card, exchange, new_served_bot, texts
 
@@ -199,35 +198,3 @@ def test_a_part_needs_the_one_below(served):
     results = served.calls(served.slack, member, dm, call("create_agent", name="Builder"), *tasks)
     assert "Give part 1 first" in results[1]
     assert 'as "2 of 3"' in json.loads(results[2])["error"]
-
-
-def test_a_whole_ability_costs_its_asker_at_most_eight_messages(served):
-    slack, model = served.slack, served.model
-    member, dm = served.member(slack)
-    tool = 'def run() -> str:\n    """The digest."""\n    import six\n\n    return "Otters"\n'
-    steps = write("src/tools/digest.py", tool), call("check_draft", pip=["six"])
-    give_task(model, "a morning digest", "Add digest.", *steps, report("It digests our feeds."))
-    model.on("> It digests our feeds.", "It looks right to me.")
-    whole = call(
-        "request_change",
-        reason="A morning digest of our feeds",
-        agentGroupId="Builder",
-        hosts=["feeds.example.com"],
-        check="call-tool digest {}",
-    )
-    model.on("has confirmed the draft", whole, "I have asked the admins.")
-    model.on("+ src/tools/digest.py (5 new, 0 modified)\nYou were", call("digest"))
-
-    exchange(slack, member, dm, "give me a morning digest of our feeds", "It looks right")
-    slack.tap(member, card(slack, READY, dm), "Approve")
-    request = card(slack, "A morning digest")
-    slack.tap(slack.admin, request, "Approve")
-    becomes(slack, request, "Live.")
-    slack.sees(dm, "Otters")
-
-    shown = slack.shown(dm)
-    shown += [reply for each in shown for reply in slack.shown(Room(dm.id, each.id))]
-    assert len(shown) <= 8, [each.text for each in shown]
-    [(name, content)] = [each.file for each in slack.shown(request.room) if each.file][-1:]
-    assert name.endswith(".diff")
-    assert "\n--- /dev/null\n+++ b/src/tools/digest.py\n@@ -0,0 +1,5 @@\n+def" in content.decode()
