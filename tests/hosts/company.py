@@ -16,16 +16,18 @@ ADDRESS = "127.0.0.2"  # To a container, 127.0.0.1 is itself.
 
 class CompanyServer(ThreadingHTTPServer):
     def __init__(self, folder, authority, token):
-        super().__init__((ADDRESS, 0), _Handler)
+        """With no authority, it is a plain one at localhost."""
+        super().__init__((ADDRESS if authority else "127.0.0.1", 0), _Handler)
         self.folder, self.token, self.seen = folder, token, []
-        self.host = f"{ADDRESS}:{self.server_port}"
-        self.url = f"https://{self.host}"
+        self.host = f"{ADDRESS if authority else 'localhost'}:{self.server_port}"
+        self.url = f"{'https' if authority else 'http'}://{self.host}"
         self.streaming, self.stream_was_cut = threading.Event(), threading.Event()
-        pem = folder / f"{self.server_port}.pem"
-        pem.write_bytes(certificates.issue(authority, ADDRESS, datetime.now(UTC).date()))
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        context.load_cert_chain(pem)
-        self.socket = context.wrap_socket(self.socket, server_side=True)
+        if authority:
+            pem = folder / f"{self.server_port}.pem"
+            pem.write_bytes(certificates.issue(authority, ADDRESS, datetime.now(UTC).date()))
+            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            context.load_cert_chain(pem)
+            self.socket = context.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def __exit__(self, *_):

@@ -194,6 +194,13 @@ def test_events_arrive_at_once_and_narrowing_cuts_their_stream(office):
         assert "Only POST is approved" in ask("bash", command=f"curl -sS {api.url}")
 
 
+def test_a_port_of_this_machine_gets_its_headers_with_no_scheme_named(office):
+    with CompanyServer(office.folder, None, TOKEN) as api:
+        text = office.approve(api.host, "allow_host", host=api.host, headers=BEARER)
+        assert "UNENCRYPTED" in text
+        assert MASKED in office.desk()("bash", command=f"curl -sS {api.host}/orders")
+
+
 def test_a_host_is_no_way_round_a_servers_rules(office):
     with office.server() as api:
         office.allow(api, headers=BEARER)

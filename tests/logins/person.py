@@ -16,7 +16,9 @@ def approve(served, request, asker=None):
     [receipt] = served.calls(chat, *(asker or (chat.admin, chat.dm(chat.admin))), request)
     number = re.search(r'"change": (\d+)', receipt)
     assert number, receipt
-    shown = card(chat, f"Change: {number[1]}\n")
+    text = f"Change: {number[1]}\n"
+    chat.sees(chat.admin_channel, text, timeout=240)  # A first server takes a build.
+    shown = card(chat, text)
     chat.tap(chat.admin, shown, "Approve")
 
     def ended():

@@ -12,8 +12,8 @@ import pytest
 from selfwright_bot.store.vault import Vault
 from tests.logins.person import LINK, add_server, approve, browse, links, log_in, next_link, start
 from tests.logins.provider import TOOLS, Provider
-from tests.standins.model import call
-from tests.support.served import card, exchange, new_served_bot
+from tests.standins.model import Held, call
+from tests.support.served import becomes, card, exchange, new_served_bot
 
 ALLOWED = dict.fromkeys(TOOLS, "allow")
 
@@ -80,6 +80,55 @@ def test_a_second_person_in_a_thread_needs_their_own_login_and_their_job_goes_on
     exchange(chat, ben, chat.dm(ben), browse(link, "ben"), "You are logged in")
     chat.sees(room, "Done as ben")
     assert "Done as ana" in whoami(bot, chat, bot.ana, room)
+
+
+def test_whoever_writes_during_anothers_turn_does_not_get_their_login(bot):
+    chat = bot.telegram
+    room, ben = chat.thread(), bot.member(chat)[0]
+    bot.model.on("Ana's question", held := Held(call("mcp__wiki__whoami")))
+    bot.model.on("Ben's question", call("mcp__wiki__whoami"))
+    chat.say(bot.ana, room, "Ana's question", mention=True)
+    assert held.reached.wait(60)
+    chat.say(ben, room, "Ben's question", mention=True)
+    exchange(chat, ben, room, "!login", "I have sent you the list")  # So his question is stored.
+    held.release()
+    chat.sees(room, "Result: Nothing was done. wiki needs a login.")
+    assert sum("Done as ana" in each.text for each in chat.shown(room)) == 1
+    assert next_link(chat, ben)
+
+
+def test_a_schedule_asks_its_owner_to_log_in_and_then_goes_on(bot):
+    chat = bot.slack
+    user, room = bot.member(chat)[0], chat.thread()
+    bot.model.on("read the wiki later", call("mcp__wiki__whoami"))
+    bot.calls(chat, user, room, call("set_schedule", task="read the wiki later", in_minutes=0.01))
+    exchange(chat, user, chat.dm(user), browse(next_link(chat, user), "owner"), "You are logged in")
+    chat.sees(room, "Done as owner")
+
+
+def test_a_specialist_works_with_the_login_of_whoever_asked_until_an_undo(bot, wiki):
+    chat, model = bot.slack, bot.model
+    user, dm = bot.member(chat)
+    server = {"name": "books", "url": f"{wiki.url}/mcp", "login": "personal", "tools": ALLOWED}
+    model.on("> get the books", call("add_mcp_server", **server), "Asked for it.")
+    model.on("> read the books", call("log_in", server="books"), "They have a link.")
+    model.on("The login to books is made", call("mcp__books__whoami"))
+
+    def hand_over(text):
+        bot.calls(chat, user, dm, call("send_to_agent", agentGroupId="Clerk", text=text))
+
+    bot.calls(chat, user, dm, call("create_agent", name="Clerk"))
+    hand_over("get the books")
+    chat.tap(chat.admin, shown := card(chat, "server books"), "Approve")
+    number = re.search(r"Change: (\d+)", becomes(chat, shown, "Live").text)[1]
+    hand_over("read the books")
+    exchange(chat, user, dm, browse(next_link(chat, user), "reader"), "You are logged in")
+    chat.tap(user, card(chat, "no admin has seen it", dm), "Approve")
+    model.wait_for(lambda: [r for r in bot.asked("Done as reader") if "> " in r.text])
+
+    exchange(chat, chat.admin, chat.dm(chat.admin), f"!undo {number}", "Live.")
+    wiki.wait_for(lambda: wiki.grant_of("reader").revoked)
+    assert "books" not in exchange(chat, user, dm, "!login", "wiki (yours)").text
 
 
 @pytest.mark.parametrize("platform", ["slack", "telegram"])
@@ -216,12 +265,15 @@ def test_a_server_that_wants_a_login_says_so_and_one_by_hand_works(bot):
         provider.wait_for(lambda: provider.grant_of("clerk").revoked)
 
 
-def test_a_server_cannot_send_the_bot_to_a_private_address_that_is_not_approved(bot, wiki):
+def test_a_server_cannot_send_the_bot_to_a_private_address_that_it_may_not_write_to(bot, wiki):
     chat = bot.slack
     with Provider() as inside:
         wiki.issuer = inside.url
         try:
-            exchange(chat, *bot.member(chat), "!login wiki", "ask for it with allow_host")
+            user, dm = bot.member(chat)
+            exchange(chat, user, dm, "!login wiki", "ask for it with allow_host")
+            approve(bot, call("allow_host", host=inside.url, methods=["GET"]))
+            exchange(chat, user, dm, "!login wiki", "ask for it with allow_host")
         finally:
             wiki.issuer = None
         assert inside.requests == []

@@ -80,7 +80,9 @@ class Keyring:
             server = self.servers(login.agent)[login.name]
         own = Host(name=parse_host(server.url or "").name, private=server.private)
         secret = self._vault.fill(server.client_secret or "")
-        connect = partial(self._proxy.connect, (own, *hosts))
+        # A login is made with POST, and the server says where that goes.
+        writable = (host for host in hosts if not host.methods or "POST" in host.methods)
+        connect = partial(self._proxy.connect, (own, *writable))
         return OAuthClient(self._folder / login.id, server, login.issuer, secret, connect)
 
     async def token(self, login: Login) -> str:

@@ -130,3 +130,13 @@ async def test_a_bad_secret_or_url_is_reported_without_being_shown(network):
         assert answer.status == 502 and b"s3cret" not in answer.raw
         assert "s3cret" not in repr(network.policy)
     assert network.seen == []
+
+
+@pytest.mark.parametrize("challenge", ['Bearer resource_metadata="https://site.test/x"', "Bearer"])
+async def test_a_trial_before_the_card_hears_that_a_server_wants_a_login(network, challenge):
+    async def respond(request):
+        return web.Response(status=401, headers={"WWW-Authenticate": challenge})
+
+    network.respond = respond
+    add(network, f"http://site.test:{await network.web()}/mcp", {}, approved=False)
+    assert 'again with login "personal"' in (await network.get(URL)).reason
