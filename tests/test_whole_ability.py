@@ -38,7 +38,7 @@ def test_a_morning_digest(tmp_path, sandbox_kind):
         slack.tap(member, card(slack, "The draft is ready", dm), "Approve")
         request = card(slack, "A morning digest")
         slack.tap(slack.admin, request, "Approve")
-        becomes(slack, request, "Live.")
+        assert f"> - {HEADLINE}" in becomes(slack, request, "Live.").text
         slack.sees(dm, HEADLINE)
 
         shown = slack.shown(dm)

@@ -50,7 +50,7 @@ def import_into_empty(agent, folder):
 def passed_checks(installation, change=1):
     """The output of each check that passed before that change went live, by its command."""
     with closing(Store(installation.home, read_only=True)) as store:
-        results = store.changes.get(change).findings.checks
+        results = store.changes.get(change).checks
     passed = [each for each in results if each.outcome == "passed"]
     return {each.check.command: "\n".join(each.output) for each in passed}
 

@@ -126,7 +126,7 @@ class Applier:
             with self._store.transaction(durable=True):
                 self._store.agents.make_live(change.agent, candidate.id)
                 for server in new_servers(change.edits):  # Its card shows these tools.
-                    digests = [tool.digest for tool in change.findings.listed.get(server.name, ())]
+                    digests = [tool.digest for tool in change.listed.get(server.name, ())]
                     self._store.seen_tools.add(change.agent, server.name, digests)
                 if reversal := change.reverses:
                     old = self._store.changes.get(reversal.of)

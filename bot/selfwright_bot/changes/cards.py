@@ -10,11 +10,11 @@ from selfwright_bot.changes.skill_reviews import review_lines
 from selfwright_bot.changes.source_cards import with_source
 from selfwright_bot.changes.suite import is_test
 from selfwright_bot.domain import checks
-from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.agents import title
 from selfwright_bot.domain.change import Change, State
 from selfwright_bot.domain.chat import Card, Message
 from selfwright_bot.domain.descriptions import describe, summarize
-from selfwright_bot.domain.edits import Edit, changes_only_rules, count_lines
+from selfwright_bot.domain.edits import Edit, SourceFile, changes_only_rules, count_lines
 from selfwright_bot.store.skills import Skills
 from selfwright_workers.revision import Check, Host, Instructions
 
@@ -39,9 +39,7 @@ def _where(cause: Message) -> str:
 
 
 def _who(change: Change) -> str:
-    if change.audience:
-        return "A private agent"
-    return "The assistant" if change.agent == MAIN else f"The agent {change.agent}"
+    return "A private agent" if change.audience else title(change.agent)
 
 
 def card(change: Change, skills: Skills) -> Card:
@@ -50,7 +48,8 @@ def card(change: Change, skills: Skills) -> Card:
 
 def _card(change: Change, skills: Skills) -> Card:
     cause = None if change.imported else change.askers[0].cause
-    kind = "a change of source: " if change.authorship else ""
+    is_source = all(isinstance(e.after or e.before, SourceFile | Check) for e in change.edits)
+    kind = "a change of source: " if change.authorship and is_source else ""
     return Card(
         id=change.card,
         title=f"{_who(change)} wants {kind}{summarize(change.edits)}",
@@ -65,6 +64,7 @@ def _card(change: Change, skills: Skills) -> Card:
             ("Change", str(change.id)),
         ),
         details="\n".join([*_details(change), *review_lines(skills, change.edits)]),
+        afterwards="\n".join(_afterwards(change)),
         status=_shorten(status(change), _LONGEST_STATUS),
         open=change.state is State.AWAITING,
         link=cause.public_link if cause else "",
@@ -133,7 +133,7 @@ def _details(change: Change) -> list[str]:
     for server, tools in found.tools.items():
         names = ", ".join(tool.removeprefix(f"mcp__{server}__") for tool in tools)
         lines.append(f"Tools of {server}: {_one_line(names) or 'none'}")
-    lines += map(_one_line, [*tool_lines(change), *found.notes])
+    lines += map(_one_line, [*tool_lines(change, found.listed), *found.notes])
     lines += checks.card_lines(found.checks, change.edits)
     if found.skipped:
         lines += ["", "Not tried yet. After approval this runs, and is tried:"]
@@ -145,6 +145,14 @@ def _details(change: Change) -> list[str]:
     if along := what_comes_along(change):
         lines += ["", *along]
     return lines
+
+
+def _afterwards(change: Change) -> list[str]:
+    before, later = change.findings, change.found_later
+    listed = {name: tools for name, tools in later.listed.items() if name not in before.listed}
+    ran = [each for each in later.checks if each not in before.checks]
+    lines = [*map(_one_line, tool_lines(change, listed)), *checks.card_lines(ran, change.edits)]
+    return ["After approval:", *lines] if lines else []
 
 
 def awaiting(change: Change) -> str:
@@ -164,7 +172,7 @@ def status(change: Change) -> str:
         case State.APPLYING:
             return f"{approved}Applying…"
         case State.LIVE:
-            return f"{approved}Live.{checks.failing_anyway(change.findings.checks)}"
+            return f"{approved}Live.{checks.failing_anyway(change.checks)}"
         case State.REFUSED:
             return f"It failed its trial, so no admin was asked. {change.outcome}"
         case State.FAILED:
@@ -187,7 +195,7 @@ def for_agent(change: Change) -> str:
     lines = [f"{name(change)}: {status(change)}"]
     if change.state is State.LIVE:
         lines += [describe(edit, change.diffs)[0] for edit in change.applied]
-        lines += checks.card_lines(change.findings.checks, change.edits)
+        lines += checks.card_lines(change.checks, change.edits)
         if change.reverses:
             lines.append(f"{change.reason} Don't ask for it again unless someone wants you to.")
         elif all(
@@ -196,9 +204,9 @@ def for_agent(change: Change) -> str:
         ):
             lines.append("Nothing was restarted. Check that it works, and carry on.")
         elif all(map(changes_only_rules, change.edits)):
-            lines += map(_one_line, tool_lines(change))
+            lines += map(_one_line, tool_lines(change, change.listed))
         else:
-            lines += map(_one_line, tool_lines(change))
+            lines += map(_one_line, tool_lines(change, change.listed))
             lines.append("You were restarted with it. Check that it works, and carry on.")
     elif change.state in (State.REFUSED, State.FAILED):
         lines.append("Mend the request and ask again, or tell the user what stands in the way.")
@@ -220,7 +228,7 @@ def history(changes: list[Change], discreet: Callable[[Change], bool] = lambda _
             who = "asked for in private"
         else:
             who = f"asked by {change.people[0]}"
-        head = f"{change.id}. {change.agent}, {_when(change.at)}, {who}"
+        head = f"{change.id}. {title(change.agent)}, {_when(change.at)}, {who}"
         lines = [describe(edit, change.diffs)[0] for edit in change.edits]
         outcome = f"{change.state.value.capitalize()}." if discreet(change) else status(change)
         lines.append(_shorten(outcome, 200))

@@ -24,13 +24,13 @@ def with_other_rules(held: Server, rules: Mapping[str, str]) -> Server:
     return held.model_copy(update={"tools": tools})
 
 
-def tool_lines(change: Change) -> list[str]:
+def tool_lines(change: Change, listed: Mapping[str, list[ListedTool]]) -> list[str]:
     """Each tool with its rule, and a warning for a rule that names none."""
     lines: list[str] = []
     for edit in change.edits:
         server = edit.after
-        if isinstance(server, Server) and server.name in change.findings.listed:
-            lines += _lines(server, change.findings.listed[server.name])
+        if isinstance(server, Server) and server.name in listed:
+            lines += _lines(server, listed[server.name])
     return lines
 
 

@@ -130,6 +130,7 @@ class Change(Frozen):
 
     approvers: list[Person] = []
     revisers: list[str] = []  # Admins who tapped Request changes, and have yet to say which.
+    found_later: Findings = Findings()  # After approval, which leaves the card's own as they are.
     outcome: str = ""  # Who ended it, or why it failed.
 
     # Once live.
@@ -151,6 +152,16 @@ class Change(Frozen):
     @property
     def follows(self) -> int | None:
         return self.authorship.follows if self.authorship else None
+
+    @property
+    def listed(self) -> dict[str, list[ListedTool]]:
+        """The tools of each new server, from before approval or after."""
+        return self.found_later.listed | self.findings.listed
+
+    @property
+    def checks(self) -> tuple[CheckResult, ...]:
+        """As they last ran."""
+        return self.found_later.checks or self.findings.checks
 
     @property
     def is_upgrade(self) -> bool:

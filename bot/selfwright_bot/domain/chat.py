@@ -169,6 +169,8 @@ class Card:
     asked_by: tuple[str, ...] = ()  # The ids of those who wait for its answer.
     for_admins: bool = True  # If not, it never leaves the conversation that it was put in.
     diff: str = ""  # The details once more, as a patch, if they are of source.
+    # What was found after its answer. The details stay as they were, since a file can't be edited.
+    afterwards: str = ""
     kind: Literal["card"] = "card"
 
 

@@ -145,6 +145,9 @@ def transition(change: Change, event: ChangeEvent, now: float) -> Change:
     def to(state: State, **fields: object) -> Change:
         return change.model_copy(update={"state": state, **fields})
 
+    def found_later(**found: object) -> Change:
+        return to(change.state, found_later=change.found_later.model_copy(update=found))
+
     match change.state, event:
         case State.ON_TRIAL, TrialPassed() as trial:
             return to(State.AWAITING, **_card_fields(change, trial, now))
@@ -176,11 +179,9 @@ def transition(change: Change, event: ChangeEvent, now: float) -> Change:
             return to(State.REJECTED, outcome=outcome)
 
         case State.APPLYING, ToolsListed(listed):
-            whole = {"listed": listed | change.findings.listed}
-            return to(State.APPLYING, findings=change.findings.model_copy(update=whole))
+            return found_later(listed=listed)
         case State.APPLYING, ChecksRan(results):
-            findings = change.findings.model_copy(update={"checks": results})
-            return to(State.APPLYING, findings=findings)
+            return found_later(checks=results)
         case State.APPLYING, WentLive(applied, old, new):
             return to(State.LIVE, applied=applied, replaced=old, revision=new, live_at=now)
         case State.APPLYING, Failed(cause):

@@ -58,7 +58,7 @@ class Review:
             lines.append(f"{self.size}.")
         lines += [f"{describe(edit)[0]} (comes with the draft)" for edit in self.packages]
         if self.tests:
-            rebuilds = self.packages or any(edit.key == "Dockerfile" for edit in self.edits)
+            rebuilds = any(edit.key == "Dockerfile" for edit in self.edits)
             lines += [self.tests, "It needs a rebuild." if rebuilds else "It needs no rebuild."]
         return "\n".join([*lines, *self.reasons[:_MOST_REASONS]])
 

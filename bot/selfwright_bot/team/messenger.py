@@ -8,7 +8,7 @@ import uuid
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.domain.agents import Agent, Conversation
+from selfwright_bot.domain.agents import Agent, Conversation, title
 from selfwright_bot.domain.assignment import Rework
 from selfwright_bot.domain.chat import Message, Notice, Reply
 from selfwright_bot.domain.events import TurnEnded
@@ -41,13 +41,14 @@ class AgentMessenger:
 
     def ask(self, here: Conversation, cause: Message, to: Agent, text: str) -> None:
         sender = self._store.agents.get(here.agent)
+        who = sender.name if sender.parent else title(sender.name)
         with self._store.transaction(durable=True):
             # The message itself starts the thread in which the other reports.
             root = f"thread:{uuid.uuid4().hex}"
             there = self._store.conversations.branch(here, to.id, root)
-            shown: Reply | Notice = Reply(f"**{sender.name} to {to.name}**\n\n{text}")
+            shown: Reply | Notice = Reply(f"**{who} to {to.name}**\n\n{text}")
             if to.role == "builder":  # Its progress and its status will take this one's place.
-                shown = Notice(f"{sender.name} to {to.name}: {_glimpse(text)}", done=False)
+                shown = Notice(f"{who} to {to.name}: {_glimpse(text)}", done=False)
             self._outbox.put(root, here.place, shown, under=here.root)
             self._queue.post(there.id, cause, f"{_from(sender)}\n{_quoted(text)}")
 

@@ -162,7 +162,7 @@ def test_undo_takes_back_one_change_from_chat_or_the_command_line(selfwright, mo
     assert installed() == "npm isarray 2.0.5"
     assert "no change 99. `selfwright changes`" in selfwright.run("undo", "99", status=1)
     assert re.search(
-        r"2\. main, \d{4}-.* UTC, asked by .*\(terminal:you\)\n"
+        r"2\. The assistant, \d{4}-.* UTC, asked by .*\(terminal:you\)\n"
         r" +\+ npm isarray 2\.0\.5\n +Approved by \S+\. Live\.\n",
         chat.say("/changes"),
     )

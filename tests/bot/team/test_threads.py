@@ -31,7 +31,7 @@ def test_one_message_shows_a_task_its_progress_and_its_status(served):
     give_task(model, "build a half", "Add half.", HALF, held)
     model.on("> I added a half.", "It is ready.")
     slack.say(member, dm, "build a half")
-    task = slack.sees(dm, "main to Builder")
+    task = slack.sees(dm, "The assistant to Builder")
     assert "Add half." in task.text
     becomes(slack, task, "Builder · write_file")
     held.release()
@@ -51,7 +51,10 @@ def test_an_answer_returns_to_the_conversation_that_asked(served, where):
     served.model.on(f"> Survey the {where}.", f"The {where} is fine.")
     served.model.on(f"> The {where} is fine.", "Scout is content.")
     exchange(chat, member, room, f"about the {where}", "Scout is content.")
-    task, answer = chat.sees(room, "main to Scout"), chat.sees(room, f"The {where} is fine.")
+    task, answer = (
+        chat.sees(room, "The assistant to Scout"),
+        chat.sees(room, f"The {where} is fine."),
+    )
     assert answer.text.startswith("Scout")
     if where == "telegram dm":
         posted = chat.chats[room.id.removeprefix("telegram:")].posted

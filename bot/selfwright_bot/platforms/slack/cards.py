@@ -21,6 +21,7 @@ from selfwright_bot.platforms.slack.splitting import split_plain
 # Together with the link and the longest status, these stay under Slack's 13,000 for a message.
 TITLE_LIMIT, LABEL_LIMIT, VALUE_LIMIT, FACTS_LIMIT = 150, 60, 600, 3500
 DETAILS_LIMIT, DETAILS_LINES = 2500, 30
+AFTERWARDS_LIMIT = 800
 STATUS_LIMIT = 5000  # 500 characters, each of them spelled out.
 ENTER = "Enter in a form"
 _FORM_TITLE_LIMIT = 24
@@ -51,6 +52,12 @@ def render_card(card: Card) -> list[Part]:
         blocks.append(rich_text([_bold(note)]))
     elif card.diff:  # Slack colours it only as a file.
         parts.append(Upload(*in_full(card)))
+    afterwards, below = visible(card.afterwards), list[Part]()
+    if units(afterwards) > AFTERWARDS_LIMIT:
+        below.append(Upload("after-approval.txt", afterwards.encode()))
+        afterwards = clip(afterwards, AFTERWARDS_LIMIT) + "\nAll of it is in the file below."
+    if afterwards:
+        blocks.append(literal(afterwards, "rich_text_preformatted"))
     if linked:
         blocks.append(_link_block(card.link))
     if status := clip(visible(card.status[: STATUS_LIMIT + 1]), STATUS_LIMIT).strip():
@@ -63,7 +70,7 @@ def render_card(card: Card) -> list[Part]:
             buttons.append(_button(card, ENTER, "secrets", "primary"))
         buttons += [_choice(card, each) for each in card.choices]
         blocks.append({"type": "actions", "elements": buttons})
-    return [*parts, Blocks(blocks, preview(title.strip() or "Request"))]
+    return [*parts, Blocks(blocks, preview(title.strip() or "Request")), *below]
 
 
 def reason_form(metadata: str) -> Json:

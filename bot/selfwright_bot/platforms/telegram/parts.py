@@ -84,6 +84,8 @@ def _card(card: Card) -> list[Part]:
         facts = [(label, clip(value, _GLIMPSE)) for label, value in facts]
         body = _body(clip(title, _GLIMPSE), facts, clip(details, _GLIMPSE), card.link)
         body += text(f"\n\nThis is only the start. All of it is in {name}, above.", BOLD)
+    if card.afterwards:
+        body += text("\n\n") + text(visible(card.afterwards), Style("pre"))
     body += text("\n\n") + text(one_line(card.status), BOLD)
     if card.open and "Reject" in card.buttons:
         body += text("\n") + text(_HINT, ITALIC)

@@ -161,9 +161,12 @@ class Terminal:
         self._cards[card.id] = card
         # An approval is of what was seen, so an open card that now says more is printed anew.
         if before is None or (card.open and replace(before, status=card.status) != card):
-            self._screen.print(card)
-        elif card.status != before.status:
+            return self._screen.print(card)
+        if news := card.afterwards.removeprefix(before.afterwards).strip():
+            self._screen.print(Notice(news))
+        if card.status != before.status:
             self._screen.print(NewStatus(card))
+        return None
 
     async def _read_lines(self, receiver: Receiver) -> None:
         async with self._screen.animated():
