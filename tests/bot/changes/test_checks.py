@@ -84,7 +84,7 @@ def test_a_draft_its_package_a_host_and_a_check_are_one_card_and_one_undo(agent,
     )
     assert "name them all in check_draft" in done.results[1]
     assert done.status.startswith("passed every check")
-    assert "[card] main wants" not in done.shown
+    assert "[card] The assistant wants" not in done.shown
 
     check = """call-tool speak '{"words": "moo"}' | head -2; echo 'Tried: all is well'"""
     asked = ask(agent, agentGroupId="Builder", hosts=[{"host": feed.host}], check=check)
@@ -222,7 +222,7 @@ def test_an_upgrade_that_breaks_a_check_is_told_of_and_follows_when_that_is_drop
         ask(agent, drop_checks=[check])
         start = len(agent.chat.output)
         approve(agent)
-        agent.chat.prints("(runner upgrade) of main", start)
+        agent.chat.prints("(runner upgrade) of the assistant", start)
         assert "ROW_9 = 90" in agent.result("bash", command="grep ROW_9 /app/src/table.py")
 
 
