@@ -101,7 +101,7 @@ def test_an_export_passes_its_check_elsewhere_and_one_undo_removes_it(tmp_path, 
 
 
 def test_a_plugin_for_claude_code_reaches_the_admins_of_a_running_bot(tmp_path):
-    server = {"command": "python3", "args": ["${CLAUDE_PLUGIN_ROOT}/server.py"]}
+    server = {"command": "python3", "args": ["${CLAUDE_PLUGIN_ROOT}/server.py", "little"]}
     remote = {"type": "http", "url": "http://127.0.0.1:9/mcp", "headers": {"Key": "${FEED_KEY}"}}
     files = {
         ".claude-plugin/plugin.json": {"name": "news"},

@@ -28,6 +28,8 @@ _NOT_RUN |= {"hooks.json", ".lsp.json", "settings.json", "CLAUDE.md", "AGENTS.md
 _ABOUT_ITSELF = re.compile(r"(?i)\..*|(plugin|mcp)\.json|(readme|licen[sc]e|changelog)(\.\w+)?")
 _LIKE_A_SCRIPT = re.compile(r"(?i)\.(md|sh|bash|py|[cm]?js|ts)$")
 _WORKED_OUT = ("private", "plain_http", "launch", "package", "dependencies")
+# Advice in a refusal that only an agent could follow.
+_FOR_A_MODEL = re.compile(", in a copy in your workspace| or in search_mcp_registry")
 _REMOTE = ("streamable-http", "streamablehttp", "http")
 
 
@@ -63,9 +65,10 @@ class Plugin:
         try:
             yield
         except Refused as refusal:
+            why = _FOR_A_MODEL.sub("", str(refusal))
             if self.is_export:
-                raise Refused(f"{what[:100]}: {refusal}") from None
-            self.leave_out(what, str(refusal))
+                raise Refused(f"{what[:100]}: {why}") from None
+            self.leave_out(what, why)
 
 
 def read_plugin(tree: Tree, secrets: Collection[str], skip: Collection[str] = ()) -> Plugin:
