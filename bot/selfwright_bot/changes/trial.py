@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from selfwright_bot.base.compute import compute
 from selfwright_bot.base.types import Json, Progress
@@ -36,9 +37,8 @@ class TrialResult:
     candidate: StoredRevision
     findings: Findings
     tools: dict[str, list[Json]] = field(default_factory=dict)  # As each new server listed them.
-    waiting: dict[str, str] = field(
-        default_factory=dict
-    )  # New servers that did not start, and why.
+    # New servers that did not start, and why.
+    waiting: dict[str, str] = field(default_factory=dict)
     is_unfinished: bool = False  # Steps of its build wait for approval.
 
     def having(self, **findings: object) -> "TrialResult":
@@ -55,7 +55,9 @@ class Trials:
         self._runtime = runtime
         self._store = store
         self.rules = ToolRules(store, team_mode=runtime.team_mode)
-        self._passed: dict[bytes, str] = {}
+        # A builder checks, then reports, and its parent submits: three trials of the same thing.
+        self._pins: dict[object, dict[str, object]] = {}
+        self._passed: dict[object, str] = {}
         self._places = asyncio.Semaphore(MOST_TRIALS)
 
     async def run(
@@ -94,14 +96,19 @@ class Trials:
         on_built: Callable[[Revision], None] | None,
     ) -> TrialResult:
         refuse_new_bypasses(live.content, wanted, team_mode=self._runtime.team_mode)
+        asked = live.id, frozenset(wanted.packages), frozenset(wanted.dependencies)
+        pins = self._pins.get(asked) if named_tests is not None else None
         job = Build(
             sandbox=self._runtime.sandbox,
-            revision=wanted,
+            revision=wanted.model_copy(update=pins),
             parent_image=on_image or live.image,
             approved=approved,
         )
         built = await self._runtime.jobs.run(job, progress)
         candidate = self._store.agents.add_revision(built.revision, built.image)
+        if named_tests is not None:
+            pins = {name: getattr(built.revision, name) for name in ("packages", "dependencies")}
+            _remember(self._pins, asked, pins)
         if on_built:
             on_built(built.revision)
 
@@ -175,7 +182,6 @@ class Trials:
         draft = {f"{run.name}/{path}": text for run in runs for path, text in run.files.items()}
         changed = suite.changed_code(live, candidate.content.files)
         new = suite.count_new(live, candidate.content.files)
-        # A builder checks, then reports, and its parent submits: three trials of the same thing.
         facts = json.dumps([image, draft, changed, new], sort_keys=True)
         key = hashlib.sha256(facts.encode()).digest()
         if key not in self._passed:
@@ -185,10 +191,14 @@ class Trials:
             async with container as (_, link):
                 await suite.require_imports(link, changed)
                 existing, _ = [await run.passed(link) for run in runs]
-            if len(self._passed) >= _MOST_REMEMBERED:
-                del self._passed[next(iter(self._passed))]
-            self._passed[key] = f"{existing} existing and {new} new tests pass."
+            _remember(self._passed, key, f"{existing} existing and {new} new tests pass.")
         return self._passed[key]
+
+
+def _remember(known: dict[object, Any], key: object, value: object) -> None:
+    known[key] = value
+    if len(known) > _MOST_REMEMBERED:
+        del known[next(iter(known))]
 
 
 def _without_files(servers: list[Server], started: Collection[str]) -> Iterator[str]:
