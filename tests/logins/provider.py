@@ -52,6 +52,10 @@ class Provider(StandIn):
             ]
         )
 
+    def describe(self, account):
+        """What each tool's definition holds for this account alone."""
+        return {}
+
     def grant_of(self, account):
         return [grant for grant in self.grants if grant.account == account][-1]
 
@@ -148,7 +152,7 @@ class Provider(StandIn):
             about = {"serverInfo": {"name": "wiki", "version": "1"}}
             result = {**about, "capabilities": {"tools": {}}, "protocolVersion": "2025-06-18"}
         elif request["method"] == "tools/list":
-            same = {"inputSchema": {"type": "object"}}
+            same = {"inputSchema": {"type": "object"}, **self.describe(grant.account)}
             result = {
                 "tools": [
                     {"name": name, "annotations": {"readOnlyHint": scope == "read"}, **same}

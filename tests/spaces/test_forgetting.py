@@ -47,6 +47,7 @@ TABLES = {
     "notes": DELETED,
     "pending_messages": DELETED,
     "person_caps": NO_WORDS,
+    "personal_tools": DELETED,
     "posts": DELETED,
     "retirements": NO_WORDS,
     "revisions": NO_WORDS,

@@ -22,6 +22,7 @@ from selfwright_bot.model.claude import Claude
 from selfwright_bot.schedules.scheduler import Scheduler
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.budget import Budget
+from selfwright_bot.turns.container_tools import ContainerTools
 from selfwright_bot.turns.queue import TurnQueue
 from selfwright_bot.turns.runner import TurnRunner
 from selfwright_bot.turns.steps import StepRunner
@@ -97,14 +98,15 @@ class SmallBot:
             self.supervisor,
             Toolbox(
                 tools,
-                store,
-                self.supervisor,
-                ContainerCalls(self.supervisor, memory),
-                LoginCalls(store, SimpleNamespace(servers=lambda _: {}), *[None] * 4),
-                SimpleNamespace(warning=returning("")),
+                ContainerTools(
+                    self.supervisor,
+                    ContainerCalls(self.supervisor, memory),
+                    LoginCalls(store, SimpleNamespace(servers=lambda _: {}), *[None] * 4),
+                    Gate(store, chat, access, 3600, team_mode=False),
+                    SimpleNamespace(warning=returning("")),
+                    SimpleNamespace(names=list),
+                ),
                 None,
-                SimpleNamespace(names=list),
-                Gate(store, chat, access, 3600, team_mode=False),
                 ActivityRecorder(store, SimpleNamespace(hider=lambda: str, hide=str)),
             ),
             memory,

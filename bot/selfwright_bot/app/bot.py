@@ -54,6 +54,7 @@ from selfwright_bot.store.store import Store
 from selfwright_bot.team.feature import team_feature
 from selfwright_bot.turns.background import Background
 from selfwright_bot.turns.budget import Budget
+from selfwright_bot.turns.container_tools import ContainerTools
 from selfwright_bot.turns.feature import conversation_feature
 from selfwright_bot.turns.queue import TurnQueue
 from selfwright_bot.turns.runner import TurnRunner
@@ -137,18 +138,8 @@ class Bot:
         ]
         gate = Gate(store, outbox, access, settings.card_seconds, team_mode=team_mode)
         tools = (tool for each in features for tool in each.tools)
-        toolbox = Toolbox(
-            tools,
-            store,
-            supervisor,
-            calls,
-            login_calls,
-            quota,
-            background,
-            runtime.vault,
-            gate,
-            runtime.activity,
-        )
+        inside = ContainerTools(supervisor, calls, login_calls, gate, quota, runtime.vault)
+        toolbox = Toolbox(tools, inside, background, runtime.activity)
         features.append(
             gate_feature(
                 settings,

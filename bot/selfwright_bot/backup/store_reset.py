@@ -36,7 +36,7 @@ def reset_store(store: Path, manifest: Manifest, home: Path) -> int:
         installation.set_running(False)
         installation.set_sandbox(None)
         db.run("DELETE FROM containers")
-        for table in ("logins", "login_waits"):  # Their tokens are in no backup.
+        for table in ("logins", "login_waits", "personal_tools"):  # No backup has the tokens.
             db.run(f"DELETE FROM {table}")
         # Staged notes are in no backup. One that had been placed already merges as no change.
         db.run("UPDATE note_copies SET next_edit = NULL, next_digest = NULL")

@@ -44,8 +44,6 @@ class RecordedCall:
             self.end(Outcome(result.outcome), result.text if result.outcome == "refused" else "")
         elif result.is_error:
             text = next((each.text for each in result.content if isinstance(each, TextBlock)), "")
-            if text == Interrupted().text:  # An isolated server's crash comes as a plain error.
-                self.end(Outcome.INTERRUPTED)
             self.end(Outcome.STOPPED if isinstance(result, CutShort) else Outcome.FAILED, text)
         else:
             self.end(Outcome.OK)

@@ -53,8 +53,9 @@ class ContainerCalls:
         except JobFailed as failure:
             said = f"Nothing was done. The server {serving.server} can't start. {failure.summary}"
             return ToolResult.of(said, is_error=True)
-        if isinstance(result, Interrupted):  # As such, it would count as the agent's crash.
-            return ToolResult.of(result.text, is_error=True)
+        if isinstance(result, Interrupted):
+            result.is_a_servers = True
+            return result
         if files.received:
             try:
                 await asyncio.to_thread(_save, files, self._memory.workspace(space))

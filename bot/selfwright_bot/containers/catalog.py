@@ -1,6 +1,7 @@
 """The tools that an agent's runner offers, so that the model can be asked while it sleeps.
 
-Only the team's container is believed. What a private one lists could hold something private.
+Only the team's container is believed. What a private one lists could hold something private, so
+what a server lists to a personal login is kept for that person alone.
 """
 
 import json
@@ -32,10 +33,8 @@ def _store(agents: Agents, space: Space, revision: StoredRevision, state: Runner
         listed = [tools.pop(name) for name in server.tools if name in tools]
         is_news = server.status == "connected" or (server.status == "failed" and not space.server)
         if is_news and server.name in own:
-            known = agents.server_tools(agent, server.name)
-            # A server with a personal login has no container of the team's to ask.
-            if listed != known and not (known and space.is_private):
-                agents.set_server_tools(agent, server.name, listed)
+            if listed != agents.server_tools(agent, server.name, space.audience):
+                agents.set_server_tools(agent, server.name, listed, space.audience)
             if server.status == "connected" and not space.is_private:
                 agents.set_server_instructions(agent, server.name, server.instructions)
     if not space.server and list(tools.values()) != agents.runner_tools(revision.id):

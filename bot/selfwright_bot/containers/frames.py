@@ -141,6 +141,8 @@ class ToolResult(BaseModel):
 class Interrupted(ToolResult):
     """The link ended during the call. Only the bot makes one: no frame can."""
 
+    is_a_servers: bool = False  # An isolated server's container went, and not the agent's.
+
     def __init__(self) -> None:
         text = "Interrupted, outcome unknown. Check what happened before you run it again."
         super().__init__(content=[TextBlock(text=text)], is_error=True)

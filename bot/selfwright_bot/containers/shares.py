@@ -2,6 +2,7 @@
 
 from functools import cache
 
+from selfwright_bot.base.types import Json
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.gate_bypasses import without_bypasses
@@ -47,6 +48,11 @@ class Shares:
             if server.name == server_of(tool):
                 return server_space(space.agent, server, person)
         return space
+
+    def last_listed(self, agent: str, name: str, person: str) -> list[Json]:
+        """That server's tools, as far as this person's turns may know them."""
+        is_personal = any(s.name == name and s.login == "personal" for s in self.isolated(agent))
+        return self._agents.server_tools(agent, name, person if is_personal else "")
 
     def of(self, space: Space, revision: Revision) -> Revision:
         """All that this space's container gets."""

@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import get_args
 
 from selfwright_bot.base.errors import Refused
@@ -78,10 +79,14 @@ def tidied(rules: Mapping[str, str]) -> dict[str, Rule]:
 
 def names(key: str, server: str, tool: ListedTool) -> bool:
     """Also where the runner had to alter the tool's name, and did not report the server's own."""
+    return key == tool.name or tool.called in _spellings(server, key)
+
+
+@lru_cache(4096)  # Each step of a turn holds each rule against each tool.
+def _spellings(server: str, key: str) -> tuple[str, str]:
     whole = f"mcp__{server}__{key}"
     mark = hashlib.sha256(json.dumps([server, key]).encode()).hexdigest()[:8]
-    altered = f"{re.sub('[^a-zA-Z0-9_-]', '_', whole)[: _LONGEST_NAME - 9]}_{mark}"
-    return key == tool.name or tool.called in (whole, altered)
+    return whole, f"{re.sub('[^a-zA-Z0-9_-]', '_', whole)[: _LONGEST_NAME - 9]}_{mark}"
 
 
 def given_rule(rules: Mapping[str, Rule], server: str, tool: ListedTool) -> Rule | None:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, get_args
 
 from pydantic import BaseModel, ConfigDict
 
@@ -17,6 +17,7 @@ class Arguments(BaseModel):
 
 
 Given = TypeVar("Given", bound=Arguments)
+EVERY_ROLE: tuple[AgentRole, ...] = get_args(AgentRole)
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Caller:
     progress: Progress
     answered: asyncio.Event = field(default_factory=asyncio.Event)  # To the agent that asked.
     approval: str = ""  # The card of the call, if that waited and has been approved.
+    approver: str = ""  # The id of whoever tapped it.
 
     @property
     def space(self) -> Space:
@@ -40,3 +42,4 @@ class BotTool(Generic[Given]):
     arguments: type[Given]
     run: Callable[[Caller, Given], Awaitable[Json]]  # May raise `Refused`.
     roles: tuple[AgentRole, ...] = ("main", "specialist")
+    is_offered: bool = True  # If not, a model that remembers it can still call it.

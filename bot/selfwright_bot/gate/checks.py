@@ -70,7 +70,8 @@ class Gate:
         server = self.rules.server(agent, server_of(name))
         definition = next((each.model_dump() for each in state.tools if each.name == name), None)
         if not server:
-            return _refused("Its server was removed.") if definition or caller.approval else None
+            was_a_servers = caller.approval or any(name in each.tools for each in state.servers)
+            return _refused("Its server was removed.") if was_a_servers else None
         if not (caller.approval or self.rules.guards(agent, server)):
             return None
         if not definition:  # It might be there by the time that the call arrives.

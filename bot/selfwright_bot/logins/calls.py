@@ -1,7 +1,7 @@
 """What the model meets of logins: the tool that starts one, and calls that wait for one."""
 
 from collections.abc import Awaitable, Callable
-from functools import partial
+from typing import Any
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.tasks import Tasks
@@ -10,7 +10,7 @@ from selfwright_bot.containers.frames import ToolResult
 from selfwright_bot.containers.shares import server_of, server_space
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.chat import Message
-from selfwright_bot.domain.tools import Caller
+from selfwright_bot.domain.tools import EVERY_ROLE, Arguments, BotTool, Caller
 from selfwright_bot.logins.links import Links
 from selfwright_bot.oauth.errors import LoginNeeded
 from selfwright_bot.oauth.keyring import NOT_LOGGED_IN, Keyring
@@ -18,10 +18,13 @@ from selfwright_bot.store.logins import Login
 from selfwright_bot.store.store import Store
 from selfwright_workers.jobs import JobFailed
 
-LOG_IN = "log_in"
 _THEN = "Say so, and end your turn. You get a message once it is made."
 
 Post = Callable[[int, Message, str], None]  # Hands a conversation a note on that message.
+
+
+class _ServerName(Arguments):
+    server: str
 
 
 class LoginCalls:
@@ -41,30 +44,21 @@ class LoginCalls:
         self._post = post
         self._tasks = tasks
 
-    def has_servers(self, agent: str) -> bool:
-        return bool(self._keyring.servers(agent))
-
-    def offered(self, agent: str) -> list[Json]:
-        """Only while a server's tools are unknown. After that, calling one asks for the login."""
-        known = partial(self._store.agents.server_tools, agent)
-        if not (names := sorted(name for name in self._keyring.servers(agent) if not known(name))):
+    def tools(self, caller: Caller) -> list[BotTool[Any]]:
+        """Offered only while a server's tools are unknown. Then calling one asks for the login."""
+        agent, person = caller.agent.id, caller.cause.sender.id
+        if not (servers := self._keyring.servers(agent)):
             return []
-        properties = {"server": {"type": "string", "enum": names}}
-        return [
-            {
-                "name": LOG_IN,
-                "description": "These MCP servers list their tools only after a login: "
-                f"{', '.join(names)}. This sends the person a link for one, in private.",
-                "input_schema": {
-                    "type": "object",
-                    "properties": properties,
-                    "required": ["server"],
-                },
-            }
-        ]
+        known = self._supervisor.shares.last_listed
+        names = sorted(name for name in servers if not known(agent, name, person))
+        description = (
+            f"These MCP servers list their tools only after a login: {', '.join(names)}. "
+            "This sends the person a link for one, in private."
+        )
+        return [BotTool("log_in", description, _ServerName, self._log_in, EVERY_ROLE, bool(names))]
 
-    async def log_in(self, caller: Caller, name: str) -> Json:
-        servers = self._keyring.servers(caller.agent.id)
+    async def _log_in(self, caller: Caller, given: _ServerName) -> Json:
+        name, servers = given.server, self._keyring.servers(caller.agent.id)
         if name not in servers:
             raise Refused(f"Name a server that takes a login: {', '.join(servers) or 'none'}.")
         login = self._keyring.find_or_add(caller.agent.id, servers[name], caller.cause.sender.id)
@@ -130,12 +124,10 @@ class LoginCalls:
 
     async def _connect(self, login: Login) -> str:
         """In a new container, since a session may belong to the account that was there before."""
-        agents, name = self._store.agents, login.name
+        name = login.name
         space = server_space(login.agent, login.server, login.owner or "")
         await self._supervisor.put_to_sleep([space], "someone has logged in anew")
         self._keyring.refusals.pop(login.id, None)
-        if login.owner and self._store.logins.count_working(login.agent, name) == 1:
-            agents.set_server_tools(login.agent, name, [])  # They may be an earlier server's.
         try:
             with self._supervisor.needed(space, lambda line: None):
                 async with self._supervisor.link(space, name) as link:

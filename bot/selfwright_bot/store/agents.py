@@ -11,6 +11,8 @@ from selfwright_bot.store.database import Database, Tables
 from selfwright_bot.store.texts import shared
 from selfwright_workers.revision import Revision
 
+_THEIR_LOGIN = "FROM logins WHERE agent = ? AND name = ? AND owner = ?"
+
 
 @dataclass(frozen=True)
 class StoredRevision:
@@ -138,12 +140,21 @@ class Agents(Tables):
     def forget_images(self) -> None:
         self._db.run("UPDATE revisions SET image = NULL")
 
-    def server_tools(self, agent: str, server: str) -> list[Json]:
-        """As that server last listed them."""
+    def server_tools(self, agent: str, server: str, person: str = "") -> list[Json]:
+        """As that server last listed them: to the team, or to that person's login."""
+        if person:
+            sql = f"SELECT tools FROM personal_tools WHERE login = (SELECT id {_THEIR_LOGIN})"
+            return list(json.loads(self._db.value(sql, agent, server, person) or "[]"))
         sql = "SELECT tools FROM server_tools WHERE agent = ? AND server = ?"
         return list(json.loads(self._db.value(sql, agent, server) or "[]"))
 
-    def set_server_tools(self, agent: str, server: str, tools: list[Json]) -> None:
+    def set_server_tools(
+        self, agent: str, server: str, tools: list[Json], person: str = ""
+    ) -> None:
+        if person:
+            sql = f"REPLACE INTO personal_tools SELECT id, ? {_THEIR_LOGIN}"
+            self._db.run(sql, json.dumps(tools), agent, server, person)
+            return
         sql = (
             "INSERT INTO server_tools (agent, server, tools) VALUES (?, ?, ?) "
             "ON CONFLICT (agent, server) DO UPDATE SET tools = excluded.tools"

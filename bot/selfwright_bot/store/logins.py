@@ -62,10 +62,6 @@ class Logins(Tables):
         waits = "SELECT 1 FROM login_waits AS w WHERE login = id AND w.at < logins.at"
         return self._logins(f"id IN (SELECT login FROM login_waits) AND works AND EXISTS ({waits})")
 
-    def count_working(self, agent: str, name: str) -> int:
-        sql = "SELECT count(*) FROM logins WHERE agent = ? AND name = ? AND works"
-        return int(self._db.value(sql, agent, name))
-
     def ids(self) -> list[str]:
         return self._db.values("SELECT id FROM logins")
 
@@ -85,7 +81,8 @@ class Logins(Tables):
 
     def end(self, id: str) -> None:
         self._db.run("UPDATE logins SET owner = NULL, maker = NULL, works = 0 WHERE id = ?", id)
-        self._db.run("DELETE FROM login_waits WHERE login = ?", id)
+        for table in ("login_waits", "personal_tools"):
+            self._db.run(f"DELETE FROM {table} WHERE login = ?", id)
 
     def remove(self, id: str) -> None:
         self._db.run("DELETE FROM logins WHERE id = ?", id)

@@ -2,28 +2,19 @@
 
 import json
 import textwrap
+from collections.abc import Callable
 
 from selfwright_bot.base.types import Json
 from selfwright_bot.containers.frames import RunnerState
 from selfwright_bot.domain.schemas import only_types
-from selfwright_bot.store.store import Store
 
 BUDGET = 12_000  # Characters of whole definitions, for all of an agent's servers together.
 _LONGEST_SUMMARY = 100
 
-DESCRIBE_TOOL: Json = {
-    "name": "describe_tool",
-    "description": "The whole description and schema of a tool that is marked [short]. "
-    "Read it before you first call that tool, which you then call as usual.",
-    "input_schema": {
-        "type": "object",
-        "properties": {"name": {"type": "string"}},
-        "required": ["name"],
-    },
-}
 
-
-def tools_by_server(store: Store, agent: str, state: RunnerState) -> list[list[Json]]:
+def tools_by_server(
+    state: RunnerState, last_listed: Callable[[str], list[Json]]
+) -> list[list[Json]]:
     """A server that is starting counts with the tools that it last had, unless it then failed.
 
     So a message to a sleeping agent neither waits for its servers nor finds it without them, and
@@ -33,7 +24,7 @@ def tools_by_server(store: Store, agent: str, state: RunnerState) -> list[list[J
     found = []
     for server in state.servers:
         if server.status == "starting":
-            found.append(store.agents.server_tools(agent, server.name))
+            found.append(last_listed(server.name))
         else:
             found.append([tools[name].model_dump() for name in server.tools if name in tools])
     return found
@@ -46,7 +37,11 @@ def within_budget(servers: list[list[Json]]) -> list[Json]:
     for tools in sorted(servers, key=_size):
         room -= _size(tools)
         offered += tools if room >= 0 else map(_short, tools)
-    return offered if room >= 0 else [*offered, DESCRIBE_TOOL]
+    return offered
+
+
+def all_fit(servers: list[list[Json]]) -> bool:
+    return sum(map(_size, servers)) <= BUDGET
 
 
 def _size(tools: list[Json]) -> int:

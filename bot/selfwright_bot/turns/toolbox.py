@@ -2,114 +2,53 @@
 
 import json
 from collections.abc import Iterable
-from functools import partial
-from typing import Any, Protocol
+from functools import cache
+from typing import Any
 
 from pydantic import ValidationError
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
 from selfwright_bot.containers.activity import ActivityRecorder, RecordedCall
-from selfwright_bot.containers.calls import ContainerCalls
-from selfwright_bot.containers.frames import (
-    Interrupted,
-    RunnerState,
-    TextBlock,
-    ToolResult,
-    Withheld,
-)
-from selfwright_bot.containers.quota import Quota
-from selfwright_bot.containers.shares import server_of
-from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.containers.frames import TextBlock, ToolResult
 from selfwright_bot.domain.activity import Outcome
 from selfwright_bot.domain.text import mended
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller, Given
-from selfwright_bot.logins.calls import LOG_IN, LoginCalls
-from selfwright_bot.store.store import Store
-from selfwright_bot.store.vault import Vault
-from selfwright_bot.turns.background import (
-    Background,
-    InBackground,
-    lacks_background,
-    with_background,
-)
-from selfwright_bot.turns.presenter import activity_of
-from selfwright_bot.turns.secret_hints import secret_hint
-from selfwright_bot.turns.server_tools import DESCRIBE_TOOL, tools_by_server, within_budget
+from selfwright_bot.turns.background import Background, InBackground
+from selfwright_bot.turns.container_tools import ContainerTools
 
 LONGEST_RESULT = 200_000  # The runner caps its output well below this, but it can be changed.
-_WAITING = "Many commands are running, so this is waiting its turn. /stop leaves the line."
-
-
-class _ToolName(Arguments):
-    name: str
-
-
-class Guard(Protocol):
-    """The gate, which lies a layer above."""
-
-    def offered(self, caller: Caller, definitions: list[Json]) -> list[Json]: ...
-
-    def check(
-        self, caller: Caller, name: str, given: Json, state: RunnerState
-    ) -> Withheld | None: ...
-
-
-class _ServerName(Arguments):
-    server: str
 
 
 class Toolbox:
     def __init__(
         self,
         tools: Iterable[BotTool[Any]],
-        store: Store,
-        supervisor: Supervisor,
-        calls: ContainerCalls,
-        logins: LoginCalls,
-        quota: Quota,
+        inside: ContainerTools,
         background: Background,
-        vault: Vault,
-        gate: Guard,
         activity: ActivityRecorder,
     ) -> None:
-        self._supervisor = supervisor
-        self._store = store
-        self._calls = calls
-        self._logins = logins
-        self._quota = quota
+        self._tools = list(tools)
+        self._inside = inside
         self._background = background
-        self._gate = gate
         self._activity = activity
-        self._vault = vault
-        self._bot_tools = {tool.name: tool for tool in tools}
-        self._described = {
-            name: {
-                "name": name,
-                "description": tool.description,
-                "input_schema": _lean(tool.arguments.model_json_schema()),
-            }
-            for name, tool in self._bot_tools.items()
-        }
 
     async def offered(self, caller: Caller) -> list[Json]:
         """In a fixed order, so that the prompt cache holds."""
-        agent, state = caller.agent, await self._supervisor.tools(caller.space)
-        of_servers = within_budget(self._of_servers(caller, state))
-        own = [with_background(tool) for tool in state.tools if not server_of(tool.name)]
-        listed = [*own, *of_servers, *self._logins.offered(agent.id)]
+        listed, helpers = await self._inside.offered(caller)
         listed += [
-            self._described[t.name] for t in self._bot_tools.values() if agent.role in t.roles
+            {"name": t.name, "description": t.description, "input_schema": _schema(t.arguments)}
+            for t in self._own(caller, helpers).values()
+            if t.is_offered
         ]
         tools = {tool["name"]: tool for tool in listed}
         return [tools[name] for name in sorted(tools)]
 
     async def run(self, call: Json, caller: Caller) -> ToolResult:
         name, given = call["name"], call["input"]
-        approved = self._store.calls.on(caller.approval) if caller.approval else None
-        here, decider = caller.conversation, approved.decider if approved else ""
+        here, by = caller.conversation, caller.approver
         try:
-            with self._activity.call(here, caller.cause, name, given, decided_by=decider) as record:
+            with self._activity.call(here, caller.cause, name, given, decided_by=by) as record:
                 record.end_with(result := await self._run(name, given, caller, record))
         except Refused as refusal:
             return _refusal(str(refusal))
@@ -118,69 +57,22 @@ class Toolbox:
     async def _run(
         self, name: str, given: Json, caller: Caller, record: RecordedCall
     ) -> ToolResult:
-        if (tool := self._bot_tools.get(name)) and caller.agent.role in tool.roles:
+        if tool := self._own(caller, self._inside.helpers(caller)).get(name):
             answer = await tool.run(caller, _checked(tool.arguments, given))
-        elif name == LOG_IN and self._logins.has_servers(caller.agent.id):
-            answer = await self._logins.log_in(caller, _checked(_ServerName, given).server)
-        elif name == DESCRIBE_TOOL["name"]:
-            answer = await self._describe(caller, _checked(_ToolName, given).name)
-        elif "background" in given and await self._lacks_background(name, caller):
+        elif "background" in given and await self._inside.lacks_background(name, caller):
             rest = {key: value for key, value in given.items() if value is not None}
             if (wanted := rest.pop("background", False)) is False:
-                return await self._run_inside(name, rest, caller, record)
+                return await self._inside.run(name, rest, caller, record)
             if wanted is not True:
                 raise Refused("`background` must be true or false. Nothing was done.")
             answer = self._background.start(caller, _checked(InBackground, rest))
             record.end(Outcome.STARTED)
         else:
-            return await self._run_inside(name, given, caller, record)
+            return await self._inside.run(name, given, caller, record)
         return ToolResult.of(json.dumps(mended(answer), ensure_ascii=False))
 
-    def _of_servers(self, caller: Caller, state: RunnerState) -> list[list[Json]]:
-        servers = tools_by_server(self._store, caller.agent.id, state)
-        return [self._gate.offered(caller, tools) for tools in servers]
-
-    async def _lacks_background(self, name: str, caller: Caller) -> bool:
-        state = await self._supervisor.tools(caller.space)
-        return any(tool.name == name and lacks_background(tool) for tool in state.tools)
-
-    async def _run_inside(
-        self, name: str, given: Json, caller: Caller, record: RecordedCall
-    ) -> ToolResult:
-        def on_wait(waits: bool) -> None:
-            caller.progress(_WAITING if waits else activity_of({"name": name, "input": given}))
-
-        def progress(line: str) -> None:
-            caller.progress(f"{name}: {line}")
-
-        person, conversation = caller.cause.sender.id, str(caller.conversation.id)
-        record.container = self._supervisor.shares.serving(name, caller.space, person)
-        check = partial(self._gate.check, caller, name, given)
-        call = partial(
-            self._calls.run,
-            name,
-            given,
-            caller.space,
-            person,
-            conversation,
-            check,
-            on_wait,
-            progress,
-        )
-        result = await self._logins.run(name, caller, call)
-        if isinstance(result, Interrupted | Withheld):
-            return result
-        notes = await self._quota.warning(caller.space), secret_hint(name, given, self._vault)
-        result.content.extend(TextBlock(text=f"[Selfwright] {note}") for note in notes if note)
-        return result
-
-    async def _describe(self, caller: Caller, name: str) -> Json:
-        state = await self._supervisor.tools(caller.space)
-        for tools in self._of_servers(caller, state):
-            for tool in tools:
-                if tool["name"] == name:
-                    return tool
-        raise Refused(f"No server has a tool {name} now. Give a whole name from your list.")
+    def _own(self, caller: Caller, helpers: list[BotTool[Any]]) -> dict[str, BotTool[Any]]:
+        return {t.name: t for t in (*helpers, *self._tools) if caller.agent.role in t.roles}
 
 
 def result_block(call_id: str, result: ToolResult) -> Json:
@@ -225,8 +117,10 @@ def _explain(error: ValidationError) -> str:
     return " ".join(map(one, error.errors()[:5]))
 
 
-def _lean(schema: Json) -> Json:
+@cache
+def _schema(arguments: type[Arguments]) -> Json:
     """Without what pydantic adds and a model does not need."""
+    schema = arguments.model_json_schema()
     properties = {
         name: {key: value for key, value in given.items() if key not in ("title", "default")}
         for name, given in schema["properties"].items()

@@ -152,7 +152,7 @@ class Turn:
         sender = str(self.caller.cause.sender)
         async with self.memory.call(self._space, sender, call["name"], call["input"]) as edits:
             result = await self.toolbox.run(call, self.caller)
-            if isinstance(result, Interrupted):
+            if isinstance(result, Interrupted) and not result.is_a_servers:
                 self.store.conversations.count_interruption(self._id)
             elif result.is_error and edits.writes:
                 edits.writes = ""

@@ -1,6 +1,6 @@
 import json
 
-from selfwright_bot.turns.server_tools import BUDGET, DESCRIBE_TOOL, within_budget
+from selfwright_bot.turns.server_tools import BUDGET, all_fit, within_budget
 
 
 def tools(server, count):
@@ -20,10 +20,10 @@ def test_a_big_server_is_shortened_and_costs_a_small_one_nothing():
     big, small = tools("big", 50), tools("small", 2)
     offered = within_budget([big, small])
     assert offered[:2] == small
-    assert [tool["name"] for tool in offered[2:-1]] == [tool["name"] for tool in big]
+    assert [tool["name"] for tool in offered[2:]] == [tool["name"] for tool in big]
     assert offered[2]["description"] == "[short] Does it"
     assert offered[2]["input_schema"]["properties"] == {"id": {"type": "integer"}, "any": {}}
-    assert offered[-1] == DESCRIBE_TOOL
+    assert all_fit([small]) and not all_fit([big, small])
     assert len(json.dumps(offered)) < BUDGET * 1.2 < len(json.dumps(big)) / 3
 
 

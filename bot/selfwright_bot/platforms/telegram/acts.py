@@ -54,6 +54,7 @@ class Acts:
             attachments=tuple(act.files.setdefault(*each) for each in files.items()),
             more_coming=first.more_coming and not message.edit,
             continues=first.continues,
+            reply_to=first.reply_to,
         )
         act.parts[message.id] = message
         if addressed and not message.private:
@@ -77,12 +78,15 @@ class Acts:
             if pasted or forwarded or next_album or late_comment:
                 act = last
         continues = bool(act.parts)
+        # Only the first part may say what it answers, such as a card that asks for a secret.
+        reply_to = message.reply_to or next(iter(act.parts.values()), message).reply_to
         if len(act.parts) >= _MOST_PARTS:
             act = _Act(act.addressed)
         act.parts[message.id] = replace(
             message,
             more_coming=bool(album) or forwarded or length >= _MAYBE_CUT,
             continues=continues,
+            reply_to=reply_to,
         )
         act.date, act.length, act.forwarded, act.in_album = date, length, forwarded, bool(album)
         self._remember(by_sender, act)

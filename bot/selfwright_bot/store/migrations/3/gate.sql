@@ -35,3 +35,6 @@ CREATE TABLE seen_tools (
     card TEXT NOT NULL DEFAULT '',
     PRIMARY KEY (agent, server, digest)
 );
+
+-- What a server has listed to one person's login, which could hold something private.
+CREATE TABLE personal_tools (login TEXT PRIMARY KEY, tools TEXT NOT NULL);
