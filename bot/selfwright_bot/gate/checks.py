@@ -89,7 +89,7 @@ class Gate:
             ]
             self.reviews.notice(caller, server, self.rules.listed(agent, server, listed), listed)
         rule = strictest([tool.rule, "ask" if is_unseen else "allow"])
-        if rule == "ask" and not is_person(caller.cause.sender.id):
+        if rule == "ask" and self._is_anonymous(caller.cause.sender.id):
             rule = "admin"  # Anyone could be behind that name.
         digest = digest_of([without_rules(server).model_dump(mode="json"), tool.digest])
         if caller.approval:
@@ -98,6 +98,10 @@ class Gate:
         if not is_stricter(rule, allowed):
             return None
         return self._hold(caller, server, tool, mended(given), digest, rule, is_unseen)
+
+    def _is_anonymous(self, sender: str) -> bool:
+        """The terminal's one user is no person of a platform, but is an admin."""
+        return not (is_person(sender) or self._access.is_admin(sender))
 
     def _begin(self, card: str, digest: str, rule: Rule) -> Withheld | None:
         if not (call := self._store.calls.on(card)):
@@ -142,7 +146,7 @@ class Gate:
         if rule == "admin" and not self._access.admin_places():
             return _refused("It needs an admin's approval, and no admin can be reached.")
 
-        choices = [] if is_unseen or not is_person(person.id) else [cards.ALLOW]
+        choices = [] if is_unseen or self._is_anonymous(person.id) else [cards.ALLOW]
         by_admin = rule == "admin" or self._access.is_admin(person.id)
         if choices and by_admin and self.rules.may_be_allowed(here.agent, server, tool):
             choices.append(cards.ALWAYS)
