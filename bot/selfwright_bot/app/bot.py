@@ -50,6 +50,7 @@ from selfwright_bot.logins.feature import logins_feature
 from selfwright_bot.model.protocol import Model
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.schedules.feature import schedules_feature
+from selfwright_bot.sharing.feature import sharing_feature
 from selfwright_bot.store.store import Store
 from selfwright_bot.team.feature import team_feature
 from selfwright_bot.turns.background import Background
@@ -133,6 +134,7 @@ class Bot:
             forgetting_feature(
                 settings, store, queue, supervisor, memory, outbox, changes, publish
             ),
+            sharing_feature(store, runtime, changes, access),
             housekeeping_feature(store, sent, tasks),
             *extra,
         ]

@@ -23,7 +23,6 @@ from selfwright_bot.proxy.authority import Authority
 from selfwright_bot.proxy.registries import Registries
 from selfwright_bot.proxy.server import Proxy
 from selfwright_bot.services import ensure_programs, running_services
-from selfwright_bot.sharing.feature import sharing_feature
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
 from selfwright_workers.jobs import JobFailed
@@ -80,9 +79,7 @@ async def running_bot(
             raise CannotStart(str(failure)) from None
         for adapter in adapters:
             await adapter.set_commands(bot.commands.menu)
-        sharing = sharing_feature(store, runtime, bot.changes, bot.access)
-        controls = {**bot.controls, **sharing.controls}
-        await stack.enter_async_context(control.answering(folders, controls))
+        await stack.enter_async_context(control.answering(folders, bot.controls))
         if store.installation.is_running():  # Any turn that was open may be what killed the bot.
             for conversation in store.conversations.with_work():
                 store.conversations.count_interruption(conversation.id)
