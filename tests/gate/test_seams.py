@@ -1,11 +1,67 @@
-"""The gate beside personal logins and unset secrets."""
+"""The gate in shared mode, with two approvals, in the terminal, and when things go away."""
 
 import json
 
+from selfwright_bot.store.vault import Vault
+from tests.gate.conftest import approve, crm_request
+from tests.gate.crm import TOKEN, Crm
+from tests.gate.test_calls import ALWAYS, told
 from tests.logins.person import add_server, log_in
 from tests.logins.provider import TOOLS, Provider
 from tests.standins.model import call
-from tests.support.served import card
+from tests.support.served import becomes, card, new_served_bot
+
+
+def test_in_shared_mode_calls_run_until_there_is_a_rule_and_always_needs_both_admins(
+    tmp_path, mark
+):
+    with Crm() as crm, new_served_bot(tmp_path) as served:
+        chat = served.serve().slack
+        user, dm = served.member(chat)
+        Vault(served.installation.home).set("CRM_TOKEN", TOKEN)
+        served.calls(chat, user, dm, crm_request(crm))
+        approve(chat, "MCP server crm")
+        assert "Did refund" in served.calls(chat, user, dm, call("mcp__crm__refund"))[0]
+        served.calls(chat, user, dm, call("add_mcp_server", name="crm", tools={"refund": "admin"}))
+        approve(chat, "refund: from no rule to admin")
+        served.process.stop()
+
+        served.serve(approvals="2")
+        refund = call("mcp__crm__refund", order=mark)
+        wiped, waits = served.calls(chat, user, dm, call("mcp__crm__wipe"), refund)
+        assert "Did wipe" in wiped and "Not run yet" in waits
+        assert "a card of its own" in chat.tap(chat.admin, card(chat, mark), ALWAYS)
+        told(served, "It ran.", mark)
+        chat.tap(chat.admin, shown := card(chat, "refund: from admin to allow"), "Approve")
+        assert "Not run yet" in served.calls(chat, user, dm, refund)[0]
+        chat.tap(chat.deputy, shown, "Approve")
+        becomes(chat, shown, "Live")
+        assert "Did refund" in served.calls(chat, user, dm, refund)[0]
+        assert len(crm.of(mark)) == 2
+        served.check()
+
+
+def test_the_terminal_has_each_button_and_a_restored_call_never_runs(selfwright, model, tmp_path):
+    with Crm() as crm:
+        chat = selfwright.chat()
+        chat.say("hello")
+        Vault(selfwright.home).set("CRM_TOKEN", TOKEN)
+        model.on("connect", crm_request(crm, tools={"*": "ask"}))
+        for tool in ("find", "refund", "wipe"):
+            model.on(f"please {tool}", call(f"mcp__crm__{tool}"))
+        chat.say("connect", "/approve")
+        for tool, button in (("find", "/allow"), ("refund", "/always")):
+            assert button in chat.say(f"please {tool}")
+            assert "It ran." in chat.say(button)
+            assert "wants to call" not in chat.say(f"please {tool}")
+        chat.say("please wipe")
+        selfwright.run("backup", backup := str(tmp_path / "backup.tar.gz"))
+        chat.say("/approve")
+        chat.finish()
+
+        selfwright.run("restore", backup, "--replace")
+        assert "No card is waiting" in selfwright.chat().say("/approve")
+        assert [name for name, _ in crm.calls] == ["find", "find", "refund", "refund", "wipe"]
 
 
 def test_a_personal_logins_tools_and_calls_are_its_owners_alone(gated, mark):

@@ -29,11 +29,11 @@ from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.chat.pending import pending_command
 from selfwright_bot.chat.setup_card import SetupCards
 from selfwright_bot.containers.calls import ContainerCalls
-from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.feature import memory_feature
 from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.quota import Quota
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.events import (
     CapChanged,

@@ -8,7 +8,7 @@ from selfwright_bot.app.lag import LoopLag
 from selfwright_bot.base.disk import has_room
 from selfwright_bot.base.types import Json
 from selfwright_bot.changes import cards
-from selfwright_bot.containers.container import Runtime
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.containers.waking import public_words
 from selfwright_bot.domain.agents import Space, title

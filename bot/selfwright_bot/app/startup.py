@@ -10,7 +10,7 @@ from selfwright_bot.app.sandbox import choose_sandbox
 from selfwright_bot.base.errors import CannotStart, DiskFull
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.containers.activity import ActivityRecorder
-from selfwright_bot.containers.container import Runtime
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.containers.skill_folders import SkillFolders
 from selfwright_bot.domain.agents import MAIN

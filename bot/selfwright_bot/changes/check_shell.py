@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
 from selfwright_bot.changes.throwaways import throwaway, waiting_servers
-from selfwright_bot.containers.container import Container, Runtime, Unhealthy
+from selfwright_bot.containers.container import Container, Unhealthy
 from selfwright_bot.containers.frames import ToolResult
 from selfwright_bot.containers.link import Link
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.containers.shares import server_of, server_share
 from selfwright_bot.domain.checks import CheckResult, end_of
 from selfwright_bot.domain.gate_bypasses import without_bypasses

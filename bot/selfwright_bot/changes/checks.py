@@ -7,7 +7,8 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Progress
 from selfwright_bot.changes.check_shell import CheckShell
 from selfwright_bot.changes.trial import TrialResult
-from selfwright_bot.containers.container import Runtime, Unhealthy
+from selfwright_bot.containers.container import Unhealthy
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.domain.change import Change
 from selfwright_bot.domain.checks import CheckResult, command_lines, output_lines
 from selfwright_bot.store.agents import StoredRevision

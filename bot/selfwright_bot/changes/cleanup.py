@@ -4,8 +4,8 @@ import logging
 from itertools import islice
 
 from selfwright_bot.base.tasks import Tasks
-from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.pool import ContainerPool
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.containers.server_state import tidy_server_state
 from selfwright_bot.domain.change import MOVING, State
 from selfwright_bot.store.store import Store

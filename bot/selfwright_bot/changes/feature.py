@@ -26,8 +26,8 @@ from selfwright_bot.changes.updates import Updates
 from selfwright_bot.changes.upgrades import Upgrades
 from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.images import LiveImages
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.events import AgentKeepsCrashing, AudienceForgotten, Publish

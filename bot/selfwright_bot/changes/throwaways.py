@@ -5,8 +5,9 @@ import secrets
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager, suppress
 
-from selfwright_bot.containers.container import TRIAL, Container, Runtime
+from selfwright_bot.containers.container import TRIAL, Container
 from selfwright_bot.containers.link import Link
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.proxy.server import Proxy
 from selfwright_bot.store.agents import StoredRevision

@@ -13,8 +13,9 @@ from selfwright_bot.base.types import Json, Progress
 from selfwright_bot.changes import suite
 from selfwright_bot.changes.excuses import excused
 from selfwright_bot.changes.throwaways import throwaway, waiting_servers
-from selfwright_bot.containers.container import Container, Runtime, Unhealthy
+from selfwright_bot.containers.container import Container, Unhealthy
 from selfwright_bot.containers.link import Link
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.containers.shares import server_share
 from selfwright_bot.domain.change import Findings
 from selfwright_bot.domain.edits import Edit, apply, between, merging_size, new_servers, versions

@@ -11,31 +11,25 @@ from typing import Literal
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
-from selfwright_bot.containers.activity import ActivityRecorder
 from selfwright_bot.containers.forwards import Forwards
 from selfwright_bot.containers.frames import LARGEST_HELLO, VERSION, Hello, ServerStatus
 from selfwright_bot.containers.host_logins import HostLogins
 from selfwright_bot.containers.libraries import lend_libraries
 from selfwright_bot.containers.link import LimitedReader, Link, OverLimit
 from selfwright_bot.containers.network import ContainerNetwork
-from selfwright_bot.containers.skill_folders import SkillFolders
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.server_paths import lacks_a_file
 from selfwright_bot.domain.servers import home_in_workspace
-from selfwright_bot.jobs.client import JobClient
-from selfwright_bot.oauth.keyring import Keyring, LoginBearer
-from selfwright_bot.proxy.authority import Authority
-from selfwright_bot.proxy.server import REMOTE_SUFFIX, Proxy, RemoteServer
+from selfwright_bot.oauth.keyring import LoginBearer
+from selfwright_bot.proxy.server import REMOTE_SUFFIX, RemoteServer
 from selfwright_bot.store.agents import StoredRevision
-from selfwright_bot.store.audit import Audit
-from selfwright_bot.store.vault import Vault
-from selfwright_workers.folders import STATE, Folders, agent_owner
+from selfwright_workers.folders import STATE, agent_owner
 from selfwright_workers.jobs import (
     JobFailed,
     ListContainers,
     Route,
-    SandboxKind,
     Start,
     Stop,
     instance_name,
@@ -70,23 +64,6 @@ class ServerHealth:
 
     def __str__(self) -> str:
         return f"failed: {self.error}" if self.status == "failed" else self.status
-
-
-@dataclass(frozen=True)
-class Runtime:
-    """What all containers share."""
-
-    folders: Folders
-    jobs: JobClient
-    sandbox: SandboxKind
-    proxy: Proxy
-    vault: Vault
-    keyring: Keyring
-    audit: Audit
-    activity: ActivityRecorder
-    authority: Authority
-    skills: SkillFolders
-    team_mode: bool = False
 
 
 class Container:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from selfwright_bot.base.types import Progress
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.containers.container import Runtime
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.domain.agents import title
 from selfwright_bot.domain.edits import versions
 from selfwright_bot.store.agents import StoredRevision

@@ -12,9 +12,10 @@ from functools import partial
 
 from selfwright_bot.base.errors import DiskFull
 from selfwright_bot.base.tasks import Tasks
-from selfwright_bot.containers.container import Container, Runtime
+from selfwright_bot.containers.container import Container
 from selfwright_bot.containers.frames import RunnerState
 from selfwright_bot.containers.link import Link
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.containers.shares import Shares
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.edits import needs_restart, taken_away

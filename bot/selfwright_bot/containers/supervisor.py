@@ -9,12 +9,13 @@ from selfwright_bot.base.settings import Settings
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.base.types import Progress
 from selfwright_bot.containers import catalog
-from selfwright_bot.containers.container import TRIAL, Runtime, ServerHealth, Unhealthy
+from selfwright_bot.containers.container import TRIAL, ServerHealth, Unhealthy
 from selfwright_bot.containers.frames import RunnerState
 from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.pool import ContainerPool, Running
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.containers.server_state import tidy_server_state
 from selfwright_bot.containers.shares import Shares, server_space
 from selfwright_bot.containers.waking import Waker

@@ -9,11 +9,12 @@ from functools import partial
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Progress
-from selfwright_bot.containers.container import Runtime, Unhealthy
+from selfwright_bot.containers.container import Unhealthy
 from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.pool import ContainerPool, Running
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.containers.shares import Shares
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.events import AgentKeepsCrashing, Publish

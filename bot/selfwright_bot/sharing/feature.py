@@ -2,7 +2,7 @@
 
 from selfwright_bot.changes.feature import ChangesFeature
 from selfwright_bot.chat.access import Access
-from selfwright_bot.containers.container import Runtime
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.domain.feature import Feature
 from selfwright_bot.sharing.importing import Imports
 from selfwright_bot.store.store import Store

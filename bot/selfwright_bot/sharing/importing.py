@@ -16,7 +16,7 @@ from selfwright_bot.changes.new_servers import NewServer, require_placeable, wan
 from selfwright_bot.changes.parts import Wanted
 from selfwright_bot.changes.rules import with_rules
 from selfwright_bot.chat.access import Access
-from selfwright_bot.containers.container import Runtime
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.domain.change import OPEN, AlreadyThere, Import, State
 from selfwright_bot.domain.descriptions import describe
 from selfwright_bot.domain.edits import Edit, apply, text_size, towards

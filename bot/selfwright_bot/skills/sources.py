@@ -6,8 +6,8 @@ from collections.abc import Iterable
 
 from selfwright_bot.base.compute import SMALL, compute
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.host_logins import HostLogins
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.domain.edits import Component
 from selfwright_bot.domain.gate_bypasses import without_bypasses
 from selfwright_bot.domain.skills import MANIFEST, SkillFiles, checked_skill, size_of

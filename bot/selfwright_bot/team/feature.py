@@ -4,8 +4,8 @@ from selfwright_bot.base.settings import Settings
 from selfwright_bot.changes.feature import ChangesFeature
 from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.containers.container import Runtime
 from selfwright_bot.containers.memory import Memory
+from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.events import (
     AudienceForgotten,

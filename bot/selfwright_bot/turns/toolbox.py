@@ -1,7 +1,7 @@
 """The tools that a model is offered: the runner's, and the bot's own."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any
 
@@ -117,8 +117,7 @@ def _explain(error: ValidationError) -> str:
     return " ".join(map(one, error.errors()[:5]))
 
 
-@cache
-def _schema(arguments: type[Arguments]) -> Json:
+def _lean_schema(arguments: type[Arguments]) -> Json:
     """Without what pydantic adds and a model does not need."""
     schema = arguments.model_json_schema()
     properties = {
@@ -126,3 +125,6 @@ def _schema(arguments: type[Arguments]) -> Json:
         for name, given in schema["properties"].items()
     }
     return {"type": "object", "properties": properties, "required": schema.get("required", [])}
+
+
+_schema: Callable[[type[Arguments]], Json] = cache(_lean_schema)
