@@ -5,7 +5,7 @@ import json
 import pytest
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.changes.new_hosts import NewHost, wanted_host
+from selfwright_bot.changes.asking.hosts import NewHost, wanted_host
 from selfwright_bot.domain.edits import Edit, SourceFile
 from selfwright_bot.domain.skills import SkillFile
 from selfwright_bot.proxy.registries import Registries

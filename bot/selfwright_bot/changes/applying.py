@@ -9,7 +9,7 @@ from functools import partial
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes.change_trials import ChangeTrials
 from selfwright_bot.changes.recorder import ChangeRecorder
-from selfwright_bot.changes.trial import TrialResult, laid_over
+from selfwright_bot.changes.trials.trial import TrialResult, laid_over
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.change import Change, Findings, State

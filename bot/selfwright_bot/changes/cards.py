@@ -8,7 +8,7 @@ from selfwright_bot.changes.findings import rebuilds, tried, what_comes_along
 from selfwright_bot.changes.rules import tool_lines
 from selfwright_bot.changes.skill_reviews import review_lines
 from selfwright_bot.changes.source_cards import with_source
-from selfwright_bot.changes.suite import is_test
+from selfwright_bot.changes.trials.suite import is_test
 from selfwright_bot.domain import checks
 from selfwright_bot.domain.agents import title
 from selfwright_bot.domain.change import Change, State

@@ -6,9 +6,9 @@ from functools import partial
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes.advisories.lookups import Lookups
 from selfwright_bot.changes.advisories.review import PackageReview
-from selfwright_bot.changes.checks import Baseline, Checks
 from selfwright_bot.changes.recorder import ChangeRecorder
-from selfwright_bot.changes.trial import TrialResult, Trials, laid_over
+from selfwright_bot.changes.trials.checks import Baseline, Checks
+from selfwright_bot.changes.trials.trial import TrialResult, Trials, laid_over
 from selfwright_bot.containers.images import LiveImages
 from selfwright_bot.domain.change import Change, State
 from selfwright_bot.domain.checks import due

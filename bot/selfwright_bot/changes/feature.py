@@ -8,20 +8,20 @@ from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.changes.advisories.lookups import Lookups
 from selfwright_bot.changes.applying import Applier
 from selfwright_bot.changes.approvals import Approvals
+from selfwright_bot.changes.asking.parts import PartReader
 from selfwright_bot.changes.change_trials import ChangeTrials
-from selfwright_bot.changes.checks import Checks
 from selfwright_bot.changes.cleanup import Cleanup
 from selfwright_bot.changes.commands import change_commands, undo_for_operator
 from selfwright_bot.changes.faults import Faults
 from selfwright_bot.changes.missing_secrets import KIND, REJECT, MissingSecrets
-from selfwright_bot.changes.parts import PartReader
 from selfwright_bot.changes.pipeline import ChangePipeline
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.changes.reversals import Reversals
 from selfwright_bot.changes.source_cards import REVISE
 from selfwright_bot.changes.tools import change_tools
-from selfwright_bot.changes.trial import Trials
+from selfwright_bot.changes.trials.checks import Checks
+from selfwright_bot.changes.trials.trial import Trials
 from selfwright_bot.changes.updates import Updates
 from selfwright_bot.changes.upgrades import Upgrades
 from selfwright_bot.chat.access import Access

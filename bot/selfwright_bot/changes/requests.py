@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.changes.asking.checks import require_room
+from selfwright_bot.changes.asking.packages import wanted_packages
 from selfwright_bot.changes.missing_secrets import MissingSecrets
-from selfwright_bot.changes.new_checks import require_room
-from selfwright_bot.changes.new_packages import wanted_packages
 from selfwright_bot.changes.pipeline import ChangePipeline
 from selfwright_bot.changes.recorder import ChangeRecorder
 from selfwright_bot.domain.change import OPEN, Asker, Authorship, Change, State

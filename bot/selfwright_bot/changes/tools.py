@@ -7,11 +7,11 @@ from pydantic import Field
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
+from selfwright_bot.changes.asking.checks import dropped_checks
+from selfwright_bot.changes.asking.packages import Packages, require_count
+from selfwright_bot.changes.asking.parts import HostRequest, PartReader, Parts, ServerRequest
+from selfwright_bot.changes.asking.reasons import Reason
 from selfwright_bot.changes.missing_secrets import MissingSecrets
-from selfwright_bot.changes.new_checks import dropped_checks
-from selfwright_bot.changes.new_packages import Packages, require_count
-from selfwright_bot.changes.parts import HostRequest, PartReader, Parts, ServerRequest
-from selfwright_bot.changes.reasons import Reason
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.change import OPEN, Asker, Change

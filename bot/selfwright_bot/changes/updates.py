@@ -10,7 +10,7 @@ from selfwright_bot.changes.advisories import outdated
 from selfwright_bot.changes.advisories.lookups import Lookups, PackageFacts
 from selfwright_bot.changes.advisories.outdated import Update
 from selfwright_bot.changes.advisories.review import came_along, chosen
-from selfwright_bot.changes.new_packages import MOST_PACKAGES
+from selfwright_bot.changes.asking.packages import MOST_PACKAGES
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.chat.access import Access
 from selfwright_bot.chat.outbox import Outbox

@@ -8,12 +8,12 @@ from selfwright_bot.base.compute import SMALL, compute
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
 from selfwright_bot.changes import cards
+from selfwright_bot.changes.asking.checks import MOST_CHECKS, wanted_check
+from selfwright_bot.changes.asking.hosts import wanted_host
+from selfwright_bot.changes.asking.packages import wanted_packages
+from selfwright_bot.changes.asking.parts import Wanted
+from selfwright_bot.changes.asking.servers import NewServer, require_placeable, wanted_server
 from selfwright_bot.changes.feature import ChangesFeature
-from selfwright_bot.changes.new_checks import MOST_CHECKS, wanted_check
-from selfwright_bot.changes.new_hosts import wanted_host
-from selfwright_bot.changes.new_packages import wanted_packages
-from selfwright_bot.changes.new_servers import NewServer, require_placeable, wanted_server
-from selfwright_bot.changes.parts import Wanted
 from selfwright_bot.changes.rules import with_rules
 from selfwright_bot.chat.access import Access
 from selfwright_bot.containers.runtime import Runtime

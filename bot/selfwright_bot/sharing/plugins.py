@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
-from selfwright_bot.changes.new_hosts import NewHost
-from selfwright_bot.changes.new_servers import NewServer
+from selfwright_bot.changes.asking.hosts import NewHost
+from selfwright_bot.changes.asking.servers import NewServer
 from selfwright_bot.domain import skills
 from selfwright_bot.domain.edits import Edit, SourceFile
 from selfwright_bot.domain.skills import SkillFile, SkillFiles

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from selfwright_bot.base.compute import TooHeavy, compute
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Progress
-from selfwright_bot.changes.trial import Trials, laid_over
+from selfwright_bot.changes.trials.trial import Trials, laid_over
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.assignment import Assignment
 from selfwright_bot.domain.descriptions import describe

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.changes.trial import laid_over
+from selfwright_bot.changes.trials.trial import laid_over
 from selfwright_bot.domain.assignment import Assignment, Stage
 from selfwright_bot.domain.change import OPEN, Change, Part, State
 from selfwright_bot.domain.edits import Edit, SourceFile, towards

@@ -9,7 +9,7 @@ from functools import partial
 from selfwright_bot.base.disk import is_disk_full
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.tasks import Tasks
-from selfwright_bot.changes.trial import laid_over
+from selfwright_bot.changes.trials.trial import laid_over
 from selfwright_bot.changes.upgrades import Upgrades
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.agents import Agent, Conversation

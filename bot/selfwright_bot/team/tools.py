@@ -8,9 +8,9 @@ from pydantic.json_schema import SkipJsonSchema
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
-from selfwright_bot.changes.new_packages import Packages, wanted_packages
-from selfwright_bot.changes.parts import PartReader, Parts
-from selfwright_bot.changes.reasons import Reason
+from selfwright_bot.changes.asking.packages import Packages, wanted_packages
+from selfwright_bot.changes.asking.parts import PartReader, Parts
+from selfwright_bot.changes.asking.reasons import Reason
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.changes.tools import asker_of, receipt
 from selfwright_bot.domain.agents import Agent

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from selfwright_bot.changes.suite import SuiteRun
+from selfwright_bot.changes.trials.suite import SuiteRun
 from selfwright_workers.revision import Check, Host, Package
 from tests.standins.model import call
 from tests.support.builder_scripts import report, write

@@ -1,7 +1,7 @@
 import pytest
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.changes.snippets import refuse_old_transport, runnable
+from selfwright_bot.changes.asking.snippets import refuse_old_transport, runnable
 from selfwright_workers.revision import Server
 
 NPX = {"command": "npx", "args": ["-y", "a"]}

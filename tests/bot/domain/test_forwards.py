@@ -2,7 +2,7 @@ from ipaddress import ip_address
 
 import pytest
 
-from selfwright_bot.changes.excuses import named_hosts
+from selfwright_bot.changes.trials.excuses import named_hosts
 from selfwright_bot.domain.forwards import forwards_of, hosts_file
 from selfwright_workers.revision import Host, Server
 

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pytest
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.changes.new_hosts import NewHost, wanted_host
+from selfwright_bot.changes.asking.hosts import NewHost, wanted_host
 from selfwright_bot.containers.container import Container
 from selfwright_bot.domain.descriptions import describe
 from selfwright_bot.domain.edits import Edit

@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.changes.new_hosts import NewHost, wanted_host
+from selfwright_bot.changes.asking.hosts import NewHost, wanted_host
 from selfwright_bot.domain.gate_bypasses import refuse_new_bypasses, without_bypasses
 from selfwright_bot.proxy.authority import Authority
 from selfwright_bot.proxy.inspection import Inspection

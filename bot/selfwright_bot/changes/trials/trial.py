@@ -10,9 +10,9 @@ from typing import Any
 
 from selfwright_bot.base.compute import compute
 from selfwright_bot.base.types import Json, Progress
-from selfwright_bot.changes import suite
-from selfwright_bot.changes.excuses import excused
-from selfwright_bot.changes.throwaways import throwaway, waiting_servers
+from selfwright_bot.changes.trials import suite
+from selfwright_bot.changes.trials.excuses import excused
+from selfwright_bot.changes.trials.throwaways import throwaway, waiting_servers
 from selfwright_bot.containers.container import Container, Unhealthy
 from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.runtime import Runtime

@@ -8,11 +8,11 @@ from typing import Annotated
 from pydantic import BeforeValidator, WithJsonSchema
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.changes.new_checks import dropped_checks, wanted_check
-from selfwright_bot.changes.new_hosts import NewHost, wanted_host
-from selfwright_bot.changes.new_packages import Packages, wanted_packages
-from selfwright_bot.changes.new_servers import NewServer, require_placeable, wanted_server
-from selfwright_bot.changes.reasons import Reason
+from selfwright_bot.changes.asking.checks import dropped_checks, wanted_check
+from selfwright_bot.changes.asking.hosts import NewHost, wanted_host
+from selfwright_bot.changes.asking.packages import Packages, wanted_packages
+from selfwright_bot.changes.asking.reasons import Reason
+from selfwright_bot.changes.asking.servers import NewServer, require_placeable, wanted_server
 from selfwright_bot.changes.rules import with_other_rules, with_rules
 from selfwright_bot.domain.change import AlreadyThere
 from selfwright_bot.domain.edits import Component

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field, replace
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
-from selfwright_bot.changes.throwaways import throwaway, waiting_servers
+from selfwright_bot.changes.trials.throwaways import throwaway, waiting_servers
 from selfwright_bot.containers.container import Container, Unhealthy
 from selfwright_bot.containers.frames import ToolResult
 from selfwright_bot.containers.link import Link

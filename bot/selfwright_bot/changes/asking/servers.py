@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError, field_validator
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.changes.snippets import refuse_old_transport, runnable
+from selfwright_bot.changes.asking.snippets import refuse_old_transport, runnable
 from selfwright_bot.domain.hosts import hostname, parse_host
 from selfwright_bot.domain.secrets import REFERENCE, secrets_of
 from selfwright_bot.domain.server_paths import workspace_paths

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Progress
-from selfwright_bot.changes.check_shell import CheckShell
-from selfwright_bot.changes.trial import TrialResult
+from selfwright_bot.changes.trials.check_shell import CheckShell
+from selfwright_bot.changes.trials.trial import TrialResult
 from selfwright_bot.containers.container import Unhealthy
 from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.domain.change import Change

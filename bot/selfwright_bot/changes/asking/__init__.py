@@ -1,0 +1,1 @@
+"""From a model's arguments to the parts of a request."""
