@@ -2,7 +2,8 @@
 
 import asyncio
 
-from selfwright_bot.changes import applying, pipeline, trial
+from selfwright_bot.changes import applying, pipeline
+from selfwright_bot.changes.trials import trial
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.change import Findings, State
 from selfwright_bot.domain.edits import towards
