@@ -15,6 +15,7 @@ from typing import NamedTuple
 MARK = "SELFWRIGHT_SHELL"
 RUNNER = os.urandom(8).hex()
 _RLIMIT_LOCKS = 10  # Python has no name for it.
+_FORKED_WITHOUT_EXEC = 0x40
 _numbers = itertools.count(2**30 + int(RUNNER[:7], 16))  # Not those of a runner inside this one.
 
 
@@ -31,6 +32,7 @@ class Process(NamedTuple):
     threads: int
     command: Command | None
     conversation: str | None  # None for the runner and its servers.
+    is_fork: bool  # It has run no program of its own, and so shares memory with its parent.
 
 
 commands: dict[int, Command] = {}  # By number, for as long as one of its processes may live.
@@ -49,7 +51,8 @@ def each() -> Iterator[Process]:
             stat = read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
             command = commands.get(resource.prlimit(pid, _RLIMIT_LOCKS)[0])
             conversation = command.conversation if command else _marked(pid)
-            process = Process(pid, int(stat[17]), command, conversation)
+            is_fork = bool(int(stat[6]) & _FORKED_WITHOUT_EXEC)
+            process = Process(pid, int(stat[17]), command, conversation, is_fork)
             if conversation is None and pid != os.getpid():
                 children.setdefault(int(stat[1]), []).append(process)
             else:

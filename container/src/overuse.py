@@ -98,8 +98,7 @@ class _Memory:
         found = census.take()
         weights: Counter[str | None] = Counter()
         for each in found:
-            rollup = census.read(f"/proc/{each.pid}/smaps_rollup")
-            weights[each.conversation] += _total(rollup, rb"Pss:") * 1024
+            weights[each.conversation] += _weight(each)
         [(heaviest, weight)] = weights.most_common(1)
         growth, self._weights = weights - self._weights, weights
         if is_full and heaviest is not None and weight > self._limit // 8:
@@ -114,9 +113,16 @@ class _Memory:
         return None
 
 
+def _weight(process: census.Process) -> int:
+    """Only a fork's shared pages are divided. That is slow, and meanwhile none can be freed."""
+    if process.is_fork:
+        return _total(census.read(f"/proc/{process.pid}/smaps_rollup"), rb"Pss:") * 1024
+    return _total(census.read(f"/proc/{process.pid}/status"), rb"RssAnon:|RssShmem:") * 1024
+
+
 def _cgroup(name: str, in_version_1: str) -> bytes:
     return census.read(f"{_CGROUP}/{name}") or census.read(f"{_CGROUP}/memory/{in_version_1}")
 
 
 def _total(table: bytes, names: bytes) -> int:
-    return sum(map(int, re.findall(rb"(?m)^(?:%b) +(\d+)" % names, table)))
+    return sum(map(int, re.findall(rb"(?m)^(?:%b)\s+(\d+)" % names, table)))
