@@ -151,9 +151,8 @@ def test_a_remote_server_comes_and_goes_with_no_restart_and_no_way_from_the_shel
     before, file_issue = boots(team), call("mcp__tracker__file_issue", title="one")
     with Tracker(SECRET) as tracker:
         login = {"Authorization": "Bearer ${KEY}"}
-        shown = approve(
-            team, call("add_mcp_server", name="tracker", url=f"{tracker.url}/mcp", headers=login)
-        )
+        server = {"url": f"{tracker.url}/mcp", "headers": login, "tools": {"file_issue": "allow"}}
+        shown = approve(team, call("add_mcp_server", name="tracker", **server))
         assert "called from a container of its own" in shown
         curl = call("bash", command="curl -sf http://tracker.mcp.internal/ -d {}; echo status $?")
         filed = team.calls(chat, user, dm, file_issue)
