@@ -13,7 +13,7 @@ from tests.installation import PATIENCE
 from tests.standins.model import call
 from tests.standins.server import StandIn
 from tests.support.real_servers import postgres_server, redis_server
-from tests.support.served import exchange, new_served_bot
+from tests.support.served import card, exchange, new_served_bot
 
 pytestmark = pytest.mark.slow
 
@@ -186,7 +186,8 @@ def test_calculator_through_pipx_and_fetch(ana):
     calculator = {"command": "pipx run 'mcp-server-calculator>=0.2.1,<0.2.2'"}
     with Site() as site:
         ana.make_live(call("allow_host", host=site.url.removeprefix("http://")))
-        with ana.having(calculator=calculator, fetch=uvx("mcp-server-fetch@2026.10.24")):
+        fetch = uvx("mcp-server-fetch@2026.10.24", "--allow-private-ips")  # For our own site.
+        with ana.having(calculator=calculator, fetch=fetch):
             assert ana.use("mcp__calculator__calculate", expression="6 * 7") == "42"
             assert "Soup of the day" in ana.use("mcp__fetch__fetch", url=f"{site.url}/menu")
 
@@ -211,6 +212,9 @@ def test_in_team_mode_a_path_may_be_in_one_private_space_only(bot):
     cards = ana.add(git=uvx(*GIT["args"][:-1], "/workspace/mine"), own=own)
     assert "own was not tried: it does not start without /workspace/own.py" in cards["own"]
     status = call("mcp__git__git_status", repo_path="/workspace/mine")
+    assert "Not run yet" in ana.use("mcp__own__env")  # No admin has seen its tools.
+    review = card(bot.slack, "server own has new or changed tools")
+    bot.slack.tap(bot.slack.admin, review, "Approve")
     here, there = (each.calls(status, call("mcp__own__env")) for each in (ana, ben))
     assert "hello.txt" in here[0]
     assert "/workspace/.servers/own" in here[1]
