@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from urllib.parse import urlsplit
 
 Address = tuple[str, int]
@@ -34,6 +35,9 @@ runpy.run_module("pip", run_name="__main__")
 """
 )
 _PIP_SECTIONS = ("default", "global", "install", ":env:")  # Later ones win.
+_NPMRC_REGISTRY = re.compile(
+    r"""(?m)^[ \t]*["']?((?:@[^\s:="']+:)?registry)["']?[ \t]*=[ \t]*["']?([^\s"']+)"""
+)
 
 
 @dataclass(frozen=True)
@@ -76,22 +80,36 @@ def npm_sources() -> dict[str, str]:
     """By npm's own keys: "registry", and "@scope:registry" for a scope that has its own."""
     failure = LookupFailed("npm", "npm config list --json")
     output = _output_of(failure, "npm", "config", "list", "--json")
-    # Newer versions of npm leave out an address that holds a password.
-    variables = {name.lower(): url for name, url in os.environ.items()}
-    given = {"registry": url} if (url := variables.get("npm_config_registry")) else {}
     # A version manager's shim may print more, before or after.
     for brace in re.finditer("{", output):
         with suppress(ValueError):
             listed, _ = json.JSONDecoder().raw_decode(output, brace.start())
             if found := {
                 key: url
-                for key, url in (given | listed).items()
+                for key, url in (_npm_settings(listed) | listed).items()
                 if key.rpartition(":")[2] == "registry" and isinstance(url, str) and _address(url)
             }:
                 return found
     if output:
         raise failure
     return {}
+
+
+def _npm_settings(listed: dict[str, object]) -> dict[str, object]:
+    """From npm's files and variables, since newer versions list no address with a password."""
+    if not listed:
+        return {}
+    found: dict[str, object] = {}
+    for file in (listed.get("globalconfig"), listed.get("userconfig")):  # Later ones win.
+        if isinstance(file, str):
+            with suppress(OSError):
+                text = Path(file).read_text("utf-8-sig", errors="replace")
+                for key, url in _NPMRC_REGISTRY.findall(text):
+                    found[key] = re.sub(r"\$\{(\w+)\??\}", lambda at: os.getenv(at[1], ""), url)
+    for name, url in os.environ.items():
+        if url and name.lower().startswith("npm_config_"):
+            found[name.lower().removeprefix("npm_config_")] = url
+    return found
 
 
 def apt_sources() -> tuple[str, ...]:

@@ -26,6 +26,24 @@ def test_a_shims_banner_is_passed_over(npm_is):
     assert npm_sources() == {"registry": "http://npm.test/"}
 
 
+def test_an_address_that_npm_does_not_list_for_its_password_is_kept(npm_is, tmp_path, monkeypatch):
+    npmrc = tmp_path / "npmrc"
+    npmrc.write_bytes(
+        b"; registry=http://old.test/\r\nregistry=http://u:pw@npm.test/\r\n"
+        b'@acme:registry = "http://u:${ACME_PASSWORD}@acme.test/"\r\n'
+    )
+    for name in ("npm_config_registry", "NPM_CONFIG_REGISTRY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("ACME_PASSWORD", "pw")
+    monkeypatch.setenv("npm_config_@shop:registry", "http://u:pw@shop.test/")
+    npm_is(f"""echo '{{}} {{"userconfig": "{npmrc}", "globalconfig": "{tmp_path}/none"}}'""")
+    assert npm_sources() == {
+        "registry": "http://u:pw@npm.test/",
+        "@acme:registry": "http://u:pw@acme.test/",
+        "@shop:registry": "http://u:pw@shop.test/",
+    }
+
+
 @pytest.mark.parametrize("broken", ["echo No version is set", "exit 1"])
 @pytest.mark.slow
 async def test_a_failure_closes_nothing_else_and_is_not_kept(npm_is, tmp_path, monkeypatch, broken):
