@@ -105,7 +105,7 @@ def test_an_update_shows_only_what_changed():
     listing, changes = review(new, old).split("\n\n")
     assert listing.startswith("+ a.png (binary, not shown, 1 bytes, SHA-256 6e340b9cffb37a98")
     assert listing.endswith("\n- gone.md (deleted)\n~ run.sh (7 bytes)")
-    assert changes == "run.sh, changes:\n| @@ -1 +1 @@\n| -echo 1\n| +echo 2"
+    assert changes == "File run.sh, changes:\n| @@ -1 +1 @@\n| -echo 1\n| +echo 2"
 
 
 def test_declared_packages_that_are_missing_are_named():

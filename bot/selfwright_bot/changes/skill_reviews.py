@@ -29,7 +29,7 @@ def review_lines(skills: Skills, edits: Iterable[Edit]) -> list[str]:
 
 
 def review(new: SkillFiles, old: SkillFiles) -> str:
-    """A list of the files, and then their text. No line of a file can pass for one of ours."""
+    """A list of the files, and then their text. No name or line can pass for a line of ours."""
     paths = sorted(new.keys() | old.keys(), key=lambda path: (path != MANIFEST, path))
     listing, texts = [], []
     for path in (each for each in paths if new.get(each) != old.get(each)):
@@ -39,9 +39,10 @@ def review(new: SkillFiles, old: SkillFiles) -> str:
         text, was = text_of(path, new[path]), text_of(path, old[path]) if path in old else None
         listing.append(f"{'~' if path in old else '+'} {path} ({_facts(new[path], text)})")
         if text and was is None:
-            texts += ["", f"{path}:", "| " + text.removesuffix("\n").replace("\n", "\n| ")]
+            texts += ["", f"File {path}:", "| " + text.removesuffix("\n").replace("\n", "\n| ")]
         elif text is not None and was is not None and text != was:
-            texts += ["", f"{path}, changes:", *(f"| {line}" for line in diffs.unified(was, text))]
+            changes = (f"| {line}" for line in diffs.unified(was, text))
+            texts += ["", f"File {path}, changes:", *changes]
     return "\n".join([*listing, *texts]) or "None."
 
 
