@@ -1,9 +1,10 @@
 """The tools with which an agent asks for changes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
@@ -16,11 +17,11 @@ from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.change import OPEN, Asker, Change
 from selfwright_bot.domain.descriptions import describe, summarize
-from selfwright_bot.domain.edits import Edit, additions
+from selfwright_bot.domain.edits import Component, Edit, additions
 from selfwright_bot.domain.hosts import parse_host
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller
 from selfwright_bot.store.store import Store
-from selfwright_workers.revision import Package
+from selfwright_workers.revision import Instructions, Package
 
 
 class Installation(Packages):
@@ -34,6 +35,8 @@ class Removal(Packages):
     hosts: list[str] = []
     skills: list[str] = []
     drop_checks: list[str] = []
+    # Few agents have any, so results tell of it, and not the prompt.
+    instructions: SkipJsonSchema[list[str]] = []
 
 
 class Withdrawal(Arguments):
@@ -78,9 +81,11 @@ def change_tools(
         keys += [f"server {name.lower().replace('_', '-')}" for name in given.servers]
         keys += [parse_host(text).key for text in given.hosts]
         keys += [f"skill {name.strip().lower()}" for name in given.skills]
+        keys += [f"instructions {name.strip().lower()}" for name in given.instructions]
         keys += dropped_checks(given.drop_checks, store.agents.live(agent).content)
         if not keys or not held.keys() >= set(keys):
-            raise Refused(f"Name what to remove, out of: {', '.join(held) or 'nothing so far'}.")
+            names, hint = ", ".join(held) or "nothing so far", _hint(held.values())
+            raise Refused(f"Name what to remove, out of: {names}. {hint}".strip())
         return receipt(requests.ask(agent, asker_of(caller), dict.fromkeys(keys), given.reason))
 
     async def list_all(caller: Caller, given: Arguments) -> Json:
@@ -102,7 +107,7 @@ def change_tools(
                 for each in store.changes.having(OPEN, agent)
             ]
             + missing.listed(caller.conversation.id),
-        }
+        } | ({"note": hint} if (hint := _hint(held.values())) else {})
 
     async def withdraw(caller: Caller, given: Withdrawal) -> Json:
         if bool(given.change) == bool(given.secret):
@@ -155,6 +160,12 @@ def change_tools(
         ),
         BotTool("withdraw_request", "Take back an open request.", Withdrawal, withdraw),
     ]
+
+
+def _hint(held: Iterable[Component]) -> str:
+    if not any(isinstance(each, Instructions) for each in held):
+        return ""
+    return "To remove imported instructions, give remove_from_environment instructions: [NAME]."
 
 
 def asker_of(caller: Caller) -> Asker:
