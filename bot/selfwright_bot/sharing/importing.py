@@ -32,7 +32,7 @@ from selfwright_bot.sharing.source import merged_source
 from selfwright_bot.skills.sources import SkillSources
 from selfwright_bot.store.store import Store
 from selfwright_memory.document import LONGEST_INSTRUCTIONS, SKILLS_MOUNT
-from selfwright_workers.revision import Instructions, Package, Revision, Server
+from selfwright_workers.revision import Check, Instructions, Package, Revision, Server
 
 _MOST_PACKAGES = 200
 _MOST_PINS = 5000
@@ -172,6 +172,8 @@ class Imports:
         for edit in asked:
             if isinstance(new := edit.after, Instructions) and vault.hide(new.text) != new.text:
                 raise Refused(f"{layout.INSTRUCTIONS} holds the value of a secret. Take it out.")
+            if isinstance(new, Check) and vault.hide(new.command) != new.command:
+                raise Refused(f"A check in {layout.AGENT} holds a secret's value. Take it out.")
         uses = uses_of(edit.after for edit in asked)
         if unset := vault.unset(uses):
             lines = ["Nothing was offered, since it needs secrets. Set them, and import again:"]
