@@ -210,6 +210,12 @@ def for_agent(change: Change) -> str:
             lines.append("You were restarted with it. Check that it works, and carry on.")
     elif change.state in (State.REFUSED, State.FAILED):
         lines.append("Mend the request and ask again, or tell the user what stands in the way.")
+        if (task := change.authorship) and task.reworked:
+            lines.append(
+                "Its draft was reworked for an admin, so the old check may no longer fit. To keep "
+                f"that draft, call request_change with agentGroupId {task.builder}, task "
+                f"{task.task}, the request's other parts, and a check that fits."
+            )
     else:
         lines.append("Tell the user, and don't ask for it again unless they want you to.")
     return "\n".join(lines)
