@@ -25,6 +25,7 @@ from selfwright_bot.domain.edits import (
 from selfwright_bot.domain.transitions import Preapproved
 from selfwright_bot.store.changes import Unreadable
 from selfwright_bot.store.store import Store
+from selfwright_workers.revision import Instructions
 
 _PROBATION_SECONDS = 24 * 3600
 
@@ -195,5 +196,6 @@ class Reversals:
 
 
 def _can_crash(edit: Edit) -> bool:
-    """A rule or a check crashes nothing, and no crash may loosen one."""
-    return not (changes_only_rules(edit) or is_check(edit))
+    """A rule, a check or instructions crash nothing, and no crash may loosen one."""
+    is_instructions = isinstance(edit.after or edit.before, Instructions)
+    return not (changes_only_rules(edit) or is_check(edit) or is_instructions)

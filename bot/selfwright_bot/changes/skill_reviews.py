@@ -4,20 +4,33 @@ import hashlib
 from collections.abc import Iterable, Iterator
 
 from selfwright_bot.base.compute import compute
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain import diffs
 from selfwright_bot.domain.edits import Edit
-from selfwright_bot.domain.skills import MANIFEST, SkillFile, SkillFiles, size_of, text_of
+from selfwright_bot.domain.skills import (
+    MANIFEST,
+    MOST_TEXT_BYTES,
+    SkillFile,
+    SkillFiles,
+    size_of,
+    text_of,
+)
 from selfwright_bot.store.skills import Skills
 from selfwright_workers.revision import Skill
+
+_LONGEST_REVIEWS = 2 * MOST_TEXT_BYTES
 
 
 async def prepare_reviews(skills: Skills, edits: Iterable[Edit]) -> None:
     """Off the event loop, and kept beside the files, so that no change has to hold them."""
+    room = _LONGEST_REVIEWS
     for skill, replaced in _new_skills(edits):
-        if skills.review(skill, replaced) is None:
+        if (text := skills.review(skill, replaced)) is None:
             new, old = await skills.files(skill), await skills.files(replaced) if replaced else {}
             text = await compute(review, new, old, size=size_of(new) + size_of(old))
             skills.keep_review(skill, replaced, text)
+        if (room := room - len(text)) < 0:
+            raise Refused("These skills are too much to review on one card. Ask for fewer at once.")
 
 
 def review_lines(skills: Skills, edits: Iterable[Edit]) -> list[str]:

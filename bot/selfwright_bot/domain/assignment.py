@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from selfwright_bot.domain.change import Part
 from selfwright_bot.domain.chat import Message
 from selfwright_bot.domain.edits import Edit
-from selfwright_workers.revision import Package
+from selfwright_workers.revision import Check, Package
 
 
 class Stage(Enum):
@@ -32,6 +32,7 @@ class Rework(BaseModel):
     by: str
     words: str
     above: tuple[int, ...] = ()
+    check: Check | None = None  # The request's. The builder may replace it, as after a rename.
 
 
 class Assignment(BaseModel):
@@ -58,6 +59,7 @@ class Assignment(BaseModel):
     card: str = ""  # With which its person confirms it.
     confirm_by: float = 0
     confirmed: bool = False
+    rejected: bool = False
 
     @property
     def number(self) -> int:

@@ -27,7 +27,7 @@ from selfwright_bot.team.task_queue import TaskQueue
 from selfwright_bot.turns.budget import Budget
 from selfwright_bot.turns.queue import TurnQueue
 from selfwright_workers.jobs import Outage
-from selfwright_workers.revision import Package
+from selfwright_workers.revision import Check, Package
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +77,12 @@ class BuilderTasks:
             self._store.assignments.save(still)
         return review
 
+    def replace_check(self, caller: Caller, check: Check) -> None:
+        if not (rework := (task := self._current(caller)).rework):
+            raise Refused("Your parent writes the request's check. Leave `check` out.")
+        rework.check = check
+        self._store.assignments.save(task)
+
     async def report(self, caller: Caller, text: str) -> str:
         """Freezes the draft if it passes. Raises `Refused` if the builder is to mend it."""
         review = await self.review(caller)
@@ -104,6 +110,8 @@ class BuilderTasks:
         """The task's text is never the reason: it may hold anything that was said in private."""
         with_packages = any(isinstance(each, Package) for each in along.values())
         task = self._passed(builder, asker.conversation, number, with_packages)
+        if task.rejected and asker.cause.key == task.cause.key:
+            raise Refused("The user has rejected this draft. Submit it only if they ask you to.")
         name = "A private builder" if builder.audience else builder.name
         authorship = Authorship(
             builder=builder.id,

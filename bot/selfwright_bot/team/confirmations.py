@@ -72,6 +72,7 @@ class Confirmations:
             note = f"{name} has confirmed {draft}. Don't ask again: {_SUBMIT}."
             note += f" {_IN_ORDER}" if task.part else ""
         else:
+            self._store.assignments.save(task.model_copy(update={"rejected": True}))
             why = f": {clip(' '.join(tap.reason.split()), 2000)}" if tap.reason.strip() else "."
             self._close(tap.card, clip(f"Rejected by {name}{why}", _GLIMPSE))
             note = f"{name} has rejected {draft}{why}\nDon't submit it. Find out what they want."

@@ -3,11 +3,12 @@
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.domain.assignment import Assignment, Rework, Stage
 from selfwright_bot.domain.change import Asker, Authorship, Change, Reworked
-from selfwright_bot.domain.edits import Edit, towards
+from selfwright_bot.domain.edits import Component, Edit, towards
 from selfwright_bot.domain.events import ChangesRequested
 from selfwright_bot.store.store import Store
 from selfwright_bot.team import stacks
 from selfwright_bot.team.task_queue import TaskQueue
+from selfwright_workers.revision import Check
 
 
 class Reworks:
@@ -23,7 +24,10 @@ class Reworks:
         task = self._store.assignments.get(old.authorship.task)
         if not task or task.stage in stacks.UNDER_WAY:
             task = self._new_task(old)
-        task.rework = Rework(change=old.id, by=event.by.name, words=event.words, above=event.above)
+        check = next((edit.after for edit in old.asked if isinstance(edit.after, Check)), None)
+        task.rework = Rework(
+            change=old.id, by=event.by.name, words=event.words, above=event.above, check=check
+        )
         task.stage, task.refusals, task.ending = Stage.QUEUED, 0, None
         task.packages, task.lacking = [], []  # The change has its packages.
         task.change, task.submitted, task.confirmed = None, False, True
@@ -54,8 +58,10 @@ class Reworks:
             by=task.rework.by, words=task.rework.words, since=_since(kept, task.frozen)
         )
         live = self._store.agents.live(old.agent).content
-        added = towards(live, {each.key: each for each in task.packages})
-        others = {e.key: e for e in (*old.asked, *added) if not stacks.source([e])}.values()
+        own: list[Component] = [*task.packages, *filter(None, [task.rework.check])]
+        added = towards(live, {each.key: each for each in own})
+        asked = [edit for edit in old.asked if not isinstance(edit.after, Check)]
+        others = {e.key: e for e in (*asked, *added) if not stacks.source([e])}.values()
         follows = stacks.followed(self._store, task)
         authorship = old.authorship.model_copy(update={"follows": follows, "reworked": since})
         new = below = self._again(old, [*others, *task.frozen], authorship, task)

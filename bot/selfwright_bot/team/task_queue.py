@@ -223,10 +223,14 @@ class TaskQueue:
 
 def _brief(task: Assignment) -> str:
     if task.rework:
+        check = task.rework.check and (
+            f"\n\nThe request must then pass this check: {task.rework.check.command}\n"
+            "If what they ask for outdates it, give check_draft one that fits, as `check`."
+        )
         return (
             f"The admin {task.rework.by} asks for changes: {task.rework.words}\n\n"
             "/draft holds your draft as they saw it. Read it, change only what they ask for, and "
-            f"report. The limits count the whole draft. The task was: {task.text}"
+            f"report. The limits count the whole draft. The task was: {task.text}{check or ''}"
         )
     if task.below:
         return f"{task.text}\n\nThis is part {task.part}. /draft holds the earlier parts."

@@ -8,6 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
+from selfwright_bot.changes.asking.checks import wanted_check
 from selfwright_bot.changes.asking.packages import Packages, wanted_packages
 from selfwright_bot.changes.asking.parts import PartReader, Parts
 from selfwright_bot.changes.asking.reasons import Reason
@@ -47,6 +48,10 @@ class Request(Parts):
     reason: Reason = ""
     agentGroupId: str = ""
     task: int | SkipJsonSchema[None] = None
+
+
+class DraftCheck(Packages):
+    check: str = ""
 
 
 class AgentMessage(WhichAgent):
@@ -105,8 +110,10 @@ def team_tools(
             messenger.send(caller, to, given.text)
         return sent
 
-    async def check(caller: Caller, given: Packages) -> Json:
-        packages: list[Package] | None = [] if given.model_fields_set else None
+    async def check(caller: Caller, given: DraftCheck) -> Json:
+        for new in wanted_check(given.check).values():
+            builder_tasks.replace_check(caller, new)
+        packages: list[Package] | None = [] if given.model_fields_set - {"check"} else None
         if given.has_packages:
             live = agents.live(caller.agent.owner).content
             packages = list(wanted_packages(given.names(), live).values())
@@ -164,7 +171,7 @@ def team_tools(
             "check_draft",
             "Run the checks that your report will face, without reporting. Name the packages that "
             "the draft needs: it is tested with them from then on, and they go on its card.",
-            Packages,
+            DraftCheck,
             check,
             roles=("builder",),
         ),

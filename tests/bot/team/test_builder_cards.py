@@ -82,11 +82,14 @@ def test_request_changes_keeps_the_draft_and_the_other_parts(served, platform):
     member, dm = served.member(chat)
     draft(served, chat, member, dm, write(path, "KEPT = 1\nOLD = 2\n"))
     host = f"{platform}.example.com"
-    served.calls(chat, member, dm, call("request_change", agentGroupId="Builder", hosts=[host]))
+    old, new = (f"grep {name} /app/{path}" for name in ("OLD", "NEW"))
+    request = call("request_change", agentGroupId="Builder", hosts=[host], check=old)
+    served.calls(chat, member, dm, request)
     first = card(chat, path)
     draft(served, chat, member, dm, write("src/meanwhile.py", "A = 1\n"))
     words = f"Call it NEW on {platform}"
-    model.on(words, in_draft(f"sed -i s/OLD/NEW/ {path}"), report("Renamed."), "That is all.")
+    renaming = in_draft(f"sed -i s/OLD/NEW/ {path}"), call("check_draft", check=new)
+    model.on(words, *renaming, report("Renamed."), "That is all.")
     turns = sum(not is_builders(each) for each in model.requests)
 
     assert "Only an admin" in chat.tap(member, first, "Request changes")
@@ -101,6 +104,7 @@ def test_request_changes_keeps_the_draft_and_the_other_parts(served, platform):
     assert "| -OLD = 2\n| +NEW = 2" in since
     assert "| +KEPT = 1\n| +NEW = 2" in whole
     assert host in whole
+    assert old in served.asked(words)[0].text and old not in whole and new in whole
     assert "meanwhile" not in second.text
     assert sum(not is_builders(each) for each in model.requests) == turns
     assert sum(READY in text for text in texts(chat, dm)) == 2
@@ -108,6 +112,17 @@ def test_request_changes_keeps_the_draft_and_the_other_parts(served, platform):
     chat.tap(chat.admin, second, "Approve")
     becomes(chat, second, "Live.")
     assert "KEPT = 1\nNEW = 2" in source(served, chat, member, dm, path)
+
+
+def test_a_rejected_draft_is_submitted_only_after_its_person_writes_again(served):
+    slack = served.slack
+    member, dm = served.member(slack)
+    served.model.on("has rejected the draft", SUBMIT)
+    draft(served, slack, member, dm, write("src/unwanted.py", "A = 1\n"))
+    slack.tap(member, card(slack, READY, dm), "Reject")
+    slack.sees(dm, "only if they ask you to")
+    assert "change" in json.loads(submit(served, slack, member, dm))
+    slack.tap(slack.admin, card(slack, "unwanted"), "Reject")
 
 
 def test_the_admins_hear_of_a_rework_that_fails(served):
