@@ -79,7 +79,8 @@ class ChangeRecorder:
 
     async def compare(self, id: int, edits: Sequence[Edit]) -> None:
         """Work out the diffs off the event loop, and keep them for all that shows the change."""
-        await prepare_reviews(self._store.skills, edits)
+        is_on_trial = self._store.changes.get(id).state is State.ON_TRIAL
+        await prepare_reviews(self._store.skills, edits, for_a_card=is_on_trial)
         if new := uncompared(edits, self._store.changes.get(id).diffs):
             self.record(id, Compared(await compute(compare, new, size=text_size(new))))
 

@@ -21,7 +21,7 @@ from selfwright_workers.revision import Skill
 _LONGEST_REVIEWS = 2 * MOST_TEXT_BYTES
 
 
-async def prepare_reviews(skills: Skills, edits: Iterable[Edit]) -> None:
+async def prepare_reviews(skills: Skills, edits: Iterable[Edit], *, for_a_card: bool) -> None:
     """Off the event loop, and kept beside the files, so that no change has to hold them."""
     room = _LONGEST_REVIEWS
     for skill, replaced in _new_skills(edits):
@@ -29,7 +29,7 @@ async def prepare_reviews(skills: Skills, edits: Iterable[Edit]) -> None:
             new, old = await skills.files(skill), await skills.files(replaced) if replaced else {}
             text = await compute(review, new, old, size=size_of(new) + size_of(old))
             skills.keep_review(skill, replaced, text)
-        if (room := room - len(text)) < 0:
+        if (room := room - len(text)) < 0 and for_a_card:
             raise Refused("These skills are too much to review on one card. Ask for fewer at once.")
 
 
