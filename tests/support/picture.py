@@ -7,6 +7,8 @@ from contextlib import closing
 from pathlib import Path
 from xml.sax.saxutils import escape
 
+from pyte.screens import Char
+
 from selfwright_bot.demo.digest import HEADLINES
 from tests.installation import Installation
 from tests.support.terminal_window import Window
@@ -21,20 +23,32 @@ COLOURS = {
     "magenta": "#c792ea",
     "cyan": "#88d0e0",
 }
+SHOWN = (
+    ("Give me a morning digest", "a builder is on it"),
+    ("╭", "+ src/tools/read_feed.py"),
+    ("The new check", "nothing changes"),
+    ("Waiting for an admin", "you> /approve"),
+    ("⚙ read_feed", HEADLINES[-1]),
+)
+CUT = [Char(" "), Char(" "), Char("⋮")]
 
 
 def run(folder):
-    """The tour, from the wish to the digest."""
+    """The tour, from the wish to the digest, without its longest parts."""
     with Installation(folder, "local", LOGNAME="you") as selfwright:
         command = [sys.executable, "-m", "selfwright_bot", "demo"]
         with closing(Window(command, selfwright.environment, 300, COLUMNS, folder=folder)) as chat:
-            lines = chat.sees("That was the tour").split("\n")
-            first, last = (
-                next(y for y, line in enumerate(lines) if text in line)
-                for text in ("Give me a morning digest", HEADLINES[-1])
-            )
-            rows = range(first, last + 1)
-            return [[chat.screen.buffer[y][x] for x in range(COLUMNS)] for y in rows]
+            lines = chat.until(lambda text: "That was the tour" in text).split("\n")
+            rows, y = [], 0
+            for first, last in SHOWN:
+                y = next(at for at in range(y, len(lines)) if first in lines[at])
+                end = next(at for at in range(y, len(lines)) if last in lines[at])
+                rows += [CUT] if rows else []
+                rows += [
+                    [chat.screen.buffer[at][x] for x in range(COLUMNS)] for at in range(y, end + 1)
+                ]
+                y = end + 1
+            return rows
 
 
 def svg(rows):
