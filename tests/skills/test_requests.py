@@ -24,7 +24,8 @@ echo left-pad > requirements.txt
 
 
 @pytest.fixture(scope="module")
-def company(tmp_path_factory):
+def company(tmp_path_factory, sandbox_kind):
+    """One for each sandbox, since its tests commit to it."""
     folder, authority = tmp_path_factory.mktemp("git"), certificates.new_authority()
     system = Path(ssl.get_default_verify_paths().cafile or os.devnull).read_bytes()
     (folder / "ca.crt").write_bytes(system + authority.partition(b"-----BEGIN PRIVATE")[0])
