@@ -85,6 +85,8 @@ class TurnRunner:
 
     def reconcile(self) -> None:
         for conversation in [] if self._budget.is_spent else self._store.conversations.with_work():
+            if conversation.id in self._presenters:
+                continue  # Or a turn that fails on a full disk would at once be paid for again.
             may_start = self._supervisor.may_retry(conversation.space(conversation.cause))
             if may_start and self._budget.has_work_within_caps(conversation.id):
                 self.wake(conversation)
