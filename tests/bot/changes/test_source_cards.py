@@ -40,7 +40,7 @@ def test_the_attached_diff_turns_the_old_source_into_the_new(tmp_path):
         authorship=Authorship(builder="builder", name="Builder", scope=()),
         card="change:7:abc",
     )
-    name, patch = in_full(card(change))
+    name, patch = in_full(card(change, skills=None))
     (tmp_path / "src").mkdir()
     for path, text in old.items():
         (tmp_path / path).write_text(text)

@@ -166,6 +166,6 @@ async def test_a_damaged_row_stops_no_other_and_is_reported_once(bot):
         await reconcile(bot)
     await make_live(bot, good)
     assert bot.change(expired).state is State.EXPIRED
-    assert sorted(text.split(" can't")[0] for text in told) == ["Change 1", "Change 2"]
+    assert sorted(text.split(" ran into an error")[0] for text in told) == ["Change 1", "Change 2"]
     with pytest.raises(Refused, match="change 1 is damaged"):
         bot.undo(1)
