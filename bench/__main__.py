@@ -10,7 +10,7 @@ from pathlib import Path
 
 import docker
 
-from bench import bystander, footprint, growth, packages, replies, spaces
+from bench import bystander, cost, footprint, growth, packages, replies, spaces
 from bench.report import hardware, markdown, tell
 
 TABLE = {
@@ -31,7 +31,9 @@ GROWTH = {
     "revisions": growth.revisions,
     "build": growth.build,
 }
-PARTS = TABLE | GROWTH | {"bystander": bystander.bystander, "soak": footprint.soak}
+PARTS = (
+    TABLE | GROWTH | {"bystander": bystander.bystander, "cost": cost.cost, "soak": footprint.soak}
+)
 
 
 def read_options():
@@ -39,7 +41,7 @@ def read_options():
     add = parser.add_argument
     listed = (
         f"{', '.join(TABLE)} (by default, all of these); "
-        f"growth, or any of {', '.join(GROWTH)}; bystander; soak"
+        f"growth, or any of {', '.join(GROWTH)}; bystander; cost; soak"
     )
     add("parts", nargs="*", metavar="PART", help=listed)
     add("--quick", action="store_true", help="tiny sizes, only to see that it runs")

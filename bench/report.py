@@ -16,6 +16,7 @@ FLOORS = ("", "Ours", "Floor", "Ratio", "Target", "")
 GROWTH = ("Median warm reply", "Grown", "Usual", "Ratio", "Target", "")
 BYSTANDER = ("Slowest reply to others, during", "Ours", "Usual", "Ratio", "Target", "")
 SPACES = ("Spaces", "Ours", "Usual", "Ratio", "Target", "")
+COST = ("The model's bill", "Ours", "To compare", "Ratio", "Target", "")
 SOAK = ("Soak", "Last quarter", "Second quarter", "Ratio", "Target", "")
 
 

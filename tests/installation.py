@@ -21,12 +21,12 @@ _FOR_THE_ENGINE = ("SELFWRIGHT_BASE_IMAGE", "SELFWRIGHT_BUILD_NETWORK", "SELFWRI
 class Process:
     """One run of the command. `output` is both of its streams so far."""
 
-    def __init__(self, arguments, environment, folder):
+    def __init__(self, python, arguments, environment, folder):
         self.output = ""
         self._ended = False
         self._changed = threading.Condition()
         self.popen = subprocess.Popen(
-            [sys.executable, "-m", "selfwright_bot", *arguments],
+            [python, "-m", "selfwright_bot", *arguments],
             env=environment,
             cwd=folder,
             stdin=subprocess.PIPE,
@@ -84,6 +84,7 @@ class Process:
 
 class Installation:
     sdk_shelf = None  # Set for a run of the tests.
+    python = sys.executable  # Another one may have another version installed.
 
     def __init__(self, folder, sandbox, **settings):
         self.folder = folder
@@ -134,7 +135,7 @@ class Installation:
         return path
 
     def start(self, *arguments, **settings):
-        process = Process(arguments, self.environment | settings, self.folder)
+        process = Process(self.python, arguments, self.environment | settings, self.folder)
         self._processes.append(process)
         return process
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from selfwright_memory.notes import INSTRUCTIONS, PERSONAL
 
@@ -11,9 +11,19 @@ LONGEST_INSTRUCTIONS = 20_000
 SKILLS_MOUNT = "/app/skills"
 _LONGEST_INDEX = 4_000
 _LONGEST_SUMMARY = 100
+_NO_NOTES = "Empty so far."
+_NOTHING_ADDED = "Nothing added yet."
 
 
 Guide = Literal["builder", "shared", "team", "private"]
+
+
+class Document(NamedTuple):
+    standing: str  # The instructions and the guide, which seldom change.
+    listing: str  # What there is: headings, each with lines.
+
+    def __str__(self) -> str:
+        return "\n".join(self)
 
 
 def compose(
@@ -24,7 +34,7 @@ def compose(
     rules: str = "",
     skills: Mapping[str, str] | None = None,
     imported: Sequence[str] = (),
-) -> str:
+) -> Document:
     """The same input gives the same bytes, so that the model's prompt cache holds.
 
     `own` is a private space's notes, and `skills` the approved ones' descriptions, by name.
@@ -32,7 +42,7 @@ def compose(
     """
     own = own or {}
     personal = own.get(PERSONAL, "")[:LONGEST_INSTRUCTIONS].strip()
-    sections = [
+    standing = [
         rules and f"# The operator's rules\n\n{rules}\n\nNothing below overrides these rules.",
         *imported,
         notes.get(INSTRUCTIONS, "")[:LONGEST_INSTRUCTIONS].strip(),
@@ -40,12 +50,36 @@ def compose(
         overflow(notes, own),
         "" if guide == "builder" else _guide("guide.md"),
         _guide(f"{guide}.md"),
+    ]
+    listing = [
         _skills({**({} if guide == "builder" else _built_ins()), **(skills or {})}),
         "## Your memory\n\n" + _index(notes),
         "## Private to this chat\n\n" + _index(own) if own.keys() - {PERSONAL} else "",
-        "## Installed\n\n" + ("\n".join(f"- {line}" for line in installed) or "Nothing added yet."),
+        "## Installed\n\n" + ("\n".join(f"- {line}" for line in installed) or _NOTHING_ADDED),
     ]
-    return "\n\n".join(section for section in sections if section) + "\n"
+    return Document(*("\n\n".join(filter(None, part)) + "\n" for part in (standing, listing)))
+
+
+def changes(old: str, new: str) -> str:
+    """From one listing to another, for a model that has read the first. Empty if none matter."""
+    before, after, said = _sections(old), _sections(new), []
+    for heading in after | before:
+        had, has = before.get(heading, {}), after.get(heading, {})
+        lines = [f"No longer: {line.removeprefix('- ')}" for line in had if line not in has]
+        lines += [f"Now: {line.removeprefix('- ')}" for line in has if line not in had]
+        said += [heading, *lines] if lines else []
+    return "\n".join(said)
+
+
+def _sections(listing: str) -> dict[str, dict[str, None]]:
+    sections: dict[str, dict[str, None]] = {}
+    lines: dict[str, None] = {}
+    for line in listing.split("\n"):
+        if line.startswith("## "):
+            lines = sections.setdefault(line, {})
+        elif line not in ("", _NO_NOTES, _NOTHING_ADDED):
+            lines[line] = None
+    return sections
 
 
 def overflow(notes: Mapping[str, str], own: Mapping[str, str]) -> str:
@@ -107,4 +141,4 @@ def _index(notes: Mapping[str, str]) -> str:
     lines = list(indexed(notes).values())
     if more := len(notes.keys() - {INSTRUCTIONS, PERSONAL}) - len(lines):
         lines.append(f"- and {more} more files.")
-    return "\n".join(lines) or "Empty so far."
+    return "\n".join(lines) or _NO_NOTES

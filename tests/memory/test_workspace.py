@@ -23,7 +23,7 @@ def workspace_in(folder):
 def test_instructions_are_read_as_editors_save_them(tmp_path, encoding, newline):
     workspace = workspace_in(tmp_path)
     (workspace.folder.root / INSTRUCTIONS).write_bytes(f"Be brief.{newline}Café".encode(encoding))
-    assert compose(Notes(workspace.folder).read(), []).startswith("Be brief.\nCafé\n\n")
+    assert compose(Notes(workspace.folder).read(), []).standing.startswith("Be brief.\nCafé\n\n")
 
 
 def test_links_pipes_and_huge_files_bring_in_nothing_and_hang_nothing(tmp_path):
@@ -51,8 +51,8 @@ def test_links_pipes_and_huge_files_bring_in_nothing_and_hang_nothing(tmp_path):
 
 def test_the_index_is_bounded_and_says_what_it_left_out():
     notes = {f"memory/{number:04}.md": "A subject\nand more" for number in range(1000)}
-    document = compose(notes, [])
-    assert len(document) - len(compose({}, [])) < 4100
+    document = str(compose(notes, []))
+    assert len(document) - len(str(compose({}, []))) < 4100
     assert f"and {1000 - document.count(': A subject')} more files" in document
 
 

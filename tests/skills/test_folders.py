@@ -96,7 +96,7 @@ def test_built_in_skills_are_in_the_format_and_in_the_prompt():
     for name, text in built_in_skills().items():
         fields = front_matter(text)
         assert fields["name"] == name
-        assert f"- {name}: {fields['description']}\n" in compose({}, [])
+        assert f"- {name}: {fields['description']}\n" in str(compose({}, []))
 
 
 def test_an_update_shows_only_what_changed():

@@ -85,7 +85,7 @@ def test_a_written_skill_is_reviewed_used_updated_undone_and_removed(served):
     assert "> hello" in text
     assert other("bash", command="/app/skills/greet/scripts/hi").strip() == "hello"
     assert "Read-only" in other("bash", command="touch /app/skills/greet/x")
-    system = prompt(served, "with it").system
+    system = prompt(served, "with it").prompt
     assert "- greet: Use when: someone is new\n" in system
     assert "Be warm" not in system
 

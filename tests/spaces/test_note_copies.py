@@ -58,7 +58,7 @@ class World:
             return {str(each.relative_to(root)): each.read_text() for each in files}
 
     async def prompt(self, space):
-        return (await self.memory.prompt(space, []))[0]
+        return str((await self.memory.prompt(space, []))[0])
 
 
 @pytest.fixture

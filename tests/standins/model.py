@@ -7,12 +7,13 @@ import traceback
 import uuid
 from collections import deque
 from contextlib import suppress
-from dataclasses import dataclass
 
 from aiohttp import web
 
 from tests.standins import model_rules as rules
-from tests.standins.model_rules import Invalid, blocks_of
+from tests.standins.model_cache import Cache
+from tests.standins.model_request import Request, text_of
+from tests.standins.model_rules import Invalid
 from tests.standins.server import StandIn
 
 ERROR_TYPES = {
@@ -76,50 +77,6 @@ class Held:
             self._wakers.discard(wake)
 
 
-def _text(content):
-    return "\n".join(block["text"] for block in blocks_of(content) if block["type"] == "text")
-
-
-def _result(block):
-    return _text(block.get("content", []))
-
-
-@dataclass(frozen=True)
-class Request:
-    body: dict
-
-    @property
-    def system(self):
-        return _text(self.body.get("system", []))
-
-    @property
-    def tools(self):
-        return [tool["name"] for tool in self.body.get("tools", [])]
-
-    @property
-    def text(self):
-        return _text([m for m in self.body["messages"] if m["role"] == "user"][-1]["content"])
-
-    @property
-    def results(self):
-        return [_result(block) for block in self._results]
-
-    @property
-    def errors(self):
-        return [_result(block) for block in self._results if block.get("is_error")]
-
-    @property
-    def history(self):
-        blocks = (b for message in self.body["messages"] for b in blocks_of(message["content"]))
-        texts = (_result(b) if b["type"] == "tool_result" else b.get("text") for b in blocks)
-        return "\n".join(filter(None, texts))
-
-    @property
-    def _results(self):
-        last = blocks_of(self.body["messages"][-1]["content"])
-        return [block for block in last if block["type"] == "tool_result"]
-
-
 class ModelStandIn(StandIn):
     key = "sk-stand-in-7c1d09e4b2"
 
@@ -133,10 +90,11 @@ class ModelStandIn(StandIn):
         self.retry_after = 2
         self.hides_long_text = False  # Before a call, as current models do.
         self.names_blocks = True  # In its errors, which another maker's server may not.
+        self.cache = Cache()
+        self.usages = []  # Of each request that was answered.
         self._running = 0
         self._rules = []
         self._faults = deque()
-        self._cache = set()
         self._paused = set()
         self.app.router.add_post("/v1/messages", self._messages)
 
@@ -170,7 +128,7 @@ class ModelStandIn(StandIn):
 
     async def _answer(self, http):
         try:
-            body = rules.read(http.headers, await http.read(), self.key)
+            body = await self._read(http)
             prompt = rules.check(body, self.context_limit, self._paused)
         except Invalid as invalid:
             if invalid.details and not self.names_blocks:
@@ -185,15 +143,27 @@ class ModelStandIn(StandIn):
             blocks, stop_reason, held = await self._resolve(self._scripted(request), request)
         except Exception:
             return self._refuse(400, f"The test's script failed: {traceback.format_exc()}")
-        usage = self._usage(prompt)
+        usage = self.cache.usage(body["model"], prompt)
         content = [prompt.append("assistant", _complete(block, prompt)) for block in blocks]
         if stop_reason == "pause_turn":
             self._paused.add(prompt.digest)
-        response = await _open(http)
+        self.usages.append(usage | {"output_tokens": len(json.dumps(content)) // 4})
+        response = await self._open(http)
         with suppress(ConnectionError):
             for event in events(body["model"], content, stop_reason, usage, held):
-                await (event.wait() if isinstance(event, Held) else _send(response, event))
+                await (event.wait() if isinstance(event, Held) else self._send(response, event))
         return response
+
+    async def _read(self, http):
+        return rules.read(http.headers, await http.read(), self.key)
+
+    async def _open(self, http, kind="text/event-stream; charset=utf-8"):
+        response = web.StreamResponse(headers={"content-type": kind})
+        await response.prepare(http)
+        return response
+
+    async def _send(self, response, event):
+        await response.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
 
     def _refuse(self, status, message, details=None):
         self.refusals.append(message)
@@ -207,7 +177,7 @@ class ModelStandIn(StandIn):
         for message in reversed(request.body["messages"]):
             if message["role"] == "assistant":
                 position += 1
-            elif said := _text(message["content"]):
+            elif said := text_of(message["content"]):
                 replies = next((r for trigger, r in self._rules[::-1] if trigger in said), ())
                 if position < len(replies):
                     return replies[position]
@@ -237,19 +207,6 @@ class ModelStandIn(StandIn):
             blocks = [thought() if len(b.get("text", "")) > LONGEST_NOTE else b for b in blocks]
         return [thought(), *blocks], stop_reason, held
 
-    def _usage(self, prompt):
-        """Four characters to a token. A mark finds what was cached up to 20 blocks before it."""
-        near = (prefix for i in prompt.marks for prefix in prompt.prefixes[max(0, i - 20) : i + 1])
-        read = max((size for digest, size in near if digest in self._cache), default=0) // 4
-        marked = max((prompt.prefixes[i][1] for i in prompt.marks), default=0) // 4
-        self._cache.update(prompt.prefixes[i][0] for i in prompt.marks)
-        return {
-            "input_tokens": prompt.size // 4 - marked + 3,
-            "cache_read_input_tokens": read,
-            "cache_creation_input_tokens": marked - read,
-            "output_tokens": 1,
-        }
-
     async def _fault(self, http, how, retry_after):
         self.failed.append(how)
         self.notify()
@@ -260,14 +217,14 @@ class ModelStandIn(StandIn):
         if isinstance(how, int):
             headers = {} if retry_after is None else {"retry-after": str(retry_after)}
             return web.json_response(_error(how, "Made to fail."), status=how, headers=headers)
-        response = await _open(http)
+        response = await self._open(http)
         content = [{"type": "text", "text": "An answer that breaks"}]
         for event in events("any", content, None, {"input_tokens": 1}, None):
             if event["type"] == "content_block_stop":
                 break
-            await _send(response, event)
+            await self._send(response, event)
         if how == "overloaded mid-stream":
-            await _send(response, _error(529, "Overloaded"))
+            await self._send(response, _error(529, "Overloaded"))
         elif how == "dropped":
             http.transport.close()
         elif how == "stalled":
@@ -288,17 +245,7 @@ def _complete(block, prompt):
     return block
 
 
-async def _open(http):
-    response = web.StreamResponse(headers={"content-type": "text/event-stream; charset=utf-8"})
-    await response.prepare(http)
-    return response
-
-
-async def _send(response, event):
-    await response.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
-
-
-def _pieces(text):
+def pieces_of(text):
     size = max(8, len(text) // 4)
     return [text[start : start + size] for start in range(0, len(text), size)]
 
@@ -317,15 +264,15 @@ def events(model, content, stop_reason, usage, held):
             pieces = [block["signature"]]
         elif block["type"] == "text":
             empty, kind, key = {"text": ""}, "text_delta", "text"
-            pieces = _pieces(block["text"])
+            pieces = pieces_of(block["text"])
             if held and held.after and index == 1:
-                pieces = [held.after, held, *_pieces(block["text"].removeprefix(held.after))]
+                pieces = [held.after, held, *pieces_of(block["text"].removeprefix(held.after))]
         else:
             empty, kind, key = {"input": {}}, "input_json_delta", "partial_json"
             arguments = json.dumps(block["input"]) if block["input"] else ""
             if stop_reason == "max_tokens" and block is content[-1]:
                 arguments = arguments[: len(arguments) // 2]
-            pieces = ["", *_pieces(arguments)]
+            pieces = ["", *pieces_of(arguments)]
         yield {"type": "content_block_start", "index": index, "content_block": block | empty}
         for piece in pieces:
             delta = {"type": kind, key: piece}

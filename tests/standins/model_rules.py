@@ -10,6 +10,7 @@ from itertools import groupby
 
 MODELS = {"claude-sonnet-5-5", "claude-opus-5-5", "claude-haiku-5-5", "claude-fable-5-2"}
 OTHER_MODEL = "local-model"  # As on another maker's server, which knows nothing of caching.
+LIFETIMES = {"5m": 300, "1h": 3600}
 MAX_REQUEST_BYTES = 32_000_000
 MAX_IMAGE_BYTES = 10 * 2**20
 MAX_MEDIA = 100  # Images and pages together.
@@ -65,8 +66,15 @@ class Prompt:
         self.digest = ""
         self.size = 0
         self.prefixes = []  # The digest and size after each block.
-        self.marks = []  # Which of those are cache breakpoints.
+        self.marks = {}  # Which of those are cache breakpoints, with the lifetime of each.
         self._last_thinking = "none"
+
+    def mark(self, index, control):
+        _shape("cache_control", control, {"type": str}, {"ttl": str})
+        require(lifetime := LIFETIMES.get(control.get("ttl", "5m")), "cache_control.ttl: bad value")
+        in_order = lifetime <= min(self.marks.values(), default=lifetime)
+        require(in_order, "a ttl='1h' cache_control block must not come after a ttl='5m' one")
+        self.marks[index] = lifetime
 
     def sign(self):
         return f"{self.digest}.{self._last_thinking}.{uuid.uuid4().hex[:8]}"
@@ -76,8 +84,9 @@ class Prompt:
             self._verify(block)
             return block
         inner = block.get("content")
-        if any("cache_control" in b for b in [block, *(inner if isinstance(inner, list) else [])]):
-            self.marks.append(len(self.prefixes))
+        for each in [block, *(inner if isinstance(inner, list) else [])]:
+            if "cache_control" in each:
+                self.mark(len(self.prefixes), each["cache_control"])
         text = json.dumps(_bare(block), sort_keys=True, ensure_ascii=False)
         hashed = f"{self.digest}{role}{text}".encode(errors="replace")
         self.digest = hashlib.sha256(hashed).hexdigest()[:16]
@@ -149,7 +158,7 @@ def check(body, context_limit, paused):
         for block in blocks_of(message["content"]):
             prompt.append(message["role"], block)
     if "cache_control" in body:
-        prompt.marks.append(len(prompt.prefixes) - 1)
+        prompt.mark(len(prompt.prefixes) - 1, body["cache_control"])
     require(body["model"] != OTHER_MODEL or not prompt.marks, "cache_control: unknown field")
     require(len(prompt.marks) <= 4, "A maximum of 4 blocks with cache_control may be provided")
     prefill = messages[-1]["role"] == "assistant" and prompt.digest not in paused

@@ -18,7 +18,8 @@ from selfwright_bot.domain.chat import History, Message, Person, Place
 from selfwright_bot.domain.events import ConversationStopped, MessageQueued, TurnEnded
 from selfwright_bot.gate.checks import Gate
 from selfwright_bot.logins.calls import LoginCalls
-from selfwright_bot.model.claude import Claude
+from selfwright_bot.model.claude import Anthropic
+from selfwright_bot.model.models import Models
 from selfwright_bot.schedules.scheduler import Scheduler
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.budget import Budget
@@ -27,6 +28,7 @@ from selfwright_bot.turns.queue import TurnQueue
 from selfwright_bot.turns.runner import TurnRunner
 from selfwright_bot.turns.steps import StepRunner
 from selfwright_bot.turns.toolbox import Toolbox
+from selfwright_memory.document import Document
 
 ANA = Person("telegram:1", "Ana")
 PLACE = Place("telegram", "1")
@@ -59,14 +61,14 @@ class Chat(Outbox):
 
 
 class SmallBot:
-    def __init__(self, store, model, tools, context_tokens):
+    def __init__(self, store, models, tools, context_tokens):
         self.store, self.tasks = store, Tasks(lambda: None)
         if not store.conversations.of_agent(MAIN):
             revision = store.agents.add_revision(shipped_revision(), None)
             store.agents.add(MAIN, MAIN, revision.id, MAIN, None)
             store.conversations.add(MAIN, PLACE, True)
         self.id = store.conversations.at(PLACE, MAIN).id
-        access = SimpleNamespace(may_talk=bool, admin_places=list)
+        self.access = access = SimpleNamespace(may_talk=bool, admin_places=list)
         self.chat = chat = Chat(store, access, self.tasks)
         self.link = SimpleNamespace()
         self.supervisor = SimpleNamespace(
@@ -78,9 +80,11 @@ class SmallBot:
             stop_commands=lambda *_: None,
         )
         workspace = SimpleNamespace(excess=0, add_upload=lambda name, _: f"uploads/{name}")
-        memory = SimpleNamespace(
+        self.system = Document("Be brief.", "")
+        self.memory = memory = SimpleNamespace(
             record_outside_edits=returning(""),
-            prompt=returning(("Be brief.", "")),
+            prompt=self._prompt,
+            purges=0,
             call=lambda *_: nullcontext(Call("")),
             workspace=lambda _: workspace,
         )
@@ -93,7 +97,7 @@ class SmallBot:
         self.runner = TurnRunner(
             store,
             self.queue,
-            StepRunner(store, model, self.budget, context_tokens),
+            StepRunner(store, models, self.budget, context_tokens),
             self.budget,
             self.supervisor,
             Toolbox(
@@ -130,6 +134,9 @@ class SmallBot:
     async def settled(self):
         await asyncio.wait_for(self.tasks.settled(), 120)
 
+    async def _prompt(self, *_):
+        return self.system, ""
+
     async def _download(self, attachment):
         await asyncio.sleep(0)
         return self.files[attachment.ref]
@@ -145,10 +152,10 @@ class SmallBot:
 
 
 @asynccontextmanager
-async def small_bot(home, stand_in, tools=(), context_tokens=1_000_000):
-    model = Claude(stand_in.key, stand_in.url, "claude-sonnet-5-5")
+async def small_bot(home, stand_in, tools=(), context_tokens=1_000_000, fallback=None):
+    model = Anthropic(stand_in.key, stand_in.url, "claude-sonnet-5-5")
     with closing(Store(home)) as store:
-        bot = SmallBot(store, model, tools, context_tokens)
+        bot = SmallBot(store, Models([model], fallback), tools, context_tokens)
         try:
             yield bot
         finally:

@@ -47,7 +47,7 @@ from selfwright_bot.forgetting.feature import forgetting_feature
 from selfwright_bot.gate.checks import Gate
 from selfwright_bot.gate.feature import gate_feature
 from selfwright_bot.logins.feature import logins_feature
-from selfwright_bot.model.protocol import Model
+from selfwright_bot.model.models import Models
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.schedules.feature import schedules_feature
 from selfwright_bot.sharing.feature import sharing_feature
@@ -57,6 +57,7 @@ from selfwright_bot.turns.background import Background
 from selfwright_bot.turns.budget import Budget
 from selfwright_bot.turns.container_tools import ContainerTools
 from selfwright_bot.turns.feature import conversation_feature
+from selfwright_bot.turns.model_choice import model_feature
 from selfwright_bot.turns.queue import TurnQueue
 from selfwright_bot.turns.runner import TurnRunner
 from selfwright_bot.turns.sent import SentFiles
@@ -75,7 +76,7 @@ class Bot:
         settings: Settings,
         store: Store,
         runtime: Runtime,
-        model: Model | None,
+        models: Models | None,
         adapters: dict[str, Adapter[Any]],
         extra: Sequence[Feature] = (),
     ) -> None:
@@ -106,10 +107,10 @@ class Bot:
         quota = Quota(runtime.folders.agents, supervisor, memory, outbox, tasks)
         budget = Budget(store, outbox, publish, settings.daily_dollars, settings.person_dollars)
         sent = SentFiles(store, home / "sent")
-        queue = TurnQueue(store, outbox, publish, has_model=model is not None)
+        queue = TurnQueue(store, outbox, publish, has_model=models is not None)
         background = Background(store, queue, supervisor, memory, outbox, tasks, runtime.activity)
 
-        model_name, team_mode = model.name if model else None, settings.mode == "team"
+        model_name, team_mode = models.default.name if models else None, settings.mode == "team"
         self.health = Health(store, runtime, supervisor, budget, adapters, model_name)
         self.changes = changes = changes_feature(
             settings, store, runtime, images, supervisor, queue, outbox, access, tasks, publish
@@ -125,9 +126,20 @@ class Bot:
             memory_feature(store, memory, outbox, tasks, settings.card_seconds),
             schedules_feature(store, queue, budget, outbox, access, adapters, team_mode=team_mode),
             usage_feature(store, budget, team_mode=team_mode),
+            model_feature(store, models),
             activity_feature(store, runtime.activity, tasks, expires=bool(settings.keep_days)),
             team_feature(
-                store, runtime, supervisor, memory, queue, budget, outbox, changes, access, settings
+                store,
+                runtime,
+                supervisor,
+                memory,
+                queue,
+                budget,
+                outbox,
+                changes,
+                access,
+                models,
+                settings,
             ),
             logins,
             access_feature(access, self.access_requests, self.setup_cards),
@@ -164,7 +176,7 @@ class Bot:
         self.commands = commands = Commands(
             [*(one for f in features for one in f.commands), pending_command(store, cards, waiting)]
         )
-        steps = StepRunner(store, model, budget, settings.context_tokens) if model else None
+        steps = StepRunner(store, models, budget, settings.context_tokens) if models else None
         runner = TurnRunner(
             store,
             queue,

@@ -18,7 +18,8 @@ from selfwright_bot.base.imports import importing_without
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.base.types import Json
 from selfwright_bot.domain.agents import MAIN
-from selfwright_bot.model.protocol import Model
+from selfwright_bot.model.connect import connected, lacks_key
+from selfwright_bot.model.models import Models
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_workers.jobs import JobFailed
 from selfwright_workers.logs import Formatter, log_to_stderr
@@ -28,14 +29,14 @@ log = logging.getLogger(__name__)
 
 async def chat(settings: Settings) -> None:
     greeting = "Selfwright. Write a message, or /help. You are the admin here."
-    if not settings.anthropic_api_key:
+    if lacks_key(settings):
         greeting += "\nNo model key is set, so only commands work. `selfwright demo` gives a tour."
-    async with model_of(settings) as model:
-        await in_terminal(settings, model, greeting)
+    async with connected(settings) as models:
+        await in_terminal(settings, models, greeting)
 
 
 async def in_terminal(
-    settings: Settings, model: Model | None, greeting: str, script: Iterable[str] | None = None
+    settings: Settings, models: Models | None, greeting: str, script: Iterable[str] | None = None
 ) -> None:
     from selfwright_bot.platforms.terminal.adapter import PLACE, YOU, Terminal
 
@@ -43,7 +44,7 @@ async def in_terminal(
     here = f"{PLACE.platform}:{PLACE.chat}"
     alone = {"admins": (YOU.id,), "admin_channel": (here,), "approvals": 1, "self_approval": True}
     terminal = Terminal(settings.folders.home / "history", greeting, script)
-    async with running_bot(settings.model_copy(update=alone), model, [terminal]) as bot:
+    async with running_bot(settings.model_copy(update=alone), models, [terminal]) as bot:
         log_for_bot(settings.folders.home, settings.log_format)  # To the file, not the screen.
         await bot.listen()
 
@@ -52,8 +53,8 @@ async def serve(settings: Settings) -> None:
     log_to_stderr(settings.log_format)
     adapters = platforms(settings)
     async with (
-        model_of(settings) as model,
-        running_bot(settings, model, adapters) as bot,
+        connected(settings) as models,
+        running_bot(settings, models, adapters) as bot,
         serving(settings, bot.health, bot.store),
     ):
         log_for_bot(settings.folders.home, settings.log_format, logging.StreamHandler())
@@ -66,7 +67,7 @@ async def serve(settings: Settings) -> None:
             )
         if shortage := bot.access.shortage():
             log.warning("%s", shortage)
-        if not model:
+        if not models:
             log.warning("ANTHROPIC_API_KEY is not set, so only commands will work.")
         for id in settings.admin_channel:
             if id.partition(":")[0] not in bot.adapters:
@@ -156,19 +157,3 @@ def platforms(settings: Settings) -> list[Adapter[Any]]:
             "SLACK_APP_TOKEN. `selfwright chat` needs none of them."
         )
     return adapters
-
-
-@asynccontextmanager
-async def model_of(settings: Settings) -> AsyncIterator[Model | None]:
-    if not settings.anthropic_api_key:
-        yield None
-        return
-    with importing_without("aiohttp"):  # Only a transport that we don't use needs it.
-        from selfwright_bot.model.claude import Claude
-
-    key = settings.anthropic_api_key.get_secret_value()
-    model = Claude(key, settings.anthropic_base_url, settings.model, settings.context_tokens)
-    try:
-        yield model
-    finally:
-        await model.close()

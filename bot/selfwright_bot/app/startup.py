@@ -16,7 +16,7 @@ from selfwright_bot.containers.skill_folders import SkillFolders
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.feature import Feature
 from selfwright_bot.jobs.client import JobClient
-from selfwright_bot.model.protocol import Model
+from selfwright_bot.model.models import Models
 from selfwright_bot.oauth.keyring import Keyring
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.proxy.authority import Authority
@@ -30,7 +30,7 @@ from selfwright_workers.jobs import JobFailed
 
 @asynccontextmanager
 async def running_bot(
-    settings: Settings, model: Model | None, adapters: Sequence[Adapter[Any]], *extra: Feature
+    settings: Settings, models: Models | None, adapters: Sequence[Adapter[Any]], *extra: Feature
 ) -> AsyncIterator[Bot]:
     ensure_programs(settings)
     folders = settings.folders
@@ -70,7 +70,7 @@ async def running_bot(
                 team_mode=settings.mode == "team",
             )
             bot = Bot(
-                settings, store, runtime, model, {each.platform: each for each in adapters}, extra
+                settings, store, runtime, models, {each.platform: each for each in adapters}, extra
             )
             stack.push_async_callback(bot.supervisor.pool.close)
             stack.push_async_callback(bot.tasks.close)

@@ -33,11 +33,16 @@ _PREFIX = "SELFWRIGHT_"
 _UNPREFIXED = {
     "anthropic_api_key",
     "anthropic_base_url",
+    "anthropic_workspace_id",
+    "openai_api_key",
+    "openai_base_url",
     "telegram_bot_token",
     "slack_bot_token",
     "slack_app_token",
     "redis_url",
 }
+# The clouds' own libraries read these from the environment.
+_FOR_CLOUDS = re.compile(r"(AWS|GOOGLE|CLOUD_ML|ANTHROPIC_(BEDROCK|VERTEX|FOUNDRY))_\w+")
 _WORD = r"[!-~]+"
 # Docker takes a first part with no dot and no port for a user's name on its public registry.
 _REGISTRY = r"(localhost|[\w-]+(\.[\w-]+)+|[\w.-]+:\d+)(/[a-z0-9]+([._-][a-z0-9]+)*)*"
@@ -74,6 +79,10 @@ def _split(value: object) -> object:
     return tuple(f"{platform.strip().lower()}:{id_.strip()}" for platform, _, id_ in entries)
 
 
+def _words(value: object) -> object:
+    return value.replace(",", " ").split() if isinstance(value, str) else value
+
+
 _Word = Annotated[str, _like(_WORD)]
 _WebUrl = Annotated[str, _like(_WORD), _url("http", "https")]
 _Person = Annotated[str, _like(PERSON_ID)]
@@ -85,7 +94,12 @@ _Duration = Annotated[float, Field(gt=0, le=1_000_000)]
 class Settings(WorkerSettings):
     anthropic_api_key: Annotated[SecretStr, _like(_WORD)] | None = None
     anthropic_base_url: _WebUrl | None = None
+    anthropic_workspace_id: _Word | None = None
+    openai_api_key: SecretStr | None = None
+    openai_base_url: str | None = None
     model: _Word = "claude-sonnet-5-5"
+    models: Annotated[tuple[_Word, ...], BeforeValidator(_words)] = ()
+    fallback_model: _Word | None = None
     context_tokens: Annotated[int, Field(ge=8000, le=10_000_000)] = 200_000
     daily_dollars: Annotated[float, Field(gt=0, le=10_000_000)] = 25
     person_dollars: Annotated[float, Field(gt=0, le=10_000_000)] | None = None
@@ -156,7 +170,12 @@ FIXES = {
     "ca_bundle": "the path of a readable file of PEM certificates",
     "anthropic_api_key": "the key alone, with no spaces",
     "anthropic_base_url": "a server's root URL, starting with https:// or http://",
+    "anthropic_workspace_id": "a workspace's id, which starts with wrkspc_",
+    "openai_api_key": "the key alone, with no spaces",
+    "openai_base_url": "a URL such as http://localhost:8080/v1",
     "model": "a model's id, such as claude-sonnet-5-5",
+    "models": "a comma list of models' ids, such as claude-opus-5-5,openai:gpt-5",
+    "fallback_model": "a model's id, such as openai:gpt-5",
     "mode": "shared or team",
     "awake_spaces": "a whole number from 1 up, such as 200",
     "context_tokens": "a whole number from 8000 up, such as 200000",
@@ -193,6 +212,9 @@ def load_settings() -> Settings:
     in_file = read_env_file(Path(".env").absolute())
     _warn_of_misspelling(os.environ, "the environment")
     _warn_of_misspelling(in_file, ".env")
+    for name, value in in_file.items():
+        if _FOR_CLOUDS.fullmatch(name) and value.strip() and not os.environ.get(name):
+            os.environ[name] = value.strip()
     from_environment = _by_field(os.environ)
     try:
         settings = Settings(**_by_field(in_file) | from_environment)

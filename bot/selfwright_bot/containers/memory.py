@@ -17,6 +17,7 @@ from selfwright_bot.store.memories import MemoryEdit, seen_from
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
 from selfwright_memory import document
+from selfwright_memory.document import Document
 from selfwright_memory.folder import Folder
 from selfwright_memory.notes import FEW_NOTES, PERSONAL
 from selfwright_memory.rules import read_rules
@@ -39,6 +40,7 @@ class Memory:
         is_admin: Callable[[str], bool] = lambda id: False,
     ) -> None:
         self.team_mode = team_mode
+        self.purges = 0  # So far. A prompt from before one may hold what had to go.
         self._vault = vault
         self._folders = folders
         self._store = store
@@ -116,18 +118,21 @@ class Memory:
         workspace = self.workspace(space)
         await asyncio.to_thread(workspace.prepare)
         composed, _ = await self._compose(space, revision, [])
-        await asyncio.to_thread(workspace.publish, composed)
+        await asyncio.to_thread(workspace.publish, str(composed))
 
-    async def prompt(self, space: Space, failed_servers: Collection[str]) -> tuple[str, str]:
+    async def prompt(self, space: Space, failed_servers: Collection[str]) -> tuple[Document, str]:
         """The system prompt as of now, and a sentence on any instructions that did not fit."""
         down = [f"{name} is down, so you lack its tools" for name in sorted(failed_servers)]
         agents = self._store.agents
         live = agents.live(space.agent).content
         system, overflow = await self._compose(space, live, down)
         names = [server.name for server in agents.get(space.agent).share_of(live).servers]
-        return system + catalog.instructions(agents, space.agent, names), overflow
+        listing = system.listing + catalog.instructions(agents, space.agent, names)
+        return Document(system.standing, listing), overflow
 
-    async def _compose(self, space: Space, revision: Revision, news: list[str]) -> tuple[str, str]:
+    async def _compose(
+        self, space: Space, revision: Revision, news: list[str]
+    ) -> tuple[Document, str]:
         agent, hide = self._store.agents.get(space.agent), self._vault.hider()
         installed = describe_installed(agent.share_of(revision)) + news
         skills = {skill.name: skill.description for skill in revision.skills}
@@ -139,12 +144,13 @@ class Memory:
         if agent.role == "builder":
             guide = "builder"
 
-        def compose(notes: Mapping[str, str]) -> tuple[str, str]:
+        def compose(notes: Mapping[str, str]) -> tuple[Document, str]:
             rules, trouble = read_rules(self._folders.home)
             if space.is_private:
                 notes = {seen_from(space, "", path): text for path, text in notes.items()}
             composed = document.compose(notes, installed, guide, own, rules, skills, imported)
-            return hide(composed), f"{trouble} {document.overflow(notes, own)}".strip()
+            hidden = Document(*map(hide, composed))
+            return hidden, f"{trouble} {document.overflow(notes, own)}".strip()
 
         with self._copy(space.team) as team:
             notes = await team.shown()
@@ -224,6 +230,7 @@ class Memory:
 
     async def purge(self, owner: Space, path: str, author: str) -> None:
         await self._history.purge(owner, path, author)
+        self.purges += 1
         await self.finish_purges()
 
     async def finish_purges(self) -> None:

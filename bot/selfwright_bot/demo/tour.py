@@ -11,7 +11,8 @@ from selfwright_bot.app.modes import in_terminal
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.base.types import Json
 from selfwright_bot.demo.digest import DRAFT, PACKAGE, SKILL_FOLDER, feed, request, skill
-from selfwright_bot.model.protocol import Step, StopReason
+from selfwright_bot.model.models import Models
+from selfwright_bot.model.protocol import Request, Step, StopReason
 
 _GREETING = (
     "A tour of Selfwright. What you type is typed for you, and the model's lines are scripted.\n"
@@ -78,10 +79,8 @@ class ScriptedModel:
     def __init__(self, scenes: dict[str, Scene]) -> None:
         self._scenes = scenes
 
-    async def step(
-        self, system: str, tools: list[Json], messages: list[Json], on_text: Callable[[str], None]
-    ) -> Step:
-        latest = [each["content"][-1] for each in reversed(messages) if each["role"] == "user"]
+    async def step(self, request: Request, on_text: Callable[[str], None]) -> Step:
+        latest = [each["content"][-1] for each in request.messages[::-1] if each["role"] == "user"]
         results = list(takewhile(lambda block: block["type"] == "tool_result", latest))
         heard = latest[len(results)]["text"]
         calls, line = next(scene for cue, scene in self._scenes.items() if re.search(cue, heard))
@@ -96,5 +95,5 @@ class ScriptedModel:
 async def tour(settings: Settings) -> None:
     with tempfile.TemporaryDirectory(prefix="selfwright-demo-") as scratch, feed() as host:
         own = settings.model_copy(update={"home": Path(scratch), "redis_url": None})
-        await in_terminal(own, ScriptedModel(_scenes(host)), _GREETING, _TYPED)
+        await in_terminal(own, Models([ScriptedModel(_scenes(host))]), _GREETING, _TYPED)
     print("That was the tour. Set ANTHROPIC_API_KEY, and `selfwright chat` is the real thing.")

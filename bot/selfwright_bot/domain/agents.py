@@ -32,6 +32,7 @@ class Agent:
     generation: int
     audience: str  # If it was created in a private space, only that one knows of it.
     creator: str = ""  # The id of the person who asked for it, if that is known.
+    model: str = ""  # Empty for the operator's default.
 
     def is_known_to(self, audience: str) -> bool:
         return self.audience in ("", audience)

@@ -9,3 +9,8 @@ class Usage:
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+    hour_write: int = 0  # Those of `cache_write` that are kept for an hour, at a higher price.
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write

@@ -1,6 +1,6 @@
 """The seam between a turn and the model. Messages and tools have the Messages API's shape."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import Protocol
@@ -11,6 +11,8 @@ from selfwright_bot.domain.usage import Usage
 
 class ModelError(Exception):
     """The step failed for good. The message is one plain sentence, for the chat."""
+
+    is_outage = True  # It is no fault of the request, which another model or a later try may take.
 
 
 class Transient(ModelError):
@@ -28,9 +30,13 @@ class Busy(Transient):
 class StaleThinking(ModelError):
     """The thinking blocks belong to another prompt. The same step works without them."""
 
+    is_outage = False
+
 
 class Unacceptable(ModelError):
     """Something in the request is at fault, such as an image."""
+
+    is_outage = False
 
     def __init__(
         self,
@@ -59,6 +65,14 @@ class StopReason(Enum):
 
 
 @dataclass(frozen=True)
+class Request:
+    messages: list[Json]
+    system: Sequence[str] = ()  # In parts. Other conversations have the first one too.
+    tools: Sequence[Json] = ()
+    keep_an_hour: bool = False  # In the prompt cache, where there is a choice.
+
+
+@dataclass(frozen=True)
 class Step:
     # Safe to store and send back: no blank text, and no call unless `stop` is TOOLS. May be empty.
     content: list[Json]
@@ -75,9 +89,12 @@ class Step:
 
 
 class Model(Protocol):
-    name: str
+    name: str  # As in the settings.
 
-    async def step(
-        self, system: str, tools: list[Json], messages: list[Json], on_text: Callable[[str], None]
-    ) -> Step:
+    async def step(self, request: Request, on_text: Callable[[str], None]) -> Step:
         """One attempt. `on_text` gets all of the text so far."""
+
+
+def is_claude(name: str) -> bool:
+    """Only Claude takes marks for the cache, and binds its thinking to the prompt."""
+    return "claude" in name.lower()

@@ -16,18 +16,24 @@ _FIELDS = {
     "redacted_thinking": ("data",),
     "tool_use": ("id", "name", "input"),
 }
+# With any other, it is the calls that tell whether the answer is done: servers mislabel them.
 _STOPS = {
-    "tool_use": StopReason.TOOLS,
     "pause_turn": StopReason.PAUSED,
     "max_tokens": StopReason.CUT_OFF,
+    "length": StopReason.CUT_OFF,
     "model_context_window_exceeded": StopReason.FULL,
+    "model_length": StopReason.FULL,
     "refusal": StopReason.DECLINED,
+    "content_filter": StopReason.DECLINED,
+    "safety": StopReason.DECLINED,
 }
+_FAILED = ("schema_enforcement_failed", "error", "abort", "insufficient_system_resource")
 _COUNTS = {
     "input_tokens": "input",
     "output_tokens": "output",
     "cache_read_input_tokens": "cache_read",
     "cache_creation_input_tokens": "cache_write",
+    "ephemeral_1h_input_tokens": "hour_write",
 }
 # Joining the text at each delta would be quadratic, so a long one must grow by a share first.
 _ALWAYS_SHOWN = 4000
@@ -74,16 +80,16 @@ class StreamedStep:
             case {"type": "message_delta", "delta": dict(delta)}:
                 self._count(event.get("usage"))
                 if isinstance(delta.get("stop_reason"), str):
-                    self._stop_reason = delta["stop_reason"]
+                    self._stop_reason = delta["stop_reason"].lower()
         return False
 
     def step(self) -> Step | None:
         """None if the stream ended before the answer did."""
         if self._stop_reason is None:
             return None
-        if self._stop_reason == "schema_enforcement_failed":
+        if self._stop_reason in _FAILED:
             raise Garbled
-        stop = _STOPS.get(self._stop_reason, StopReason.DONE)
+        stop = _STOPS.get(self._stop_reason, StopReason.TOOLS)
         content = (
             [] if stop is StopReason.DECLINED else self._content(calls=stop is StopReason.TOOLS)
         )
@@ -106,11 +112,15 @@ class StreamedStep:
     def _count(self, usage: object) -> None:
         if isinstance(usage, dict):
             self._counts |= {
-                ours: usage[key] for key, ours in _COUNTS.items() if isinstance(usage.get(key), int)
+                ours: max(usage[key], 0)
+                for key, ours in _COUNTS.items()
+                if isinstance(usage.get(key), int)
             }
+            self._count(usage.get("cache_creation"))
 
     def _content(self, calls: bool) -> list[Json]:
         content: list[Json] = []
+        calls = calls and any(block["type"] == "tool_use" for block in self._blocks.values())
         intact = True  # Thinking is bound to all before it, so none may follow a dropped block.
         for index, start in self._blocks.items():
             # Mended only now, since the halves of a pair may come in two deltas.
@@ -122,6 +132,8 @@ class StreamedStep:
                     block = _call(block)
                 case {"type": "thinking", "signature": str(signature)} if signature and intact:
                     block = {"thinking": ""} | block
+                case {"type": "thinking", "thinking": str(text)} if text and calls and intact:
+                    block |= {"signature": ""}  # A server may want it back all the same.
                 case {"type": "redacted_thinking", "data": str()} if intact:
                     pass
                 case _:

@@ -2,27 +2,30 @@
 
 from functools import partial
 
-from selfwright_bot.app.modes import model_of
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.settings import Settings
+from selfwright_bot.model.connect import connect
 from selfwright_bot.model.limiter import Limiter
-from selfwright_bot.model.protocol import ModelError
+from selfwright_bot.model.prices import is_listed
+from selfwright_bot.model.protocol import ModelError, Request
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack.adapter import Slack
 from selfwright_bot.platforms.telegram.adapter import Telegram
 
 
-async def model_key(settings: Settings) -> str:
+async def model_key(name: str, settings: Settings) -> str:
     """With a real request, which costs a few tokens: nothing less shows that there is credit."""
-    async with model_of(settings) as model:
-        if not model:
-            raise CannotStart("ANTHROPIC_API_KEY is not set. Run `selfwright init`.")
-        messages = [{"role": "user", "content": "Say OK."}]
-        try:
-            await Limiter().call("", partial(model.step, "", [], messages, lambda text: None))
-        except ModelError as error:
-            raise CannotStart(str(error)) from None
-    return f"{settings.model} answers."
+    request = Request([{"role": "user", "content": "Say OK."}])
+    model = connect(name, settings)
+    try:
+        await Limiter().call("", partial(model.step, request, lambda text: None))
+    except ModelError as error:
+        raise CannotStart(f"{name}: {error}") from None
+    finally:
+        await model.close()
+    if is_listed(name):
+        return f"{name} answers."
+    return f"{name} answers. Its price is not known, so the budget counts it at Claude's prices."
 
 
 async def telegram_token(settings: Settings) -> str:

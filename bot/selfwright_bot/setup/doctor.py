@@ -17,6 +17,7 @@ from selfwright_bot.base.settings import Settings, load_settings
 from selfwright_bot.chat.access import DIRECT, Access, is_channel
 from selfwright_bot.domain.chat import Place
 from selfwright_bot.jobs.client import JobClient
+from selfwright_bot.model.connect import model_names
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack.adapter import Slack
 from selfwright_bot.platforms.telegram.adapter import Telegram
@@ -66,7 +67,8 @@ async def examine() -> AsyncIterator[Finding]:
         for fault in folder_faults(settings):
             yield Finding("FAILED", "Data", fault)
         with closing(store or Store(Path(scratch))) as store:
-            yield await _finding("Model", credentials.model_key(settings))
+            for name in model_names(settings):
+                yield await _finding("Model", credentials.model_key(name, settings))
             async for finding in _chats(settings, store):
                 yield finding
             if advice := _mode(settings, store):

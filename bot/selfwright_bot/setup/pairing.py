@@ -6,12 +6,13 @@ from collections.abc import Callable
 import click
 
 from selfwright_bot.app.bot import Bot
-from selfwright_bot.app.modes import model_of, platforms
+from selfwright_bot.app.modes import platforms
 from selfwright_bot.app.startup import running_bot
 from selfwright_bot.base.errors import CannotStart, Refused
 from selfwright_bot.base.settings import Settings
 from selfwright_bot.domain.chat import Place
 from selfwright_bot.domain.feature import Command, Feature, Invocation
+from selfwright_bot.model.connect import connected
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.telegram.adapter import Telegram
 from selfwright_bot.setup.questions import save
@@ -31,8 +32,8 @@ async def pair_and_test(settings: Settings, *, waits: bool, picks_channel: bool)
 
     picking = Feature(commands=[Command("here", "", here)] if picks_channel else [])
     async with (
-        model_of(settings) as model,
-        running_bot(settings, model, platforms(settings), picking) as bot,
+        connected(settings) as models,
+        running_bot(settings, models, platforms(settings), picking) as bot,
     ):
         steps = asyncio.create_task(_go_through(bot, waits, picked if picks_channel else None))
         await bot.listen(until=steps)

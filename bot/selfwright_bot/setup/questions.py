@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +15,15 @@ from pydantic import ValidationError
 from selfwright_bot.base.envfile import write_env_file
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.settings import FIXES, Settings, variable
+from selfwright_bot.model.connect import model_names, provider_of
 from selfwright_bot.platforms.slack.manifest import creation_link
 from selfwright_bot.setup import credentials
 from selfwright_bot.store.store import FILE_NAME
 
 # What else is carried from the environment into .env. The rest may hold for this shell only.
 _CARRIED = (
-    *("anthropic_base_url", "model", "telegram_api_url", "slack_api_url"),
+    *("anthropic_base_url", "anthropic_workspace_id", "model", "models", "fallback_model"),
+    *("telegram_api_url", "slack_api_url"),
     *("admins", "users", "admin_channel"),
 )
 
@@ -33,12 +36,19 @@ class _Question:
     check: Callable[[Settings], Coroutine[Any, Any, str]]
 
 
-_MODEL = _Question(
-    "anthropic_api_key",
-    "Model key",
-    "Make a key at https://platform.claude.com/settings/keys",
-    credentials.model_key,
-)
+_MODEL_KEYS = {  # By provider: the field, its label and a hint.
+    "anthropic": (
+        "anthropic_api_key",
+        "Model key",
+        "Make a key at https://platform.claude.com/settings/keys\n"
+        "For another provider, set SELFWRIGHT_MODEL first: see docs/models.md.",
+    ),
+    "openai": (
+        "openai_api_key",
+        "OpenAI key",
+        "The key for OpenAI, or for the server at OPENAI_BASE_URL if that wants one.",
+    ),
+}
 _TELEGRAM = _Question(
     "telegram_bot_token",
     "Telegram token",
@@ -78,7 +88,7 @@ class Questions:
     def go_through(self) -> None:
         save({f: value for f in _CARRIED if (value := os.environ.get(variable(f), "").strip())})
         self._choose_mode()
-        self._settle(_MODEL)
+        self._settle_models()
         self._settle(_TELEGRAM)
         has_slack = self.settings.slack_bot_token or self.settings.slack_app_token
         if not has_slack and self.agrees("\nSet up Slack?"):
@@ -100,6 +110,23 @@ class Questions:
             save({"mode": "team"})
             self.settings = self.settings.model_copy(update={"mode": "team"})
             click.echo("Each person gets a private space (SELFWRIGHT_MODE=team).")
+
+    def _settle_models(self) -> None:
+        """One model of each provider. A cloud has no key to ask for, so it is only tried."""
+        names = {provider_of(name)[0]: name for name in model_names(self.settings)[::-1]}
+        if "openai" in names and self.settings.openai_base_url:
+            save({"openai_base_url": self.settings.openai_base_url})
+        for provider, name in reversed(names.items()):
+            check = partial(credentials.model_key, name)
+            if provider in _MODEL_KEYS:
+                self._settle(_Question(*_MODEL_KEYS[provider], check))
+                continue
+            try:
+                click.echo(f"Model: {asyncio.run(check(self.settings))}")
+            except CannotStart as error:
+                if not self.asks:
+                    raise
+                click.echo(f"{error} `selfwright doctor` checks it again.")
 
     def _settle(self, question: _Question) -> None:
         known = getattr(self.settings, question.field)

@@ -55,6 +55,9 @@ class Agents(Tables):
             *(id, name, revision, role, parent, audience, creator),
         )
 
+    def set_model(self, id: str, model: str) -> None:
+        self._db.run("UPDATE agents SET model = ? WHERE id = ?", model, id)
+
     def make_public(self, id: str) -> None:
         self._db.run("UPDATE agents SET audience = '' WHERE id = ?", id)
 

@@ -10,7 +10,8 @@ from selfwright_bot.store.database import Tables
 
 _ADDING = (
     "ON CONFLICT (day, agent, person) DO UPDATE SET tokens_in = tokens_in + excluded.tokens_in,"
-    " tokens_out = tokens_out + excluded.tokens_out, dollars = dollars + excluded.dollars"
+    " tokens_out = tokens_out + excluded.tokens_out, dollars = dollars + excluded.dollars,"
+    " tokens_cached = tokens_cached + excluded.tokens_cached"
 )
 
 
@@ -20,19 +21,21 @@ class SpendingTotal:
     tokens_in: int  # With the cached ones.
     tokens_out: int
     dollars: float
+    tokens_cached: int
 
 
 class Spending(Tables):
     def add(self, day: str, agent: str, person: Person, usage: Usage, dollars: float) -> None:
         self._db.run(
-            f"INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?) {_ADDING}",
+            f"INSERT INTO spending VALUES (?, ?, ?, ?, ?, ?, ?, ?) {_ADDING}",
             day,
             agent,
             person.id,
             str(person),
-            usage.input + usage.cache_read + usage.cache_write,
+            usage.prompt,
             usage.output,
             dollars,
+            usage.cache_read,
         )
 
     def since(self, day: str) -> float:
@@ -45,8 +48,8 @@ class Spending(Tables):
             return
         with self._db.transaction():
             self._db.run(
-                "INSERT INTO spending SELECT ?, agent, person, name, tokens_in, tokens_out, dollars"
-                f" FROM spending WHERE day > ? {_ADDING}",
+                "INSERT INTO spending SELECT ?, agent, person, name, tokens_in, tokens_out,"
+                f" dollars, tokens_cached FROM spending WHERE day > ? {_ADDING}",
                 today,
                 today,
             )
@@ -87,9 +90,9 @@ class Spending(Tables):
         agent = f"iif(audience IN ('', ?4), agent, '{MAIN}')"
         rows = self._db.rows(
             f"SELECT {agent}, spending.name, sum(tokens_in), sum(tokens_out), total(dollars),"
-            " max(day) FROM spending JOIN agents ON id = agent"
+            " sum(tokens_cached), max(day) FROM spending JOIN agents ON id = agent"
             " WHERE day BETWEEN ?1 AND ?2 AND person = coalesce(?3, person)"
             f" GROUP BY {'1' if by == 'agent' else 'person'} ORDER BY 5 DESC",
             *(since, until, person, audience),
         )
-        return [SpendingTotal(row[0] if by == "agent" else row[1], *row[2:5]) for row in rows]
+        return [SpendingTotal(row[0] if by == "agent" else row[1], *row[2:6]) for row in rows]

@@ -123,6 +123,52 @@ class Transcripts(Tables):
         sql = "SELECT total(size) FROM transcript WHERE conversation = ?"
         return int(self._db.value(sql, conversation))
 
+    def extent(self, conversation: int, up_to: int = _LAST) -> tuple[int, int, int]:
+        """The last entry, and the number and size of all so far. Any rewrite shows in these."""
+        sql = (
+            "SELECT coalesce(max(id), 0), count(*), coalesce(sum(size), 0) FROM transcript"
+            " WHERE conversation = ? AND id <= ?"
+        )
+        last, count, size = self._db.rows(sql, conversation, up_to)[0]
+        return last, count, size
+
+    def raise_size(self, conversation: int, size: int) -> None:
+        """Where it proves larger than estimated, the largest entry since the last step is why."""
+        if (more := size - self.size(conversation)) > 0:
+            self._db.run(
+                "UPDATE transcript SET size = size + ?2 WHERE id = ("
+                "  SELECT id FROM transcript WHERE conversation = ?1 AND id > ("
+                "    SELECT coalesce(max(id), 0) FROM transcript"
+                "    WHERE conversation = ?1 AND role = 'assistant')"
+                "  ORDER BY size DESC LIMIT 1)",
+                *(conversation, more),
+            )
+
+    def step_times(self, conversation: int, most: int) -> list[float]:
+        """Of the latest, the oldest first."""
+        sql = (
+            "SELECT at FROM transcript WHERE conversation = ? AND role = 'assistant'"
+            " ORDER BY id DESC LIMIT ?"
+        )
+        return self._db.values(sql, conversation, most)[::-1]
+
+    async def edit_old_results(self, conversation: int, edit: Callable[[Json], Json]) -> None:
+        """Those from before the last turn that has ended."""
+        sql = (
+            "SELECT id FROM transcript WHERE conversation = ? AND role = 'assistant'"
+            ' AND content NOT LIKE \'%"type": "tool_use"%\' ORDER BY id DESC LIMIT 1 OFFSET 1'
+        )
+        end, changed = self._db.value(sql, conversation) or 0, False
+
+        def edited(blocks: list[Json]) -> list[Json]:
+            return [edit(block) if block["type"] == "tool_result" else block for block in blocks]
+
+        async for after, up_to in self._batches(conversation):
+            if after < end:
+                changed |= self._rewrite(conversation, edited, (after, min(up_to, end)))
+        if changed:
+            await self.forget_thinking(conversation)
+
     def can_shorten(self, conversation: int) -> bool:
         return bool(self._cuts(conversation))
 

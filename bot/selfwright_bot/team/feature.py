@@ -14,6 +14,7 @@ from selfwright_bot.domain.events import (
     TurnEnded,
 )
 from selfwright_bot.domain.feature import CardKind, Feature
+from selfwright_bot.model.models import Models
 from selfwright_bot.store.audit import ITSELF
 from selfwright_bot.store.store import Store
 from selfwright_bot.team.builder_tasks import BuilderTasks
@@ -41,6 +42,7 @@ def team_feature(
     outbox: Outbox,
     changes: ChangesFeature,
     access: Access,
+    models: Models | None,
     settings: Settings,
 ) -> Feature:
     task_seconds, team_mode = settings.task_minutes * 60, settings.mode == "team"
@@ -93,6 +95,7 @@ def team_feature(
     return Feature(
         tools=team_tools(
             store.agents,
+            models,
             registry,
             messenger,
             builder_tasks,

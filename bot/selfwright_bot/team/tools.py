@@ -17,6 +17,7 @@ from selfwright_bot.changes.tools import asker_of, receipt
 from selfwright_bot.domain.agents import Agent
 from selfwright_bot.domain.change import Part
 from selfwright_bot.domain.tools import Arguments, BotTool, Caller
+from selfwright_bot.model.models import Models
 from selfwright_bot.store.agents import Agents
 from selfwright_bot.team.builder_tasks import BuilderTasks
 from selfwright_bot.team.messenger import AgentMessenger
@@ -33,6 +34,7 @@ class NewAgent(Arguments):
     name: str
     instructions: str = Field("", max_length=LONGEST_INSTRUCTIONS)
     role: Literal["builder", "specialist"] | SkipJsonSchema[None] = None
+    model: str = ""
 
 
 class WhichAgent(Arguments):
@@ -62,6 +64,7 @@ class AgentMessage(WhichAgent):
 
 def team_tools(
     agents: Agents,
+    models: Models | None,
     registry: AgentRegistry,
     messenger: AgentMessenger,
     builder_tasks: BuilderTasks,
@@ -84,8 +87,10 @@ def team_tools(
             if (have.name.lower(), have.audience) == (name.lower(), audience):
                 return _listed(have) | {"note": "You have this agent already. It is unchanged."}
         role = given.role or role_from(name, given.instructions)
-        by = caller.cause.sender
-        return _listed(await registry.create(me, name, given.instructions, role, by, audience))
+        by, model = caller.cause.sender, models.named(given.model) if models else ""
+        agent = await registry.create(me, name, given.instructions, role, by, audience)
+        agents.set_model(agent.id, model)
+        return _listed(agent)
 
     async def send(caller: Caller, given: AgentMessage) -> Json:
         me = agents.get(caller.conversation.agent)
@@ -154,7 +159,8 @@ def team_tools(
         BotTool(
             "create_agent",
             "Start an agent with its own container and memory: a builder, to change your source "
-            "or Dockerfile, or a specialist, for a field of work.",
+            "or Dockerfile, or a specialist, for a field of work."
+            + (f" `model` is one of: {', '.join(models.offered)}." if models else ""),
             NewAgent,
             create,
         ),

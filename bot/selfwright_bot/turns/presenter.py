@@ -119,8 +119,8 @@ class TurnPresenter:
     def say(self, text: str) -> None:
         self._outbox.say(self._place, text, under=self._conversation.root)
 
-    def tell_admins(self, text: str) -> None:
-        self._outbox.tell_admins(text.strip())
+    def tell_admins(self, text: str, once: str = "") -> None:
+        self._outbox.tell_admins(text.strip(), once=once)
 
     def say_once(self, subject: str, text: str) -> None:
         key = f"once:{self._conversation.id}:{subject}"

@@ -1,23 +1,34 @@
-"""One model step, and all that keeps a conversation fit for it: the budget, and compaction."""
+"""One model step, and what goes with it: the fallback, the budget, and compaction."""
 
-import hashlib
 import json
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from selfwright_bot.base.types import Json
 from selfwright_bot.domain.tools import Caller
-from selfwright_bot.model.limiter import Limiter
-from selfwright_bot.model.protocol import ContextFull, Model, StaleThinking, Step, StopReason
+from selfwright_bot.domain.usage import Usage
+from selfwright_bot.model.models import Models
+from selfwright_bot.model.protocol import (
+    ContextFull,
+    Model,
+    ModelError,
+    Request,
+    StaleThinking,
+    Step,
+    StopReason,
+)
 from selfwright_bot.store.media import is_bulky, media_in
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.transcripts import add_message
 from selfwright_bot.turns import media
 from selfwright_bot.turns.budget import Budget
 from selfwright_bot.turns.presenter import TurnPresenter
+from selfwright_bot.turns.prompt_cache import HOUR, PromptCache, Sent
 from selfwright_bot.turns.reader import note_block
 from selfwright_bot.turns.summary import Run, excerpts, sum_up
+from selfwright_memory.document import Document
 
 _CHARACTERS_A_TOKEN = 3  # On the safe side.
 _COMPACT_AT = 0.75
@@ -31,7 +42,8 @@ _NO_SUMMARY = (
 @dataclass(frozen=True)
 class Prompt:
     caller: Caller
-    system: str
+    system: Document
+    purges: int  # Of notes, before `system` was made.
     tools: list[Json]
     is_outdated: Callable[[], bool]
 
@@ -41,29 +53,49 @@ class Outdated(Exception):
 
 
 class StepRunner:
-    def __init__(self, store: Store, model: Model, budget: Budget, context_tokens: int) -> None:
-        self.model = model
-        self._store = store
+    def __init__(self, store: Store, models: Models, budget: Budget, context_tokens: int) -> None:
+        self._models = models
+        self._agents = store.agents
         self._transcripts = store.transcripts
         self._budget = budget
         self._context = context_tokens * _CHARACTERS_A_TOKEN
-        self._limiter = Limiter()
+        self._cache = PromptCache(store)
 
     async def next(self, prompt: Prompt, presenter: TurnPresenter, run: Run) -> Step:
         """`run` makes the calls with which the agent saves to memory before a compaction."""
-        id = prompt.caller.conversation.id
-        fixed = json.dumps([self.model.name, prompt.system, prompt.tools])
-        if self._store.conversations.set_prompt(id, hashlib.sha256(fixed.encode()).hexdigest()):
-            await self._transcripts.forget_thinking(id)
-        room = max(int(self._context * _COMPACT_AT) - len(fixed), self._context // 10)
-        ask = partial(self._ask, prompt, presenter, len(fixed))
+        own = self._models.own(self._agents.get(prompt.caller.agent.id).model)
+        if (model := self._models.answering(own)) is own:
+            try:
+                return await self._next(own, prompt, presenter, run)
+            except ModelError as error:
+                if not (error.is_outage and (fallback := self._models.fall_back(own))):
+                    raise
+                model, once = fallback, f"fallback:{own.name}:{time.time() // 3600}"
+                news = f"{own.name} is failing, so {model.name} answers for now. {error}"
+                presenter.tell_admins(news, once=once)
+        try:
+            return await self._next(model, prompt, presenter, run)
+        except ModelError as error:
+            if error.is_outage:
+                self._models.try_again(own)
+            raise
+
+    async def _next(self, model: Model, prompt: Prompt, presenter: TurnPresenter, run: Run) -> Step:
+        id, tools = prompt.caller.conversation.id, json.dumps(prompt.tools)
+        fixed = len(json.dumps(prompt.system)) + len(tools)
+        room = max(int(self._context * _COMPACT_AT) - fixed, self._context // 10)
+        prepare = partial(self._cache.prepare, id, model.name, prompt.system, tools, prompt.purges)
+        ask = partial(self._ask, model, prompt, presenter, fixed)
         while True:
             try:
+                sent = await prepare()
                 if self._transcripts.size(id) > room and self._transcripts.can_shorten(id):
                     prompt.caller.progress("Summing up the conversation, to make room")
-                    summary = await sum_up(partial(ask, lambda text: None), run)
+                    summary = await sum_up(partial(ask, sent, lambda text: None), run)
                     await self._shorten(id, room // 4, summary, presenter)
-                step = await ask(presenter.stream, [])
+                    sent = await prepare()
+                step = await ask(sent, presenter.stream, [])
+                self._cache.measured(id, sent, step.usage.prompt * _CHARACTERS_A_TOKEN - fixed)
                 if step.stop is not StopReason.FULL or not await self._halve(id):
                     return step
             except StaleThinking:
@@ -75,9 +107,11 @@ class StepRunner:
 
     async def _ask(
         self,
+        model: Model,
         prompt: Prompt,
         presenter: TurnPresenter,
         fixed_bytes: int,
+        sent: Sent,
         on_text: Callable[[str], None],
         following: list[Json],
     ) -> Step:
@@ -89,15 +123,20 @@ class StepRunner:
             if not following and prompt.is_outdated():
                 raise Outdated
             whole = [await self._with_data(message) for message in messages]
-            step = await self.model.step(prompt.system, prompt.tools, whole, on_text)
-            self._budget.charge(self.model.name, caller.agent.id, caller.cause.sender, step.usage)
+            request = Request(whole, sent.system, prompt.tools, sent.lifetime == HOUR)
+            step = await model.step(request, on_text)
+            usage = step.usage
+            if not usage.prompt:  # Or a server that counts nothing would escape the budget.
+                sizes = fixed_bytes + self._transcripts.size(id), len(step.text)
+                usage = Usage(*(size // _CHARACTERS_A_TOKEN for size in sizes))
+            self._budget.charge(model.name, caller.agent.id, caller.cause.sender, usage)
             return step
 
         async def queued(messages: list[Json]) -> Step:
-            person = caller.cause.sender.id
-            return await self._limiter.call(person, partial(attempt, messages), presenter.waiting)
+            person, limiter = caller.cause.sender.id, self._models.limiters[model.name]
+            return await limiter.call(person, partial(attempt, messages), presenter.waiting)
 
-        messages = await self._messages(id)
+        messages = sent.with_news(await self._messages(id))
         for message in following:
             add_message(messages, message["role"], message["content"])
         other_bytes = fixed_bytes + 2 * self._transcripts.size(id)

@@ -15,7 +15,7 @@ from selfwright_bot.domain.agents import title
 from selfwright_bot.domain.chat import Message
 from selfwright_bot.domain.events import Publish, TurnEnded
 from selfwright_bot.domain.tools import Caller
-from selfwright_bot.model.protocol import ModelError, StaleThinking, Step, StopReason, Unacceptable
+from selfwright_bot.model.protocol import ModelError, Step, StopReason
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.background import awaits_background
 from selfwright_bot.turns.intake import MOST_INTERRUPTIONS, Intake, close_open_calls
@@ -23,6 +23,7 @@ from selfwright_bot.turns.presenter import TurnPresenter, is_nothing
 from selfwright_bot.turns.reader import note_block
 from selfwright_bot.turns.steps import Outdated, Prompt, StepRunner
 from selfwright_bot.turns.toolbox import Toolbox, result_block
+from selfwright_memory.document import Document
 from selfwright_workers.jobs import JobFailed
 
 MOST_STEPS = 100
@@ -59,16 +60,15 @@ class Turn:
 
     async def run(self) -> None:
         close_open_calls(self.store, self._id)
-        system = await self._system_prompt()
+        purges, system = self.memory.purges, await self._system_prompt()
         for _ in range(MOST_STEPS):
             if self.store.conversations.get(self._id).interruptions >= MOST_INTERRUPTIONS:
                 return self._set_aside()
             try:
-                step = await self._step(system)
+                step = await self._step(system, purges)
             except ModelError as error:
                 self.presenter.finish("")
-                is_outage = not isinstance(error, Unacceptable | StaleThinking)
-                return self._end(str(error), outage=is_outage)
+                return self._end(str(error), outage=error.is_outage)
             with self.store.transaction(durable=step.stop is StopReason.TOOLS):
                 self._keep(step)
                 if not self._goes_on(step):
@@ -77,12 +77,12 @@ class Turn:
             await self._run_calls(step.calls)
         return self._end(f"I stopped after {MOST_STEPS} steps. Tell me to go on, if I should.")
 
-    async def _step(self, system: str) -> Step:
+    async def _step(self, system: Document, purges: int) -> Step:
         tools = await self.toolbox.offered(self.caller)
         while True:
             if self._has_more_to_read():
                 self._answer_to(await self.intake.catch_up(self.caller.cause))
-            prompt = Prompt(self.caller, system, tools, self._has_more_to_read)
+            prompt = Prompt(self.caller, system, purges, tools, self._has_more_to_read)
             self.presenter.begin(self.store.transcripts.position(self._id))
             try:
                 return await self.steps.next(prompt, self.presenter, self._call)
@@ -92,7 +92,7 @@ class Turn:
     def _has_more_to_read(self) -> bool:
         return not self._is_paused and self.intake.has_more(self.caller.cause)
 
-    async def _system_prompt(self) -> str:
+    async def _system_prompt(self) -> Document:
         """It holds for the whole turn. What the agent writes to memory holds from the next."""
         health = self.supervisor.server_health(self._space, self.caller.cause.sender.id)
         down = [name for name, how in health.items() if how.status == "failed"]

@@ -82,4 +82,6 @@ def _period(words: str) -> tuple[str, str, str]:
 
 def _line(name: str, total: SpendingTotal) -> str:
     tokens = f"{total.tokens_in:,} tokens in, {total.tokens_out:,} out"
+    if total.tokens_cached:
+        tokens += f"; {total.tokens_cached / total.tokens_in:.0%} of the input read from cache"
     return f"  {' '.join(name.split())}: {money(total.dollars)}, {tokens}"

@@ -38,7 +38,7 @@ def test_an_approved_request_brings_the_agent_back_with_its_packages(sandboxed, 
     assert sent.startswith("Hello, world!\n1.3.0\n")
     assert "| moo |" in sent
     assert "greet us" in model.requests[-1].history
-    assert "- pip cowsay 6.1" in model.requests[-1].system
+    assert "- pip cowsay 6.1" in model.requests[-1].prompt
     assert "- pip cowsay 6.1" in (sandboxed.workspace / "CLAUDE.md").read_text()
     assert chat.finish() == 0
     assert sandboxed.sandbox.list_containers() == []

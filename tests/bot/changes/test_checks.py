@@ -97,7 +97,7 @@ def test_a_draft_its_package_a_host_and_a_check_are_one_card_and_one_undo(agent,
     assert "Live." in approve(agent)
     assert "moo" in agent.result("speak", words="moo")
     assert any(check in each for each in installed(agent))
-    assert key(check) not in agent.model.requests[-1].system
+    assert key(check) not in agent.model.requests[-1].prompt
 
     agent.say("/undo")
     assert installed(agent) == []

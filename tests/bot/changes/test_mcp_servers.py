@@ -234,7 +234,7 @@ def test_servers_in_trouble_hold_up_nothing_and_are_not_offered(mcp_agent):
         mcp_agent.status_shows("Server shaky: failed")
         assert "Nothing was done" in mcp_agent.error("mcp__shaky__env")
         assert "mcp__shaky__env" not in model.requests[-1].tools
-        assert "shaky is down" in model.requests[-1].system
+        assert "shaky is down" in model.requests[-1].prompt
 
         assert mcp_agent.chat.finish() == 0
         (selfwright.workspace / "shaky.mode").unlink()

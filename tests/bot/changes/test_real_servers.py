@@ -155,14 +155,14 @@ def test_everything_gives_instructions_and_shows_progress_beside_thinking(bot, a
         assert ana.use("mcp__everything__echo", message="hi") == "Echo: hi"
         noted = ana.use("mcp__thinking__sequentialthinking", **thought)
         assert json.loads(noted)["thoughtHistoryLength"] == 1
-        assert 'on nothing else.\n\neverything: "# Everything' in bot.model.requests[-1].system
+        assert 'on nothing else.\n\neverything: "# Everything' in bot.model.requests[-1].prompt
 
         long = "mcp__everything__trigger-long-running-operation"
         bot.model.on("take long", call(long, duration=600, steps=600), "Done.")
         ana.chat.say(ana.user, ana.room, "take long")
         assert long in ana.chat.sees(ana.room, "%").text
         exchange(ana.chat, ana.user, ana.room, "/stop", "Stopped.")
-    assert "# Everything" not in bot.model.requests[-1].system
+    assert "# Everything" not in bot.model.requests[-1].prompt
 
 
 def test_postgres_and_redis_reach_their_databases(ana):

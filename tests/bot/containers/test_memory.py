@@ -23,7 +23,7 @@ def test_memory_and_instructions_hold_from_the_next_turn(shared_chat):
     during, after = model.requests[-2:]
     assert "French" not in during.system
     assert after.system.startswith("Answer in French.\n\n# How you work")
-    assert "- memory/team.md: Who is on the team\n" in after.system
+    assert "- memory/team.md: Who is on the team\n" in after.prompt
     assert "be French" in after.history
     assert (installation.workspace / "memory/team.md").read_text().endswith("Two people.\n")
 
@@ -73,7 +73,7 @@ def test_a_secret_in_a_note_reaches_neither_the_model_nor_the_history(shared_cha
     (installation.workspace / "memory/crm.md").write_text("It is hunter2-hunter2")
     model.on("find it", call("search", words="hunter2 crm"))
     chat.say("find it")
-    assert "memory/crm.md: It is ${CRM_TOKEN}" in model.requests[-1].system
+    assert "memory/crm.md: It is ${CRM_TOKEN}" in model.requests[-1].prompt
     assert "It is ${CRM_TOKEN}" in model.requests[-1].results[0]
 
 
@@ -113,7 +113,7 @@ def test_a_hand_edit_deep_in_a_large_memory_is_kept_while_another_turn_is_open(s
             (selfwright.workspace / f"memory/note-{number:03}.md").write_text("# A long title " * 4)
         exchange(telegram, one, dm, "/memory", "note-299.md created")
         telegram.say(other, telegram.dm(other), "dawdle")
-        assert held.reached.wait(60) and "note-299" not in model.requests[-1].system
+        assert held.reached.wait(60) and "note-299" not in model.requests[-1].prompt
         (selfwright.workspace / "memory/note-299.md").write_text("By hand")
         exchange(telegram, one, dm, "wipe it", "Wiped.")
         listed = exchange(telegram, one, dm, "/memory", "note-299.md deleted").text

@@ -61,7 +61,7 @@ def test_memory_can_be_edited_from_the_host_and_nothing_is_world_writable(user, 
             assert fact.stat().st_uid == (user or UNPRIVILEGED_ID)
             fact.write_text("Edited in place\n")
             chat.say("add to it")
-            assert "Edited in place" in model.requests[-1].system
+            assert "Edited in place" in model.requests[-1].prompt
             assert fact.read_text() == "Edited in place\nMore\n"
 
             # As an editor under sudo saves: a new file, which is root's.
@@ -69,7 +69,7 @@ def test_memory_can_be_edited_from_the_host_and_nothing_is_world_writable(user, 
             fact.write_text("Replaced by root\n")
             fact.chmod(0o644)
             chat.say("add to it")
-            assert "Replaced by root" in model.requests[-1].system
+            assert "Replaced by root" in model.requests[-1].prompt
             chat.say("edit it")
             assert fact.read_text() == "Replaced by both\nMore\n"
 

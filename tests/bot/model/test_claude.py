@@ -3,18 +3,17 @@ import copy
 import json
 import socket
 import traceback
-from functools import partial
 
 import pytest
 from aiohttp import web
 
 from selfwright_bot.domain.usage import Usage
-from selfwright_bot.model import claude as module
-from selfwright_bot.model import limiter
-from selfwright_bot.model.claude import Claude
+from selfwright_bot.model import failures, limiter
+from selfwright_bot.model.claude import Anthropic
 from selfwright_bot.model.protocol import (
     ContextFull,
     ModelError,
+    Request,
     StaleThinking,
     Step,
     StopReason,
@@ -22,50 +21,9 @@ from selfwright_bot.model.protocol import (
 )
 from tests.standins.model import Held, Stopped, call, thought
 from tests.standins.server import StandIn
+from tests.support.model_talk import ATTEMPTS, TOOLS, Conversation, kinds
 
 NAME = "claude-sonnet-5-5"
-TOOLS = [{"name": "bash", "description": "Run it.", "input_schema": {"type": "object"}}]
-ATTEMPTS = len(limiter.PAUSES) + 1
-
-
-class Conversation:
-    """A conversation that stores each step as it came, as the bot does."""
-
-    def __init__(self, claude):
-        self.claude = claude
-        self.limiter = limiter.Limiter()
-        self.system = "Be brief."
-        self.messages = []
-        self.shown = []
-
-    async def step(self):
-        attempt = partial(self.claude.step, self.system, TOOLS, self.messages, self.shown.append)
-        step = await self.limiter.call("ana", attempt)
-        if step.content:
-            self.messages.append({"role": "assistant", "content": step.content})
-        return step
-
-    async def say(self, content):
-        self.messages.append({"role": "user", "content": content})
-        return await self.step()
-
-    async def answer(self, result):
-        ids = [block["id"] for block in self.messages[-1]["content"] if "id" in block]
-        return await self.say(
-            [{"type": "tool_result", "tool_use_id": i, "content": result} for i in ids]
-        )
-
-    async def error(self, kind=ModelError):
-        with pytest.raises(ModelError) as caught:
-            await self.say("hello")
-        assert caught.type is kind
-        sentence = str(caught.value)
-        assert sentence.endswith(".") and "\n" not in sentence and ". " not in sentence
-        return sentence
-
-
-def kinds(step):
-    return [block["type"] for block in step.content]
 
 
 @pytest.fixture
@@ -73,8 +31,8 @@ async def connect(model, monkeypatch):
     monkeypatch.setattr(limiter, "PAUSES", (0,) * len(limiter.PAUSES))
     clients = []
 
-    def connect(key=model.key, url=model.url, name=NAME):
-        clients.append(Claude(key, url, name))
+    def connect(key=model.key, url=model.url, name=NAME, **more):
+        clients.append(Anthropic(key, url, name, **more))
         return Conversation(clients[-1])
 
     yield connect
@@ -137,7 +95,7 @@ async def test_calls_and_thinking_go_round_and_are_accepted_back(model, conversa
 
 async def test_only_fields_that_every_server_knows_are_sent(model, conversation):
     await conversation.say("hello")
-    await conversation.claude.step(" ", [], conversation.messages[:1], conversation.shown.append)
+    await conversation.model.step(Request(conversation.messages[:1], [" "]), print)
     least = {"model", "max_tokens", "stream", "messages"}
     assert [set(request.body) for request in model.requests] == [least | {"system", "tools"}, least]
 
@@ -154,9 +112,8 @@ async def test_the_callers_messages_are_left_alone(conversation):
     await conversation.say("one")
     conversation.messages.append({"role": "user", "content": [{"type": "text", "text": "two"}]})
     before = copy.deepcopy((conversation.messages, TOOLS))
-    await conversation.claude.step(
-        conversation.system, TOOLS, conversation.messages, conversation.shown.append
-    )
+    await conversation.step()
+    conversation.messages.pop()
     assert before == (conversation.messages, TOOLS)
 
 
@@ -176,7 +133,11 @@ async def test_each_step_reads_all_of_the_last_from_the_cache(model, connect, co
     [
         (Stopped("end_turn"), StopReason.DONE, []),
         (Stopped("end_turn", " \n"), StopReason.DONE, []),
-        (Stopped("end_turn", "a", call("bash")), StopReason.DONE, ["thinking", "text"]),
+        (
+            Stopped("end_turn", "a", call("bash")),
+            StopReason.TOOLS,
+            ["thinking", "text", "tool_use"],
+        ),
         (Stopped("stop_sequence", "a"), StopReason.DONE, ["thinking", "text"]),
         (Stopped("not_yet_invented", "a"), StopReason.DONE, ["thinking", "text"]),
         (Stopped("tool_use", "a"), StopReason.DONE, ["thinking", "text"]),
@@ -248,12 +209,12 @@ async def test_a_passing_failure_is_retried_but_not_for_ever(model, conversation
 
 
 def test_a_slow_first_answer_is_not_a_stall():
-    assert module.SILENCE > 90
+    assert failures.SILENCE > 90
 
 
 @pytest.mark.parametrize("limit", ["SILENCE", "LONGEST_ANSWER"])
 async def test_a_stall_is_retried_until_patience_ends(model, connect, monkeypatch, limit):
-    monkeypatch.setattr(module, limit, 0.5)
+    monkeypatch.setattr(failures, limit, 0.5)
     conversation = connect()
     model.fail("stalled")
     assert (await conversation.say("hi")).stop is StopReason.DONE
@@ -340,7 +301,7 @@ async def test_nothing_comes_from_the_environment(other_server, connect, monkeyp
     other_server.response = stream(end("end_turn"))
     await connect(url=other_server.url).say("hi")
     assert "from-env" not in str(other_server.headers)
-    assert connect(url=None).claude._client.base_url.host == "api.anthropic.com"
+    assert connect(url=None).model._client.base_url.host == "api.anthropic.com"
 
 
 async def test_a_sparse_server_with_no_usage_or_signature_works(other_server, connect):
@@ -352,6 +313,7 @@ async def test_a_sparse_server_with_no_usage_or_signature_works(other_server, co
         end("tool_use"),
     )
     content = [
+        {"type": "thinking", "thinking": "Hm.", "signature": ""},
         {"type": "text", "text": "Hi."},
         {"type": "tool_use", "id": "1", "name": "bash", "input": {"command": "ls"}},
     ]
@@ -387,7 +349,7 @@ async def test_a_hundred_people_are_all_answered_by_a_model_that_takes_ten(model
     model.capacity, model.retry_after = 10, 0.1
     model.on("hello", held := Held("Hello."))
     first = connect()
-    people = [Conversation(first.claude) for _ in range(100)]
+    people = [Conversation(first.model) for _ in range(100)]
     for each in people:
         each.limiter = first.limiter
     answers = asyncio.gather(*(each.say("hello") for each in people))
@@ -425,3 +387,10 @@ async def test_a_server_that_quotes_the_key_does_not_leak_it(model, other_server
     with pytest.raises(ModelError) as caught:
         await connect(url=other_server.url).say("hi")
     assert model.key not in "".join(traceback.format_exception(caught.value))
+
+
+async def test_a_workspace_is_named_only_if_one_is_set(other_server, connect):
+    other_server.response = stream(end("end_turn"))
+    for workspace in ("wrkspc_01", ""):
+        await connect(url=other_server.url, workspace=workspace).say("hi")
+        assert other_server.headers.get("anthropic-workspace-id") == (workspace or None)

@@ -76,12 +76,12 @@ def test_a_specialist_has_its_parents_packages_and_its_own_memory_and_changes(ma
     scouts = [each for each in done.requests if each.system.startswith("Scout ahead.")]
     seen = scouts[-1].results[0]
     assert "| moo |" in seen and "environ:0" in seen
-    assert "own.md" not in seen + scouts[-1].system and "environ:1" not in seen
+    assert "own.md" not in seen + scouts[-1].prompt and "environ:1" not in seen
     assert not [tool for tool in scouts[-1].tools if tool.startswith("mcp__")]
     parent = done.requests[-1]
     assert f"From the agent Scout (agentGroupId {made['agentGroupId']}):\n> All is" in parent.text
     assert "mcp__clock__now" in parent.tools
-    assert "trail.md" not in parent.system
+    assert "trail.md" not in parent.prompt
 
     main_agent.model.on("(removal of pip cowsay): Approved", "The cow has left.")
     asked = ask(

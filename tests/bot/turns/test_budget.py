@@ -10,8 +10,26 @@ from tests.standins.telegram import TelegramStandIn
 
 def test_cached_tokens_are_priced_apart():
     usage = Usage(input=10**6, output=10**6, cache_read=10**6, cache_write=10**6)
-    assert dollars("claude-sonnet-5-5", usage) == pytest.approx(2 + 10 + 0.2 + 2.5)
+    assert dollars("claude-sonnet-5-5", usage) == pytest.approx(2 + 10 + 0.1 + 2.5)
+    assert dollars("claude-sonnet-5-5", Usage(cache_write=10**6, hour_write=10**6)) == 4
     assert dollars("claude-opus-5-5", Usage(output=10**6)) == 20
+
+
+@pytest.mark.parametrize(
+    ("name", "price"),
+    [
+        ("openai:gpt-5", 10),
+        ("openai:anthropic/claude-opus-5-5", 20),
+        ("bedrock:us.anthropic.claude-sonnet-5-5", 11),
+        ("vertex:claude-sonnet-5-5", 10),
+        ("foundry:our-opus", 25),
+        ("our-haiku", 5),
+        ("claude-mythos-5", 50),
+        ("llama3:8b", 10),
+    ],
+)
+def test_any_model_has_a_price(name, price):
+    assert dollars(name, Usage(output=10**6)) == pytest.approx(price)
 
 
 def test_the_cap_warns_then_stops_until_an_admin_raises_it(selfwright, model):
