@@ -16,7 +16,7 @@ WORKDIR /usr/src/selfwright
 COPY . .
 RUN if [ -s deploy/ca-bundle.crt ]; then export PIP_CERT="$PWD/deploy/ca-bundle.crt"; fi \
     && python3 -m venv /opt/selfwright \
-    && /opt/selfwright/bin/pip install --quiet --no-cache-dir -c constraints.txt . \
+    && /opt/selfwright/bin/pip install --quiet --no-cache-dir -c constraints.txt '.[bedrock,vertex]' \
     && install deploy/image/* /usr/local/bin
 
 WORKDIR /settings

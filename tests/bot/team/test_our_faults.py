@@ -67,7 +67,7 @@ async def test_no_outage_and_no_fast_clock_counts_for_or_against_a_builder(team,
     bot, registry, tasks, waiting = team
     builder = await create(bot, registry, "Builder", "builder")
     with patch("selfwright_bot.turns.queue.TurnQueue.post"):  # The test acts as the builder.
-        await waiting.add(caller_in(bot, bot.asker.conversation), builder, "Add a file.", [])
+        await waiting.add(caller_in(bot, bot.asker.conversation), builder, "Add a file.", [], None)
     (tmp_path / "agents" / builder.id / "draft/src/new.py").write_text("NEW = 1\n")
     task = bot.store.assignments.of(builder.id)
     troubles = [Outage("No Docker."), Outage(NO_REDIS), WorkerFailed("It died."), None]
