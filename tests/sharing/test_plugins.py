@@ -103,9 +103,9 @@ def test_an_export_is_read_back_whole(tmp_path):
 @pytest.mark.parametrize("name", ["127.0.0.1", "127.0.0.1:8443"])
 @pytest.mark.parametrize("scheme", ["", "http://", "https://"])
 async def test_a_host_comes_back_as_it_was_approved(tmp_path, scheme, name):
-
     proxy = Proxy(Registries(), ca_bundle=None, approved_hosts_only=False)
-    host, _ = await wanted_host(NewHost(host=scheme + name, headers={"Key": "${K}"}), proxy)
+    headers = {"Key": "${K}"} if scheme or ":" in name else {}  # They need a port.
+    host, _ = await wanted_host(NewHost(host=scheme + name, headers=headers), proxy)
     write_tree(tmp_path, "main", export(LIVE.model_copy(update={"hosts": (host,)})))
     assert (await wanted_host(read(tmp_path).hosts[0], proxy))[0] == host
 
