@@ -84,7 +84,7 @@ class SmallBot:
         self.memory = memory = SimpleNamespace(
             record_outside_edits=returning(""),
             prompt=self._prompt,
-            purges=0,
+            removals=lambda: 0,
             call=lambda *_: nullcontext(Call("")),
             workspace=lambda _: workspace,
         )

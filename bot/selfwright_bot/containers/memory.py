@@ -40,7 +40,7 @@ class Memory:
         is_admin: Callable[[str], bool] = lambda id: False,
     ) -> None:
         self.team_mode = team_mode
-        self.purges = 0  # So far. A prompt from before one may hold what had to go.
+        self._purges = 0
         self._vault = vault
         self._folders = folders
         self._store = store
@@ -53,6 +53,10 @@ class Memory:
             if cause := conversation.cause:  # The bot stopped in the middle of its turn.
                 with self._copy(conversation.space(cause)) as copy:
                     copy.calls.append(Call(CUT_SHORT, has_ended=True))
+
+    def removals(self) -> int:
+        """Rises with each purge and each new secret. An earlier prompt may hold what had to go."""
+        return self._purges + self._vault.spellings()
 
     def workspace(self, space: Space) -> Workspace:
         if space not in self._workspaces:
@@ -127,8 +131,9 @@ class Memory:
         live = agents.live(space.agent).content
         system, overflow = await self._compose(space, live, down)
         names = [server.name for server in agents.get(space.agent).share_of(live).servers]
-        listing = system.listing + catalog.instructions(agents, space.agent, names)
-        return Document(system.standing, listing), overflow
+        # Not among the lists, whose news would lack the warning that comes with these.
+        standing = system.standing + catalog.instructions(agents, space.agent, names)
+        return Document(standing, system.listing), overflow
 
     async def _compose(
         self, space: Space, revision: Revision, news: list[str]
@@ -230,7 +235,6 @@ class Memory:
 
     async def purge(self, owner: Space, path: str, author: str) -> None:
         await self._history.purge(owner, path, author)
-        self.purges += 1
         await self.finish_purges()
 
     async def finish_purges(self) -> None:
@@ -244,3 +248,4 @@ class Memory:
                     await copy.drop_purged()
                 if not (is_cached or copy.users):
                     self._copies.pop(space, None)
+            self._purges += bool(spaces)

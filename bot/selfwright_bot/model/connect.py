@@ -1,8 +1,9 @@
 """From the settings to the models. An SDK is slow to import, so only those in use are."""
 
-import re
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+
+from pydantic import AnyHttpUrl, TypeAdapter, ValidationError
 
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.imports import importing_without
@@ -12,7 +13,7 @@ from selfwright_bot.model.provider import Provider
 
 _PREFIXES = ("openai", "bedrock", "vertex", "foundry")
 _INIT = "Run `selfwright init`."
-_URL = r"https?://([^\s/@]+@)?([\w.-]+|\[[\da-fA-F:]+\])(:\d{1,5})?(/[!-~]*)?"
+_URL = TypeAdapter(AnyHttpUrl)
 
 
 def provider_of(name: str) -> tuple[str, str]:
@@ -69,8 +70,11 @@ def _openai(name: str, id: str, settings: Settings) -> Provider:
     key, url = settings.openai_api_key, settings.openai_base_url
     if not (key or url):
         raise CannotStart(f"OPENAI_API_KEY is not set, and {name} needs it. {_INIT}")
-    if url and not re.fullmatch(_URL, url, re.ASCII):
-        raise CannotStart(f"OPENAI_BASE_URL is not valid. Set it to {FIXES['openai_base_url']}.")
+    try:
+        url = url and str(_URL.validate_python(url, strict=True))
+    except ValidationError:
+        fix = FIXES["openai_base_url"]
+        raise CannotStart(f"OPENAI_BASE_URL is not valid. Set it to {fix}.") from None
     with importing_without("aiohttp"):
         from selfwright_bot.model.openai_chat import OpenAIChat
 

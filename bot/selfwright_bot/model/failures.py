@@ -30,9 +30,11 @@ _FULL = (
     r"|maximum (context|model length|prompt length|number of tokens)|too many (input )?tokens"
     r"|too large to process"
 )
+_RATE_LIMIT = r"rate.?limit|per min"
 _THINKING_MISSING = (
-    r"(reasoning|thinking|thought).{0,80}(missing|must be passed back)"
-    r"|missing.{0,40}(reasoning|thinking|thought)"
+    r"(reasoning_content|thought_signature|thinking block).{0,40}missing"
+    r"|missing.{0,40}(reasoning_content|thought_signature|thinking block)"
+    r"|(reasoning|thinking).{0,80}must be passed back"
 )
 _THINKING_STALE = (
     r"bound to a different conv|signature.*thinking|thinking\.signature"
@@ -91,7 +93,7 @@ class Server:
                 "The model's account has reached its spend cap or is out of credit; "
                 "an admin can fix that in the provider's billing settings."
             )
-        if status == 429:
+        if status == 429 or (status != 413 and mentions(_RATE_LIMIT)):
             minutes = round(wait / 60)
             when = f"{minutes} minutes" if minutes > 1 else "a minute"
             return Busy(f"The model's rate limit is used up; try again in {when}.", wait)

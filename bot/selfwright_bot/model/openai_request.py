@@ -1,5 +1,6 @@
 """Translates a request from the Messages API's form to that of Chat Completions."""
 
+import hashlib
 import json
 from collections.abc import Iterator
 
@@ -9,6 +10,7 @@ from selfwright_bot.model.protocol import Request
 
 # The signature of a thinking block that holds, as JSON, the fields that a server wants back.
 RETURNED_FIELDS = "chat-completions"
+_LONGEST_ID = 40
 _NO_REASONING = {"reasoning_content": "(not kept)"}
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
 
@@ -48,7 +50,7 @@ def _user(blocks: list[Json]) -> Iterator[Json]:
             text = f"{text}\n[What it shows follows below.]".lstrip()
             rest += [{"type": "text", "text": f"[Shown by the call {block['tool_use_id']}:]"}]
             rest += media
-        yield {"role": "tool", "tool_call_id": block["tool_use_id"], "content": text}
+        yield {"role": "tool", "tool_call_id": _id(block["tool_use_id"]), "content": text}
     if any(block["type"] != "text" for block in rest):
         yield {"role": "user", "content": [_part(block) for block in rest]}
     elif rest:  # Some servers take no list of parts.
@@ -82,9 +84,13 @@ def _assistant(blocks: list[Json], pads: bool) -> Json:
 
 def _call(block: Json, extras: Json) -> Json:
     arguments = json.dumps(block["input"], ensure_ascii=False)
-    call = {"id": block["id"], "type": "function"}
+    call: Json = {"id": _id(block["id"]), "type": "function"}
     call["function"] = {"name": block["name"], "arguments": arguments}
     return call | ({"extra_content": extras[block["id"]]} if block["id"] in extras else {})
+
+
+def _id(id: str) -> str:
+    return id if len(id) <= _LONGEST_ID else hashlib.sha256(id.encode()).hexdigest()[:24]
 
 
 def _text(blocks: list[Json]) -> str:

@@ -24,6 +24,13 @@ class _Call:
     arguments: list[str] = field(default_factory=list)
     extra: object = None  # Gemini's signature of its thoughts.
 
+    @property
+    def is_whole(self) -> bool:
+        try:
+            return bool(self.name) and isinstance(json.loads("".join(self.arguments)), dict)
+        except (ValueError, RecursionError):
+            return False
+
 
 class StreamedChoice:
     def __init__(self) -> None:
@@ -45,6 +52,8 @@ class StreamedChoice:
         match chunk:
             case {"usage": {"prompt_tokens": int(prompt)} as usage}:
                 self._usage = _usage(prompt, usage)
+                if not chunk.get("choices"):  # Such a chunk is the last.
+                    self._finish = self._finish or "stop"
         match chunk:
             case {"choices": [dict(choice), *_]}:
                 if isinstance(reason := choice.get("finish_reason"), str) and reason:
@@ -60,7 +69,8 @@ class StreamedChoice:
         self._make_ids_unique(request)
         for index, call in enumerate(self._calls, 1):
             self._start(index, {"type": "tool_use", "id": call.id, "name": call.name or None})
-            self._delta(index, {"partial_json": "".join(call.arguments).strip()})
+            if (arguments := "".join(call.arguments).strip()) != "null":
+                self._delta(index, {"partial_json": arguments})
         reason = "refusal" if self._is_refusal else self._finish
         self._reply.add({"type": "message_delta", "delta": {"stop_reason": reason}})
         step = self._reply.step()
@@ -76,7 +86,9 @@ class StreamedChoice:
         self._details += _listed(delta.get("reasoning_details"))
         for piece in _listed(delta.get("tool_calls")):
             self._add_to_call(piece)
-        return self._delta(0, {"text": delta.get("content")})
+        if isinstance(text := delta.get("content"), list):
+            text = "".join(str(each.get("text", "")) for each in text if isinstance(each, dict))
+        return self._delta(0, {"text": text})
 
     def _add_to_call(self, piece: Any) -> None:
         """Some servers give no index, and some give every call the same one."""
@@ -84,7 +96,7 @@ class StreamedChoice:
             raise Garbled
         index, id, function = piece.get("index"), piece.get("id") or "", piece.get("function") or {}
         call = next((each for each in self._calls[::-1] if index in (None, each.index)), None)
-        is_next = index is None and not id and function.get("name")
+        is_next = not id and function.get("name") and call and call.is_whole
         if not call or (id and id != call.id) or is_next:
             self._calls.append(call := _Call(index, str(id)))
         call.name = call.name or function.get("name") or ""

@@ -9,7 +9,7 @@ import httpx2
 
 from selfwright_bot.model import failures
 from selfwright_bot.model.failures import BROKE_OFF, GARBLED, Server, ThinkingMissing
-from selfwright_bot.model.protocol import Request, Step, Transient
+from selfwright_bot.model.protocol import Request, Step, Transient, Unacceptable
 from selfwright_bot.model.stream import Garbled
 
 
@@ -33,10 +33,11 @@ class Provider(ABC):
             raise self._server.lost(error) from None
         except (json.JSONDecodeError, UnicodeDecodeError, Garbled):
             raise Transient(GARBLED) from None
-        except ThinkingMissing as refusal:
-            if is_padded:
+        except Unacceptable as refusal:
+            # If padding did not help, it may be what is refused.
+            self._pads_thinking = not is_padded and isinstance(refusal, ThinkingMissing)
+            if not self._pads_thinking:
                 raise
-            self._pads_thinking = True
             raise Transient(str(refusal)) from None
         if step is None:
             raise Transient(BROKE_OFF)

@@ -148,7 +148,9 @@ class StreamedStep:
 def _call(block: Json) -> Json:
     streamed = block.get("partial_json")
     try:
-        arguments = mended(json.loads(streamed)) if streamed else block.get("input", {})
+        arguments = (
+            mended(json.loads(streamed, strict=False)) if streamed else block.get("input", {})
+        )
         json.dumps(arguments, allow_nan=False)  # Python reads NaN, which no request may carry.
     except (ValueError, TypeError, RecursionError):
         raise Garbled from None

@@ -98,6 +98,11 @@ class Vault:
         self.hider()
         return _hide({value.lower(): name for value, name in self._names_by_spelling.items()}, host)
 
+    def spellings(self) -> int:
+        """How many of its secrets' it knows to hide. It only rises."""
+        self.hider()
+        return len(self._names_by_spelling)
+
     def hider(self) -> Callable[[str], str]:
         """Puts each secret's name in the place of its value. Make one for a batch of texts."""
         for name in self.names():

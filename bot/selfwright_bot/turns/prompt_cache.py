@@ -22,8 +22,7 @@ BRIEF, HOUR = 300, 3600  # The cache's two lifetimes, in seconds.
 _PAUSES_THAT_PAY = 0.75 / 1.15
 _STEPS_OF_PACE = 100
 _LONGEST_OLD_RESULT = 1000
-_START_OF_RESULT = 200
-_CLEARED = "[Selfwright] The rest of this old result is cleared. Look it up again if you need it."
+_CLEARED = "[Selfwright] This old result is cleared. Look it up again if you need it."
 _NEWS = "The lists at the end of your system prompt have changed:"
 
 
@@ -56,9 +55,11 @@ class PromptCache:
         self._transcripts = store.transcripts
         self._sent: dict[int, Sent] = {}  # The latest last.
 
-    async def prepare(self, id: int, model: str, system: Document, tools: str, purges: int) -> Sent:
+    async def prepare(
+        self, id: int, model: str, system: Document, tools: str, removals: int
+    ) -> Sent:
         """Before a step: keep the conversation's prompt as it was sent, or else renew it."""
-        now, fixed = time.time(), _digest(model, system.standing, tools, str(purges))
+        now, fixed = time.time(), _digest(model, system.standing, tools, str(removals))
         sent = self._sent.pop(id, None)
         if not (
             sent
@@ -90,7 +91,7 @@ class PromptCache:
         times = [*steps, time.time()]
         lifetime = lifetime_for([later - earlier for earlier, later in itertools.pairwise(times)])
         if steps and times[-1] - steps[-1] >= (old.lifetime if old else lifetime):
-            await self._transcripts.edit_old_results(id, _shortened)  # It costs nothing now.
+            await self._transcripts.edit_old_results(id, _cleared)  # It costs nothing now.
         bound = (str(system), tools) if is_claude(model) else ()
         if self._conversations.set_prompt(id, _digest(model, *bound)):
             await self._transcripts.forget_thinking(id)
@@ -116,13 +117,13 @@ def lifetime_for(pauses: list[float]) -> int:
     return HOUR if bridged >= _PAUSES_THAT_PAY * starts else BRIEF
 
 
-def _shortened(result: Json) -> Json:
+def _cleared(result: Json) -> Json:
+    """No start of it is kept, since /forget would not know half of a quoted message."""
     blocks = result["content"]
     text = "\n".join(block["text"] for block in blocks if block["type"] == "text")
     if len(text) <= _LONGEST_OLD_RESULT and all(block["type"] == "text" for block in blocks):
         return result
-    short = f"{text[:_START_OF_RESULT]}\n{_CLEARED}".lstrip()
-    return result | {"content": [{"type": "text", "text": short}]}
+    return result | {"content": [{"type": "text", "text": _CLEARED}]}
 
 
 def _digest(*parts: str) -> str:

@@ -43,7 +43,7 @@ _NO_SUMMARY = (
 class Prompt:
     caller: Caller
     system: Document
-    purges: int  # Of notes, before `system` was made.
+    removals: int  # As `Memory` counted them before `system` was made.
     tools: list[Json]
     is_outdated: Callable[[], bool]
 
@@ -63,7 +63,7 @@ class StepRunner:
 
     async def next(self, prompt: Prompt, presenter: TurnPresenter, run: Run) -> Step:
         """`run` makes the calls with which the agent saves to memory before a compaction."""
-        own = self._models.own(self._agents.get(prompt.caller.agent.id).model)
+        own = self._own_model(prompt.caller)
         if (model := self._models.answering(own)) is own:
             try:
                 return await self._next(own, prompt, presenter, run)
@@ -80,11 +80,16 @@ class StepRunner:
                 self._models.try_again(own)
             raise
 
+    def _own_model(self, caller: Caller) -> Model:
+        return self._models.own(self._agents.get(caller.agent.id).model)
+
     async def _next(self, model: Model, prompt: Prompt, presenter: TurnPresenter, run: Run) -> Step:
         id, tools = prompt.caller.conversation.id, json.dumps(prompt.tools)
         fixed = len(json.dumps(prompt.system)) + len(tools)
         room = max(int(self._context * _COMPACT_AT) - fixed, self._context // 10)
-        prepare = partial(self._cache.prepare, id, model.name, prompt.system, tools, prompt.purges)
+        prepare = partial(
+            self._cache.prepare, id, model.name, prompt.system, tools, prompt.removals
+        )
         ask = partial(self._ask, model, prompt, presenter, fixed)
         while True:
             try:
@@ -144,7 +149,10 @@ class StepRunner:
             step, left_out = await media.ask_with_most(messages, other_bytes, queued)
         finally:
             presenter.stop_waiting()
-        if left_out:
+        if left_out and model is not self._own_model(caller):
+            # Its own model may take them, when it is back.
+            presenter.say_once(notice := media.notice(left_out), notice)
+        elif left_out:
             # For good, or each later step would be refused too.
             presenter.say(media.notice(left_out))
             await self._transcripts.replace_media(id, media.stand_ins(left_out))

@@ -60,12 +60,12 @@ class Turn:
 
     async def run(self) -> None:
         close_open_calls(self.store, self._id)
-        purges, system = self.memory.purges, await self._system_prompt()
+        removals, system = self.memory.removals(), await self._system_prompt()
         for _ in range(MOST_STEPS):
             if self.store.conversations.get(self._id).interruptions >= MOST_INTERRUPTIONS:
                 return self._set_aside()
             try:
-                step = await self._step(system, purges)
+                step = await self._step(system, removals)
             except ModelError as error:
                 self.presenter.finish("")
                 return self._end(str(error), outage=error.is_outage)
@@ -77,12 +77,12 @@ class Turn:
             await self._run_calls(step.calls)
         return self._end(f"I stopped after {MOST_STEPS} steps. Tell me to go on, if I should.")
 
-    async def _step(self, system: Document, purges: int) -> Step:
+    async def _step(self, system: Document, removals: int) -> Step:
         tools = await self.toolbox.offered(self.caller)
         while True:
             if self._has_more_to_read():
                 self._answer_to(await self.intake.catch_up(self.caller.cause))
-            prompt = Prompt(self.caller, system, purges, tools, self._has_more_to_read)
+            prompt = Prompt(self.caller, system, removals, tools, self._has_more_to_read)
             self.presenter.begin(self.store.transcripts.position(self._id))
             try:
                 return await self.steps.next(prompt, self.presenter, self._call)

@@ -132,7 +132,7 @@ async def test_a_conversation_goes_on_with_another_provider_in_mid_turn(connect,
     server, conversation = connect(first)
     server.on("list", call("bash", command="ls"))
     step = await conversation.say("list it")
-    conversation.messages[-1]["content"] = [step.calls[0] | {"id": "functions.bash:0"}]
+    conversation.messages[-1]["content"] = [step.calls[0] | {"id": "functions.bash:0" * 3}]
     conversation.model = connect(second)[1].model
     assert (await conversation.answer("a.txt")).text == "Result: a.txt"
 
@@ -142,6 +142,8 @@ async def test_a_conversation_goes_on_with_another_provider_in_mid_turn(connect,
     [
         ("openai", {"OPENAI_API_KEY": "", "OPENAI_BASE_URL": ""}, "OPENAI_API_KEY"),
         ("openai", {"OPENAI_BASE_URL": "localhost:8080"}, "OPENAI_BASE_URL"),
+        ("openai", {"OPENAI_BASE_URL": "http://127.0.0.256:8080/v1"}, "OPENAI_BASE_URL"),
+        ("openai", {"OPENAI_BASE_URL": "http://127.0.0.1:80800/v1"}, "OPENAI_BASE_URL"),
         ("openai", {"SELFWRIGHT_MODEL": "openai:"}, "id after openai:"),
         ("bedrock", {"AWS_REGION": "", "AWS_CONFIG_FILE": os.devnull}, "AWS_REGION"),
         ("vertex", {"ANTHROPIC_VERTEX_PROJECT_ID": ""}, "ANTHROPIC_VERTEX_PROJECT_ID"),

@@ -37,6 +37,8 @@ SERVER = Server("a-model", "a.example", "sk-1", "KEY", "URL", "API", "its root")
         (400, "messages.1.content.0.thinking.signature: Field required", StaleThinking),
         (500, "image input is not supported - hint: provide the mmproj", Unacceptable),
         (422, "Extra inputs are not permitted", Unacceptable),
+        (400, "Invalid schema for function 'sequential_thinking': missing items", Unacceptable),
+        (500, "Tokens per minute limit exceeded - too many tokens processed.", Busy),
         (500, "Something broke", Transient),
     ],
 )

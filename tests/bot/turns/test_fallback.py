@@ -1,6 +1,6 @@
 import pytest
 
-from selfwright_bot.domain.chat import Place
+from selfwright_bot.domain.chat import Attachment, Place
 from selfwright_bot.model import limiter, models
 from selfwright_bot.model.openai_chat import OpenAIChat
 from tests.standins.chat_completions import ChatCompletionsStandIn
@@ -57,3 +57,14 @@ async def test_when_both_fail_the_first_is_tried_again(bot, model, other):
     assert any("billing" in each for each in await bot.say("one"))
     await bot.say("two")
     assert (len(model.requests), len(other.requests)) == (1, 0)
+
+
+async def test_an_image_that_only_the_fallback_refuses_is_kept(bot, model, other, monkeypatch):
+    monkeypatch.setattr(models, "FALLBACK_SECONDS", 0)
+    bot.files["a"] = b"\x89PNG\r\n\x1a\n"
+    await bot.say("look", attachments=(Attachment(name="a.png", ref="a"),))
+    model.fail("spend cap")
+    other.fail(400)
+    assert any("can't look at uploads/a.png" in each for each in await bot.say("two"))
+    await bot.say("three")
+    assert "image/png" not in str(other.bodies) and "image/png" in str(model.requests[-1].body)

@@ -72,7 +72,7 @@ async def test_the_prompt_is_renewed_when_it_has_to_be(bot, model, clock, why, t
     elif why == "cold":
         clock["ahead"] += BRIEF
     elif why == "purge":
-        bot.memory.purges += 1
+        bot.memory.removals = lambda: 1
     elif why == "new":
         bot.store.transcripts.clear(bot.id)
     if why == "restart":
@@ -123,7 +123,7 @@ async def test_old_results_are_cleared_only_when_the_cache_is_cold(bot, model, c
     await bot.say("hello")
     history = model.requests[-1].history
     counts = [history.count(each) for each in ("The start.", "is cleared", "The end.")]
-    assert counts == [3, 2, 1] and history.rindex("is cleared") < history.index("The end.")
+    assert counts == [1, 2, 1] and history.rindex("is cleared") < history.index("The end.")
 
 
 async def test_what_the_model_counts_as_large_is_compacted_away(bot, model, monkeypatch):
