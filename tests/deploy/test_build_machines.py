@@ -72,6 +72,7 @@ def test_another_machine_builds_and_a_second_takes_over_when_it_is_killed(
         assert "No build machine is running" in host.run("status", status=1)
         chat.type("/install apt hello")
         doomed = first.start("worker", "--queues", "build")
+        doomed.prints("Pushing the image")  # The first one, on a new engine, takes minutes.
         doomed.prints("Fetching apt hello")
         doomed.kill()
         survivor = second.start("worker", "--queues", "build")
