@@ -108,7 +108,8 @@ class Session:
 
     async def _connect_in_any_mode(self) -> BaseException:
         error = await self._connect("legacy")
-        if self._client is None and type(error) is MCPError:
+        is_refused = self._transport.last_words.startswith(("HTTP 401", "HTTP 403"))
+        if self._client is None and type(error) is MCPError and not is_refused:
             # Perhaps it speaks only the stateless protocol. To ask that first stalls old ones.
             error = await self._connect("auto")
         return error

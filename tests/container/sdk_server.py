@@ -1,5 +1,6 @@
 """An MCP server on the official SDK, on HTTP. It is given a listening descriptor."""
 
+import json
 import socket
 import sys
 from pathlib import Path
@@ -43,13 +44,16 @@ def write(path: str) -> str:
 
 
 app = server.streamable_http_app()
+refused = []
 
 
 async def front(scope, receive, send):
     """As some servers are: stateless only, or with another status for a lost session."""
     headers = dict(scope.get("headers", []))
     if scope["type"] == "http" and headers.get(b"authorization") != b"Bearer token":
-        return await refuse(send, 401, b"The token is wrong")
+        asked = json.loads((await receive())["body"] or "{}").get("method")
+        refused.append(asked)
+        return await refuse(send, 401, f"The token is wrong for {refused}".encode())
     stateless = headers.get(b"mcp-protocol-version", b"") > b"2026"
     if scope["type"] == "http" and sys.argv[2] == "stateless" and not stateless:
         return await refuse(send, 400, b"Unsupported protocol version")

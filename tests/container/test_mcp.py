@@ -274,10 +274,10 @@ class Site:
             self.process.kill()
             self.process.wait()
 
-    def policy(self):
+    def policy(self, token="token"):
         url = f"http://127.0.0.1:{self.listener.getsockname()[1]}/mcp"
         return NetworkPolicy(
-            remotes={"far": RemoteServer(url, {"Authorization": "Bearer token"}, True)}
+            remotes={"far": RemoteServer(url, {"Authorization": f"Bearer {token}"}, True)}
         )
 
 
@@ -309,3 +309,12 @@ def test_a_forgotten_session_is_replaced_even_if_the_status_is_400(
     site.restart("400")
     assert runner.ok("mcp__far__write", path=str(log)) == "done"
     assert log.read_text() == "written\n"
+
+
+def test_a_server_that_refuses_the_login_is_not_asked_in_another_protocol(start, serve_proxy, site):
+    site.restart("404")
+    runner = start(REMOTE)
+    serve_proxy(runner, site.policy("wrong"))
+    while "HTTP 401" not in (error := until(runner, "far", "failed")["error"]):
+        runner.receive("state")  # Its first try came before the proxy.
+    assert "initialize" in error and "discover" not in error
