@@ -42,10 +42,12 @@ class Endings:
         self._store.logins.forget(event.audience)
 
     def reconcile(self) -> None:
-        if not self._store.logins.ids():
+        if not (ids := self._store.logins.ids()):
             return
         revisions = [(agent.id, agent.revision) for agent in self._store.agents.all()]
-        if (facts := (revisions, self._access.admins(), self._access.users())) != self._checked:
+        # With the logins too: someone may be let in, log in and be removed between two rounds.
+        facts = (ids, revisions, self._access.admins(), self._access.users())
+        if facts != self._checked:
             self._checked = facts
             self._tasks.ensure("logins checked", self._check)
         if not self._tasks.is_running("logins revoked"):
