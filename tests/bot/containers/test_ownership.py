@@ -41,7 +41,7 @@ def python_as(user, folder):
 
 
 @pytest.mark.parametrize("user", USERS)
-def test_memory_can_be_edited_from_the_host_and_nothing_is_world_writable(user, model, monkeypatch):
+def test_memory_can_be_edited_from_the_host_and_nothing_is_world_writable(user, model):
     model.on("remember", call("bash", command="echo 'By the agent' > memory/fact.md; id -u"))
     model.on("add to it", call("write_file", path="memory/fact.md", content="More\n", append=True))
     model.on("edit it", call("edit_file", path="memory/fact.md", old="root", new="both"))
@@ -50,10 +50,9 @@ def test_memory_can_be_edited_from_the_host_and_nothing_is_world_writable(user, 
         os.chown(folder := Path(name), user, -1)
         settings = {**model.settings, "HOME": name}
         with Installation(folder, "local", **settings) as installation:
-            with monkeypatch.context() as patch:
-                if user != os.geteuid():
-                    patch.setattr(sys, "executable", python_as(user, folder))
-                chat = installation.chat()
+            if user != os.geteuid():
+                installation.python = python_as(user, folder)
+            chat = installation.chat()
             assert f"Result: {user or UNPRIVILEGED_ID}" in chat.say("remember")
             assert installation.home.stat().st_uid == user
 
