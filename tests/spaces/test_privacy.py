@@ -10,7 +10,7 @@ from tests.support.served import card, exchange, new_served_bot, texts
 # These only write, or reach the web. A new tool or command has to be added here or to the probes.
 NO_READERS = {
     *("write_file", "fetch_page", "search_mcp_registry", "set_schedule", "install_packages"),
-    *("add_mcp_server", "allow_host", "stop", "new", "install", "undo"),
+    *("add_mcp_server", "allow_host", "web_search", "stop", "new", "install", "undo"),
 }
 # No probe may hold the mark, so it is looked for by its form.
 SWEEP = r"""
@@ -77,7 +77,7 @@ def meddling(agent):
 def command_probes(user, agent):
     return [
         *("status", "changes", "schedules", "agents", "users", "admins", "help", "pending"),
-        *("login", "updates"),
+        *("login", "updates", "model", f"model default {agent}"),
         *("activity", f"activity {user.id}", f"activity {user.id} page 2"),
         *("usage", "usage 7d", "memory", *(f"memory {number}" for number in range(1, 6))),
         *("memory restore 1", "memory purge 2", "schedules pause 1", f"bind {agent}"),

@@ -39,6 +39,19 @@ def thought():
     return {"type": "thinking"}
 
 
+def searched(outcome):
+    """The blocks of a web search that the server made. It found these pages, or had this error."""
+    id = f"srvtoolu_{uuid.uuid4().hex[:24]}"
+    if isinstance(outcome, str):
+        content = {"type": "web_search_tool_result_error", "error_code": outcome}
+    else:
+        content = [{"type": "web_search_result", "encrypted_content": "Eq", **p} for p in outcome]
+    return [
+        {"type": "server_tool_use", "id": id, "name": "web_search", "input": {"query": "words"}},
+        {"type": "web_search_tool_result", "tool_use_id": id, "content": content},
+    ]
+
+
 class Stopped:
     """A reply with this stop reason. Under "max_tokens", a final call is cut off half-way."""
 
@@ -267,6 +280,8 @@ def events(model, content, stop_reason, usage, held):
             pieces = pieces_of(block["text"])
             if held and held.after and index == 1:
                 pieces = [held.after, held, *pieces_of(block["text"].removeprefix(held.after))]
+        elif block["type"] == "web_search_tool_result":
+            empty, pieces = {}, []
         else:
             empty, kind, key = {"input": {}}, "input_json_delta", "partial_json"
             arguments = json.dumps(block["input"]) if block["input"] else ""

@@ -107,7 +107,7 @@ class Prompt:
 
 def _bare(block):
     bare = {key: value for key, value in block.items() if key != "cache_control"}
-    if "content" in bare:
+    if isinstance(bare.get("content"), CONTENT):
         bare["content"] = [_bare(inner) for inner in blocks_of(bare["content"])]
     if bare.get("source", {}).get("type") == "base64":
         digest = hashlib.sha256(bare["source"]["data"].encode()).hexdigest()
@@ -181,6 +181,12 @@ def _shape(where, value, required, optional):
 def _tools(tools):
     for i, tool in enumerate(tools):
         where = f"tools.{i}"
+        if tool.get("type") == "web_search_20250305":
+            _shape(
+                where, tool, {"type": str, "name": str}, {"max_uses": int, "cache_control": dict}
+            )
+            require(tool["name"] == "web_search", f"{where}.name: should be 'web_search'")
+            continue
         optional = {"description": str, "cache_control": dict, "strict": bool, "type": str}
         _shape(where, tool, {"name": str, "input_schema": dict}, optional)
         require(re.fullmatch(r"[a-zA-Z0-9_-]{1,128}", tool["name"]), f"{where}.name: bad pattern")

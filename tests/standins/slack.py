@@ -59,6 +59,10 @@ class SlackStandIn(SlackApi, ChatStandIn):
             room = Room(room.id, reply_to.room.thread or reply_to.id)
         return self.post(room, **fields)
 
+    def voice(self, user, room, data):
+        clip = self.new_file("audio_message.m4a", data) | {"subtype": "slack_audio"}
+        return self.post(room, user=bare(user), text="", subtype="file_share", files=[clip])
+
     def paste(self, user, room, text, *, mention=False):
         """Slack's editor posts a long text in parts. Returns the first."""
         parts = [text[start : start + 4000] for start in range(0, len(text), 4000)]

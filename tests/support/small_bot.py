@@ -28,6 +28,7 @@ from selfwright_bot.turns.queue import TurnQueue
 from selfwright_bot.turns.runner import TurnRunner
 from selfwright_bot.turns.steps import StepRunner
 from selfwright_bot.turns.toolbox import Toolbox
+from selfwright_bot.voice.transcriber import no_transcriber
 from selfwright_memory.document import Document
 
 ANA = Person("telegram:1", "Ana")
@@ -116,6 +117,7 @@ class SmallBot:
             memory,
             chat,
             {PLACE.platform: adapter},
+            no_transcriber,
             self.tasks,
             self._publish,
         )

@@ -64,6 +64,9 @@ from selfwright_bot.turns.sent import SentFiles
 from selfwright_bot.turns.steps import StepRunner
 from selfwright_bot.turns.toolbox import Toolbox
 from selfwright_bot.turns.usage import usage_feature
+from selfwright_bot.voice.transcriber import transcriber_of
+from selfwright_bot.web_search.engines import engine_of
+from selfwright_bot.web_search.feature import web_search_feature
 
 _RECONCILE_SECONDS = 2
 _ROUNDS_BETWEEN_PRUNES = 1800
@@ -127,6 +130,12 @@ class Bot:
             schedules_feature(store, queue, budget, outbox, access, adapters, team_mode=team_mode),
             usage_feature(store, budget, team_mode=team_mode),
             model_feature(store, models),
+            web_search_feature(
+                store,
+                budget,
+                engine_of(settings, models),
+                approved_hosts_only=runtime.proxy.approved_hosts_only,
+            ),
             activity_feature(store, runtime.activity, tasks, expires=bool(settings.keep_days)),
             team_feature(
                 store,
@@ -187,6 +196,7 @@ class Bot:
             memory,
             outbox,
             adapters,
+            transcriber_of(settings),
             tasks,
             publish,
         )

@@ -17,6 +17,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     SecretStr,
+    TypeAdapter,
     ValidationError,
     field_validator,
 )
@@ -36,6 +37,7 @@ _UNPREFIXED = {
     "anthropic_workspace_id",
     "openai_api_key",
     "openai_base_url",
+    "brave_api_key",
     "telegram_bot_token",
     "slack_bot_token",
     "slack_app_token",
@@ -72,6 +74,17 @@ def _url(*schemes: str) -> AfterValidator:
     return AfterValidator(check)
 
 
+def _search(value: str) -> str:
+    """A URL alone is SearXNG's."""
+    value = f"searxng:{value}" if value.startswith(("http://", "https://")) else value
+    if value not in ("anthropic", "brave", "off"):
+        kind, _, url = value.partition(":")
+        if kind not in ("searxng", "brave"):
+            raise ValueError("not a known service")
+        _WEB_URL.validate_python(url)
+    return value
+
+
 def _split(value: object) -> object:
     if not isinstance(value, str):
         return value
@@ -80,11 +93,14 @@ def _split(value: object) -> object:
 
 
 def _words(value: object) -> object:
-    return value.replace(",", " ").split() if isinstance(value, str) else value
+    if not isinstance(value, str):
+        return value
+    return [entry.strip() for entry in value.split(",") if entry.strip()]
 
 
 _Word = Annotated[str, _like(_WORD)]
 _WebUrl = Annotated[str, _like(_WORD), _url("http", "https")]
+_WEB_URL = TypeAdapter(_WebUrl)
 _Person = Annotated[str, _like(PERSON_ID)]
 _Channel = Annotated[str, _like(r"telegram:-?[1-9]\d*|slack:[CGD][A-Z0-9]+")]
 _People = Annotated[tuple[_Person, ...], BeforeValidator(_split)]
@@ -103,6 +119,10 @@ class Settings(WorkerSettings):
     context_tokens: Annotated[int, Field(ge=8000, le=10_000_000)] = 200_000
     daily_dollars: Annotated[float, Field(gt=0, le=10_000_000)] = 25
     person_dollars: Annotated[float, Field(gt=0, le=10_000_000)] | None = None
+
+    search: Annotated[str, AfterValidator(_search)] | None = Field(None, repr=False)
+    brave_api_key: SecretStr | None = None
+    transcribe: Annotated[str, _like(r"(openai|local)(:.+)?")] | None = None
 
     telegram_bot_token: Annotated[SecretStr, _like(r"\d+:[\w-]+")] | None = None
     telegram_api_url: _WebUrl = "https://api.telegram.org"
@@ -176,6 +196,9 @@ FIXES = {
     "model": "a model's id, such as claude-sonnet-5-5",
     "models": "a comma list of models' ids, such as claude-opus-5-5,openai:gpt-5",
     "fallback_model": "a model's id, such as openai:gpt-5",
+    "search": "anthropic, brave, searxng:URL or off",
+    "brave_api_key": "the key alone, with no spaces",
+    "transcribe": "openai, openai:MODEL, local or local:MODEL",
     "mode": "shared or team",
     "awake_spaces": "a whole number from 1 up, such as 200",
     "context_tokens": "a whole number from 8000 up, such as 200000",

@@ -94,6 +94,8 @@ class ScriptedModel:
 
 async def tour(settings: Settings) -> None:
     with tempfile.TemporaryDirectory(prefix="selfwright-demo-") as scratch, feed() as host:
-        own = settings.model_copy(update={"home": Path(scratch), "redis_url": None})
+        own = settings.model_copy(
+            update={"home": Path(scratch), "redis_url": None, "search": "off", "transcribe": None}
+        )
         await in_terminal(own, Models([ScriptedModel(_scenes(host))]), _GREETING, _TYPED)
     print("That was the tour. Set ANTHROPIC_API_KEY, and `selfwright chat` is the real thing.")

@@ -37,6 +37,7 @@ NOBODY = Person("selfwright:nobody", "Someone unknown")
 class Attachment:
     name: str  # As the sender gave it, so not safe as a path.
     ref: str  # All that the adapter needs to download it, also after a restart.
+    is_voice: bool = False  # Spoken in place of a message, unlike a song or a meeting's recording.
 
 
 @dataclass(frozen=True)

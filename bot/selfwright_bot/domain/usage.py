@@ -1,4 +1,4 @@
-"""The tokens that one call to the model took."""
+"""What one call to a model or a paid service took."""
 
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ class Usage:
     cache_read: int = 0
     cache_write: int = 0
     hour_write: int = 0  # Those of `cache_write` that are kept for an hour, at a higher price.
+    fee: float = 0  # In dollars, for what is not paid by the token.
 
     @property
     def prompt(self) -> int:

@@ -11,6 +11,7 @@ from selfwright_bot.base.settings import FIXES, Settings
 from selfwright_bot.model.models import Models
 from selfwright_bot.model.provider import Provider
 
+_OPENAI_URL = "https://api.openai.com/v1"
 _PREFIXES = ("openai", "bedrock", "vertex", "foundry")
 _INIT = "Run `selfwright init`."
 _URL = TypeAdapter(AnyHttpUrl)
@@ -65,17 +66,22 @@ def connect(name: str, settings: Settings) -> Provider:
     return claude.Anthropic(key.get_secret_value(), url, name, context, workspace)
 
 
-def _openai(name: str, id: str, settings: Settings) -> Provider:
-    """Its settings are checked only here, since they may be meant for another program."""
+def openai_access(needed_by: str, settings: Settings) -> tuple[str, str]:
+    """The key and the URL. They are checked only here, since they may be for another program."""
     key, url = settings.openai_api_key, settings.openai_base_url
     if not (key or url):
-        raise CannotStart(f"OPENAI_API_KEY is not set, and {name} needs it. {_INIT}")
+        raise CannotStart(f"OPENAI_API_KEY is not set, and {needed_by} needs it. {_INIT}")
     try:
         url = url and str(_URL.validate_python(url, strict=True))
     except ValidationError:
         fix = FIXES["openai_base_url"]
         raise CannotStart(f"OPENAI_BASE_URL is not valid. Set it to {fix}.") from None
+    return key.get_secret_value() if key else "unused", url or _OPENAI_URL
+
+
+def _openai(name: str, id: str, settings: Settings) -> Provider:
+    key, url = openai_access(name, settings)
     with importing_without("aiohttp"):
         from selfwright_bot.model.openai_chat import OpenAIChat
 
-    return OpenAIChat(key.get_secret_value() if key else "unused", url, name, id)
+    return OpenAIChat(key, url, name, id)

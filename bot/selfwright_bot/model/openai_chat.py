@@ -10,15 +10,13 @@ from selfwright_bot.model.openai_stream import StreamedChoice
 from selfwright_bot.model.protocol import ModelError, Request, Step
 from selfwright_bot.model.provider import Provider, timeout
 
-DEFAULT_URL = "https://api.openai.com/v1"
-
 
 class OpenAIChat(Provider):
-    def __init__(self, key: str, url: str | None, name: str, id: str) -> None:
+    def __init__(self, key: str, url: str, name: str, id: str) -> None:
         self._id = id
         self._client = openai.AsyncOpenAI(
             api_key=key,
-            base_url=url or DEFAULT_URL,
+            base_url=url,
             max_retries=0,
             timeout=timeout(),
             http_client=openai.DefaultAsyncHttpxClient(follow_redirects=False),

@@ -78,6 +78,7 @@ class Step:
     content: list[Json]
     stop: StopReason
     usage: Usage = field(default_factory=Usage)
+    searches: Sequence[object] = ()  # For each that the server made itself: pages, or an error.
 
     @property
     def calls(self) -> list[Json]:

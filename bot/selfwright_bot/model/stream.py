@@ -95,7 +95,12 @@ class StreamedStep:
         )
         if stop is StopReason.TOOLS and not any(block["type"] == "tool_use" for block in content):
             stop = StopReason.DONE
-        return Step(content, stop, Usage(**self._counts))
+        searches = [
+            block.get("content")
+            for block in self._blocks.values()
+            if block["type"] == "web_search_tool_result"
+        ]
+        return Step(content, stop, Usage(**self._counts), tuple(mended(searches)))
 
     def _has_grown(self, by: int) -> bool:
         self._length += by

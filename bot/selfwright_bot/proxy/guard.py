@@ -15,6 +15,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from pathlib import Path
 from urllib.parse import SplitResult, unquote, urlsplit
 
+from selfwright_bot.base.http import trusting
 from selfwright_bot.domain.hosts import Endpoint
 
 Address = IPv4Address | IPv6Address
@@ -120,10 +121,7 @@ class Guard:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
-        context = ssl.create_default_context()
-        if self._ca_bundle:
-            context.load_verify_locations(self._ca_bundle)
-        return context
+        return trusting(self._ca_bundle)
 
     async def _ask_system(self, host: str) -> list[str]:
         found = await asyncio.get_running_loop().run_in_executor(

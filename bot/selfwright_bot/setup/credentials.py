@@ -1,16 +1,20 @@
-"""Tries a key or a token on its service. Each check says what it found, or raises `CannotStart`."""
+"""Tries a key or a token on its service. Each check says what it found, or raises why not."""
 
+import io
+import wave
 from functools import partial
 
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.base.settings import Settings
-from selfwright_bot.model.connect import connect
+from selfwright_bot.model.connect import connect, connected
 from selfwright_bot.model.limiter import Limiter
 from selfwright_bot.model.prices import is_listed
 from selfwright_bot.model.protocol import ModelError, Request
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack.adapter import Slack
 from selfwright_bot.platforms.telegram.adapter import Telegram
+from selfwright_bot.voice.transcriber import transcriber_of
+from selfwright_bot.web_search.engines import engine_of
 
 
 async def model_key(name: str, settings: Settings) -> str:
@@ -26,6 +30,23 @@ async def model_key(name: str, settings: Settings) -> str:
     if is_listed(name):
         return f"{name} answers."
     return f"{name} answers. Its price is not known, so the budget counts it at Claude's prices."
+
+
+async def search(settings: Settings) -> str:
+    async with connected(settings) as models:
+        if not (engine := engine_of(settings, models)):
+            return "It is off."
+        found = await engine.search("weather", "", lambda model, usage: None)
+    return f"A search finds {len(found.sources)} pages."
+
+
+async def transcription(settings: Settings) -> str:
+    silence = io.BytesIO()
+    with wave.open(silence, "wb") as file:
+        file.setparams((1, 2, 16000, 0, "NONE", ""))
+        file.writeframes(bytes(32000))
+    await transcriber_of(settings)("silence.wav", silence.getvalue())
+    return "A recording is transcribed."
 
 
 async def telegram_token(settings: Settings) -> str:

@@ -69,6 +69,10 @@ async def examine() -> AsyncIterator[Finding]:
         with closing(store or Store(Path(scratch))) as store:
             for name in model_names(settings):
                 yield await _finding("Model", credentials.model_key(name, settings))
+            if settings.search:
+                yield await _finding("Search", credentials.search(settings))
+            if settings.transcribe:
+                yield await _finding("Voice", credentials.transcription(settings))
             async for finding in _chats(settings, store):
                 yield finding
             if advice := _mode(settings, store):

@@ -101,7 +101,7 @@ class Budget:
 
     def charge(self, model: str, agent: str, person: Person, usage: Usage) -> None:
         with self._store.transaction():
-            before, cost = self.spent, dollars(model, usage)
+            before, cost = self.spent, dollars(model, usage) + usage.fee
             had_room = not self.is_spent_by(person)
             self._store.spending.add(day(), agent, person, usage, cost)
             if had_room and self.is_spent_by(person):

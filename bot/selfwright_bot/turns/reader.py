@@ -9,12 +9,14 @@ from typing import Any, TypeVar
 
 from tenacity import RetryCallState
 
+from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.retry import retrying
 from selfwright_bot.base.types import Json
 from selfwright_bot.domain.chat import NOBODY, Attachment, Message
 from selfwright_bot.domain.logins import without_logins
 from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
 from selfwright_bot.store.conversations import PendingMessage
+from selfwright_bot.voice.transcriber import Transcribe
 from selfwright_memory.folder import FileRefused
 from selfwright_memory.workspace import Workspace
 
@@ -67,10 +69,15 @@ def unread_notice(message: Message) -> str:
 
 class MessageReader:
     def __init__(
-        self, adapter: Adapter[Any], workspace: Workspace, tell: Callable[[str], None]
+        self,
+        adapter: Adapter[Any],
+        workspace: Workspace,
+        transcribe: Transcribe,
+        tell: Callable[[str], None],
     ) -> None:
         self._adapter = adapter
         self._workspace = workspace
+        self._transcribe = transcribe
         self._tell = tell
 
     async def thread_before(self, message: Message) -> list[Json]:
@@ -128,7 +135,22 @@ class MessageReader:
             blocks.append({"type": "image" if "image" in kind else "document", "source": source})
         elif kind:
             blocks.append(note_block("It is too large to show you. Read it with your tools."))
+        elif attachment.is_voice:
+            blocks += await self._hear(attachment, data)
         return blocks
+
+    async def _hear(self, attachment: Attachment, audio: bytes) -> list[Json]:
+        try:
+            words = (await self._transcribe(attachment.name, audio)).strip()
+            if not words:
+                raise Refused("I heard no words in it. Please record it again, or write.")
+            if len(words) > LONGEST_MESSAGE:
+                raise Refused("It is too long. Please send it in parts.")
+        except Refused as refusal:
+            self._tell(f"I could not listen to that voice note. {refusal}")
+            return [note_block("It is a voice note, with no transcript. They have been told.")]
+        heading = note_block("It is a voice note. Its transcript follows, and may have mistakes.")
+        return [heading, text_block(_HEADING.sub("(they said:) ", words))]
 
 
 async def _patiently(fetch: Callable[[Asked], Awaitable[Fetched]], asked: Asked) -> Fetched:

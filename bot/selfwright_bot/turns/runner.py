@@ -29,6 +29,7 @@ from selfwright_bot.turns.reader import MessageReader
 from selfwright_bot.turns.steps import StepRunner
 from selfwright_bot.turns.toolbox import Toolbox
 from selfwright_bot.turns.turn import Turn
+from selfwright_bot.voice.transcriber import Transcribe
 from selfwright_workers.jobs import JobFailed
 
 log = logging.getLogger(__name__)
@@ -49,6 +50,7 @@ class TurnRunner:
         memory: Memory,
         outbox: Outbox,
         adapters: Mapping[str, Adapter[Any]],
+        transcribe: Transcribe,
         tasks: Tasks,
         publish: Publish,
     ) -> None:
@@ -61,6 +63,7 @@ class TurnRunner:
         self._memory = memory
         self._outbox = outbox
         self._adapters = adapters
+        self._transcribe = transcribe
         self._tasks = tasks
         self._publish = publish
         self._presenters: dict[int, TurnPresenter] = {}  # Of the turns under way.
@@ -139,7 +142,7 @@ class TurnRunner:
             adapter = self._adapters[conversation.place.platform]
             # Uploads stay private also when a schedule takes the turn to the team's space.
             uploads = self._memory.workspace(conversation.space())
-            reader = MessageReader(adapter, uploads, presenter.say)
+            reader = MessageReader(adapter, uploads, self._transcribe, presenter.say)
             sleep = partial(self._tasks.sleep, ("turns", conversation.id))
             intake = Intake(self._store, conversation, reader, presenter.say, sleep)
             cause = conversation.cause or await intake.open_turn()

@@ -68,7 +68,9 @@ def test_an_unreadable_line_is_named_by_number_and_not_shown(env_file, line):
 def test_every_wrong_value_is_named_with_its_fix_and_not_shown(env_file):
     env_file.write_text("".join(f"{name}=~no such secret\n" for name in NAMES))
     problems = refusal().splitlines()
-    assert sorted(re.search(r"(\w+) in \.env", line)[1] for line in problems) == sorted(NAMES)
+    # These may be meant for another program, so they are checked only once they are used.
+    checked = set(NAMES) - {"OPENAI_API_KEY", "OPENAI_BASE_URL", "BRAVE_API_KEY"}
+    assert sorted(re.search(r"(\w+) in \.env", line)[1] for line in problems) == sorted(checked)
     assert all("Set it to" in line and "such secret" not in line for line in problems)
 
 

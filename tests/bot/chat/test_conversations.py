@@ -170,6 +170,7 @@ def test_telegram_explains_a_file_that_is_too_big_and_saves_a_voice_note(served)
     assert "20 MB" in telegram.sees(dm, "I could not read big.zip").text
     telegram.sees(dm, "unpack this")
     telegram.voice(member, dm, b"OggS")
+    assert "SELFWRIGHT_TRANSCRIBE" in telegram.sees(dm, "I could not listen").text
     telegram.sees(dm, "/workspace/uploads/voice.ogg")
     assert (served.installation.workspace / "uploads/voice.ogg").read_bytes() == b"OggS"
 

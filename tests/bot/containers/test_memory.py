@@ -34,7 +34,8 @@ def test_the_guide_names_every_tool_that_changes_something_and_no_other(shared_c
     request = model.requests[0]
     named = set(re.findall(r"`([a-z]+(?:_[a-z]+)+)`", request.system))
     assert named <= set(request.tools)
-    assert set(request.tools) - named <= {"bash", "read_file", "write_file", "fetch_page", "search"}
+    plain = {"bash", "read_file", "write_file", "fetch_page", "search", "web_search"}
+    assert set(request.tools) - named <= plain
 
 
 def test_an_edit_can_be_seen_and_restored_with_who_prompted_it(shared_chat):

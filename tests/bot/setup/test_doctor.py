@@ -5,6 +5,8 @@ from types import SimpleNamespace
 from selfwright_bot.services.running import private_redis
 from selfwright_bot.setup import doctor
 from selfwright_workers.folders import Folders
+from tests.standins.search import SearchStandIn
+from tests.standins.transcription import TranscriptionStandIn
 from tests.support.served import ids
 
 
@@ -44,6 +46,16 @@ def test_each_bad_credential_has_its_fix(unconfigured):
     fixes = ["chmod 600", "check ANTHROPIC_API_KEY", "@BotFather", "files:read", "SLACK_APP_TOKEN"]
     for fix, line in zip(fixes, failures(unconfigured, **bad), strict=True):
         assert fix in line
+
+
+def test_search_and_transcription_are_tried_once_they_are_set(unconfigured):
+    with SearchStandIn() as site, TranscriptionStandIn() as endpoint:
+        settings = endpoint.settings | {"SELFWRIGHT_SEARCH": f"brave:{site.url}"}
+        [search] = failures(unconfigured, **settings, BRAVE_API_KEY="x")
+        assert "check BRAVE_API_KEY" in search and endpoint.heard
+        settings |= {"BRAVE_API_KEY": site.key, "OPENAI_API_KEY": "sk-wrong"}
+        [voice] = failures(unconfigured, **settings)
+        assert "OPENAI_API_KEY" in voice and "sk-wrong" not in voice and site.queries
 
 
 def test_channels_that_take_no_card_and_privacy_mode(unconfigured):

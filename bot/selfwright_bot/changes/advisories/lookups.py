@@ -4,23 +4,22 @@ import asyncio
 import logging
 import ssl
 import time
-import urllib.request
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 from urllib.parse import quote, unquote, urlsplit
 
+import httpx2
+
 from selfwright_bot.base.compute import compute
+from selfwright_bot.base.http import proxy_for, trusting
 from selfwright_bot.changes.advisories import answers
 from selfwright_bot.changes.advisories.answers import Releases, Vulnerability
 from selfwright_workers.registries import LookupFailed, npm_sources, pip_sources
 from selfwright_workers.revision import Manager, Package
-
-if TYPE_CHECKING:
-    import httpx2
 
 log = logging.getLogger(__name__)
 
@@ -101,13 +100,10 @@ class Lookups:
         return _Sources(pip, npm, trust)
 
     def _trust(self) -> ssl.SSLContext:
-        import httpx2  # noqa: F401  Its first import is slow, and here that is off the event loop.
-
-        context = ssl.create_default_context()
-        if self._ca_bundle:
-            with suppress(OSError):  # The start has checked it, and a build will say what is wrong.
-                context.load_verify_locations(self._ca_bundle)
-        return context
+        try:
+            return trusting(self._ca_bundle)
+        except OSError:  # The start has checked it, and a build will say what is wrong.
+            return trusting(None)
 
 
 def _pip_indexes() -> tuple[str, ...]:
@@ -217,12 +213,8 @@ class _Asking:
                     raise OverflowError
             return bytes(body)
 
-    def _client(self, scheme: str, host: str) -> "httpx2.AsyncClient":
-        import httpx2
-
-        # httpx would read these variables itself, but raises on some entries of no_proxy.
-        proxies = {} if urllib.request.proxy_bypass(host) else urllib.request.getproxies()
-        proxy = proxies.get(scheme) or proxies.get("all")
+    def _client(self, scheme: str, host: str) -> httpx2.AsyncClient:
+        proxy = proxy_for(scheme, host)
         if proxy not in self._clients:
             self._clients[proxy] = client = httpx2.AsyncClient(
                 proxy=proxy, verify=self._sources.trust, trust_env=False, timeout=None

@@ -157,7 +157,7 @@ class _PostReader:
         elif not ref:
             self._unread.append("a file with no address")
         else:
-            self._files[ref] = Attachment(name, ref)
+            self._files[ref] = Attachment(name, ref, first(file, "subtype") == "slack_audio")
         for each in map(as_dict, self._blocks.each(file.get("attachments"))):  # An email's.
             if url := first(each, "url"):
                 self._files[url] = Attachment(first(each, "filename") or UNNAMED, url)

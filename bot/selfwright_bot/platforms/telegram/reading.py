@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 PLATFORM = "telegram"
 
-_FIXED_NAMES = {"voice": "voice.ogg", "voice_note": "voice.ogg", "video_note": "video.mp4"}
+_SPOKEN = {"voice": "voice.ogg", "voice_note": "voice.ogg", "video_note": "video.mp4"}
 _BACKTICKS = re.compile("`+")
 
 
@@ -64,11 +64,10 @@ class Reading:
         else:
             mime_type = file.get("mime_type") or ("video/mp4" if kind == "live_photo" else "")
             suffix = mimetypes.guess_extension(mime_type) or ""
-            name = str(file.get("file_name") or _FIXED_NAMES.get(kind, kind + suffix))
+            name = str(file.get("file_name") or _SPOKEN.get(kind, kind + suffix))
         ref = str(file["file_id"])
-        return self.files.setdefault(
-            str(file.get("file_unique_id", ref)), Attachment(name, ref)
-        ).name
+        attachment = Attachment(name, ref, is_voice=kind in _SPOKEN)
+        return self.files.setdefault(str(file.get("file_unique_id", ref)), attachment).name
 
     def words(self, holder: Json, key: str, entities: str = "", *, marked: bool = True) -> str:
         """A text, with what its entities hide. If `marked`, also with code, quotes and the like."""

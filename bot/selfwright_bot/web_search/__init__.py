@@ -1,0 +1,1 @@
+"""Searches the web for the agent, on the service that the operator has chosen."""
