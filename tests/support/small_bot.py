@@ -118,6 +118,7 @@ class SmallBot:
             chat,
             {PLACE.platform: adapter},
             no_transcriber,
+            lambda: False,
             self.tasks,
             self._publish,
         )

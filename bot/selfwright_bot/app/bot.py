@@ -197,6 +197,7 @@ class Bot:
             outbox,
             adapters,
             transcriber_of(settings),
+            self._disk.is_still_full,
             tasks,
             publish,
         )

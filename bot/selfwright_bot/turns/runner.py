@@ -1,7 +1,7 @@
 """Runs conversations side by side, and each one's turns in order."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -51,6 +51,7 @@ class TurnRunner:
         outbox: Outbox,
         adapters: Mapping[str, Adapter[Any]],
         transcribe: Transcribe,
+        lacks_room: Callable[[], bool],  # On the disk.
         tasks: Tasks,
         publish: Publish,
     ) -> None:
@@ -64,6 +65,7 @@ class TurnRunner:
         self._outbox = outbox
         self._adapters = adapters
         self._transcribe = transcribe
+        self._lacks_room = lacks_room
         self._tasks = tasks
         self._publish = publish
         self._presenters: dict[int, TurnPresenter] = {}  # Of the turns under way.
@@ -95,7 +97,8 @@ class TurnRunner:
                 self.wake(conversation)
 
     async def _run(self, id: int, steps: StepRunner) -> None:
-        while self._store.conversations.has_work(id):
+        # A small write can still succeed on a full disk, and wake a turn whose answer would not.
+        while self._store.conversations.has_work(id) and not self._lacks_room():
             conversation = self._store.conversations.get(id)
             presenter = self._presenters[id] = self._presenter(conversation)
             try:
