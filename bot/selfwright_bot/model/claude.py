@@ -11,10 +11,9 @@ from selfwright_bot.model.body import Body
 from selfwright_bot.model.claude_request import claude_body
 from selfwright_bot.model.failures import Server
 from selfwright_bot.model.protocol import ModelError, Request, Step, Unacceptable, is_claude
-from selfwright_bot.model.provider import Provider, timeout
+from selfwright_bot.model.provider import ANTHROPIC_URL, Provider, timeout
 from selfwright_bot.model.stream import StreamedStep
 
-DEFAULT_URL = "https://api.anthropic.com"
 MAX_TOKENS = 32_000
 
 # An error inside a stream comes with status 200, so only its type tells what it is.
@@ -113,7 +112,7 @@ class Anthropic(Claude):
         self, key: str, url: str | None, name: str, context: int = 200_000, workspace: str = ""
     ) -> None:
         client = anthropic.AsyncAnthropic(
-            api_key=key, base_url=url or DEFAULT_URL, **client_options()
+            api_key=key, base_url=url or ANTHROPIC_URL, **client_options()
         )
         settings = "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"
         advice = "the server's root, without /v1"

@@ -12,6 +12,8 @@ from selfwright_bot.model.failures import BROKE_OFF, GARBLED, Server, ThinkingMi
 from selfwright_bot.model.protocol import Request, Step, Transient, Unacceptable
 from selfwright_bot.model.stream import Garbled
 
+ANTHROPIC_URL = "https://api.anthropic.com"  # Here, so that reading it imports no SDK.
+
 
 def timeout() -> httpx2.Timeout:
     return httpx2.Timeout(failures.SILENCE, connect=10)

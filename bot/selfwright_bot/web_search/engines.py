@@ -17,10 +17,10 @@ from selfwright_bot.model.connect import provider_of
 from selfwright_bot.model.limiter import Limiter
 from selfwright_bot.model.models import Models
 from selfwright_bot.model.protocol import Model, ModelError, Request, is_claude
+from selfwright_bot.model.provider import ANTHROPIC_URL
 
 MOST_SOURCES = 10
 _SECONDS = 30
-_ANTHROPIC_URL = "https://api.anthropic.com"
 _BRAVE_URL = "https://api.search.brave.com"
 # List prices, in dollars a search.
 _ANTHROPIC_FEE = 0.01
@@ -80,7 +80,7 @@ def engine_of(settings: Settings, models: Models | None) -> Engine | None:
     names = models.all if kind else [models.default.name]
     for name in names:
         if provider_of(name)[0] == "anthropic" and is_claude(name):
-            url = settings.anthropic_base_url or _ANTHROPIC_URL
+            url = settings.anthropic_base_url or ANTHROPIC_URL
             return Claude(url, models.all[name], models.limiters[name])
     if kind:
         raise CannotStart(
