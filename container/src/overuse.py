@@ -45,6 +45,11 @@ def memory_kills() -> int:
     return _total(_cgroup("memory.events", "memory.oom_control"), rb"oom_kill")
 
 
+def has_own_processor_share() -> bool:
+    """If so, a process's priority counts only against the others in this container."""
+    return bool(census.read(f"{_CGROUP}/cpu.max") or census.read(f"{_CGROUP}/cpu/cpu.shares"))
+
+
 def _keep_watching() -> None:
     memory = _Memory()
     room, newest, counted_at = 0, 0, 0.0

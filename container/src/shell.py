@@ -20,8 +20,10 @@ from results import out_of_processes
 
 _GLANCE_SECONDS = 0.05
 _PIPE_BYTES = 1024 * 1024  # The most that a pipe can hold.
-# Both are set before the command can fork. `census` says what the limit on locks is for.
-_LAUNCH = 'ulimit -Sx "$1"; echo 1000 >/proc/self/oom_score_adj; exec bash -c -- "$2" 2>&1'
+# Or hundreds of processes that spin would leave the runner no time to end them.
+_NICE = "nice -n 19 " if overuse.has_own_processor_share() else ""
+# All is set before the command can fork. `census` says what the limit on locks is for.
+_LAUNCH = f'ulimit -Sx "$1"; echo 1000 >/proc/self/oom_score_adj; exec {_NICE}bash -c -- "$2" 2>&1'
 _NO_FORK = r"fork: (retry: )?(Resource temporarily|Cannot alloc)|Cannot fork|t start new thread"
 _NO_MEMORY = r"MemoryError|Cannot allocate memory|cannot allocate|bad_alloc|memory exhausted"
 _WAS_CROWDED = (

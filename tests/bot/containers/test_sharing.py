@@ -91,6 +91,12 @@ async def test_long_commands_hold_up_no_short_ones_and_no_command_holds_up_a_fil
     assert (await bash(link, "a", "while pgrep -x sleep; do :; done >&-; echo free")).text
 
 
+async def test_commands_yield_to_the_runner_but_not_to_the_rest_of_the_machine(link, sandbox_kind):
+    shown = await bash(link, "a", "nice; cut -d ' ' -f 19 /proc/$PPID/stat")
+    command, runner = map(int, shown.text.split())
+    assert command == (19 if sandbox_kind == "docker" else runner) and runner < 19
+
+
 FLOODS = {
     "plain": "for i in $(seq 600); do sleep 600 & done; wait",
     "hidden": "for i in $(seq 600); do (env -i setsid sleep 600 &); done; sleep 600",
