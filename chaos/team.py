@@ -78,7 +78,8 @@ class Task:
     person: str
 
     def answers(self):
-        return sum(f"Done {self.name}." in each.text for each in self.platform.shown(self.room))
+        shown = [each for each in self.platform.shown(self.room) if not each.is_streaming]
+        return sum(f"Done {self.name}." in each.text for each in shown)
 
 
 @dataclass

@@ -5,7 +5,7 @@ import re
 
 from tests.spaces.test_forgetting import confirm, holding, new_mark
 from tests.standins.model import call
-from tests.support.served import card, exchange, new_served_bot, texts
+from tests.support.served import admins_menu, card, exchange, new_served_bot, texts
 
 # These only write, or reach the web. A new tool or command has to be added here or to the probes.
 NO_READERS = {
@@ -130,7 +130,7 @@ def test_what_is_in_one_dm_is_found_from_nowhere_else_and_then_forgotten(tmp_pat
         exchange(chat, user, dm, "/new", "new conversation")
         found = seen_by(served, chat, user, dm, probes, ["schedules", "agents"])
         assert set(re.findall(rf"{mark}([a-z])", found)) >= set("munpsbat")
-        offered = {*served.asked("look around")[-1].tools, *chat.commands}
+        offered = {*served.asked("look around")[-1].tools, *admins_menu(chat)}
         tried = {each["name"] for each in probes + meddling(agent)}
         assert offered - tried - {each.split()[0] for each in commands} <= NO_READERS
 

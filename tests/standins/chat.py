@@ -37,6 +37,8 @@ class Shown:
     links: list[str] = field(default_factory=list)
     pings: list[str] = field(default_factory=list)  # Whom the platform would notify for it.
     edits: int = 0
+    rang: bool = True  # Whether it came with a notification.
+    is_streaming: bool = False  # In the platform's own way.
 
 
 class ChatStandIn(StandIn, ABC):
@@ -79,6 +81,14 @@ class ChatStandIn(StandIn, ABC):
         """Whether the typing sign or a status is up there."""
 
     @abstractmethod
+    def reactions(self, said) -> list[str]:
+        """The bot's, as emoji."""
+
+    @abstractmethod
+    def press_stop(self, user, room) -> None:
+        """The platform's own button, once it is there."""
+
+    @abstractmethod
     def tap(self, user, shown, label, reason="") -> str:
         """Press a button, even one that is gone by now, and return the bot's private answer.
 
@@ -96,8 +106,10 @@ class ChatStandIn(StandIn, ABC):
     def remove_bot(self, room) -> None:
         """From now on, posting there fails for good."""
 
-    def sees(self, room, text, timeout=60) -> Shown:
+    def sees(self, room, text, timeout=60, *, streaming=False) -> Shown:
         """Wait for one of the bot's messages there to hold this text."""
-        return self.wait_for(
-            lambda: next((each for each in self.shown(room) if text in each.text), None), timeout
-        )
+
+        def found():
+            return [e for e in self.shown(room) if text in e.text and e.is_streaming == streaming]
+
+        return self.wait_for(found, timeout)[0]

@@ -3,9 +3,12 @@
 import re
 import time
 
+from selfwright_bot.platforms.slack.manifest import MANIFEST
 from tests.standins.chat import ChatStandIn, Room, Said, Shown, User
 from tests.standins.slack_api import APP_TOKEN, BOT_ID, BOT_TOKEN, BOT_USER, TEAM, SlackApi
 from tests.standins.slack_blocks import nodes, read
+
+EMOJI = {"eyes": "👀", "hourglass_flowing_sand": "⏳"}
 
 
 def bare(thing):
@@ -129,6 +132,48 @@ class SlackStandIn(SlackApi, ChatStandIn):
 
     def shows_work(self, room):
         return bool(self.statuses.get((bare(room), room.thread)))
+
+    def reactions(self, said):
+        return [EMOJI[name] for name in self._stored(said).get("bot_reactions", [])]
+
+    def press_stop(self, user, room):
+        self.wait_for(lambda: self.statuses.get((bare(room), room.thread)) == "processing")
+        stopped = [each.id for each in self.shown(room) if each.is_streaming]
+        self.streams |= dict.fromkeys(stopped, "stopped_by_user")
+        event = {"type": "agent_session_stopped", "user": bare(user), "thread_ts": room.thread}
+        event |= {"event_ts": self.new_ts(), "streaming_message_ts": stopped}
+        self.run(self.publish(bare(room), event))
+
+    def slash(self, user, room, text):
+        """Write /selfwright with this text. Returns the answer, which nobody else may see."""
+        assert "commands" in self.scopes
+        [declared] = MANIFEST["features"]["slash_commands"]
+        trigger = self.new_id("trigger")
+        payload = {
+            "command": declared["command"],
+            "text": marked_up(text),
+            "team_id": TEAM,
+            "channel_id": bare(room),
+            "user_id": bare(user),
+            "user_name": user.name.lower(),
+            "trigger_id": trigger,
+            "response_url": f"{self.url}/respond/{trigger}",
+        }
+        self.run(self.sockets.deliver("slash_commands", payload))
+        response = self.wait_for(lambda: self.responses.get(trigger))
+        assert not response["to_all"] and not read(response).pings
+        return read(response).text
+
+    def open_home(self, user):
+        self.homes.pop(bare(user), None)
+        event = {"type": "app_home_opened", "tab": "home", "user": bare(user)}
+        self.run(self.publish(self.dm_with(bare(user)), event | {"event_ts": self.new_ts()}))
+        return read(self.wait_for(lambda: self.homes.get(bare(user)))).text
+
+    def use_first_manifest(self):
+        """As an app that was made for the first release."""
+        self.scopes -= {"assistant:write", "commands", "reactions:write"}
+        self.events -= {"agent_session_stopped", "app_home_opened"}
 
     def tap(self, user, shown, label, reason=""):
         before = len(self.whispers)
@@ -258,6 +303,7 @@ class SlackStandIn(SlackApi, ChatStandIn):
             reading.links,
             reading.pings,
             message["edits"],
+            is_streaming=self.streams.get(message["ts"]) == "open",
         )
 
     def _interact(self, user, kind, **fields):

@@ -18,24 +18,34 @@ BOT_TOKEN, APP_TOKEN = "xoxb-stand-in", "xapp-stand-in"
 BOT_USER, BOT_ID, TEAM = "U0BOT", "B0BOT", "T0TEAM"
 KINDS = {"channel": "channels", "group": "groups", "im": "im", "mpim": "mpim"}
 SCOPES = {
+    "agents.sessions.setStatus": "chat:write",
     "assistant.threads.setStatus": "chat:write",
+    "chat.appendStream": "chat:write",
     "chat.delete": "chat:write",
     "chat.postEphemeral": "chat:write",
     "chat.postMessage": "chat:write",
+    "chat.startStream": "chat:write",
+    "chat.stopStream": "chat:write",
     "chat.update": "chat:write",
     "conversations.open": "im:write",
     "files.completeUploadExternal": "files:write",
     "files.delete": "files:write",
     "files.getUploadURLExternal": "files:write",
     "files.info": "files:read",
+    "reactions.add": "reactions:write",
+    "reactions.remove": "reactions:write",
     "users.info": "users:read",
 }
 SENDS = ("chat.postMessage", "chat.update", "files.completeUploadExternal")
+SENDS += ("chat.startStream", "chat.appendStream", "chat.stopStream")
 PER_MINUTE = {"chat.update": 50, "chat.delete": 50, "conversations.replies": 50, "users.info": 100}
+PER_MINUTE |= {"chat.startStream": 20, "chat.appendStream": 100, "chat.stopStream": 20}
+PER_MINUTE |= {"reactions.add": 50, "reactions.remove": 20, "views.publish": 100}
 BURST = 4
 # These say how things stand. The caller broke no rule.
 NO_FAULT = {"not_in_channel", "message_not_found", "file_not_found", "user_not_found"}
-NO_FAULT |= {"block_mismatch", "edit_window_closed"}
+NO_FAULT |= {"block_mismatch", "edit_window_closed", "already_reacted"}
+NO_FAULT |= {"message_not_in_streaming_state", "stopped_by_user", "streaming_state_conflict"}
 
 
 class RateLimited(ApiError):
@@ -51,6 +61,7 @@ class SlackApi(StandIn):
         self.failed_sends = 0
         self.calls = Counter()
         self.scopes = set(MANIFEST["oauth_config"]["scopes"]["bot"])
+        self.events = set(MANIFEST["settings"]["event_subscriptions"]["bot_events"])
         self.sockets = Sockets(self.notify)
         self.people = {BOT_USER: "Selfwright"}
         self.kinds = {}  # Of each channel.
@@ -59,6 +70,9 @@ class SlackApi(StandIn):
         self.statuses = {}  # By channel and thread.
         self.whispers = []
         self.views = {}  # By trigger.
+        self.homes = {}  # By user.
+        self.responses = {}  # To slash commands, by trigger.
+        self.streams = {}  # By message: "open", or the error that an append gets.
         self.trigger_seconds = 3
         self.edit_refusal = None  # The error that every edit gets.
         self.transfer_rate = math.inf  # Of files, in bytes a second. At 0 they stall.
@@ -74,6 +88,7 @@ class SlackApi(StandIn):
         self.app.router.add_get("/link", self.sockets.serve)
         self.app.router.add_post("/upload/{id}", self._upload)
         self.app.router.add_get("/files/{id}", self._download)
+        self.app.router.add_post("/respond/{trigger}", self._respond)
         self.app.router.add_get("/login", self._login)
 
     def new_id(self, letter):
@@ -100,12 +115,12 @@ class SlackApi(StandIn):
     async def publish(self, channel, event):
         """Send an event, if the manifest asks for it and the token may see it."""
         kind = self.kinds[channel]
-        name, scope = event["type"], "app_mentions:read"
+        name = event["type"]
+        scope = "app_mentions:read" if name == "app_mention" else None
         if name == "message":
             name, scope = f"message.{KINDS[kind]}", f"{KINDS[kind]}:history"
             event = {**event, "channel_type": kind}
-        wanted = name in MANIFEST["settings"]["event_subscriptions"]["bot_events"]
-        if wanted and scope in self.scopes and channel not in self._left:
+        if name in self.events and scope in (None, *self.scopes) and channel not in self._left:
             payload = {"type": "event_callback", "team_id": TEAM, "event_id": self.new_id("Ev")}
             payload["event"] = {**event, "channel": channel}
             await self.sockets.deliver("events_api", payload)
@@ -186,7 +201,8 @@ class SlackApi(StandIn):
         if thread_ts:
             message["thread_ts"] = thread_ts
         self.messages[channel].append(message)
-        self.statuses.pop((channel, thread_ts), None)
+        if self.statuses.get((channel, thread_ts)) != "processing":  # A session's stays up.
+            self.statuses.pop((channel, thread_ts), None)
         await self.publish(channel, message)
         self.notify()
         return message
@@ -212,6 +228,7 @@ class SlackApi(StandIn):
         message = self._find(channel, ts)
         if message.get("bot_id") != BOT_ID:
             raise ApiError("cant_update_message")
+        self._require_no_stream(ts)
         if self.edit_refusal:
             raise ApiError(self.edit_refusal)
         if units(rest.get("text", "")) > 4000:
@@ -224,9 +241,78 @@ class SlackApi(StandIn):
         return {"channel": channel, "ts": ts}
 
     async def _chat_delete(self, channel, ts, **_):
+        self._require_no_stream(ts)
         self.messages[channel].remove(self._find(channel, ts))
         change = {"type": "message", "subtype": "message_deleted", "ts": self.new_ts()}
         await self.publish(channel, {**change, "deleted_ts": ts})
+
+    def _require_no_stream(self, ts):
+        if self.streams.get(ts) == "open":
+            raise ApiError("streaming_state_conflict")
+
+    async def _chat_startStream(
+        self, channel, thread_ts, markdown_text, recipient_team_id="", recipient_user_id="", **_
+    ):
+        self._find(channel, thread_ts, "invalid_thread_ts")
+        if self.kinds[channel] != "im" and recipient_team_id != TEAM:
+            raise ApiError("missing_recipient_team_id")
+        if self.kinds[channel] != "im" and recipient_user_id not in self.people:
+            raise ApiError("missing_recipient_user_id")
+        content = self._content(markdown_text=markdown_text) | {"unfurls": False}
+        message = await self._post(channel, thread_ts, content)
+        self.streams[message["ts"]] = "open"
+        if "assistant:write" in self.scopes:
+            self.statuses[channel, thread_ts] = "processing"
+        return {"channel": channel, "ts": message["ts"]}
+
+    async def _chat_appendStream(self, channel, ts, markdown_text, **_):
+        message = self._find(channel, ts)
+        if (state := self.streams.get(ts, "message_not_in_streaming_state")) != "open":
+            raise ApiError(state)
+        message |= self._content(markdown_text=message["blocks"][0]["text"] + markdown_text)
+
+    async def _chat_stopStream(self, channel, ts, markdown_text="", **_):
+        await self._chat_appendStream(channel, ts, markdown_text)
+        del self.streams[ts]
+        self.statuses.pop((channel, self._find(channel, ts)["thread_ts"]), None)
+
+    async def _reactions_add(self, channel, timestamp, name, **_):
+        if name in (names := self._find(channel, timestamp).setdefault("bot_reactions", [])):
+            raise ApiError("already_reacted")
+        names.append(name)
+
+    async def _reactions_remove(self, channel, timestamp, name, **_):
+        if name not in (names := self._find(channel, timestamp).get("bot_reactions", [])):
+            raise ApiError("no_reaction")
+        names.remove(name)
+
+    async def _agents_sessions_setStatus(self, channel_id, status, thread_ts="", **_):
+        if "assistant:write" not in self.scopes:
+            raise ApiError("not_authorized")
+        if status not in ("processing", "active", "suspended", "closed"):
+            raise ApiError("invalid_arguments")
+        await self._assistant_threads_setStatus(
+            channel_id, thread_ts, status if status == "processing" else ""
+        )
+
+    async def _views_publish(self, user_id, view, **_):
+        if user_id not in self.people or view["type"] != "home":
+            raise ApiError("invalid_arguments")
+        check_view(view)
+        self.homes[user_id] = view
+
+    async def _respond(self, request):
+        given = await request.json()
+        try:
+            content = self._content(**given) | {
+                "to_all": given.get("response_type") == "in_channel"
+            }
+        except ApiError as error:
+            self.refusals.append(f"response_url: {error.answer}")
+            raise web.HTTPBadRequest from None
+        self.responses[request.match_info["trigger"]] = content
+        self.notify()
+        return web.Response(text="ok")
 
     async def _chat_postEphemeral(self, channel, user, thread_ts="", **rest):
         self._enter(channel)

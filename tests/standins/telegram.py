@@ -65,7 +65,7 @@ class TelegramStandIn(BotApi, ChatStandIn):
 
     def shown(self, room):
         with self.lock:
-            return [
+            messages = [
                 Shown(
                     id=str(number),
                     room=room,
@@ -75,10 +75,31 @@ class TelegramStandIn(BotApi, ChatStandIn):
                     links=rules.links(each.text, each.entities),
                     pings=rules.pings(each.text, each.entities),
                     edits=each.edits,
+                    rang=not each.silent,
                 )
                 for number, each in self._chat_of(room).posted.items()
                 if each.thread == room.thread
             ]
+            if not (draft := self._draft(room)):
+                return messages
+            pings = rules.pings(draft.text, draft.entities)
+            id = f"draft {draft.id}"
+            return [
+                *messages,
+                Shown(id, room, draft.text, pings=pings, rang=False, is_streaming=True),
+            ]
+
+    def reactions(self, said):
+        return self._chat_of(said.room).reactions.get(said.id, [])
+
+    def press_stop(self, user, room):
+        draft = self.wait_for(lambda: self._draft(room))
+        assert draft.can_stop and user.id == room.id
+        chat = self._chat_of(room)
+        with self.lock:
+            chat.drafts.pop(room.thread, None)
+        topic = {"message_thread_id": int(room.thread)} if room.thread else {}
+        self.push(stopped_message_generation={"chat": chat.json, "draft_id": draft.id, **topic})
 
     def shows_work(self, room):
         return (self._chat_of(room).json["id"], room.thread) in self.typing
@@ -111,6 +132,11 @@ class TelegramStandIn(BotApi, ChatStandIn):
         return "\n".join([*lines, f"Refused: {self.refusals}", f"Unread: {len(self.updates)}"])
 
     # What only Telegram has.
+
+    def menu(self, user, room):
+        """The narrowest one that is set."""
+        menus = self._chat_of(room).menus
+        return menus.get(self._users[user.id]["id"]) or menus.get(None) or self.commands
 
     def tappable(self, shown):
         """The commands in a message of the bot's that one tap would send."""
@@ -268,6 +294,10 @@ class TelegramStandIn(BotApi, ChatStandIn):
     def posted(self, shown):
         """All that the bot sent for this message, such as its entities."""
         return self._chat_of(shown.room).posted[int(shown.id)]
+
+    def _draft(self, room):
+        draft = self._chat_of(room).drafts.get(room.thread)
+        return draft if draft and draft.until > time.monotonic() else None
 
     def _new_chat(self, number, kind, **more):
         with self.lock:

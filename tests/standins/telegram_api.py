@@ -10,15 +10,17 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 from aiohttp import web
+from telegram.constants import ReactionEmoji
 
 from tests.standins import telegram_rules as rules
 from tests.standins.server import StandIn
+from tests.standins.telegram_rich import read_rich
 from tests.standins.telegram_rules import ApiError, Bucket, bad_request
 
 BOT = {"id": 7000001, "is_bot": True, "first_name": "Selfwright", "username": "selfwright_bot"}
 JSON_FIELDS = {
     *("entities", "caption_entities", "reply_markup", "reply_parameters", "media"),
-    *("link_preview_options", "allowed_updates", "commands"),
+    *("link_preview_options", "allowed_updates", "commands", "scope", "reaction", "rich_message"),
 }
 ADMIN_RIGHTS = (
     *("is_anonymous", "can_be_edited", "can_manage_chat", "can_delete_messages"),
@@ -41,6 +43,18 @@ class Posted:
     preview: bool = False
     reply_to: int | None = None
     edits: int = 0
+    silent: bool = False
+    colours: dict = field(default_factory=dict)  # Of its buttons, by label.
+    blocks: list = field(default_factory=list)  # If it is a rich message.
+
+
+@dataclass
+class Draft:
+    id: int
+    text: str
+    entities: list
+    can_stop: bool
+    until: float = field(default_factory=lambda: time.monotonic() + 30)
 
 
 class Chat:
@@ -49,6 +63,9 @@ class Chat:
         self.ids = itertools.count(2)
         self.messages = {}  # Everyone's, as the API gives them.
         self.posted = {}
+        self.drafts = {}  # By topic.
+        self.reactions = {}  # By message id.
+        self.menus = {}  # By the id of the one member who has it, or None for all.
         self.topics = set()
         self.removed = False
         self.refusal = None  # For a user who has not pressed Start.
@@ -77,7 +94,8 @@ class BotApi(StandIn):
         self.files = {}
         self.updates = []  # Those not yet confirmed by an offset.
         self.answers = {}  # By callback query, None until it is answered.
-        self.commands = {}
+        self.commands = {}  # The default menu.
+        self.unknown_methods = set()  # As on an older server.
         self.typing = []
         self.webhook = False
         self.bytes_per_second = None  # Set for a slow line, on which uploads crawl.
@@ -110,6 +128,8 @@ class BotApi(StandIn):
             given = await _parameters(request, self.bytes_per_second)
             if name == "getUpdates":
                 result = await self._get_updates(given)
+            elif name in self.unknown_methods:
+                raise ApiError(404, "Not Found: method not found", fault=False)
             elif method := getattr(self, f"api_{name}", None):
                 with self.lock:
                     result = method(given)
@@ -190,8 +210,55 @@ class BotApi(StandIn):
     def api_setMyCommands(self, given):
         commands = {each["command"]: each["description"] for each in given["commands"]}
         rules.check_commands(commands)
-        self.commands = commands
+        if "scope" in given:
+            chat, member = self._scope(given["scope"])
+            chat.menus[member] = commands
+        else:
+            self.commands = commands
         return True
+
+    def api_deleteMyCommands(self, given):
+        chat, member = self._scope(given["scope"])
+        chat.menus.pop(member, None)
+        return True
+
+    def _scope(self, scope):
+        chat = self._chat({"chat_id": str(scope["chat_id"])})
+        if scope["type"] == "chat":
+            return chat, None
+        if scope["type"] != "chat_member" or chat.json["type"] == "private":
+            raise bad_request("can't use specified scope in private chats")
+        if chat.json["type"] == "channel":
+            raise bad_request("can't change commands in channel chats", fault=False)
+        return chat, scope["user_id"]
+
+    def api_setMessageReaction(self, given):
+        chat = self._chat(given)
+        if int(given["message_id"]) not in chat.messages:
+            raise bad_request("message to react not found", fault=False)
+        emoji = [each["emoji"] for each in given.get("reaction", [])]
+        if len(emoji) > 1 or not set(emoji) <= set(ReactionEmoji):
+            raise bad_request("REACTION_INVALID")
+        self._flood.take()
+        chat.reactions[given["message_id"]] = emoji
+        return True
+
+    def api_sendMessageDraft(self, given):
+        chat = self._chat(given)
+        if chat.json["type"] != "private":
+            raise bad_request("TEXTDRAFT_PEER_INVALID")
+        if not int(given["draft_id"]):
+            raise bad_request("RANDOM_ID_INVALID")
+        words, thread = self._words(given), self._topic(chat, given)
+        self._admit(chat)
+        can_stop = given.get("can_stop") == "true"
+        chat.drafts[thread] = Draft(
+            int(given["draft_id"]), words["text"], words["entities"], can_stop
+        )
+        return True
+
+    def api_sendRichMessage(self, given):
+        return self._send(given, self._rich(given))
 
     def api_getFile(self, given):
         file_id = given["file_id"]
@@ -225,7 +292,10 @@ class BotApi(StandIn):
         return self._send(given, self._file(given, given["photo"], photo=True))
 
     def api_editMessageText(self, given):
-        return self._edit(given, self._words(given))
+        if "rich_message" in given and "sendRichMessage" in self.unknown_methods:
+            raise bad_request("message text is empty", fault=False)
+        content = self._rich(given) if "rich_message" in given else self._words(given)
+        return self._edit(given, content)
 
     def api_editMessageMedia(self, given):
         upload = given[given["media"]["media"].removeprefix("attach://")]
@@ -266,7 +336,14 @@ class BotApi(StandIn):
         if entities and self._fails("formatting"):
             raise bad_request("ENTITIES_TOO_LONG", fault=False)
         buttons = rules.check_buttons(given.get("reply_markup"))
-        return {"text": text, "entities": entities, "buttons": buttons}
+        colours = rules.colours(given.get("reply_markup"))
+        found = {"text": text, "entities": entities, "buttons": buttons, "colours": colours}
+        return found | {"blocks": []}
+
+    def _rich(self, given):
+        text, entities = read_rich(given["rich_message"])
+        blocks = given["rich_message"]["blocks"]
+        return {"text": text, "entities": entities, "buttons": {}, "blocks": blocks}
 
     def _words(self, given):
         content = self._checked(given, given.get("text", ""), given.get("entities", []), False)
@@ -293,6 +370,8 @@ class BotApi(StandIn):
             raise bad_request("message to be replied not found")
         self._admit(chat)
         posted = Posted(thread, reply_to=reply_to, past_buttons=content["buttons"], **content)
+        posted.silent = given.get("disable_notification") == "true"
+        chat.drafts.pop(thread, None)
         message = chat.add(BOT, thread, **_as_json(posted))
         chat.posted[message["message_id"]] = posted
         return message
@@ -318,6 +397,8 @@ def _as_json(posted):
     if posted.file:
         document = {"file_id": "sent", "file_unique_id": "sent", "file_name": posted.file[0]}
         return {"document": document, "caption": posted.text, "caption_entities": posted.entities}
+    if posted.blocks:
+        return {"rich_message": {"blocks": posted.blocks}}
     return {"text": posted.text, "entities": posted.entities}
 
 

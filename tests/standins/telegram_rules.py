@@ -137,6 +137,14 @@ def check_buttons(markup):
     return buttons
 
 
+def colours(markup):
+    rows = (markup or {}).get("inline_keyboard", [])
+    found = {each["text"]: each["style"] for row in rows for each in row if "style" in each}
+    if not set(found.values()) <= {"danger", "success", "primary"}:
+        raise bad_request("can't parse inline keyboard button: Invalid button style specified")
+    return found
+
+
 def check_file(content, photo):
     if not content:
         raise bad_request("file must be non-empty")

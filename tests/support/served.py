@@ -96,7 +96,7 @@ def exchange(chat, user, room, text, answer, **more):
     said = chat.say(user, room, text, mention=room.id != chat.dm(user).id, **more)
 
     def answers():
-        shown = chat.shown(said.answers_in)
+        shown = [each for each in chat.shown(said.answers_in) if not each.is_streaming]
         return [each for each in shown if each.id not in before and answer in each.text]
 
     return chat.wait_for(answers)[0]
@@ -128,3 +128,10 @@ def card(chat, text, room=None):
         ]
 
     return chat.wait_for(cards)[0]
+
+
+def admins_menu(telegram):
+    """Wait for the commands that an admin is offered, which come a moment after the start."""
+    admin = telegram.admin
+    telegram.wait_for(lambda: telegram.menu(admin, telegram.dm(admin)) != telegram.commands)
+    return telegram.menu(admin, telegram.dm(admin))

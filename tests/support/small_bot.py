@@ -91,7 +91,11 @@ class SmallBot:
         )
         self.files = {}
         adapter = SimpleNamespace(
-            typing=returning(None), earlier=returning(History()), download=self._download
+            posts_steps=True,
+            typing=returning(None),
+            end_typing=lambda _: None,
+            earlier=returning(History()),
+            download=self._download,
         )
         self.budget = Budget(store, chat, self._publish, 25)
         self.queue = TurnQueue(store, chat, self._publish, has_model=True)

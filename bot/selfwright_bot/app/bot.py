@@ -25,6 +25,7 @@ from selfwright_bot.chat.audiences import Audiences
 from selfwright_bot.chat.cards import Cards
 from selfwright_bot.chat.commands import Commands
 from selfwright_bot.chat.feature import access_feature
+from selfwright_bot.chat.menus import AdminMenus
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.chat.pending import pending_command
 from selfwright_bot.chat.setup_card import SetupCards
@@ -59,6 +60,7 @@ from selfwright_bot.turns.container_tools import ContainerTools
 from selfwright_bot.turns.feature import conversation_feature
 from selfwright_bot.turns.model_choice import model_feature
 from selfwright_bot.turns.queue import TurnQueue
+from selfwright_bot.turns.receipts import Receipts
 from selfwright_bot.turns.runner import TurnRunner
 from selfwright_bot.turns.sent import SentFiles
 from selfwright_bot.turns.steps import StepRunner
@@ -157,6 +159,8 @@ class Bot:
             ),
             sharing_feature(store, runtime, changes, access),
             housekeeping_feature(store, sent, tasks),
+            Receipts(store, adapters, tasks).feature(),
+            Feature(reconcile=[AdminMenus(access, adapters, tasks).reconcile]),
             *extra,
         ]
         gate = Gate(store, outbox, access, settings.card_seconds, team_mode=team_mode)

@@ -18,6 +18,7 @@ from selfwright_bot.chat.audiences import Audiences
 from selfwright_bot.chat.cards import Cards
 from selfwright_bot.chat.commands import Commands
 from selfwright_bot.chat.outbox import MY_FAULT, Outbox
+from selfwright_bot.domain.agents import Conversation
 from selfwright_bot.domain.chat import NOBODY, Card, Message, Place, Tap
 from selfwright_bot.domain.feature import Invocation
 from selfwright_bot.logins.pastes import Pastes
@@ -33,6 +34,9 @@ _TWIN_SECONDS = 1
 _DESCRIBING_SECONDS = 5
 _COMMAND_SECONDS = 2  # One that takes longer is overtaken by the messages behind it.
 _EDITED_COMMAND = "I don't run a command that was edited. Send it as a new message."
+_NOT_LET_IN = "You have not been let in here. Write me a direct message, and I ask the admins."
+_BEING_FORGOTTEN = "I am deleting what I kept of this chat. Try again in a moment."
+_NO_COMMAND = "That is no command: /help lists them. To ask me something, write me a message."
 _NO_VALUES = (
     "I have not read or kept that reply. Never send a secret in chat: set it as the card says. "
     "If you did send one, delete your message, and replace the secret where it was issued."
@@ -70,6 +74,18 @@ class Router:
         with self._accepting():
             self._store.arrivals.add(self._without_secret(self._pastes.taken_out(message)))
         self._wake(message.place.whole_chat)
+
+    def command(self, message: Message) -> str | Awaitable[str]:
+        if not self._access.may_talk(message):
+            return _NOT_LET_IN
+        if self._store.forgettings.holds_up(message):
+            return _BEING_FORGOTTEN
+        command = self._commands.parse(message.text)
+        if not (command and command[0] in self._commands.menu):
+            return _NO_COMMAND
+        with self._accepting():
+            conversation = self._audiences.conversation_of(message)
+            return self._run(*command, message, conversation or self._audiences.begin(message))
 
     def tap(self, tap: Tap) -> str:
         with self._accepting():
@@ -183,9 +199,11 @@ class Router:
         if message.continues or not (command := self._commands.parse(message.text)):
             self._pass_on(message, conversation.id)
             return ""
-        if message.edit:
-            return _EDITED_COMMAND
-        name, rest = command
+        return _EDITED_COMMAND if message.edit else self._run(*command, message, conversation)
+
+    def _run(
+        self, name: str, rest: str, message: Message, conversation: Conversation
+    ) -> str | Awaitable[str]:
         by_admin = self._access.is_admin(message.sender.id)
         return self._commands.run(name, Invocation(message, conversation, rest.split(), by_admin))
 

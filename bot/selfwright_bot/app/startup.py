@@ -78,7 +78,7 @@ async def running_bot(
         except JobFailed as failure:
             raise CannotStart(str(failure)) from None
         for adapter in adapters:
-            await adapter.set_commands(bot.commands.menu)
+            await adapter.set_commands(bot.commands.menu, bot.commands.for_admins)
         await stack.enter_async_context(control.answering(folders, bot.controls))
         if store.installation.is_running():  # Any turn that was open may be what killed the bot.
             for conversation in store.conversations.with_work():

@@ -37,6 +37,7 @@ class Commands:
             for name, command in self._commands.items()
             if command.help
         }
+        self.for_admins = {name for name in self.menu if self._commands[name].admins_only}
 
     def parse(self, text: str) -> tuple[str, str] | None:
         """The command's name and the rest. "/etc/hosts is…" and "!important" are ordinary text."""

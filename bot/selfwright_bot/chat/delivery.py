@@ -115,8 +115,7 @@ class Delivery:
         id = due.shown[index][0]
         await self._take_turn(adapter, due.place)
         try:
-            await adapter.edit(due.place, id, part)
-            due.shown[index] = (id, digest)
+            due.shown[index] = (await adapter.edit(due.place, id, part) or id, digest)
         except Undeliverable as refusal:
             log.info("An edit in %s:%s was refused: %s", adapter.platform, due.place.chat, refusal)
             await self._delete_from(adapter, due, index)

@@ -6,6 +6,8 @@ from typing import Literal
 
 APPROVE_OR_REJECT = ("Approve", "Reject")
 
+Receipt = Literal["queued", "seen"]  # What a reaction to someone's message tells them.
+
 
 @dataclass(frozen=True)
 class Place:
@@ -132,6 +134,8 @@ class Reply:
     markdown: str
     done: bool = True  # False while more is on its way.
     answering: str = ""  # The id of the message that it answers.
+    asker: str = ""  # The id of the person who waits for it.
+    interim: bool = False  # Said on the way to an answer, so it is not worth a notification.
     kind: Literal["reply"] = "reply"
 
 

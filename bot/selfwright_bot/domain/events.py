@@ -14,7 +14,12 @@ from selfwright_bot.domain.chat import Message, Person
 @dataclass(frozen=True)
 class MessageQueued:
     conversation: Conversation
-    joins: bool  # It goes with its sender's last message.
+    written: Message | None  # None if what is queued is a note.
+
+    @property
+    def joins(self) -> bool:
+        """Whether it goes with its sender's last message."""
+        return bool(self.written and self.written.joins)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """The seam between the bot and a chat platform. Adapters translate, and decide nothing."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from typing import Protocol, TypeVar
 
-from selfwright_bot.domain.chat import Attachment, Card, History, Message, Place, Post, Tap
+from selfwright_bot.domain.chat import Attachment, Card, History, Message, Place, Post, Receipt, Tap
 
 # One message's worth of a post, in the adapter's own form. Its repr shows all of its content.
 Part = TypeVar("Part")
@@ -26,6 +26,9 @@ class Receiver(Protocol):
 
     def message(self, message: Message) -> None:
         """Acknowledge to the platform only after this. A repeated message is ignored."""
+
+    def command(self, message: Message) -> str | Awaitable[str]:
+        """One that was given outside the chat, as in a menu. The answer is for its sender alone."""
 
     def tap(self, tap: Tap) -> str:
         """Returns a line to show to the sender alone."""
@@ -57,11 +60,18 @@ class Adapter(Protocol[Part]):
     def account(self) -> str:
         """The bot's own id there, once it is connected. Message ids hold for one account only."""
 
+    @property
+    def posts_steps(self) -> bool:
+        """False where a line with the agent's current step would ring a phone for nothing."""
+
     async def connect(self) -> None:
         """Check the credentials, and raise `CannotStart` naming the setting that is wrong."""
 
-    async def set_commands(self, commands: Mapping[str, str]) -> None:
+    async def set_commands(self, commands: Mapping[str, str], for_admins: Collection[str]) -> None:
         """The bot's commands, each with its help. This comes before all but `connect`."""
+
+    async def set_menu(self, person_id: str, chat: Place | None, *, is_admin: bool) -> None:
+        """Offer the admins' commands to someone, or no longer: in that chat, or else their DM."""
 
     async def listen(self, receiver: Receiver) -> None:
         """Pass on what arrives, through outages, until cancelled. Returning ends the bot."""
@@ -82,13 +92,19 @@ class Adapter(Protocol[Part]):
     async def send(self, place: Place, part: Part) -> str:
         """Returns the new message's id."""
 
-    async def edit(self, place: Place, message_id: str, part: Part) -> None:
-        """If it is `Undeliverable`, the part is sent anew."""
+    async def edit(self, place: Place, message_id: str, part: Part) -> str | None:
+        """Returns the id of what replaces a draft. If it is `Undeliverable`, it is sent anew."""
 
     async def delete(self, place: Place, message_id: str) -> None: ...
 
     async def typing(self, place: Place) -> None:
         """Show for a few seconds that the agent is at work. `Undeliverable` if nothing can."""
+
+    def end_typing(self, place: Place) -> None:
+        """Take that sign down, if it would not soon go by itself."""
+
+    async def react(self, message: Message, receipt: Receipt, *, replaces: bool) -> None:
+        """`replaces` if the message has the other receipt."""
 
     async def download(self, attachment: Attachment) -> bytes: ...
 

@@ -12,6 +12,7 @@ from selfwright_bot.model.prices import is_listed
 from selfwright_bot.model.protocol import ModelError, Request
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack.adapter import Slack
+from selfwright_bot.platforms.slack.manifest import OPTIONAL_SCOPES
 from selfwright_bot.platforms.telegram.adapter import Telegram
 from selfwright_bot.voice.transcriber import transcriber_of
 from selfwright_bot.web_search.engines import engine_of
@@ -68,7 +69,13 @@ async def slack_bot_token(settings: Settings) -> str:
             f"The app lacks {', '.join(missing)}. Add that under OAuth & Permissions, "
             "and install the app again."
         )
-    return f"The app is {slack.name}, with every scope."
+    if not slack.lacking:
+        return f"The app is {slack.name}, with every scope."
+    gains = "; ".join(f"{scope} adds {OPTIONAL_SCOPES[scope]}" for scope in slack.lacking)
+    return (
+        f"The app is {slack.name}, and works as it is. {gains}. To get those and the Home tab, "
+        "update the app's manifest: see docs/slack.md."
+    )
 
 
 async def slack_app_token(settings: Settings) -> str:

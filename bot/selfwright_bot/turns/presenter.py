@@ -37,6 +37,7 @@ def activity_of(call: Json) -> str:
 class TurnPresenter:
     def __init__(self, outbox: Outbox, adapter: Adapter[Any], conversation: Conversation) -> None:
         self.answering = ""
+        self.asker = ""
         self.may_be_silent = False  # Nobody asked the agent, which only overhears.
         self._has_begun = False  # The model has started to answer.
         self._outbox = outbox
@@ -63,8 +64,9 @@ class TurnPresenter:
             yield
         finally:
             typing.cancel()
+            self._adapter.end_typing(self._place)
             if self._streamed:
-                self.finish(f"{self._streamed} …")
+                self.finish(f"{self._streamed} …", interim=True)
             self._outbox.remove(self._activity)
 
     def begin(self, position: int) -> None:
@@ -80,12 +82,13 @@ class TurnPresenter:
             wait = self._shown_at + _STREAM_SECONDS - time.monotonic()
             self._flush = asyncio.get_running_loop().call_later(max(wait, 0.01), self._put_streamed)
 
-    def finish(self, text: str) -> None:
+    def finish(self, text: str, *, interim: bool = False) -> None:
         if self._flush:
             self._flush.cancel()
         self._flush, self._streamed, self._has_begun = None, "", True
         if text.strip():
-            self._outbox.put(self._reply, self._place, Reply(text, answering=self.answering))
+            reply = Reply(text, answering=self.answering, interim=interim)
+            self._outbox.put(self._reply, self._place, reply)
             self.answering = ""
         else:
             self._outbox.remove(self._reply)
@@ -101,7 +104,7 @@ class TurnPresenter:
         await asyncio.sleep(0)  # The terminal lists every call, also one that takes no time.
 
     def doing(self, line: str) -> None:
-        self._show(clip(" ".join(f"⚙ {line}".split()).removesuffix(":"), _LONGEST_ACTIVITY))
+        self._show_step(clip(" ".join(f"⚙ {line}".split()).removesuffix(":"), _LONGEST_ACTIVITY))
 
     def waiting(self) -> None:
         if not self.may_be_silent:
@@ -126,6 +129,10 @@ class TurnPresenter:
         key = f"once:{self._conversation.id}:{subject}"
         self._outbox.say(self._place, text, once=key, under=self._conversation.root)
 
+    def _show_step(self, step: str) -> None:
+        if self._adapter.posts_steps:
+            self._show(step)
+
     def _show(self, activity: str) -> None:
         self._shows_work = True
         post = Notice(activity, done=False)
@@ -135,7 +142,8 @@ class TurnPresenter:
         self._flush, self._shown_at = None, time.monotonic()
         if (start := self._streamed[:_LONGEST_STREAMED]).strip():
             self._shows_work = True
-            self._outbox.put(self._reply, self._place, Reply(start, False, self.answering))
+            reply = Reply(start, False, self.answering, self.asker)
+            self._outbox.put(self._reply, self._place, reply)
 
     async def _keep_typing(self) -> None:
         await asyncio.sleep(_TYPING_DELAY_SECONDS)
@@ -146,7 +154,7 @@ class TurnPresenter:
             except Undeliverable:
                 # This place has no such sign, so a long silence gets a line in its stead.
                 if beat and not self._shows_work and not self.may_be_silent:
-                    self._show("Working…")
+                    self._show_step("Working…")
             await asyncio.sleep(_TYPING_SECONDS)
 
 
@@ -169,7 +177,7 @@ class SchedulePresenter(TurnPresenter):
     def stream(self, text: str) -> None:
         pass
 
-    def finish(self, text: str) -> None:
+    def finish(self, text: str, *, interim: bool = False) -> None:
         pass
 
     def end(self, said: str, trouble: str) -> None:
@@ -198,7 +206,7 @@ class ChildPresenter(TurnPresenter):
     def stream(self, text: str) -> None:
         pass
 
-    def finish(self, text: str) -> None:
+    def finish(self, text: str, *, interim: bool = False) -> None:
         pass
 
     def doing(self, line: str) -> None:
@@ -210,6 +218,9 @@ class ChildPresenter(TurnPresenter):
 
 class BuilderPresenter(ChildPresenter):
     """Its progress shows in the one message of its task."""
+
+    def _show_step(self, step: str) -> None:
+        self._show(step)  # An edit rings no phone.
 
     def _show(self, activity: str) -> None:
         self._shows_work = True

@@ -36,8 +36,7 @@ class TurnQueue:
             wakes = self.may_chain(cause)
             self._conversations.lengthen_chain(cause)
         self._conversations.add_pending(id, cause, note, wakes)
-        joins = not note and cause.joins
-        self._publish(MessageQueued(conversation, joins))  # `TurnRunner` takes it from here.
+        self._publish(MessageQueued(conversation, None if note else cause))  # For `TurnRunner`.
 
     def may_chain(self, cause: Message) -> bool:
         """One limit covers all the turns that a person's message sets off, in whichever agent."""

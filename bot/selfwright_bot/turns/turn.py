@@ -55,7 +55,7 @@ class Turn:
 
     def _answer_to(self, cause: Message) -> None:
         self.caller, origin = replace(self.caller, cause=cause), self.caller.conversation.origin
-        self.presenter.answering = cause.id
+        self.presenter.answering, self.presenter.asker = cause.id, cause.sender.id
         self.presenter.may_be_silent = not (cause.addressed or cause.run or origin)
 
     async def run(self) -> None:
@@ -104,7 +104,7 @@ class Turn:
     def _keep(self, step: Step) -> None:
         self.store.transcripts.append(self._id, "assistant", step.content)
         is_silent = self.presenter.may_be_silent and is_nothing(step.text)
-        self.presenter.finish("" if is_silent else step.text)
+        self.presenter.finish("" if is_silent else step.text, interim=step.stop is StopReason.TOOLS)
         if step.text and not is_silent:
             self._said = "\n\n".join(filter(None, [self._unfinished, step.text]))
             self.store.memories.index_chat(self._id, self.caller.agent.id, step.text)

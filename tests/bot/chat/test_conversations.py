@@ -2,7 +2,7 @@ import base64
 import re
 
 from tests.standins.model import Held, call
-from tests.support.served import becomes, exchange, texts
+from tests.support.served import admins_menu, exchange, texts
 
 PNG = base64.b64decode(
     "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
@@ -64,7 +64,7 @@ def test_commands_need_no_model_and_are_named_as_they_are_typed_there(served, ch
     exchange(chat, member, dm, f"{sign}install", f"such as {sign}install apt jq")
     exchange(chat, member, dm, f"{sign}status", "Slack: connected")
     assert len(served.model.requests) == before
-    assert set(re.findall(rf"{sign}(\w+)  ", listed)) == {*served.telegram.commands, "undo"}
+    assert set(re.findall(rf"{sign}(\w+)  ", listed)) == {*admins_menu(served.telegram), "undo"}
 
 
 def test_a_new_conversation_forgets_the_old_one_and_rewrites_none_of_it(served, chat):
@@ -82,27 +82,12 @@ def test_an_answer_streams_into_one_message_under_a_sign_of_work(served, chat):
     served.model.on("a story", held)
     thread = chat.thread() if chat.platform == "slack" else chat.topic(chat.dm(member))
     chat.say(member, thread, "a story", mention=True)
-    draft = chat.sees(thread, "Once upon a time")
+    chat.sees(thread, "Once upon a time", streaming=True)
     chat.wait_for(lambda: chat.shows_work(thread))
     held.release()
-    assert [becomes(chat, draft, "Once upon a time there was a bot.")] == chat.shown(thread)
-
-
-def test_a_slack_dm_has_no_status_so_a_long_silence_gets_a_line(served):
-    slack, (member, dm) = served.slack, served.member(served.slack)
-    served.model.on("think hard", held := Held("Forty-two."))
-    exchange(slack, member, dm, "think hard", "Working…")
-    held.release()
-    slack.wait_for(lambda: texts(slack, dm) == ["Forty-two."])
-
-
-def test_a_busy_turn_says_what_it_is_doing_and_keeps_to_the_rate_limit(served, chat):
-    member, dm = served.member(chat)
-    steps = [call("bash", command=f"echo step {number}") for number in range(20)]
-    served.model.on("work hard", *steps, held := Held("All done."))
-    exchange(chat, member, dm, "work hard", "bash: echo step 19")
-    held.release()
-    chat.wait_for(lambda: texts(chat, dm) == ["All done."])
+    chat.wait_for(lambda: not any(each.is_streaming for each in chat.shown(thread)))
+    [whole] = chat.shown(thread)
+    assert (whole.text, whole.edits, whole.rang) == ("Once upon a time there was a bot.", 0, True)
 
 
 def test_a_long_answer_is_split_between_paragraphs_with_nothing_lost(served, chat):

@@ -52,7 +52,8 @@ def test_nothing_is_lost_or_repeated_across_a_crash(served):
     served.model.on("a story", held := Held("Once upon a time it ended.", after="Once upon a time"))
     stories, stuck, late = ({chat: served.member(chat) for chat in served.chats} for _ in range(3))
     for chat in served.chats:
-        exchange(chat, *stories[chat], "a story", "Once upon a time")
+        chat.say(*stories[chat], "a story")
+        chat.sees(stories[chat][1], "Once upon a time", streaming=chat is served.telegram)
     for chat in served.chats:
         before = chat.failed_sends
         chat.fail("outage", times=1000)

@@ -70,7 +70,7 @@ def test_a_gained_mention_and_a_correction_are_each_heard_once(served, slack, me
 def test_an_answer_whose_message_was_deleted_is_sent_anew(served, slack, member):
     served.model.on("a saga", held := Held("It began. It ended.", after="It began."))
     room = slack.say(member, slack.channel(), "a saga", mention=True).answers_in
-    slack.remove(slack.sees(room, "It began."))
+    slack.remove(slack.sees(room, "It began.", streaming=True))
     held.release()
     slack.sees(room, "It began. It ended.")
 

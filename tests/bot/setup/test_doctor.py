@@ -48,6 +48,13 @@ def test_each_bad_credential_has_its_fix(unconfigured):
         assert fix in line
 
 
+def test_an_app_from_the_first_manifest_passes_and_is_told_what_it_could_have(unconfigured):
+    unconfigured.slack.use_first_manifest()
+    said = unconfigured.installation.run("doctor", **all_set(unconfigured))
+    assert "works as it is" in said and "commands adds /selfwright" in said
+    assert "assistant:write adds a stop button" in said and "reactions:write adds" in said
+
+
 def test_search_and_transcription_are_tried_once_they_are_set(unconfigured):
     with SearchStandIn() as site, TranscriptionStandIn() as endpoint:
         settings = endpoint.settings | {"SELFWRIGHT_SEARCH": f"brave:{site.url}"}

@@ -83,6 +83,19 @@ def message_from(event: Json, bot_user: str) -> Message | Ignored:
     )
 
 
+def stop_from(event: Json) -> Message:
+    """A thread's stop button stands for !stop."""
+    channel, user = event["channel"], event["user"]
+    return Message(
+        place=Place("slack", channel, event["thread_ts"]),
+        id=event["event_ts"],
+        sender=Person(f"slack:{user}", user),
+        text="/stop",
+        private=channel.startswith("D"),
+        private_channel=False if channel.startswith("D") else None,
+    )
+
+
 def _stamp(post: Json) -> str:
     return first(as_dict(post.get("edited")), "ts")
 

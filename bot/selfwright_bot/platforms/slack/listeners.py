@@ -1,4 +1,4 @@
-"""What happens on a message, a tap, and a form that is submitted."""
+"""What happens on a message, a tap, a form that is submitted, and Slack's other events."""
 
 import asyncio
 import json
@@ -15,11 +15,13 @@ from selfwright_bot.domain.chat import Choice, Message, Person, Place, Tap
 from selfwright_bot.platforms.adapter import Receiver, TryLater, Undeliverable
 from selfwright_bot.platforms.slack.api import call
 from selfwright_bot.platforms.slack.cards import ENTER, choice_form, reason_form
-from selfwright_bot.platforms.slack.incoming import Ignored, message_from
+from selfwright_bot.platforms.slack.home import Home
+from selfwright_bot.platforms.slack.incoming import Ignored, message_from, stop_from
 from selfwright_bot.platforms.slack.markup import as_dict, first
 from selfwright_bot.platforms.slack.parts import NO_PINGS, escape
 from selfwright_bot.platforms.slack.pastes import Pastes
 from selfwright_bot.platforms.slack.secret_form import entered, errors, secret_form
+from selfwright_bot.platforms.slack.status import Status
 
 log = logging.getLogger(__name__)
 
@@ -28,11 +30,19 @@ class Listeners:
     """No listener waits for Slack: answers go out in tasks, so the next event is not held up."""
 
     def __init__(
-        self, client: AsyncWebClient, bot_user: str, receiver: Receiver, tasks: asyncio.TaskGroup
+        self,
+        client: AsyncWebClient,
+        bot_user: str,
+        receiver: Receiver,
+        home: Home,
+        status: Status,
+        tasks: asyncio.TaskGroup,
     ) -> None:
         self._client = client
         self._bot_user = bot_user
         self._receiver = receiver
+        self._home = home
+        self._status = status
         self._tasks = tasks
         self._pastes = Pastes()
         bolt_log = log.getChild("bolt")
@@ -59,6 +69,9 @@ class Listeners:
         try:
             if "event" in payload:  # Not through Bolt, which fails on a field of the wrong type.
                 return {} if self._event(payload, last_try) else None
+            if "command" in payload:  # Slack never sends one again, so there is nothing to lose.
+                self._answer(self._home.answer(payload))
+                return {}
             request = AsyncBoltRequest(mode="socket_mode", body=payload)
             response = await self._app.async_dispatch(request)
             if response.status == 200 and response.body:  # A form's errors.
@@ -69,7 +82,16 @@ class Listeners:
             return {}
 
     def _event(self, payload: Json, last_try: bool) -> bool:
-        message = message_from(as_dict(payload["event"]), self._bot_user)
+        message: Message | Ignored
+        match event := as_dict(payload["event"]):
+            case {"type": "app_home_opened", "tab": "home"}:
+                self._answer(self._home.show(event))
+                return True
+            case {"type": "agent_session_stopped"}:
+                message = stop_from(event)
+                self._status.end(message.place)  # Also one that a crash has left up.
+            case _:
+                message = message_from(event, self._bot_user)
         if isinstance(message, Ignored):
             level = logging.WARNING if message is Ignored.MALFORMED else logging.DEBUG
             id = first(payload, "event_id")

@@ -6,6 +6,12 @@ from urllib.parse import quote
 
 MANIFEST = json.loads(Path(__file__).with_suffix(".json").read_text(encoding="utf-8"))
 SCOPES: list[str] = MANIFEST["oauth_config"]["scopes"]["bot"]
+# An app works without these. Each, and what comes with it in the manifest, adds this.
+OPTIONAL_SCOPES = {
+    "assistant:write": "a stop button in threads, and suggested prompts",
+    "commands": "/selfwright",
+    "reactions:write": "a reaction that shows that a message was seen, in place of progress lines",
+}
 
 
 def creation_link() -> str:

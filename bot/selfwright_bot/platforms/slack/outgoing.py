@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import groupby
 from typing import assert_never
 
@@ -53,10 +54,12 @@ def render(post: Post, commands: Collection[str] = ()) -> list[Part]:
         case Reply():
             pieces = split_markdown(post.markdown, REPLY_LIMIT)
             texts = [t for piece in pieces if piece.body.strip() for t in split_blocks(str(piece))]
-            return [_markdown(text) for text in texts if text.strip()]
+            parts = [_markdown(text) for text in texts if text.strip()]
+            asker = "" if post.done else post.asker
+            return [*parts[:-1], *(replace(last, growing_for=asker) for last in parts[-1:])]
         case Notice():
             # Slack keeps the slash for itself. Progress quotes a shell, and names no command.
-            notice = _with_bangs(post.text, commands) if post.done else post.text
+            notice = with_bangs(post.text, commands) if post.done else post.text
             texts = split_plain(notice, CONTEXT_LIMIT)
             return [Blocks([small_print(text)], preview(text)) for text in texts if text.strip()]
         case Card():
@@ -73,7 +76,7 @@ def _source(file: File) -> str | bytes:
     return file.path or file.text.encode()
 
 
-def _with_bangs(text: str, commands: Collection[str]) -> str:
+def with_bangs(text: str, commands: Collection[str]) -> str:
     return _COMMAND.sub(lambda word: f"!{word[1]}" if word[1] in commands else word[0], text)
 
 

@@ -18,6 +18,13 @@ class Blocks:
     blocks: list[Json]
     preview: str  # For notifications and screen readers.
     plain: str = ""  # What to send if Slack refuses the blocks.
+    # If it is the end of a reply that is still being written: the id of whoever waits for it.
+    growing_for: str = ""
+
+    @property
+    def markdown(self) -> str:
+        """All of it, if it is Markdown. Only that can be streamed."""
+        return str(self.blocks[0]["text"]) if self.blocks[0]["type"] == "markdown" else ""
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,15 @@ import logging
 import re
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
+from telegram import BotCommandScopeChat, BotCommandScopeChatMember
+
 from selfwright_bot.base.errors import CannotStart, DiskFull
 from selfwright_bot.base.retry import retrying
-from selfwright_bot.domain.chat import Attachment, History, Message, Notice, Place, Post
+from selfwright_bot.domain.chat import Attachment, History, Message, Notice, Place, Post, Receipt
 from selfwright_bot.domain.text import clip
 from selfwright_bot.platforms.adapter import Receiver, TryLater, Undeliverable
 from selfwright_bot.platforms.telegram import incoming, outgoing, parts, reading
@@ -38,16 +40,18 @@ _LONGEST_BACK_OFF = 8
 _START_PAUSES = (0.25, 0.5, 1, 2)
 _CALLS_PER_SECOND = 30
 _WINDOW = 1.1  # A second, and some room for calls that arrive closer together than they left.
-_TYPING_CALLS = 8  # In a second with more calls than this, replies need the room.
+_BUSY_CALLS = 8  # In a second with more calls than this, replies need the room.
 _MAX_DOWNLOAD = 20 * 2**20
 _TOO_BIG = "Telegram lets bots download files of up to 20 MB. Send a smaller file, or a link."
 _NOT_STARTED = ("chat not found", "initiate conversation", "peer_id_invalid")
 # A tap in the menu sends a command at once, and this one would then take back the latest change.
 _TYPED_ONLY = ("undo",)
+_REACTIONS = {"seen": "👀", "queued": "✍"}  # Bots have a fixed list, with no clock on it.
 
 
 class Telegram:
     platform = reading.PLATFORM
+    posts_steps = True  # They come without a sound.
 
     def __init__(self, token: str, api_url: str) -> None:
         self.outage: str | None = None
@@ -100,18 +104,29 @@ class Telegram:
         if self.privacy_mode:
             log.info("To hear mentions in a Telegram group, the bot must be an admin there.")
 
-    async def set_commands(self, commands: Mapping[str, str]) -> None:
+    async def set_commands(self, commands: Mapping[str, str], for_admins: Collection[str]) -> None:
         self._commands = commands
-        menu = [
-            (name, clip(line or name, 256))
-            for name, line in commands.items()
-            if name not in _TYPED_ONLY
-        ]
         try:
             with self._client.errors():
-                await self._client.set_my_commands(menu)
+                await self._client.set_my_commands(self._menu(without=for_admins))
         except (TryLater, Undeliverable) as problem:
             log.warning("The Telegram command menu was not updated. %s", problem)
+
+    async def set_menu(self, person_id: str, chat: Place | None, *, is_admin: bool) -> None:
+        user = int((await self.direct(person_id)).chat)
+        scope = BotCommandScopeChatMember(chat.chat, user) if chat else BotCommandScopeChat(user)
+        with self._client.errors():
+            if is_admin:
+                await self._client.set_my_commands(self._menu(), scope)
+            else:
+                await self._client.delete_my_commands(scope)
+
+    def _menu(self, without: Collection[str] = ()) -> list[tuple[str, str]]:
+        return [
+            (name, clip(line or name, 256))
+            for name, line in self._commands.items()
+            if name not in (*_TYPED_ONLY, *without)
+        ]
 
     async def _greet(self) -> None:
         with self._client.errors():
@@ -165,18 +180,34 @@ class Telegram:
         async with self._turn(place):
             return await outgoing.send(self._client, place, part)
 
-    async def edit(self, place: Place, message_id: str, part: Part) -> None:
+    async def edit(self, place: Place, message_id: str, part: Part) -> str | None:
         async with self._turn(place, harmless="message is not modified"):
+            if outgoing.is_draft(message_id):
+                return await outgoing.send(self._client, place, part, replacing=message_id)
             await outgoing.edit(self._client, place, int(message_id), part)
+        return None
 
     async def delete(self, place: Place, message_id: str) -> None:
+        if outgoing.is_draft(message_id):
+            return  # It goes by itself, within 30 s.
         async with self._turn(place, harmless="message to delete not found"):
             with self._client.errors():
                 await self._client.delete_message(place.chat, int(message_id))
 
     async def typing(self, place: Place) -> None:
-        if self._calls[-_TYPING_CALLS] + _WINDOW < time.monotonic():
+        if not self._is_busy():
             await self.check_chat(place)
+
+    def end_typing(self, place: Place) -> None:
+        pass
+
+    async def react(self, message: Message, receipt: Receipt, *, replaces: bool) -> None:
+        if self._is_busy():
+            raise TryLater("Replies need all that Telegram's rate limit allows.")
+        async with self._turn(place := message.place):
+            with self._client.errors():
+                emoji = _REACTIONS[receipt]
+                await self._client.set_message_reaction(place.chat, int(message.id), emoji)
 
     async def download(self, attachment: Attachment) -> bytes:
         try:
@@ -211,6 +242,9 @@ class Telegram:
         if not chat.isdecimal():
             raise Undeliverable(f"{person_id} is not a Telegram user. Use their numeric id.")
         return Place(self.platform, chat)
+
+    def _is_busy(self) -> bool:
+        return self._calls[-_BUSY_CALLS] + _WINDOW >= time.monotonic()
 
     @asynccontextmanager
     async def _turn(self, place: Place, harmless: str | None = None) -> AsyncIterator[None]:

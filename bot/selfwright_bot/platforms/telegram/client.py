@@ -31,6 +31,13 @@ NOT_A_GROUP = (
     "That is a broadcast channel, where Telegram does not tell me who writes. "
     "Make a group instead (New Group), and add me to that."
 )
+_UPDATES = [
+    "message",
+    "edited_message",
+    "channel_post",
+    "callback_query",
+    "stopped_message_generation",
+]
 _TIMEOUT = 30  # For each read or write, so a slow transfer lasts as long as it moves.
 _UPLOAD_STALL = 60
 FILE_WAIT = 300  # The Bot API answers only once it has passed a whole file on, or fetched it.
@@ -101,7 +108,7 @@ class Client(telegram.Bot):
         asked = {
             "offset": offset,
             "timeout": seconds,
-            "allowed_updates": ["message", "edited_message", "channel_post", "callback_query"],
+            "allowed_updates": _UPDATES,
         }
         with self.errors():
             updates = await self._post("getUpdates", asked, read_timeout=seconds + 10)
@@ -109,6 +116,14 @@ class Client(telegram.Bot):
             if updates and not numbered:  # Only a later update's id can confirm these.
                 raise ValueError("its updates have no ids")
         return numbered
+
+    async def call(self, method: str, **arguments: object) -> Any:
+        """For what is newer than the library, and so perhaps newer than one's own server."""
+        with self.errors():
+            try:
+                return await self._post(method, arguments)
+            except error.InvalidToken:  # Any 404. A bad token shows at the next ordinary call.
+                raise error.BadRequest(f"it has no method {method}") from None
 
     @contextmanager
     def errors(self) -> Iterator[None]:

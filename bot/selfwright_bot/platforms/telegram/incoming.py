@@ -96,6 +96,12 @@ def tap(query: Json) -> Tap | None:
     return Tap(_person(query["from"]), card, approve=answer == "approve")
 
 
+def stop(stopped: Json) -> Message:
+    """A draft's stop button stands for /stop. Only a private chat has drafts."""
+    place = place_of(stopped | {"is_topic_message": True})
+    return Message(place, f"stop:{stopped['draft_id']}", _person(stopped["chat"]), "/stop", True)
+
+
 def move(source: Json) -> tuple[Place, Place] | None:
     """A group that becomes a supergroup says so under its old id, and again under its new one."""
     old = source.get("migrate_from_chat_id") or source["chat"]["id"]

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 from markdown_it import MarkdownIt
 from markdown_it.token import Token
@@ -35,7 +36,15 @@ class _Parser(MarkdownIt):
         return url
 
 
-def formatted(markdown: str) -> Text:
+class Cell(NamedTuple):
+    text: Text
+    align: str
+
+
+Tables = dict[str, list[list[Cell]]]  # The rows of each, by its fixed-width form.
+
+
+def formatted(markdown: str) -> tuple[Text, Tables]:
     # With these rules off, List<T>, <a@b.org>, &lt; and "[1]: source" stay as they are.
     parser = _Parser("commonmark", {"html": False}).enable("strikethrough")
     parser.disable(["autolink", "entity", "reference"])
@@ -47,9 +56,26 @@ def formatted(markdown: str) -> Text:
         for token in tokens:
             if max(accumulate(each.nesting for each in token.children or ()), default=0) > _DEEPEST:
                 token.children = [Token("text", "", 0, content=token.content)]
-        return join("\n\n", (_in_full(node, lines) for node in Node(tokens).children))
+        blocks = [(node, _in_full(node, lines)) for node in Node(tokens).children]
+        tables = {
+            shown.chars: _rows(node)
+            for node, shown in blocks
+            if node.type == "table" and any(shown.styles)  # Not one that is shown as written.
+        }
+        return join("\n\n", (shown for _, shown in blocks)), tables
     except RecursionError:
-        return text(markdown)
+        return text(markdown), {}
+
+
+def _rows(table: Node) -> list[list[Cell]]:
+    return [
+        [
+            Cell(_inline(cell), str(cell.attrs.get("style", "left")).removeprefix("text-align:"))
+            for cell in row.children
+        ]
+        for section in table.children
+        for row in section.children
+    ]
 
 
 def _cells(lines: list[str]) -> int:
@@ -115,7 +141,7 @@ def _code(info: str, code: str) -> Text:
 
 
 def _table(node: Node) -> Text:
-    """Telegram has no tables, so the columns are lined up in a fixed-width block."""
+    """For a message that is not rich, the columns are lined up in a fixed-width block."""
     rows = [
         [_inline(cell, links=False).chars for cell in row.children]
         for section in node.children

@@ -2,11 +2,14 @@
 
 import asyncio
 import io
+import random
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from pathlib import Path
 
 import telegram
 
+from selfwright_bot.base.types import Json
 from selfwright_bot.domain.chat import Place
 from selfwright_bot.domain.text import units
 from selfwright_bot.platforms.adapter import Undeliverable
@@ -14,6 +17,8 @@ from selfwright_bot.platforms.telegram.client import FILE_WAIT, Client, Refusal
 from selfwright_bot.platforms.telegram.parts import Part, Upload, Words
 from selfwright_bot.platforms.telegram.text import Piece
 
+_DRAFT = "draft:"
+_COLOURS = {"Approve": "success", "Reject": "danger", "Revert": "danger", "Update": "primary"}
 _MAX_UPLOAD = 50 * 2**20
 _MAX_PHOTO = 10 * 2**20
 _PHOTO_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG\r\n\x1a\n")
@@ -31,12 +36,31 @@ def topic(place: Place) -> int | None:
     return int(place.thread) if place.thread else None
 
 
-async def send(client: Client, place: Place, part: Part) -> str:
+def is_draft(message_id: str) -> bool:
+    return message_id.startswith(_DRAFT)
+
+
+async def send(client: Client, place: Place, part: Part, replacing: str = "") -> str:
+    """`replacing` is a draft's id. A draft is no message: it goes when the next one comes."""
     if isinstance(part, Upload):
         return await _upload(client, place, part)
+    if part.growing and not is_group(place):
+        with suppress(Refusal):
+            return await _draft(client, place, part.piece, replacing)
     reply = None
     if (above := place.under or (part.answering if is_group(place) else "")).isdecimal():
         reply = telegram.ReplyParameters(int(above), allow_sending_without_reply=True)
+    if part.rich:
+        with suppress(Refusal):
+            sent = await client.call(
+                "sendRichMessage",
+                chat_id=place.chat,
+                rich_message=_rich_message(part),
+                message_thread_id=topic(place),
+                reply_parameters=reply,
+                disable_notification=part.silent or None,
+            )
+            return str(sent["message_id"])
     return await _styled_or_plain(
         client,
         part.piece,
@@ -46,6 +70,7 @@ async def send(client: Client, place: Place, part: Part) -> str:
             entities=styles,
             message_thread_id=topic(place),
             reply_parameters=reply,
+            disable_notification=part.silent or None,
             reply_markup=_buttons(part),
             link_preview_options=_NO_PREVIEW,
         ),
@@ -68,6 +93,14 @@ async def edit(client: Client, place: Place, message_id: int, part: Part) -> Non
             ),
         )
         return
+    if part.rich:
+        try:
+            which = {"chat_id": place.chat, "message_id": message_id}
+            await client.call("editMessageText", **which, rich_message=_rich_message(part))
+            return
+        except Refusal as refusal:
+            if refusal.mentions("not modified"):
+                return
     # An edit that names no buttons removes them.
     await _styled_or_plain(
         client,
@@ -81,6 +114,25 @@ async def edit(client: Client, place: Place, message_id: int, part: Part) -> Non
             link_preview_options=_NO_PREVIEW,
         ),
     )
+
+
+async def _draft(client: Client, place: Place, piece: Piece, id: str) -> str:
+    id = id or f"{_DRAFT}{random.randrange(1, 2**31)}"
+    await client.call(
+        "sendMessageDraft",
+        chat_id=int(place.chat),
+        message_thread_id=topic(place),
+        draft_id=int(id.removeprefix(_DRAFT)),
+        text=piece.text,
+        entities=entities(piece),
+        can_stop=True,
+    )
+    return id
+
+
+def _rich_message(part: Words) -> Json:
+    """With nothing detected, no @name pings and no command is a link."""
+    return {"blocks": part.rich, "skip_entity_detection": True}
 
 
 async def _upload(client: Client, place: Place, part: Upload) -> str:
@@ -155,7 +207,9 @@ def _buttons(part: Words) -> telegram.InlineKeyboardMarkup | None:
     return telegram.InlineKeyboardMarkup(
         [
             [
-                telegram.InlineKeyboardButton(label, callback_data=f"{answer}:{part.card}")
+                telegram.InlineKeyboardButton(
+                    label, callback_data=f"{answer}:{part.card}", style=_COLOURS.get(label)
+                )
                 for label, answer in row
             ]
             for row in rows

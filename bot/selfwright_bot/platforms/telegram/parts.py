@@ -1,12 +1,14 @@
 """Posts as Telegram messages."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import assert_never
 
+from selfwright_bot.base.types import Json
 from selfwright_bot.domain.chat import Card, Choice, File, Notice, Post, Reply
 from selfwright_bot.domain.text import clip, in_full, mended, one_line, visible
 from selfwright_bot.platforms.telegram.markdown import formatted
+from selfwright_bot.platforms.telegram.tables import rich_blocks
 from selfwright_bot.platforms.telegram.text import (
     BOLD,
     ITALIC,
@@ -33,6 +35,9 @@ class Words:
     card: str = ""  # The card whose buttons go under it.
     buttons: tuple[str, ...] = ()
     choices: tuple[Choice, ...] = ()
+    silent: bool = False  # It comes without a sound.
+    growing: bool = False  # It is the end of a reply that is still being written.
+    rich: list[Json] = field(default_factory=list)  # The same with real tables, if it has any.
 
 
 @dataclass(frozen=True)
@@ -48,11 +53,10 @@ Part = Words | Upload
 def render(post: Post) -> list[Part]:
     match post:
         case Reply():
-            pieces = enumerate(split(formatted(post.markdown)))
-            return [Words(piece, "" if index else post.answering) for index, piece in pieces]
+            return _reply(post)
         case Notice():
             notice = f"⚙️ {post.text}" if post.done else f"⏳ {post.text.removeprefix('⚙ ')}"
-            return [Words(piece) for piece in split(text(notice))]
+            return [Words(piece, silent=not post.done) for piece in split(text(notice))]
         case Card():
             return _card(post)
         case File():
@@ -62,6 +66,22 @@ def render(post: Post) -> list[Part]:
                 return [Upload(name, content, next(split(caption), Piece("")))]
             return [Upload(name, content, Piece("")), *map(Words, split(caption))]
     assert_never(post)
+
+
+def _reply(reply: Reply) -> list[Part]:
+    """An answer rings once, with its first message."""
+    whole, tables = formatted(reply.markdown)
+    pieces = list(split(whole))
+    return [
+        Words(
+            piece,
+            "" if index else reply.answering,
+            silent=reply.interim or index > 0,
+            growing=not reply.done and piece is pieces[-1],
+            rich=rich_blocks(piece, tables) if reply.done else [],
+        )
+        for index, piece in enumerate(pieces)
+    ]
 
 
 def _fits(whole: Text, limit: int) -> bool:

@@ -55,6 +55,12 @@ class Piece:
     text: str
     spans: tuple[Span, ...] = ()
 
+    def whole(self) -> "Text":
+        styles = [frozenset[Style]()] * len(self.text)
+        for start, end, style in self.spans:
+            styles[start:end] = (each | {style} for each in styles[start:end])
+        return Text(self.text, tuple(styles))
+
     def plain(self) -> "Piece":
         """Links are spelled out, mentions get a harmless @, and only commands keep an entity."""
         text = self.text
@@ -110,7 +116,7 @@ def link(label: Text, url: str) -> Text:
 
 def split(whole: Text, limit: int = MAX_TEXT) -> Iterator[Piece]:
     """Each cut depends only on the text near it, so earlier pieces stay put as more arrives."""
-    whole = _inactive(_with_addresses_linked(whole))
+    whole = _inactive(with_addresses_linked(whole))
     at, last = 0, len(whole.chars.rstrip())
     while ink := _INK.search(whole.chars, at):
         start = _indented(whole, at, ink.start())
@@ -144,13 +150,14 @@ def _is_covered(styles: frozenset[Style]) -> bool:
     return any(style.kind in ("code", "pre", "text_link") for style in styles)
 
 
-def _with_addresses_linked(whole: Text) -> Text:
-    """So that an address stays whole although it has an @name or a command in it."""
+def with_addresses_linked(whole: Text, *, every: bool = False) -> Text:
+    """Those with an @name or a command in them, to keep them whole. Telegram links the others."""
     styles = list(whole.styles)
     for found in _WEB_ADDRESS.finditer(whole.chars):
         url = found[0].rstrip(".,;:!?)")
         where = slice(found.start(), found.start() + len(url))
-        if _ACTIVE.search(url) and _is_linkable(url) and not any(map(_is_covered, styles[where])):
+        is_meant = every or _ACTIVE.search(url)
+        if is_meant and _is_linkable(url) and not any(map(_is_covered, styles[where])):
             styles[where] = whole[where].styled(Style("text_link", url)).styles
     return Text(whole.chars, tuple(styles))
 

@@ -52,6 +52,10 @@ class Updates:
                 reached_bot = True
                 line = self._receiver.tap(tap) if tap else "This button does nothing."
                 await self._answer(query, line)
+            elif stopped := update.get("stopped_message_generation"):
+                stop = incoming.stop(stopped)
+                reached_bot = True
+                self._receiver.message(stop)
             elif post := update.get("channel_post"):
                 await self._turn_down(post)
         except Exception as error:

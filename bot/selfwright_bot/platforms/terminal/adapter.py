@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import uuid
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,6 +19,7 @@ from selfwright_bot.domain.chat import (
     Person,
     Place,
     Post,
+    Receipt,
     Reply,
     Tap,
 )
@@ -55,6 +56,7 @@ def _whole(post: Post) -> list[Post]:
 
 class Terminal:
     platform = "terminal"
+    posts_steps = True
     name = "agent"
     account = ""
     outage: str | None = None
@@ -78,8 +80,11 @@ class Terminal:
     async def connect(self) -> None:
         self._greet()
 
-    async def set_commands(self, commands: Mapping[str, str]) -> None:
+    async def set_commands(self, commands: Mapping[str, str], for_admins: Collection[str]) -> None:
         self._commands = {**_OWN_COMMANDS, **commands}
+
+    async def set_menu(self, person_id: str, chat: Place | None, *, is_admin: bool) -> None:
+        pass
 
     async def listen(self, receiver: Receiver) -> None:
         self._greet()
@@ -118,6 +123,12 @@ class Terminal:
 
     async def typing(self, place: Place) -> None:
         self._screen.typing()
+
+    def end_typing(self, place: Place) -> None:
+        pass
+
+    async def react(self, message: Message, receipt: Receipt, *, replaces: bool) -> None:
+        pass
 
     async def download(self, attachment: Attachment) -> bytes:
         raise Undeliverable("The terminal chat takes no attachments.")

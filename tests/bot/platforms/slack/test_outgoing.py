@@ -6,7 +6,7 @@ import pytest
 from selfwright_bot.domain.chat import Card, File, Notice, Person, Place, Reply, Tap
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack import adapter as adapter_module
-from selfwright_bot.platforms.slack import files
+from selfwright_bot.platforms.slack import files, status
 from selfwright_bot.platforms.slack.parts import Blocks
 from tests.standins.slack import bare
 
@@ -167,12 +167,16 @@ async def test_edits_in_all_chats_together_stay_under_fifty_a_minute(
     assert waits[0] <= 0 and max(waits) > 60
 
 
-async def test_the_status_shows_in_threads_and_goes_away(slack, adapter, place, monkeypatch):
+@pytest.mark.parametrize("sign", ["processing", "is working…"])
+async def test_the_status_shows_in_threads_and_goes_away(slack, adapter, place, monkeypatch, sign):
+    if sign != "processing":
+        slack.use_first_manifest()
+        await adapter.check()
     with pytest.raises(Undeliverable, match="only in threads"):
         await adapter.typing(replace(place, thread=""))
     await adapter.typing(place)
-    assert slack.statuses == {(place.chat, place.thread): "is working…"}
-    monkeypatch.setattr(adapter_module, "STATUS_SECONDS", 0.2)
+    assert slack.statuses == {(place.chat, place.thread): sign}
+    monkeypatch.setattr(status, "STATUS_SECONDS", 0.2)
     await adapter.typing(place)
     await asyncio.to_thread(slack.wait_for, lambda: not any(slack.statuses.values()))
     slack.remove_scope("chat:write")

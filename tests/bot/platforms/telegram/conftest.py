@@ -37,7 +37,7 @@ class Bot:
     async def __aenter__(self):
         await self.adapter.connect()
         await self.adapter.set_commands(
-            {"status": "What is running", "undo": "Back", "new": "Afresh"}
+            {"status": "What is running", "undo": "Back", "new": "Afresh"}, ["undo"]
         )
         self._listening = asyncio.create_task(self.adapter.listen(self))
         await self.until(lambda: self.api.polling)

@@ -68,7 +68,7 @@ async def test_posts_stay_in_their_topic_and_a_deleted_one_is_reported(api, bot,
 
 async def test_repeating_an_edit_or_a_deletion_is_harmless(api, bot, member):
     room = api.dm(member)
-    [shown] = await bot.post(room, Reply("Hel", done=False))
+    [shown] = await bot.post(room, Reply("Hel"))
     [part] = bot.adapter.render(Reply("Hello"))
     for _ in range(2):
         await bot.adapter.edit(bot.place(room), shown.id, part)
@@ -172,7 +172,7 @@ def test_the_stand_in_links_a_command_without_its_arguments():
 
 
 async def test_an_edit_of_a_deleted_message_is_undeliverable(api, bot, member):
-    [shown] = await bot.post(api.dm(member), Reply("Hel", done=False))
+    [shown] = await bot.post(api.dm(member), Reply("Hel"))
     api.delete(shown)
     with pytest.raises(Undeliverable):
         await bot.adapter.edit(bot.place(shown.room), shown.id, *bot.adapter.render(Reply("Hello")))

@@ -50,7 +50,7 @@ def ink(text):
 @given(long_soup)
 @pytest.mark.slow
 def test_splitting_loses_nothing_and_keeps_to_the_limits(text):
-    assert ink("".join(checked(render(Reply(text))))) == ink(formatted(text).chars)
+    assert ink("".join(checked(render(Reply(text))))) == ink(formatted(text)[0].chars)
     assert ink("".join(checked(render(Notice(text))))) == "⚙️" + ink(text)
 
 

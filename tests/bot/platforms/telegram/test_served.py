@@ -96,11 +96,11 @@ def test_no_command_is_one_tap_away_and_a_typed_one_works(served, chat):
 
 
 def test_an_answer_whose_beginning_was_deleted_comes_anew(served, chat):
-    user, dm = served.member(chat)
+    (user, _), group = served.member(chat), chat.channel()
     served.model.on("tell all", held := Held("It begins, and so it ends.", after="It begins"))
-    chat.delete(exchange(chat, user, dm, "tell all", "It begins"))
+    chat.delete(exchange(chat, user, group, "tell all", "It begins"))
     held.release()
-    chat.sees(dm, "It begins, and so it ends.")
+    chat.sees(group, "It begins, and so it ends.")
 
 
 def test_another_bots_token_on_the_same_data_folder_is_answered(served, chat):

@@ -76,7 +76,7 @@ class Echo:
 async def main(history):
     terminal = Terminal(history, "Welcome.")
     await terminal.connect()
-    await terminal.set_commands({"status": "Show what is running"})
+    await terminal.set_commands({"status": "Show what is running"}, [])
     await terminal.listen(Echo(terminal))
     await terminal.close()
 
