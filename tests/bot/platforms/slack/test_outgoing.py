@@ -5,7 +5,6 @@ import pytest
 
 from selfwright_bot.domain.chat import Card, File, Notice, Person, Place, Reply, Tap
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
-from selfwright_bot.platforms.slack import adapter as adapter_module
 from selfwright_bot.platforms.slack import files, status
 from selfwright_bot.platforms.slack.parts import Blocks
 from tests.standins.slack import bare
