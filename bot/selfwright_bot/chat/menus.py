@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from selfwright_bot.base.tasks import Tasks
-from selfwright_bot.chat.access import DIRECT, Access
+from selfwright_bot.chat.access import Access, is_channel
 from selfwright_bot.domain.chat import Place
 from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
 
@@ -32,7 +32,7 @@ class AdminMenus:
     def _outdated(self) -> set[Menu]:
         now = time.monotonic()
         self._refused = {menu: at for menu, at in self._refused.items() if at > now}
-        channels = [each for each in self._access.admin_places() if DIRECT not in each.chat]
+        channels = [e for e in self._access.admin_places() if is_channel(f"{e.platform}:{e.chat}")]
         wanted = {
             (id, chat)
             for id in self._access.admins()
