@@ -152,13 +152,23 @@ class Transcripts(Tables):
         )
         return self._db.values(sql, conversation, most)[::-1]
 
-    async def edit_old_results(self, conversation: int, edit: Callable[[Json], Json]) -> None:
-        """Those from before the last turn that has ended."""
+    async def share_of_results(self, conversation: int, *, longer_than: int) -> float:
+        [[share]] = await self._db.read(
+            f"SELECT total(iif(size > ? AND {_IS_RESULT}, size, 0)) / total(size)"
+            " FROM transcript WHERE conversation = ?",
+            *(longer_than, conversation),
+        )
+        return float(share or 0)
+
+    async def edit_old_results(
+        self, conversation: int, edit: Callable[[Json], Json], spared: int
+    ) -> None:
+        """Those of the turns that have ended, but for the last `spared` of them."""
         sql = (
             "SELECT id FROM transcript WHERE conversation = ? AND role = 'assistant'"
-            ' AND content NOT LIKE \'%"type": "tool_use"%\' ORDER BY id DESC LIMIT 1 OFFSET 1'
+            ' AND content NOT LIKE \'%"type": "tool_use"%\' ORDER BY id DESC LIMIT 1 OFFSET ?'
         )
-        end, changed = self._db.value(sql, conversation) or 0, False
+        end, changed = self._db.value(sql, conversation, spared) or 0, False
 
         def edited(blocks: list[Json]) -> list[Json]:
             return [edit(block) if block["type"] == "tool_result" else block for block in blocks]

@@ -22,6 +22,9 @@ BRIEF, HOUR = 300, 3600  # The cache's two lifetimes, in seconds.
 _PAUSES_THAT_PAY = 0.75 / 1.15
 _STEPS_OF_PACE = 100
 _LONGEST_OLD_RESULT = 1000
+# With more of these in it, a conversation is cheaper to write anew without them than to keep.
+_MOST_LONG_RESULTS = 1 / 4
+_FOLLOW_UP_SECONDS = 600  # For so long, the last turn's results are not old.
 _CLEARED = "[Selfwright] This old result is cleared. Look it up again if you need it."
 _NEWS = "The lists at the end of your system prompt have changed:"
 
@@ -68,7 +71,9 @@ class PromptCache:
             and sent.history == self._transcripts.extent(id, sent.history[0])
         ):
             sent = await self._renew(id, model, system, tools, fixed, sent)
-        elif sent.listing != system.listing:
+        else:
+            sent.lifetime = await self._at_most(id, sent.lifetime)
+        if sent.listing != system.listing:
             await self._append_news(id, sent, system.listing)
             if sent.news and is_claude(model):  # Its thinking is bound to what is not stored.
                 self._conversations.set_prompt(id, "")
@@ -89,13 +94,21 @@ class PromptCache:
     ) -> Sent:
         steps = self._transcripts.step_times(id, _STEPS_OF_PACE)
         times = [*steps, time.time()]
-        lifetime = lifetime_for([later - earlier for earlier, later in itertools.pairwise(times)])
-        if steps and times[-1] - steps[-1] >= (old.lifetime if old else lifetime):
-            await self._transcripts.edit_old_results(id, _cleared)  # It costs nothing now.
+        pauses = [later - earlier for earlier, later in itertools.pairwise(times)]
+        lifetime = await self._at_most(id, lifetime_for(pauses))
+        if pauses and pauses[-1] >= (old.lifetime if old else lifetime):  # So this costs nothing.
+            spared = int(pauses[-1] < _FOLLOW_UP_SECONDS)
+            await self._transcripts.edit_old_results(id, _cleared, spared)
         bound = (str(system), tools) if is_claude(model) else ()
         if self._conversations.set_prompt(id, _digest(model, *bound)):
             await self._transcripts.forget_thinking(id)
         return Sent(fixed, system, lifetime, system.listing)
+
+    async def _at_most(self, id: int, lifetime: int) -> int:
+        if lifetime == BRIEF:
+            return BRIEF
+        share = await self._transcripts.share_of_results(id, longer_than=_LONGEST_OLD_RESULT)
+        return BRIEF if share > _MOST_LONG_RESULTS else lifetime
 
     async def _append_news(self, id: int, sent: Sent, listing: str) -> None:
         """After the results, and before what people wrote, which the model should read last."""

@@ -119,11 +119,31 @@ async def test_old_results_are_cleared_only_when_the_cache_is_cold(bot, model, c
     for _ in range(3):
         await bot.say("read it")
     assert model.requests[-1].history.count("The end.") == 3
-    clock["ahead"] += 2 * HOUR
+    clock["ahead"] += BRIEF
     await bot.say("hello")
     history = model.requests[-1].history
     counts = [history.count(each) for each in ("The start.", "is cleared", "The end.")]
     assert counts == [1, 2, 1] and history.rindex("is cleared") < history.index("The end.")
+
+
+async def test_after_a_long_pause_the_last_turns_results_go_but_not_this_turns(bot, model, clock):
+    await bot.say("read it")
+    clock["ahead"] += 2 * HOUR
+    await bot.say("read it again")
+    history = model.requests[-1].history
+    assert history.count("The end.") == 1 and history.index("is cleared") < history.index("again")
+
+
+async def test_long_results_are_not_kept_for_an_hour(bot, model, clock):
+    def written_for_an_hour():
+        return model.usages[-1]["cache_creation"]["ephemeral_1h_input_tokens"]
+
+    for _ in range(2):
+        clock["ahead"] += 20 * 60
+        await bot.say("hello")
+    assert written_for_an_hour()
+    await bot.say("read it")
+    assert is_all_read(model) and not written_for_an_hour()
 
 
 async def test_what_the_model_counts_as_large_is_compacted_away(bot, model, monkeypatch):
