@@ -44,7 +44,7 @@ PER_MINUTE |= {"reactions.add": 50, "reactions.remove": 20, "views.publish": 100
 BURST = 4
 # These say how things stand. The caller broke no rule.
 NO_FAULT = {"not_in_channel", "message_not_found", "file_not_found", "user_not_found"}
-NO_FAULT |= {"block_mismatch", "edit_window_closed", "already_reacted"}
+NO_FAULT |= {"block_mismatch", "edit_window_closed", "already_reacted", "no_reaction"}
 NO_FAULT |= {"message_not_in_streaming_state", "stopped_by_user", "streaming_state_conflict"}
 
 

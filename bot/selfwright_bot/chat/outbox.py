@@ -61,6 +61,11 @@ class Outbox:
         for place in self._store.posts.places(key):
             self._wake(place)
 
+    def remove_unfinished(self, kind: str, *, but: str) -> None:
+        """Those whose key starts with that and a colon."""
+        for key in set(self._store.posts.unfinished_of(kind)) - {but}:
+            self.remove(key)
+
     def say(self, place: Place, text: str, *, once: str = "", under: str = "") -> None:
         """`once` names the news, so that it is not told there a second time.
 

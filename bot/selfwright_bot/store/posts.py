@@ -184,6 +184,11 @@ class Posts(Tables):
             kind,
         )
 
+    def unfinished_of(self, kind: str) -> list[str]:
+        """Their keys."""
+        sql = "SELECT key FROM posts WHERE key > ?1 || ':' AND key < ?1 || ';' AND unfinished"
+        return self._db.values(sql, kind)
+
     def unfinished_text(self, key: str) -> str:
         """Of a notice that still shows progress."""
         body = self._db.value("SELECT body FROM posts WHERE key = ? AND unfinished", key)

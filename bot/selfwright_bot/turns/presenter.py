@@ -43,6 +43,7 @@ class TurnPresenter:
         self._outbox = outbox
         self._adapter = adapter
         self._conversation = conversation
+        self._is_resumed = conversation.cause is not None
         self._place = conversation.place
         self._activity = f"activity:{conversation.id}"
         self._shows_work = False
@@ -71,7 +72,10 @@ class TurnPresenter:
 
     def begin(self, position: int) -> None:
         """A reply is keyed by its place in the transcript, so a step that is redone rewrites it."""
-        self._reply = f"reply:{self._conversation.id}:{position}"
+        replies = f"reply:{self._conversation.id}"
+        is_first, self._reply = not self._reply, f"{replies}:{position}"
+        if is_first and self._is_resumed:  # One that a crash cut short may have another place.
+            self._outbox.remove_unfinished(replies, but=self._reply)
 
     def stream(self, text: str) -> None:
         self.stop_waiting()
@@ -146,7 +150,8 @@ class TurnPresenter:
             self._outbox.put(self._reply, self._place, reply)
 
     async def _keep_typing(self) -> None:
-        await asyncio.sleep(_TYPING_DELAY_SECONDS)
+        if not self._is_resumed:  # Or its sign may still be up, and has to be ours to take down.
+            await asyncio.sleep(_TYPING_DELAY_SECONDS)
         for beat in itertools.count():
             try:
                 with suppress(TryLater):

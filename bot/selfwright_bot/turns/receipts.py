@@ -16,19 +16,30 @@ from selfwright_bot.store.store import Store
 DELAY_SECONDS = 0.5  # A quicker answer is its own receipt.
 
 
+def _gets_one(message: Message) -> bool:
+    return message.addressed and bool(message.id) and not (message.joins or message.run)
+
+
 class Receipts:
     def __init__(self, store: Store, adapters: Mapping[str, Adapter[Any]], tasks: Tasks) -> None:
         self._conversations = store.conversations
         self._adapters = adapters
         self._tasks = tasks
-        self._queued: dict[Message, int] = {}  # Those that are marked so, with their conversation.
+        # Those that are marked so, with their conversation. Some may be from before the start.
+        self._queued: dict[Message, int] = {
+            pending.cause: conversation.id
+            for conversation in store.conversations.with_work()
+            if conversation.cause and conversation.place.platform in adapters
+            for pending in store.conversations.pending(conversation.id)
+            if not pending.note and _gets_one(pending.cause)
+        }
 
     def feature(self) -> Feature:
         return Feature(listeners={MessageQueued: self._arrived}, reconcile=[self._reconcile])
 
     def _arrived(self, event: MessageQueued) -> None:
         message = event.written
-        if message and message.addressed and not (message.joins or message.run):
+        if message and _gets_one(message):
             mark = partial(self._mark, message, event.conversation.id)
             self._tasks.ensure(("receipt", message.key), mark, lasting=True)
 

@@ -9,15 +9,25 @@ def test_a_slash_command_is_answered_for_its_sender_alone(served):
     channel, before = slack.channel(), len(served.model.requests)
     slack.remove_bot(channel)
     assert "Slack: connected" in slack.slash(member, channel, "status")
-    assert "!status" in slack.slash(member, channel, "")
-    assert slack.slash(member, channel, "users") == "Only an admin can use !users."
-    assert slack.slash(member, channel, "stop") == "Write !stop in the thread that you mean."
+    assert "/selfwright status" in slack.slash(member, channel, "")
+    assert slack.slash(member, channel, "users") == "Only an admin can use /selfwright users."
+    for words in ("stop", "Stop now", "new", "users add here"):
+        assert slack.slash(member, channel, words).startswith("This would act on your DM")
     assert slack.slash(member, dm, "STOP") == "Nothing is running here."
     for words in ("what is the time? <!channel>", "approve", "@here"):
         assert "That is no command" in slack.slash(member, dm, words)
     assert "not been let in" in slack.slash(slack.user("outsider"), channel, "status")
     assert texts(slack, channel) == texts(slack, dm) == []
     assert len(served.model.requests) == before
+
+
+def test_a_slash_command_is_its_senders_own_wherever_it_is_written(served):
+    slack = served.slack
+    (first, dm), (second, _) = served.member(slack), served.member(slack)
+    served.shell(slack, first, dm, "echo a-private-word")
+    for shared in (slack.channel("im"), slack.channel("group"), slack.channel()):
+        assert "a-private-word" in slack.slash(first, shared, "activity")
+        assert "a-private-word" not in slack.slash(second, shared, "activity")
 
 
 def test_a_slash_command_names_people_by_mention(served):

@@ -114,3 +114,18 @@ def test_a_busy_turn_says_what_it_is_doing_and_keeps_to_the_rate_limit(older, pl
     exchange(chat, member, dm, "work hard", "bash: echo step 19")
     held.release()
     chat.wait_for(lambda: texts(chat, dm) == ["All done."])
+
+
+def test_after_a_crash_no_stream_status_or_hourglass_is_left(unstarted):
+    slack = unstarted.serve().slack
+    (member, _), thread = unstarted.member(slack), slack.thread()
+    unstarted.model.on("begin", Held("Alpha beta gamma.", after="Alpha beta"))
+    slack.say(member, thread, "begin", mention=True)
+    slack.sees(thread, "Alpha beta", streaming=True)
+    behind = slack.say(member, thread, "rather this", mention=True)
+    slack.wait_for(lambda: slack.reactions(behind) == QUEUED["slack"])
+    unstarted.process.kill()
+    unstarted.model.on("rather this", "Redone.")
+    unstarted.serve()
+    slack.wait_for(lambda: texts(slack, thread) == ["Redone."])
+    slack.wait_for(lambda: slack.reactions(behind) == SEEN and not slack.shows_work(thread))

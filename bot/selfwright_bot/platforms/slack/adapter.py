@@ -6,7 +6,7 @@ import re
 import time
 import warnings
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 
@@ -55,8 +55,8 @@ class Slack:
         self._client = AsyncWebClient(token=bot_token, base_url=api_url, retry_handlers=[])
         self._connection = Connection(self._client, self._app_token)
         self._lookups = Lookups(self._client)
-        self._streams = Streams(self._client)
         self._status = Status(self._client)
+        self._streams = Streams(self._client, self._status)
         self._added, self._removed = Allowance(_ADDED_PER_MINUTE), Allowance(_REMOVED_PER_MINUTE)
         self._bot_user = self._team = ""
         self.lacking: list[str] = list(OPTIONAL_SCOPES)  # Of those that it can do without.
@@ -191,11 +191,10 @@ class Slack:
     async def typing(self, place: Place) -> None:
         if not place.thread:
             raise Undeliverable("Slack shows a status only in threads.")
-        await self._status.show(place)
+        self._status.show(place)
 
     def end_typing(self, place: Place) -> None:
-        if self._status.is_shown(place):
-            self._status.end(place)
+        self._status.end(place)
 
     async def react(self, message: Message, receipt: Receipt, *, replaces: bool) -> None:
         if "reactions:write" in self.lacking:
@@ -204,7 +203,8 @@ class Slack:
             raise TryLater("Slack's rate limit leaves no room for a reaction.")
         which = {"channel": message.place.chat, "timestamp": message.id}
         if replaces:
-            await call(self._client.reactions_remove(name=_REACTIONS["queued"], **which))
+            with suppress(Declined):  # After a restart it is only likely to be there.
+                await call(self._client.reactions_remove(name=_REACTIONS["queued"], **which))
         if not replaces or self._added.take():
             await call(self._client.reactions_add(name=_REACTIONS[receipt], **which))
 

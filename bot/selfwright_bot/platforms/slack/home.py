@@ -1,4 +1,8 @@
-"""/selfwright and the Home tab: commands whose answers one person sees, outside any thread."""
+"""/selfwright and the Home tab: commands whose answers one person sees.
+
+They run as if written in that person's DM. Slack tells neither in which thread /selfwright was
+written, nor who else can read there.
+"""
 
 import logging
 from collections.abc import Awaitable, Collection
@@ -12,7 +16,7 @@ from selfwright_bot.domain.chat import Message, Person, Place
 from selfwright_bot.platforms.adapter import Receiver, Undeliverable
 from selfwright_bot.platforms.slack.api import call, unreachable
 from selfwright_bot.platforms.slack.markup import first, plain
-from selfwright_bot.platforms.slack.outgoing import with_bangs
+from selfwright_bot.platforms.slack.outgoing import respelled
 from selfwright_bot.platforms.slack.parts import CONTEXT_LIMIT, plain_text, preview
 from selfwright_bot.platforms.slack.splitting import split_plain
 
@@ -26,8 +30,9 @@ _SECTIONS = {
 _MOST_ANSWER, _MOST_SECTION = 6000, 2000  # Slack takes about 13,000, and may count one as two.
 _CUT = "\n… That is only the start. Write the command in a message to me for all of it."
 _FAULT = "Something went wrong on my side. It is in the log."
-# These act on one conversation, and Slack does not say in which thread /selfwright was written.
-_IN_THE_THREAD = {"stop", "new"}
+_STARTED = "That is under way. I report in your direct messages with me."
+_FOR_A_THREAD = {"stop", "new"}
+_NOT_HERE = "This would act on your DM with me. Write it where you mean, with a ! and a mention."
 
 
 class Home:
@@ -42,12 +47,13 @@ class Home:
         """Through the address that comes with it, which works also where the app is no member."""
         words = plain(first(payload, "text"), ids=True).strip().lstrip("/!") or "help"
         sender = Person(f"slack:{payload['user_id']}", first(payload, "user_name", "user_id"))
-        message = _command(f"/{words}", sender, payload["channel_id"], payload["trigger_id"])
-        if words.lower() in _IN_THE_THREAD and not message.private:
-            text = f"Write !{words.lower()} in the thread that you mean."
+        opened = await call(self._client.conversations_open(users=payload["user_id"]))
+        dm, spoken = opened["channel"]["id"], words.lower().split() or [""]
+        if payload["channel_id"] != dm and (spoken[0] in _FOR_A_THREAD or "here" in spoken):
+            text = _NOT_HERE
         else:
-            text = await self._run(message)
-        text = text or "Done."
+            text = await self._run(f"/{words}", sender, dm, payload["trigger_id"]) or _STARTED
+        text = respelled(text, self._commands, "/selfwright ")
         hook = AsyncWebhookClient(payload["response_url"], retry_handlers=[])
         try:
             sent = await hook.send(
@@ -60,35 +66,25 @@ class Home:
 
     async def show(self, event: Json) -> None:
         """It is drawn anew each time that it is opened."""
-        opened = (
-            Person(f"slack:{event['user']}", event["user"]),
-            event["channel"],
-            event["event_ts"],
-        )
-        answers = [await self._run(_command(each, *opened)) for each in _SECTIONS.values()]
+        asker = Person(f"slack:{event['user']}", event["user"]), event["channel"], event["event_ts"]
+        answers = [await self._run(each, *asker) for each in _SECTIONS.values()]
         blocks: list[Json] = []
         for heading, text in zip(_SECTIONS, answers, strict=True):
             blocks += [{"type": "header", "text": plain_text(heading)}]
-            blocks += _blocks(text, _MOST_SECTION)
+            blocks += _blocks(respelled(text, self._commands), _MOST_SECTION)
         if len(set(answers)) == 1:  # A refusal, which is said once.
             blocks = _blocks(answers[0], _MOST_SECTION)
         view = {"type": "home", "blocks": blocks}
         await call(self._client.views_publish(user_id=event["user"], view=view))
 
-    async def _run(self, message: Message) -> str:
+    async def _run(self, command: str, sender: Person, dm: str, id: str) -> str:
         try:
-            answer = self._receiver.command(message)
+            answer = self._receiver.command(Message(Place("slack", dm), id, sender, command, True))
             text = await answer if isinstance(answer, Awaitable) else answer
         except Exception:
-            log.exception("A command of %s could not be run", message.sender.id)
+            log.exception("A command of %s could not be run", sender.id)
             return _FAULT
-        return with_bangs(text[: _MOST_ANSWER + 1], self._commands)
-
-
-def _command(text: str, sender: Person, channel: str, id: str) -> Message:
-    """Slack does not say whether the channel is a private one."""
-    place, private = Place("slack", channel), channel.startswith("D")
-    return Message(place, id, sender, text, private, private_channel=False if private else None)
+        return text[: _MOST_ANSWER + 1]
 
 
 def _blocks(text: str, most: int) -> list[Json]:

@@ -89,7 +89,7 @@ class Listeners:
                 return True
             case {"type": "agent_session_stopped"}:
                 message = stop_from(event)
-                self._status.end(message.place)  # Also one that a crash has left up.
+                self._status.end(message.place, also_unknown=True)
             case _:
                 message = message_from(event, self._bot_user)
         if isinstance(message, Ignored):

@@ -59,7 +59,7 @@ def render(post: Post, commands: Collection[str] = ()) -> list[Part]:
             return [*parts[:-1], *(replace(last, growing_for=asker) for last in parts[-1:])]
         case Notice():
             # Slack keeps the slash for itself. Progress quotes a shell, and names no command.
-            notice = with_bangs(post.text, commands) if post.done else post.text
+            notice = respelled(post.text, commands) if post.done else post.text
             texts = split_plain(notice, CONTEXT_LIMIT)
             return [Blocks([small_print(text)], preview(text)) for text in texts if text.strip()]
         case Card():
@@ -76,8 +76,9 @@ def _source(file: File) -> str | bytes:
     return file.path or file.text.encode()
 
 
-def with_bangs(text: str, commands: Collection[str]) -> str:
-    return _COMMAND.sub(lambda word: f"!{word[1]}" if word[1] in commands else word[0], text)
+def respelled(text: str, commands: Collection[str], start: str = "!") -> str:
+    """With each command as it is written in Slack."""
+    return _COMMAND.sub(lambda word: start + word[1] if word[1] in commands else word[0], text)
 
 
 def _markdown(text: str) -> Blocks:

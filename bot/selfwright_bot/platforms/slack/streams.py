@@ -9,14 +9,16 @@ from selfwright_bot.platforms.adapter import TryLater
 from selfwright_bot.platforms.slack.allowance import Allowance
 from selfwright_bot.platforms.slack.api import Declined, call
 from selfwright_bot.platforms.slack.parts import Blocks
+from selfwright_bot.platforms.slack.status import Status
 
 # The whole workspace may start 20 a minute, stop as many, and append 100 times.
 STARTS_PER_MINUTE, APPENDS_PER_MINUTE = 15, 80
 
 
 class Streams:
-    def __init__(self, client: AsyncWebClient) -> None:
+    def __init__(self, client: AsyncWebClient, status: Status) -> None:
         self._client = client
+        self._status = status
         self._starts = Allowance(STARTS_PER_MINUTE)
         self._appends = Allowance(APPENDS_PER_MINUTE)
         # What each open one shows, by channel and id. None if an append may or may not have come.
@@ -61,6 +63,7 @@ class Streams:
         self._shown[key] = part.markdown
         if not part.growing_for:
             del self._shown[key]
+            self._status.show_again(place)
         return True
 
     async def end(self, place: Place, id: str) -> None:
@@ -72,3 +75,4 @@ class Streams:
     async def stop(self, place: Place, id: str) -> None:
         with suppress(Declined):
             await call(self._client.chat_stopStream(channel=place.chat, ts=id))
+        self._status.show_again(place)

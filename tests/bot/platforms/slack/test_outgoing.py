@@ -174,6 +174,7 @@ async def test_the_status_shows_in_threads_and_goes_away(slack, adapter, place, 
     with pytest.raises(Undeliverable, match="only in threads"):
         await adapter.typing(replace(place, thread=""))
     await adapter.typing(place)
+    await asyncio.to_thread(slack.wait_for, lambda: slack.statuses)
     assert slack.statuses == {(place.chat, place.thread): sign}
     monkeypatch.setattr(status, "STATUS_SECONDS", 0.2)
     await adapter.typing(place)

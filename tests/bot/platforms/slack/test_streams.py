@@ -1,3 +1,4 @@
+import asyncio
 import random
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 from selfwright_bot.domain.chat import Place, Reply
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack import adapter as adapter_module
-from selfwright_bot.platforms.slack import streams
+from selfwright_bot.platforms.slack import status, streams
 from tests.standins import slack_api
 from tests.standins.slack import bare
 
@@ -111,3 +112,22 @@ async def test_however_a_reply_is_cut_it_ends_as_if_sent_whole(slack, adapter, m
         except Undeliverable as refusal:
             assert "block_mismatch" in str(refusal)
         assert "open" not in slack.streams.values()
+
+
+async def test_the_stop_button_outlasts_a_stream_and_goes_though_slack_is_busy(
+    slack, adapter, write, monkeypatch
+):
+    async def status_is(wanted):
+        await asyncio.to_thread(slack.wait_for, lambda: slack.shows_work(write.room) == wanted)
+
+    monkeypatch.setattr(status, "STATUS_SECONDS", 3600)
+    await adapter.typing(write.place)
+    await status_is(True)
+    await write("Let me")
+    await write("Let me look.", done=True)
+    await status_is(True)
+    monkeypatch.setattr(slack_api, "SENDS", ("agents.sessions.setStatus",))
+    slack.fail("rate limit")
+    adapter.end_typing(write.place)
+    await status_is(False)
+    assert slack.failed_sends == 1
