@@ -34,7 +34,7 @@ def _answers(address, port):
 
 
 @contextmanager
-def _running(argv, is_ready, **how):
+def running(argv, is_ready, **how):
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen(argv, stdout=log, stderr=log, **how)
         try:
@@ -63,7 +63,7 @@ def postgres_server(address="127.0.0.1"):
         Path(folder, "pg_hba.conf").write_text("host all all all trust\n")
         ask = [isready, "-q", "-h", address, "-p", str(port), "-Upostgres"]
         argv = [postgres, "-F", "-D", folder, "-k", "", "-h", address, "-p", str(port)]
-        with _running(argv, lambda: subprocess.run(ask).returncode == 0, **how):
+        with running(argv, lambda: subprocess.run(ask).returncode == 0, **how):
             yield port
             # At SIGTERM alone it would wait for its clients.
             stop = [program("pg_ctl", "postgresql"), "stop", "-W", "-mimmediate", "-D", folder]
@@ -75,7 +75,7 @@ def redis_server(address="127.0.0.1", port=None):
     """Yields its port."""
     port = port or free_port(address)
     argv = [program("redis-server", "redis-server"), "--bind", address, "--port", str(port)]
-    with _running([*argv, "--save", "", "--protected-mode", "no"], lambda: _answers(address, port)):
+    with running([*argv, "--save", "", "--protected-mode", "no"], lambda: _answers(address, port)):
         yield port
 
 
@@ -92,7 +92,7 @@ def ssh_server(folder, address, port):
         f"AuthorizedKeysFile {folder}/user.pub\nAuthenticationMethods publickey\nUsePAM no\n"
         'DisableForwarding yes\nForceCommand echo "asked: $SSH_ORIGINAL_COMMAND"; cat\n'
     )
-    with _running([sshd, "-De", "-f", folder / "config"], lambda: _answers(address, port)):
+    with running([sshd, "-De", "-f", folder / "config"], lambda: _answers(address, port)):
         yield pwd.getpwuid(os.geteuid()).pw_name, (folder / "user").read_text()
 
 
