@@ -4,6 +4,7 @@ import asyncio
 import ssl
 import urllib.request
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -53,12 +54,16 @@ class Service:
         except ValidationError:
             raise self._faulty("sent an answer that makes no sense") from None
 
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return trusting(self.ca_bundle)
+
     async def _read(self, method: str, request: dict[str, Any]) -> bytearray:
         parts, body = urlsplit(self.url), bytearray()
         async with (
             httpx2.AsyncClient(
                 proxy=proxy_for(parts.scheme, parts.netloc.rpartition("@")[2]),
-                verify=await asyncio.to_thread(trusting, self.ca_bundle),
+                verify=await asyncio.to_thread(lambda: self._tls),
                 trust_env=False,
                 timeout=None,
             ) as client,

@@ -37,8 +37,8 @@ Charge = Callable[[str, Usage], None]  # Takes a model's name, and what was used
 class Source(BaseModel):
     """Each service has its own names for the last two."""
 
-    title: str = ""
-    url: str
+    title: str | None = None
+    url: str | None  # SearXNG also lists results that are no page, such as a table of values.
     excerpt: str | None = Field(None, validation_alias=AliasChoices("content", "description"))
     date: str | None = Field(None, validation_alias=AliasChoices("page_age", "publishedDate"))
 
@@ -138,9 +138,10 @@ class Searxng:
         answer = await self.service.ask(
             _SearxngAnswer, "GET", params={"q": words, "format": "json"}
         )
-        if answer.unresponsive_engines and not answer.results:
+        pages = [each for each in answer.results if each.url]
+        if answer.unresponsive_engines and not pages:
             raise Refused("Nothing was found, but some engines did not answer. Try again later.")
-        return Found(answer.results)
+        return Found(pages)
 
 
 class _BraveAnswer(BaseModel):

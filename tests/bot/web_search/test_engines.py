@@ -1,5 +1,8 @@
+import shutil
+from pathlib import Path
 from types import SimpleNamespace
 
+import certifi
 import pytest
 from aiohttp import web
 from pydantic import ValidationError
@@ -93,3 +96,18 @@ def test_a_setting_that_cannot_work_stops_the_start():
     for setting in "google", "searxng", "searxng:localhost", "brave:key", "http://a:b":
         with pytest.raises(ValidationError):
             Settings(search=setting)
+
+
+async def test_a_result_that_is_no_page_does_not_cost_the_others(site):
+    results = [{"url": None, "template": "keyvalue.html"}, {"url": PAGE, "title": None}]
+    site.next_answer = web.json_response({"results": results})
+    sources, _ = await search(site, "searxng:")
+    assert [each.url for each in sources] == [PAGE]
+
+
+async def test_the_certificates_are_read_once(site, tmp_path):
+    bundle = Path(shutil.copy(certifi.where(), tmp_path))
+    engine = engine_of(Settings(search=site.url, ca_bundle=bundle), None)
+    await engine.search("tides", "", print)
+    bundle.unlink()
+    assert (await engine.search("winds", "", print)).sources
