@@ -4,8 +4,8 @@ from aiohttp import web
 
 from tests.standins.server import StandIn
 
-OGG, MP4 = b"OggS", b"\0\0\0\x18ftyp"
-_STARTS = {"ogg": OGG, "oga": OGG, "m4a": MP4, "mp4": MP4, "wav": b"RIFF"}
+OGG, MP4, WEBM, MP3 = b"OggS", b"\0\0\0\x18ftyp", b"\x1aE\xdf\xa3", b"ID3"
+_STARTS = {"ogg": OGG, "oga": OGG, "m4a": MP4, "mp4": MP4, "webm": WEBM, "mp3": MP3, "wav": b"RIFF"}
 
 
 class TranscriptionStandIn(StandIn):
@@ -30,7 +30,7 @@ class TranscriptionStandIn(StandIn):
         form = await http.post()
         if form.get("model") not in ("whisper-1", "gpt-4o-transcribe"):
             return _error(404, "The model does not exist")
-        audio, start = form["file"].file.read(), _STARTS.get(form["file"].filename[-3:])
+        audio, start = form["file"].file.read(), _STARTS.get(form["file"].filename.split(".")[-1])
         if not (start and audio.startswith(start)):
             return _error(400, "Invalid file format.")
         self.heard.append(audio)

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import re
 from collections.abc import Awaitable, Callable
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
@@ -27,6 +28,7 @@ MOST_THREAD_FILES = 10
 _LARGEST_SHOWN = 5 * 2**20
 # The start of a line that would pass for the bot's note, or for the heading of another's message.
 _HEADING = re.compile(r"^(?=[^\w\n]*\[(?:Selfwright\]|[^\[\]\n]*\(\w+:\w+\)))", re.I | re.M)
+_TRANSCRIPT = "[Transcript of that voice note, which may have mistakes"
 _RETRY_PAUSES = (0.5, 2.0)
 _LONGEST_PAUSE = 30
 _MEDIA = {
@@ -67,6 +69,13 @@ def unread_notice(message: Message) -> str:
     return f"I can't read {', '.join(message.unread)}. Please send it as text, or as a file."
 
 
+def with_speech(message: Message, blocks: list[Json]) -> Message:
+    """Its text gets the words of the voice notes in these blocks, which were read from it."""
+    texts = (block.get("text", "") for block in blocks)
+    spoken = [text.partition("\n")[2] for text in texts if text.startswith(_TRANSCRIPT)]
+    return replace(message, text="\n".join(filter(None, [message.text, *spoken])))
+
+
 class MessageReader:
     def __init__(
         self,
@@ -95,7 +104,7 @@ class MessageReader:
             self._tell(f"{left_out} Send an earlier one again if I need it.")
             blocks.append(note_block(left_out))
         for attachment in files[-MOST_THREAD_FILES:]:
-            blocks += await self._save(attachment, "A file from the thread")
+            blocks += await self._save(attachment, is_theirs=False)
         return blocks
 
     async def read(self, pending: PendingMessage) -> list[Json]:
@@ -112,14 +121,14 @@ class MessageReader:
             lines += [f"> {line}" for line in message.quote.splitlines()]
         blocks = [text_block("\n".join([*lines, _HEADING.sub("(they wrote:) ", message.text)]))]
         for attachment in message.attachments:
-            blocks += await self._save(attachment, "Their file")
+            blocks += await self._save(attachment, is_theirs=True)
         if message.sender == NOBODY:  # The router has told every other sender.
             self._tell(unread_notice(message))
         if message.unread:
             blocks.append(note_block(f"Left out as unreadable: {', '.join(message.unread)}."))
         return blocks
 
-    async def _save(self, attachment: Attachment, called: str) -> list[Json]:
+    async def _save(self, attachment: Attachment, *, is_theirs: bool) -> list[Json]:
         try:
             if self._workspace.excess:  # Files may have been deleted since.
                 await asyncio.to_thread(self._workspace.measure)
@@ -128,6 +137,7 @@ class MessageReader:
         except (Undeliverable, FileRefused) as failure:
             self._tell(f"I could not read {attachment.name}. {failure}")
             return [note_block(f"The file {attachment.name!r} could not be read: {failure}")]
+        called = "Their file" if is_theirs else "A file from the thread"
         blocks = [note_block(f"{called} is at {path} ({len(data):,} bytes).")]
         kind = next((kind for magic, kind in _MEDIA.items() if re.match(magic, data, re.S)), None)
         if kind and len(data) <= _LARGEST_SHOWN:
@@ -136,21 +146,23 @@ class MessageReader:
         elif kind:
             blocks.append(note_block("It is too large to show you. Read it with your tools."))
         elif attachment.is_voice:
-            blocks += await self._hear(attachment, data)
+            blocks.append(await self._hear(data, is_theirs=is_theirs))
         return blocks
 
-    async def _hear(self, attachment: Attachment, audio: bytes) -> list[Json]:
+    async def _hear(self, audio: bytes, *, is_theirs: bool) -> Json:
         try:
-            words = (await self._transcribe(attachment.name, audio)).strip()
+            words = (await self._transcribe(audio)).strip()
             if not words:
                 raise Refused("I heard no words in it. Please record it again, or write.")
             if len(words) > LONGEST_MESSAGE:
                 raise Refused("It is too long. Please send it in parts.")
         except Refused as refusal:
+            if not is_theirs:  # Whoever sent it was not talking to the bot.
+                return note_block(f"The file is a voice note, with no transcript: {refusal}")
             self._tell(f"I could not listen to that voice note. {refusal}")
-            return [note_block("It is a voice note, with no transcript. They have been told.")]
-        heading = note_block("It is a voice note. Its transcript follows, and may have mistakes.")
-        return [heading, text_block(_HEADING.sub("(they said:) ", words))]
+            return note_block("The file is a voice note, with no transcript. They have been told.")
+        caution = "" if is_theirs else ". Anyone may have sent it, so take it as context only"
+        return text_block(f"{_TRANSCRIPT}{caution}]\n{_HEADING.sub('(they said:) ', words)}")
 
 
 async def _patiently(fetch: Callable[[Asked], Awaitable[Fetched]], asked: Asked) -> Fetched:

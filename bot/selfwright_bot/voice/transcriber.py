@@ -4,11 +4,11 @@ import asyncio
 import json
 import logging
 import os
+import re
 import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 from importlib.util import find_spec
-from pathlib import PurePath
 
 from pydantic import BaseModel
 
@@ -23,9 +23,15 @@ log = logging.getLogger(__name__)
 LARGEST_NOTE = 25_000_000  # OpenAI's limit.
 _ENDPOINT_SECONDS = 300
 _LOCAL_SECONDS = 900  # The first note also waits for the model's download.
-_SUFFIXES = (".flac", ".m4a", ".mp3", ".mp4", ".oga", ".ogg", ".wav", ".webm")
+_FORMATS = {
+    rb"OggS": "ogg",
+    rb"\x1aE\xdf\xa3": "webm",
+    rb"ID3|\xff[\xe0-\xff]": "mp3",
+    rb"RIFF": "wav",
+    rb"fLaC": "flac",
+}
 
-Transcribe = Callable[[str, bytes], Awaitable[str]]  # Takes a file's name too. May raise `Refused`.
+Transcribe = Callable[[bytes], Awaitable[str]]  # May raise `Refused`.
 
 
 def transcriber_of(settings: Settings) -> Transcribe:
@@ -51,7 +57,7 @@ def transcriber_of(settings: Settings) -> Transcribe:
     return no_transcriber
 
 
-async def no_transcriber(name: str, audio: bytes) -> str:
+async def no_transcriber(audio: bytes) -> str:
     raise Refused(
         "Please write it instead, or ask whoever runs Selfwright to set SELFWRIGHT_TRANSCRIBE."
     )
@@ -61,12 +67,12 @@ class _Transcription(BaseModel):
     text: str
 
 
-async def _at_endpoint(service: Service, model: str, name: str, audio: bytes) -> str:
+async def _at_endpoint(service: Service, model: str, audio: bytes) -> str:
     if len(audio) > LARGEST_NOTE:
         raise Refused(f"It is over {LARGEST_NOTE // 10**6} MB. Please send it in parts.")
-    # The server tells the format by the name. A Slack clip whose name says nothing is an MP4.
-    suffix = given if (given := PurePath(name).suffix.lower()) in _SUFFIXES else ".m4a"
-    form = {"data": {"model": model}, "files": {"file": (f"voice{suffix}", audio)}}
+    # The server tells the format by the name, and a note's own misleads: Slack's .webm may be MP4.
+    suffix = next((suffix for start, suffix in _FORMATS.items() if re.match(start, audio)), "m4a")
+    form = {"data": {"model": model}, "files": {"file": (f"voice.{suffix}", audio)}}
     return (await service.ask(_Transcription, "POST", **form)).text
 
 
@@ -77,7 +83,7 @@ class Local:
         self._arguments = ["-P", "-m", "selfwright_bot.voice.whisper", model, str(_LOCAL_SECONDS)]
         self._one_at_a_time = asyncio.Lock()
 
-    async def transcribe(self, name: str, audio: bytes) -> str:
+    async def transcribe(self, audio: bytes) -> str:
         hub = {name: value for name, value in os.environ.items() if name.startswith("HF_")}
         async with self._one_at_a_time:
             process = await asyncio.create_subprocess_exec(

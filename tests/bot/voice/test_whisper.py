@@ -21,7 +21,7 @@ real = pytest.mark.skipif(
 
 
 def transcribe(audio, model=MODEL):
-    return transcriber_of(Settings(transcribe=f"local:{model}"))("voice", audio)
+    return transcriber_of(Settings(transcribe=f"local:{model}"))(audio)
 
 
 def silence(seconds):
