@@ -46,7 +46,7 @@ async def transcription(settings: Settings) -> str:
     with wave.open(silence, "wb") as file:
         file.setparams((1, 2, 16000, 0, "NONE", ""))
         file.writeframes(bytes(32000))
-    await transcriber_of(settings)("silence.wav", silence.getvalue())
+    await transcriber_of(settings)(silence.getvalue())
     return "A recording is transcribed."
 
 
