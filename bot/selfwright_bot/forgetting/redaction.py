@@ -14,7 +14,9 @@ REMOVED = "[removed]"
 GONE = note_block("A message was here. It was removed on request.")
 # As `MessageReader` writes them.
 _HEADING = re.compile(r"\[(?!Selfwright\])[^\[\]\n]*\((\w+:[\w-]+)\), [^\[\]\n]*\]\n")
-_ABOUT_ITS_FILES = re.compile(r"\[Selfwright\] (Their file|The file|It is too large|Left out as)")
+_ABOUT_ITS_FILES = re.compile(
+    r"\[Selfwright\] (Their file|The file|It is too large|Left out as)|\[Transcript of "
+)
 _UPLOAD = re.compile(r"\[Selfwright\] Their file is at /workspace/(\S+) \(([\d,]+) bytes\)")
 _SHORTEST_TEXT, _SHORTEST_KEY, _MOST_KEYS = 8, 12, 50
 # Replacing any of these would break a transcript or a record.

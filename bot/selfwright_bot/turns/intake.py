@@ -13,7 +13,7 @@ from selfwright_bot.domain.chat import Message
 from selfwright_bot.domain.text import mended
 from selfwright_bot.store.conversations import PendingMessage
 from selfwright_bot.store.store import Store
-from selfwright_bot.turns.reader import MessageReader
+from selfwright_bot.turns.reader import MessageReader, with_speech
 from selfwright_bot.turns.toolbox import result_block
 
 MOST_INTERRUPTIONS = 5
@@ -97,16 +97,15 @@ class Intake:
     ) -> Message:
         """In one transaction, so that after a crash each is either waiting or stored."""
         store, id = self.store, self.conversation.id
-        for pending in taken:
-            blocks += await self.reader.read(pending)
-        blocks = await store.transcripts.media.put(id, mended(blocks))
+        read = [mended(await self.reader.read(pending)) for pending in taken]
+        blocks = await store.transcripts.media.put(id, [*mended(blocks), *itertools.chain(*read)])
         causes = [pending.cause for pending in taken if pending.wakes]
         cause = replace(causes[-1], addressed=addressed or any(each.addressed for each in causes))
         with store.transaction():
             close_open_calls(store, id)
             store.transcripts.append(id, "user", blocks)
             store.conversations.open_turn(id, cause, taken)
-            for pending in taken:
+            for pending, its_blocks in zip(taken, read, strict=True):
                 if not pending.note:
-                    store.said.add(id, pending.cause)
+                    store.said.add(id, with_speech(pending.cause, its_blocks))
         return cause
