@@ -13,7 +13,7 @@ import click
 from pydantic import ValidationError
 
 from selfwright_bot.base.envfile import write_env_file
-from selfwright_bot.base.errors import CannotStart
+from selfwright_bot.base.errors import CannotStart, Refused
 from selfwright_bot.base.settings import FIXES, Settings, variable
 from selfwright_bot.model.connect import model_names, provider_of
 from selfwright_bot.platforms.slack.manifest import creation_link
@@ -23,6 +23,7 @@ from selfwright_bot.store.store import FILE_NAME
 # What else is carried from the environment into .env. The rest may hold for this shell only.
 _CARRIED = (
     *("anthropic_base_url", "anthropic_workspace_id", "model", "models", "fallback_model"),
+    *("search", "transcribe"),
     *("telegram_api_url", "slack_api_url"),
     *("admins", "users", "admin_channel"),
 )
@@ -49,6 +50,10 @@ _MODEL_KEYS = {  # By provider: the field, its label and a hint.
         "The key for OpenAI, or for the server at OPENAI_BASE_URL if that wants one.",
     ),
 }
+_BRAVE = _Question(
+    "brave_api_key", "Brave key", "Web search needs your key for Brave's API.", credentials.search
+)
+_TRANSCRIPTION = _Question(*_MODEL_KEYS["openai"], credentials.transcription)
 _TELEGRAM = _Question(
     "telegram_bot_token",
     "Telegram token",
@@ -89,6 +94,7 @@ class Questions:
         save({f: value for f in _CARRIED if (value := os.environ.get(variable(f), "").strip())})
         self._choose_mode()
         self._settle_models()
+        self._settle_search_and_voice()
         self._settle(_TELEGRAM)
         has_slack = self.settings.slack_bot_token or self.settings.slack_app_token
         if not has_slack and self.agrees("\nSet up Slack?"):
@@ -114,8 +120,8 @@ class Questions:
     def _settle_models(self) -> None:
         """One model of each provider. A cloud has no key to ask for, so it is only tried."""
         names = {provider_of(name)[0]: name for name in model_names(self.settings)[::-1]}
-        if "openai" in names and self.settings.openai_base_url:
-            save({"openai_base_url": self.settings.openai_base_url})
+        if "openai" in names:
+            self._save_openai_url()
         for provider, name in reversed(names.items()):
             check = partial(credentials.model_key, name)
             if provider in _MODEL_KEYS:
@@ -127,6 +133,24 @@ class Questions:
                 if not self.asks:
                     raise
                 click.echo(f"{error} `selfwright doctor` checks it again.")
+
+    def _settle_search_and_voice(self) -> None:
+        search, transcribe = self.settings.search or "", self.settings.transcribe or ""
+        if search.startswith("brave"):
+            self._settle(_BRAVE)
+        providers = {provider_of(name)[0] for name in model_names(self.settings)}
+        if transcribe.startswith("openai") and "openai" not in providers:  # Or it has been asked.
+            self._save_openai_url()
+            self._settle(_TRANSCRIPTION)
+        if self.asks and not search:
+            click.echo("\nSELFWRIGHT_SEARCH chooses who searches the web: see docs/search.md.")
+        if self.asks and not transcribe:
+            click.echo("For voice notes, set SELFWRIGHT_TRANSCRIBE: see docs/voice.md.")
+
+    def _save_openai_url(self) -> None:
+        """Only when it is in use, since it may be for another program."""
+        if self.settings.openai_base_url:
+            save({"openai_base_url": self.settings.openai_base_url})
 
     def _settle(self, question: _Question) -> None:
         known = getattr(self.settings, question.field)
@@ -141,7 +165,7 @@ class Questions:
             except ValidationError:
                 click.echo(f"  That is not it. Paste {FIXES[question.field]}.")
                 continue
-            except CannotStart as error:
+            except (CannotStart, Refused) as error:
                 if not self.asks:
                     raise
                 click.echo(f"  {error}")
