@@ -29,8 +29,10 @@ def is_loaded(url):
 @pytest.fixture(scope="module")
 def url():
     program, model = shutil.which("llama-server"), os.environ.get("LLAMA_MODEL")
-    if not (program and model):
-        lacking("llama-server on PATH, and a GGUF file in LLAMA_MODEL")
+    if not model:
+        pytest.skip("needs a GGUF file in LLAMA_MODEL")
+    if not program:
+        lacking("llama-server on PATH")
     port = free_port()
     argv = [program, "--model", model, "--host", "127.0.0.1", "--port", str(port)]
     argv += ["--ctx-size", str(CONTEXT_TOKENS), "--parallel", "1", "--flash-attn", "on"]
