@@ -91,7 +91,7 @@ class SmallBot:
         )
         self.files = {}
         adapter = SimpleNamespace(
-            posts_steps=True,
+            posts_progress=True,
             typing=returning(None),
             end_typing=lambda _: None,
             earlier=returning(History()),

@@ -61,8 +61,8 @@ class Adapter(Protocol[Part]):
         """The bot's own id there, once it is connected. Message ids hold for one account only."""
 
     @property
-    def posts_steps(self) -> bool:
-        """False where a line with the agent's current step would ring a phone for nothing."""
+    def posts_progress(self) -> bool:
+        """False where a line with the agent's current call would ring a phone for nothing."""
 
     async def connect(self) -> None:
         """Check the credentials, and raise `CannotStart` naming the setting that is wrong."""

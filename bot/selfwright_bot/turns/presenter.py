@@ -108,7 +108,9 @@ class TurnPresenter:
         await asyncio.sleep(0)  # The terminal lists every call, also one that takes no time.
 
     def doing(self, line: str) -> None:
-        self._show_step(clip(" ".join(f"⚙ {line}".split()).removesuffix(":"), _LONGEST_ACTIVITY))
+        self._show_progress(
+            clip(" ".join(f"⚙ {line}".split()).removesuffix(":"), _LONGEST_ACTIVITY)
+        )
 
     def waiting(self) -> None:
         if not self.may_be_silent:
@@ -133,9 +135,9 @@ class TurnPresenter:
         key = f"once:{self._conversation.id}:{subject}"
         self._outbox.say(self._place, text, once=key, under=self._conversation.root)
 
-    def _show_step(self, step: str) -> None:
-        if self._adapter.posts_steps:
-            self._show(step)
+    def _show_progress(self, line: str) -> None:
+        if self._adapter.posts_progress:
+            self._show(line)
 
     def _show(self, activity: str) -> None:
         self._shows_work = True
@@ -159,7 +161,7 @@ class TurnPresenter:
             except Undeliverable:
                 # This place has no such sign, so a long silence gets a line in its stead.
                 if beat and not self._shows_work and not self.may_be_silent:
-                    self._show_step("Working…")
+                    self._show_progress("Working…")
             await asyncio.sleep(_TYPING_SECONDS)
 
 
@@ -224,8 +226,8 @@ class ChildPresenter(TurnPresenter):
 class BuilderPresenter(ChildPresenter):
     """Its progress shows in the one message of its task."""
 
-    def _show_step(self, step: str) -> None:
-        self._show(step)  # An edit rings no phone.
+    def _show_progress(self, line: str) -> None:
+        self._show(line)  # An edit rings no phone.
 
     def _show(self, activity: str) -> None:
         self._shows_work = True

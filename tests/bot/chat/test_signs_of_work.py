@@ -75,7 +75,7 @@ def test_in_telegram_only_the_answer_rings(served):
     assert rang == ["The first half."] and texts(chat, dm)[0] == "Let me look."
 
 
-def test_slack_has_no_silent_message_so_steps_are_not_posted(served):
+def test_slack_has_no_silent_message_so_progress_is_not_posted(served):
     slack, (member, dm) = served.slack, served.member(served.slack)
     served.model.on("quietly", call("bash", command="sleep 2"), held := Held("Done quietly."))
     said = slack.say(member, dm, "quietly")

@@ -69,8 +69,8 @@ class Slack:
         return self._bot_user
 
     @property
-    def posts_steps(self) -> bool:
-        """Slack has no silent message, so they are posted only for want of a reaction."""
+    def posts_progress(self) -> bool:
+        """Slack has no silent message, so it is posted only for want of a reaction."""
         return "reactions:write" in self.lacking
 
     @property

@@ -51,7 +51,7 @@ _REACTIONS = {"seen": "👀", "queued": "✍"}  # Bots have a fixed list, with n
 
 class Telegram:
     platform = reading.PLATFORM
-    posts_steps = True  # They come without a sound.
+    posts_progress = True  # It comes without a sound.
 
     def __init__(self, token: str, api_url: str) -> None:
         self.outage: str | None = None

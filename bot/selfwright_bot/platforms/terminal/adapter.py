@@ -56,7 +56,7 @@ def _whole(post: Post) -> list[Post]:
 
 class Terminal:
     platform = "terminal"
-    posts_steps = True
+    posts_progress = True
     name = "agent"
     account = ""
     outage: str | None = None
