@@ -36,7 +36,8 @@ def test_the_stop_button_ends_the_turn_and_keeps_what_was_said(served, chat):
     assert len(chat.shown(room)) == 2 and not any(each.is_streaming for each in chat.shown(room))
 
 
-def test_a_threads_status_goes_with_the_turn_and_a_stranger_cannot_stop_it(served):
+def test_a_threads_status_goes_with_the_turn_and_a_stranger_cannot_stop_it(unstarted):
+    served = unstarted.serve()  # The shared bot's cards for strangers are taken.
     slack, (member, _) = served.slack, served.member(served.slack)
     served.model.on("ponder this", held := Held("Pondered."))
     slack.say(member, thread := slack.thread(), "ponder this", mention=True)
