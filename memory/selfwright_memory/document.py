@@ -127,7 +127,9 @@ def indexed(notes: Mapping[str, str]) -> dict[str, str]:
     """The notes that the index has room for, each with its line."""
     lines = {}
     room = _LONGEST_INDEX
-    for path in sorted(notes.keys() - {INSTRUCTIONS, PERSONAL}):
+    for path in sorted(notes):
+        if path in (INSTRUCTIONS, PERSONAL):
+            continue
         first_line = notes[path].lstrip("# \n")[:_LONGEST_SUMMARY].partition("\n")[0]
         line = f"- {path}: {first_line}"
         room -= len(line) + 1
@@ -139,6 +141,6 @@ def indexed(notes: Mapping[str, str]) -> dict[str, str]:
 
 def _index(notes: Mapping[str, str]) -> str:
     lines = list(indexed(notes).values())
-    if more := len(notes.keys() - {INSTRUCTIONS, PERSONAL}) - len(lines):
+    if more := len(notes) - len(notes.keys() & {INSTRUCTIONS, PERSONAL}) - len(lines):
         lines.append(f"- and {more} more files.")
     return "\n".join(lines) or _NO_NOTES

@@ -30,14 +30,18 @@ class Notes:
         self._instructions = (INSTRUCTIONS, PERSONAL) if personal else (INSTRUCTIONS,)
         self.latest: Mapping[str, str] = {}  # By path, as of the last `read`.
         self._folder = folder
+        self._root = f"{folder.root}/"
         self._texts: dict[str, str] = {}  # Binary files too.
         self._stamps: dict[str, _Stamp] = {}  # Of those that can't have changed unnoticed.
         self._folders: list[str] = []
+        self._paths: list[str] = []  # All that the last `read` depends on, if it could list that.
         self._lock = threading.Lock()  # Each turn reads in a thread.
 
     def read(self) -> Mapping[str, str]:
         with self._lock:
-            return self._read()
+            # A file that comes or goes changes its folder, so nothing has to be listed to tell.
+            is_unchanged = self._paths and all(map(self._is_unchanged, self._paths))
+            return self.latest if is_unchanged else self._read()
 
     def _read(self) -> Mapping[str, str]:
         settled = time.time_ns() - _CLOCK_TICK_NS  # Within a tick, a change leaves no trace.
@@ -59,6 +63,8 @@ class Notes:
         seen = {path: files[path] for path in texts} | memory.folders
         self._stamps = {p: _stamp(each) for p, each in seen.items() if each.st_ctime_ns < settled}
         self._texts, self._folders = texts, list(memory.folders)
+        paths = [*self._instructions, *memory.folders, *filter(_is_note, memory)]
+        self._paths = paths if memory.complete else []
         self.cut = frozenset(path for path in texts if files[path].st_size > LARGEST_NOTE)
         self.unfit = {
             path: why
@@ -70,7 +76,7 @@ class Notes:
         # A NUL marks a binary file, but the instructions must never be dropped in silence.
         self.latest = {
             path: text.replace("\0", "")
-            for path, text in texts.items()
+            for path, text in sorted(texts.items())  # So that each prompt finds them sorted.
             if path in self._instructions or "\0" not in text
         }
         return self.latest
@@ -94,7 +100,7 @@ class Notes:
     def _is_unchanged(self, path: str) -> bool:
         try:
             # A link that is swapped in on the way shows only that something has changed.
-            return _stamp(os.lstat(f"{self._folder.root}/{path}")) == self._stamps.get(path)
+            return _stamp(os.lstat(self._root + path)) == self._stamps.get(path)
         except OSError:
             return False
 

@@ -93,6 +93,29 @@ def test_a_glance_gives_the_same_prompt_as_reading_everything(tmp_path):
     assert unread > 0
 
 
+def test_reading_again_finds_every_kind_of_change(tmp_path):
+    folder = Folder(tmp_path, (os.geteuid(), os.getegid()))
+    for path in (INSTRUCTIONS, "memory/a/one.md", "memory/a/two.md"):
+        folder.write(path, b"old")
+    notes, memory = Notes(folder), tmp_path / "memory"
+    for change in (
+        lambda: (memory / "a/one.md").write_text("new"),
+        lambda: (tmp_path / INSTRUCTIONS).write_text("new"),
+        lambda: (memory / "a/empty").mkdir(),
+        lambda: (memory / "a/empty/three.md").write_text("new"),
+        lambda: os.link(memory / "a/one.md", tmp_path / "elsewhere"),
+        lambda: (tmp_path / "elsewhere").write_text("end"),
+        lambda: (memory / "a").rename(memory / "b"),
+        lambda: (memory / "b/two.md").unlink(),
+        lambda: (memory / "link.md").symlink_to("b/one.md"),
+    ):
+        time.sleep(0.05)  # Files that are newer than this are always read again.
+        notes.read()
+        change()
+        fresh = Notes(folder)
+        assert (notes.read(), notes.unfit) == (fresh.read(), fresh.unfit)
+
+
 @pytest.fixture
 def workspace(tmp_path):
     return workspace_in(tmp_path)
