@@ -76,7 +76,7 @@ class BaseSandbox:
                     f"{mount.source} is missing. Give the bot and the workers one SELFWRIGHT_HOME."
                 )
         if (hosts := folders.link(job.instance) / "hosts").is_file():
-            given.append(Mount(hosts, "/etc/hosts"))  # The bot rewrites it as hosts are approved.
+            given.append(Mount(hosts, layout.HOSTS))  # The bot rewrites it as hosts are approved.
         if (skills := folders.link(job.instance) / "skills").is_dir():
             given.append(Mount(skills, "/app/skills"))
         accounts = self._cache.files(layout.accounts())

@@ -122,6 +122,8 @@ class DockerSandbox(BaseSandbox):
                 cap_drop=["ALL"],
                 security_opt=["no-new-privileges"],
                 network_mode="none",
+                # Halves Docker's start. All that it then leaves out is its own hosts file.
+                network_disabled=any(mount.target == layout.HOSTS for mount in mounts),
                 sysctls=_network_settings(),
                 read_only=True,
                 mem_limit=layout.MEMORY_BYTES,

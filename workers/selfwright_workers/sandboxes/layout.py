@@ -13,6 +13,7 @@ PIP_HOME = f"{PACKAGES}/pip"
 NPM_HOME = f"{PACKAGES}/npm"
 SDK = "/opt/mcp/sdk"
 SERVERS = "/opt/mcp/servers"
+HOSTS = "/etc/hosts"
 CA_BUNDLE = "/run/ca-bundle.crt"
 NODE_PRELOAD = "/run/node"
 
