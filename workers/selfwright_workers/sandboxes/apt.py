@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from selfwright_workers.jobs import JobFailed
 from selfwright_workers.revision import Package
@@ -24,12 +25,13 @@ _APT_GET = (
     "--option=Acquire::Retries=2",
     "--option=Dir::State::Lists=/tmp/apt/lists",
     "--option=Dir::Cache=/tmp/apt",
-    "--option=Dir::Cache::pkgcache=pkgcache.bin",
+    "--option=Dir::Cache::pkgcache=",  # It is large, and an install makes it stale at once.
     "--option=Dir::Cache::srcpkgcache=srcpkgcache.bin",
     f"--option=Dir::Cache::Archives={ARCHIVES}",
     f"--option=Dir::Etc::Preferences={_PINS}",
 )
 _PLANNED = re.compile(r"^(?:Inst|Unpacking) ([^\s:]+)\S* (?:\[\S+\] )?\(([^\s)]+)", re.MULTILINE)
+_MAKE_FOLDERS = f"mkdir -p /tmp/apt/lists/partial {ARCHIVES}/partial"
 # Fetching and indexing the lists takes longer than installing a small package.
 _RESTORE_LISTS = f"""
 cd {LISTS_CACHE} && [ -n "$(find lists.tar -mmin -60)" ] && tar -xf lists.tar -C /tmp/apt
@@ -58,7 +60,6 @@ def install(
         )
     stanzas = (f"Package: {p.name}\nPin: version {p.version}\nPin-Priority: 1001\n" for p in pins)
     container.write(_PINS, "\n".join(stanzas))
-    container.execute(["mkdir", "-p", "/tmp/apt/lists/partial", f"{ARCHIVES}/partial"], {}, True)
     command = [*_APT_GET, "install", "--yes", "--no-install-recommends", "--no-remove"]
     command += ["--allow-downgrades", *(p.name if p in pins else p.spec for p in wanted)]
 
@@ -68,22 +69,27 @@ def install(
 
     # Lists that are older than a pin would quietly give another version.
     may_restore = all(pin in present for pin in pins)
-    restored = may_restore and container.execute(["sh", "-c", _RESTORE_LISTS], {}, True)[0] == 0
+    prepare = _MAKE_FOLDERS + (_RESTORE_LISTS if may_restore else "")  # Each step costs 60 ms.
+    restored = container.execute(["sh", "-c", prepare], {}, True)[0] == 0 and may_restore
     status, output = attempt() if restored else (1, "")
     done = planned(output)  # A try that fails may have got halfway.
     if status != 0:
-        updating = _update(container, progress)
-        status, output = attempt()
+        progress("Reading Debian's package lists")
+        # A failure is let pass, since one source may be down while the others have what is needed.
+        status, updating = container.execute([*_APT_GET, "update"], {}, True)
+        with ThreadPoolExecutor(1) as meanwhile:
+            if status == 0 and "Failed to fetch" not in updating:
+                meanwhile.submit(container.execute, ["sh", "-c", _SAVE_LISTS], {}, True)
+            status, output = attempt()
         if status != 0:
             unreachable = "\n".join(re.findall(r"^[WE]: Failed to fetch.*", updating, re.M)[:2])
             raise JobFailed(
                 f"apt can't install {', '.join(p.spec for p in wanted if p not in present)}.",
                 "\n".join(map(error_lines, (output, unreachable))).strip(),
             )
-    installed = {package.name: package for package in (*done, *planned(output))}
-    found = {package.name: package for package in present} | installed
+    found = {package.name: package for package in (*present, *done, *planned(output))}
     for package in wanted:
-        if package.name not in installed:
+        if package.name not in found:
             found[package.name] = _already_installed(container, package.name, output)
     return list(found.values())
 
@@ -91,15 +97,6 @@ def install(
 def planned(output: str) -> list[Package]:
     """What an `apt-get install` says that it has unpacked, or would."""
     return [installed_package("apt", name, version) for name, version in _PLANNED.findall(output)]
-
-
-def _update(container: BuildContainer, progress: Progress) -> str:
-    """Never fails, since one source may be down while the others have what is needed."""
-    progress("Reading Debian's package lists")
-    status, output = container.execute([*_APT_GET, "update"], {}, True)
-    if status == 0 and "Failed to fetch" not in output:
-        container.execute(["sh", "-c", _SAVE_LISTS], {}, True)
-    return output
 
 
 def _already_installed(container: BuildContainer, name: str, plan: str) -> Package:
