@@ -2,9 +2,9 @@
 
 import os
 import sys
+import warnings
 
 from selfwright_workers.logs import log_to_stderr
-from selfwright_workers.pool import run
 from selfwright_workers.settings import WorkerSettings
 from selfwright_workers.wire import QUEUES
 
@@ -17,9 +17,19 @@ def main() -> None:
     try:
         settings = WorkerSettings()
         log_to_stderr(settings.log_format)
+        _hide_unused_libraries()
+        from selfwright_workers.pool import run
+
         run(settings, redis_url, sys.argv[1:] or QUEUES)
     except ValueError as error:
         sys.exit(str(error))
+
+
+def _hide_unused_libraries() -> None:
+    """requests and redis load them if they can, which takes 3 MB. Docker answers in UTF-8."""
+    for name in ("charset_normalizer", "opentelemetry"):
+        sys.modules[name] = None  # type: ignore[assignment]  # None means missing.
+    warnings.filterwarnings("ignore", "Unable to find acceptable character detection")
 
 
 if __name__ == "__main__":

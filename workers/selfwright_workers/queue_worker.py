@@ -70,7 +70,8 @@ class QueueWorker(rq.Worker):
         self._envelope: JobEnvelope | None = None
         super().__init__(
             self._keys.queue(queue),
-            connection=Redis.from_url(redis_url),
+            # Or redis would read its own package's metadata, which leaves 1.5 MB in each worker.
+            connection=Redis.from_url(redis_url, driver_info=None),
             serializer="json",
             job_class=_DataOnlyJob,
             worker_ttl=wire.HEARTBEAT_SECONDS + 15,  # RQ's idle heartbeat comes 15 s before this.
