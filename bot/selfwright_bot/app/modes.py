@@ -20,6 +20,7 @@ from selfwright_bot.base.types import Json
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.model.connect import connected, lacks_key
 from selfwright_bot.model.models import Models
+from selfwright_bot.model.prices import is_listed
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_workers.jobs import JobFailed
 from selfwright_workers.logs import Formatter, log_to_stderr
@@ -51,6 +52,7 @@ async def in_terminal(
 
 async def serve(settings: Settings) -> None:
     log_to_stderr(settings.log_format)
+    is_listed(settings.model)  # Loads the prices first, so that later imports reuse what it frees.
     adapters = platforms(settings)
     async with (
         connected(settings) as models,
@@ -137,7 +139,8 @@ async def _build_ahead(bot: Bot) -> None:
 def platforms(settings: Settings) -> list[Adapter[Any]]:
     adapters: list[Adapter[Any]] = []
     if token := settings.telegram_bot_token:
-        with importing_without("rich", "pygments"):  # Only httpx's command line uses them.
+        # Only httpx's command line uses the first two, and only Telegram Passport the last.
+        with importing_without("rich", "pygments", "cryptography.hazmat"):
             from selfwright_bot.platforms.telegram.adapter import Telegram
 
         adapters.append(Telegram(token.get_secret_value(), settings.telegram_api_url))
