@@ -22,8 +22,18 @@ class Cleanup:
         self._store = store
         self._pool = pool
         self._tasks = tasks
+        self._is_due = False
+
+    def later(self) -> None:
+        """At the next `reconcile`."""
+        self._is_due = True
+
+    def reconcile(self) -> None:
+        if self._is_due:
+            self.soon()
 
     def soon(self) -> None:
+        self._is_due = False
         self._tasks.ensure("cleanup", self._sweep)
 
     async def _sweep(self) -> None:

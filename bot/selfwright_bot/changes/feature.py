@@ -102,7 +102,7 @@ def changes_feature(
         ],
         listeners={AgentKeepsCrashing: roll_back, AudienceForgotten: missing.forget},
         controls={"undo": partial(undo_for_operator, reversals, pipeline)},
-        reconcile=[approvals.reconcile, pipeline.reconcile, upgrades.reconcile, missing.reconcile],
+        reconcile=[each.reconcile for each in (approvals, pipeline, upgrades, missing, cleanup)],
         prune=[updates.close_old, cleanup.soon],
         requests=requests,
         pipeline=pipeline,

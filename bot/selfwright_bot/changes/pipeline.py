@@ -102,7 +102,10 @@ class ChangePipeline:
         if ended:
             del self._began[id]
             self._retry_at.pop(id, None)
-            self._cleanup.soon()
+            if id in self._changes.ids([State.AWAITING]):
+                self._cleanup.later()  # A quick tap's start would wait behind it.
+            else:
+                self._cleanup.soon()
         else:  # The longer an outage has lasted, the rarer the tries, each of which edits a post.
             now = time.monotonic()
             self._retry_at[id] = now + min(max(0, now - began - 60) / 4, _LONGEST_PAUSE)
