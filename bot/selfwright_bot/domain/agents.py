@@ -49,8 +49,9 @@ class Agent:
 
     def share_of(self, revision: Revision) -> Revision:
         """A builder gets its parent's source and packages, and never its servers or hosts."""
-        bare = revision.model_copy(update={"servers": (), "hosts": (), "instructions": ()})
-        return bare if self.role == "builder" else revision
+        if self.role != "builder":
+            return revision
+        return revision.model_copy(update={"servers": (), "hosts": (), "instructions": ()})
 
 
 @dataclass(frozen=True)
