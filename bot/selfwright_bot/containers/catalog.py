@@ -51,6 +51,8 @@ def recalled(agents: Agents, agent: str, revision: int, names: list[str]) -> Run
 
 def with_servers(state: RunnerState, names: list[str]) -> RunnerState:
     """With these servers as if they were starting, so that their tools come from the catalog."""
+    if not names:
+        return state
     servers = [server for server in state.servers if server.name not in names]
     servers += [ServerState(name=name, status="starting") for name in names]
     return state.model_copy(update={"servers": servers})
@@ -58,7 +60,7 @@ def with_servers(state: RunnerState, names: list[str]) -> RunnerState:
 
 def instructions(agents: Agents, agent: str, names: list[str]) -> str:
     """A part of the prompt. It comes from the store, so it is the same asleep and awake."""
-    said = agents.server_instructions(agent)
+    said = agents.server_instructions(agent) if names else {}
     if not (names := sorted(name for name in names if name in said)):
         return ""
     each = _MOST_INSTRUCTIONS // len(names)

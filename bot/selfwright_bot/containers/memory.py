@@ -139,9 +139,9 @@ class Memory:
         self, space: Space, revision: Revision, news: list[str]
     ) -> tuple[Document, str]:
         agent, hide = self._store.agents.get(space.agent), self._vault.hider()
-        installed = describe_installed(agent.share_of(revision)) + news
+        share = agent.share_of(revision)
+        installed, imported = describe_installed(share) + news, share.imported_instructions
         skills = {skill.name: skill.description for skill in revision.skills}
-        imported = agent.share_of(revision).imported_instructions
         guide: document.Guide = "team" if self.team_mode else "shared"
         own: dict[str, str] = {}
         if space.is_private:

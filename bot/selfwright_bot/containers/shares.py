@@ -39,8 +39,9 @@ class Shares:
 
     def isolated(self, agent: str, revision: Revision | None = None) -> list[Server]:
         """In that revision, or else in the live one."""
-        content = self._agents.get(agent).share_of(revision or self._agents.live(agent).content)
-        return [each for each in content.servers if is_isolated(each, team_mode=self._team_mode)]
+        content = revision or self._agents.live(agent).content
+        servers = content.servers and self._agents.get(agent).share_of(content).servers
+        return [each for each in servers if is_isolated(each, team_mode=self._team_mode)]
 
     def serving(self, tool: str, space: Space, person: str) -> Space:
         """Whose container runs this tool, when that person's turn in that space calls it."""

@@ -117,8 +117,11 @@ class Agents(Tables):
             return StoredRevision(self._db.value(sql, *self._share(content), image), content, image)
 
     def revision(self, id: int) -> StoredRevision:
-        sql = "SELECT content, listing, image FROM revisions WHERE id = ?"
-        content, listing, image = self._db.rows(sql, id)[0]
+        return self._revision_where("id = ?", id)
+
+    def _revision_where(self, condition: str, value: object) -> StoredRevision:
+        sql = f"SELECT id, content, listing, image FROM revisions WHERE {condition}"
+        id, content, listing, image = self._db.rows(sql, value)[0]
         return StoredRevision(id, self._parsed(content, listing), image)
 
     def _share(self, revision: Revision) -> tuple[str, str]:
@@ -135,7 +138,7 @@ class Agents(Tables):
         return Revision.model_validate(json.loads(content) | {"files": files})
 
     def live(self, agent: str) -> StoredRevision:
-        return self.revision(self.get(agent).revision)
+        return self._revision_where("id = (SELECT revision FROM agents WHERE id = ?)", agent)
 
     def set_image(self, revision: int, image: str) -> None:
         self._db.run("UPDATE revisions SET image = ? WHERE id = ?", image, revision)

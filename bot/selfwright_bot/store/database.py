@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from selfwright_bot.base.errors import CannotStart, DiskFull, StoreDamaged
 from selfwright_bot.base.pace import Pace
@@ -122,22 +122,27 @@ class Database:
             raise self._full(error.strerror) from None
 
     def run(self, sql: str, *parameters: object) -> sqlite3.Cursor:
-        with self._naming_faults():
+        try:  # A turn has a hundred statements, too many for a context manager each.
             return self._connection.execute(sql, parameters)
+        except sqlite3.DatabaseError as error:
+            self._raise_named(error)
 
     def each(self, sql: str, *parameters: object) -> Iterator[sqlite3.Row]:
         with self._naming_faults():
             yield from self.run(sql, *parameters)
 
     def rows(self, sql: str, *parameters: object) -> list[sqlite3.Row]:
-        with self._naming_faults():  # A write that returns rows commits after the last.
+        try:  # A write that returns rows commits after the last.
             return self.run(sql, *parameters).fetchall()
+        except sqlite3.DatabaseError as error:
+            self._raise_named(error)
 
     def values(self, sql: str, *parameters: object) -> list[Any]:
         return [row[0] for row in self.rows(sql, *parameters)]
 
     def value(self, sql: str, *parameters: object) -> Any:
-        return next(iter(self.values(sql, *parameters)), None)
+        rows = self.rows(sql, *parameters)
+        return rows[0][0] if rows else None
 
     async def read(self, sql: str, *parameters: object, seconds: float = 600) -> list[sqlite3.Row]:
         """For a query that may be slow. It sees what is committed, and raises `TimeoutError`."""
@@ -215,12 +220,15 @@ class Database:
         try:
             yield
         except sqlite3.DatabaseError as error:
-            if damage := damage_in(error, self._path):
-                self._damage = damage
-                raise damage from None
-            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
-                raise self._full(error) from None
-            raise
+            self._raise_named(error)
+
+    def _raise_named(self, error: sqlite3.DatabaseError) -> NoReturn:
+        if damage := damage_in(error, self._path):
+            self._damage = damage
+            raise damage from None
+        if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            raise self._full(error) from None
+        raise error
 
     def _full(self, reason: object) -> DiskFull:
         return DiskFull(
