@@ -20,6 +20,7 @@ TABLE = {
     "memory": footprint.memory,
     "stopped": replies.stopped,
     "packages": packages.packages,
+    "files": growth.files,
     "spaces": spaces.spaces,
     "switch": spaces.switch,
 }

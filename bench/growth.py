@@ -33,7 +33,7 @@ def _count(options):
     return 2 if options.quick else 15
 
 
-def _tenfold(options, name, usual, grow, kind=Bot.question):
+def _tenfold(options, name, usual, grow):
     """Returns the row, and how many messages the model was last sent."""
     usual = 2 if options.quick else usual
     sizes, medians = (usual, usual * (2 if options.quick else 10)), []
@@ -43,7 +43,7 @@ def _tenfold(options, name, usual, grow, kind=Bot.question):
             speaker = bot, bot.people[0]
             warm_up(speaker)
             with bot.profiled(f"{name.replace(' ', '-')}-{want}"):
-                medians += map(middle, warm_turns(_count(options), speaker, kind=kind))
+                medians += map(middle, warm_turns(_count(options), speaker))
             tell(f"  {want:,} {name}: {duration(medians[-1])}")
         history = bot.model.history
     row = compared(f"{sizes[1]:,} {name}, against {usual:,}", *medians[::-1], 1.5, table=GROWTH)
@@ -76,9 +76,22 @@ def turns(options):
 
 
 def files(options):
-    yield _tenfold(options, "memory files", 100, seeds.files)[0]
-    yield _tenfold(options, "memory files and a tool call", 100, seeds.files, Bot.tool_request)[0]
-    yield "Memory files, of 1 kB each, are written into the workspace while the bot is stopped."
+    """Two bots are asked in turn, so that noise falls on both alike."""
+    count, few, many = (2, 2, 4) if options.quick else (30, 100, 1000)
+    kinds = (Bot.question, "A reply", 1.5), (Bot.tool_request, "A tool call", 1.2)
+    with ours(options) as bot, ours(options) as usual:
+        seeds.files(bot, many)
+        seeds.files(usual, few)
+        speakers = [(each, each.people[0]) for each in (bot, usual)]
+        for kind, words, most in kinds:
+            warm_turns(2, *speakers, kind=kind)
+            with bot.profiled(f"files-{kind.__name__}"):
+                medians = map(middle, warm_turns(count, *speakers, kind=kind))
+            yield compared(f"{words} over {many:,} notes, against {few}", *medians, most)
+    yield (
+        f"Notes, of 1 kB each, are written into the workspace while the bot is stopped. Each "
+        f"figure is the median of {count} turns, from the message to the reply."
+    )
 
 
 def revisions(options):

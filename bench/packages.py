@@ -7,7 +7,7 @@ import uuid
 from typing import NamedTuple
 
 from bench.bots import ours
-from bench.report import compared, duration
+from bench.report import Row, compared, duration
 from bench.standins import Exchange
 from selfwright_bot.domain.change import MOVING, State
 from selfwright_workers.sandboxes.docker_images import APT_VOLUME
@@ -71,7 +71,8 @@ def packages(options):
                 moments.append(install(bot, person, "apt", name, proof))
     one, both = (_plain_build(foundation, names) for names in ([first], [first, second]))
     big, small, later = moments
-    yield compared(f"Approve tap to the agent using {first}", big.used - big.tapped, one, 1 / 25)
+    name, seconds = f"Approve tap to the agent using {first}", big.used - big.tapped
+    yield Row(name, seconds, one, "at most 500 ms", seconds <= 0.5)
     name = f"Request to live for {first}, with an instant tap"
     yield compared(name, big.used - big.asked, one, 1)
     name = f"Adding {second} once {first} is there, request to live"

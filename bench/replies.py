@@ -44,7 +44,7 @@ def warm(options):
         warm_up(*speakers)
         with bot.profiled("warm"):
             our, its = warm_turns(count, *speakers)
-    yield compared("Message to visible reply, warm, median", middle(our), middle(its), 3)
+    yield compared("Message to visible reply, warm, median", middle(our), middle(its), 2)
     slowest = [duration(max(each.seconds for each in side)) for side in (our, its)]
     costs = [duration(median(each.own_cost for each in side)) for side in (our, its)]
     yield (

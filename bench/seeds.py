@@ -53,9 +53,9 @@ def turns(bot, have, want):
         _talk(store, bot.people[0].id, range(have, want))
 
 
-def files(bot, have, want):
+def files(bot, count):
     with behind_its_back(bot):
-        for number in range(have, want):
+        for number in range(count):
             note = bot.installation.workspace / f"memory/topic-{number % 10}/note-{number}.md"
             note.parent.mkdir(exist_ok=True)
             note.write_text(f"# Customer {number}\n\n" + f"They ordered {number} boxes.\n" * 40)
