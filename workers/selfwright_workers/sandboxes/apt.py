@@ -13,7 +13,8 @@ from selfwright_workers.sandboxes.build_container import (
 )
 from selfwright_workers.sandboxes.protocol import Progress
 
-ARCHIVES = "/tmp/apt/archives"
+ARCHIVES = "/tmp/debs"
+INDEX = "/tmp/apt"  # The lists and their index, about 100 MB.
 LISTS_CACHE = "/tmp/apt-kept"  # Where a sandbox may mount a folder that outlasts the build.
 _PINS = "/tmp/apt-pins"
 _APT_GET = (
@@ -23,22 +24,26 @@ _APT_GET = (
     "--option=Acquire::Languages=none",
     "--option=Acquire::GzipIndexes=false",
     "--option=Acquire::Retries=2",
-    "--option=Dir::State::Lists=/tmp/apt/lists",
-    "--option=Dir::Cache=/tmp/apt",
+    f"--option=Dir::State::Lists={INDEX}/lists",
+    f"--option=Dir::Cache={INDEX}",
     "--option=Dir::Cache::pkgcache=",  # It is large, and an install makes it stale at once.
     "--option=Dir::Cache::srcpkgcache=srcpkgcache.bin",
     f"--option=Dir::Cache::Archives={ARCHIVES}",
     f"--option=Dir::Etc::Preferences={_PINS}",
 )
+_NO_APT = (
+    "This machine has no apt, so the local sandbox can't fetch Debian's packages. "
+    "Ask for a pip or npm package instead, or use Docker with SELFWRIGHT_SANDBOX=docker."
+)
 _PLANNED = re.compile(r"^(?:Inst|Unpacking) ([^\s:]+)\S* (?:\[\S+\] )?\(([^\s)]+)", re.MULTILINE)
-_MAKE_FOLDERS = f"mkdir -p /tmp/apt/lists/partial {ARCHIVES}/partial"
+_MAKE_FOLDERS = f"mkdir -p {INDEX}/lists/partial {ARCHIVES}/partial"
 # Fetching and indexing the lists takes longer than installing a small package.
 _RESTORE_LISTS = f"""
-cd {LISTS_CACHE} && [ -n "$(find lists.tar -mmin -60)" ] && tar -xf lists.tar -C /tmp/apt
+cd {LISTS_CACHE} && [ -n "$(find lists.tar -mmin -60)" ] && tar -xf lists.tar -C {INDEX}
 """
 _SAVE_LISTS = f"""
 cd {LISTS_CACHE} && new=$(mktemp -p .) &&
-tar -cf "$new" -C /tmp/apt lists srcpkgcache.bin && mv "$new" lists.tar || rm -f "$new"
+tar -cf "$new" -C {INDEX} lists srcpkgcache.bin && mv "$new" lists.tar || rm -f "$new"
 """
 
 
@@ -53,11 +58,6 @@ def install(
 
     Debian serves only its newest versions, so a pin is ignored once its version is gone.
     """
-    if not container.has("apt-get"):
-        raise JobFailed(
-            "This machine has no apt, so the local sandbox can't fetch Debian's packages. "
-            "Ask for a pip or npm package instead, or use Docker with SELFWRIGHT_SANDBOX=docker."
-        )
     stanzas = (f"Package: {p.name}\nPin: version {p.version}\nPin-Priority: 1001\n" for p in pins)
     container.write(_PINS, "\n".join(stanzas))
     command = [*_APT_GET, "install", "--yes", "--no-install-recommends", "--no-remove"]
@@ -77,6 +77,8 @@ def install(
         progress("Reading Debian's package lists")
         # A failure is let pass, since one source may be down while the others have what is needed.
         status, updating = container.execute([*_APT_GET, "update"], {}, True)
+        if status != 0 and not container.has("apt-get"):
+            raise JobFailed(_NO_APT)
         with ThreadPoolExecutor(1) as meanwhile:
             if status == 0 and "Failed to fetch" not in updating:
                 meanwhile.submit(container.execute, ["sh", "-c", _SAVE_LISTS], {}, True)

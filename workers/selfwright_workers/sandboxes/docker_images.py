@@ -105,6 +105,7 @@ class DockerImages:
             mem_limit=2 * layout.MEMORY_BYTES,
             pids_limit=2 * layout.PROCESSES,
             mounts=[*engine_mounts(self.client, mounts), *volumes],
+            tmpfs={apt.INDEX: ""},  # Deleting it from a disk takes a quarter of a second.
             use_config_proxy=False,
         )
         try:
