@@ -166,8 +166,9 @@ def test_a_port_that_the_agent_uses_is_reported_and_taken_over_when_free(agent):
             until curl -so /dev/null 127.0.0.1:{port}; do sleep 0.05; done"""
         )
         approve(agent, f"127.0.0.1:{port}")
-        ended = agent.shell(f"kill {own}; while kill -0 {own} 2>&-; do sleep 0.05; done")
-        assert f"A program in this container uses port {port}" in ended
+        # Asked while it runs: once it has ended, any ping has the runner take the port.
+        assert f"A program in this container uses port {port}" in agent.shell("true")
+        agent.shell(f"kill {own}; while kill -0 {own} 2>&-; do sleep 0.05; done")
         assert agent.shell(TALK.format(host="127.0.0.1", port=port)) == TALKED
 
 
