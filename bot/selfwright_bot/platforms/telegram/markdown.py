@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from functools import cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -44,15 +45,18 @@ class Cell(NamedTuple):
 Tables = dict[str, list[list[Cell]]]  # The rows of each, by its fixed-width form.
 
 
-def formatted(markdown: str) -> tuple[Text, Tables]:
+@cache
+def _parser(*, tables: bool) -> MarkdownIt:
     # With these rules off, List<T>, <a@b.org>, &lt; and "[1]: source" stay as they are.
     parser = _Parser("commonmark", {"html": False}).enable("strikethrough")
     parser.disable(["autolink", "entity", "reference"])
+    return parser.enable("table") if tables else parser
+
+
+def formatted(markdown: str) -> tuple[Text, Tables]:
     lines = re.split(r"\r\n?|\n", markdown)
-    if _cells(lines) <= len(markdown) + 1000:
-        parser.enable("table")
     try:
-        tokens = parser.parse(markdown)
+        tokens = _parser(tables=_cells(lines) <= len(markdown) + 1000).parse(markdown)
         for token in tokens:
             if max(accumulate(each.nesting for each in token.children or ()), default=0) > _DEEPEST:
                 token.children = [Token("text", "", 0, content=token.content)]
