@@ -102,7 +102,8 @@ def own_address(address):
     ip = program("ip", "iproute2")
     if os.geteuid() != 0:
         lacking("root, to give this machine a further address")
-    subprocess.run([ip, "address", "add", address, "dev", "lo"], check=True)
+    at_once = ["nodad"] if ":" in address else []  # Or the kernel checks it first, in its own time.
+    subprocess.run([ip, "address", "add", address, "dev", "lo", *at_once], check=True)
     try:
         yield address
     finally:
