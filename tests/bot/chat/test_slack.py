@@ -64,7 +64,7 @@ def test_a_gained_mention_and_a_correction_are_each_heard_once(served, slack, me
     for text in ("book Tuesday", "book Thursday"):
         slack.edit(said, text, mention=True)
         slack.preview_link(said)
-        asked_once(served, member, said.answers_in, text)
+        assert asked_once(served, member, said.answers_in, text).text.count(text) == 1
 
 
 def test_an_answer_whose_message_was_deleted_is_sent_anew(served, slack, member):
