@@ -17,9 +17,9 @@ from selfwright_bot.chat.access_requests import AccessRequests
 from selfwright_bot.chat.audiences import Audiences
 from selfwright_bot.chat.cards import Cards
 from selfwright_bot.chat.commands import Commands
-from selfwright_bot.chat.outbox import MY_FAULT, Outbox
+from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.agents import Conversation
-from selfwright_bot.domain.chat import NOBODY, Card, Message, Place, Tap
+from selfwright_bot.domain.chat import MY_FAULT, NOBODY, Card, Message, Place, Tap
 from selfwright_bot.domain.feature import Invocation
 from selfwright_bot.logins.pastes import Pastes
 from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable

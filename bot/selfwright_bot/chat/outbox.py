@@ -20,14 +20,13 @@ from selfwright_bot.base.retry import retrying
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.access import DIRECT, Access
 from selfwright_bot.chat.delivery import LONGEST_OUTAGE, LONGEST_PAUSE, Delivery
-from selfwright_bot.domain.chat import Card, File, Notice, Place, Post, Reply
+from selfwright_bot.domain.chat import MY_FAULT, Card, File, Notice, Place, Post, Reply
 from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
 from selfwright_bot.store.posts import DuePost
 from selfwright_bot.store.store import Store
 
 log = logging.getLogger(__name__)
 
-MY_FAULT = "Something went wrong on my side. It is in the log."
 _FAILURE = "undeliverable"
 _UPLOAD_SECONDS = 2  # A file that takes longer is overtaken by what follows it.
 _PAUSES = (0.5, 1, 2, 4, *[LONGEST_PAUSE] * 36)  # Five minutes.

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 APPROVE_OR_REJECT = ("Approve", "Reject")
+MY_FAULT = "Something went wrong on my side. It is in the log."
 
 Receipt = Literal["queued", "seen"]  # What a reaction to someone's message tells them.
 

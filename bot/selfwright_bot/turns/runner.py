@@ -7,11 +7,11 @@ from typing import Any
 
 from selfwright_bot.base.disk import is_disk_full
 from selfwright_bot.base.tasks import Tasks
-from selfwright_bot.chat.outbox import MY_FAULT, Outbox
+from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.agents import Conversation
-from selfwright_bot.domain.chat import Message
+from selfwright_bot.domain.chat import MY_FAULT, Message
 from selfwright_bot.domain.events import Publish
 from selfwright_bot.domain.tools import Caller
 from selfwright_bot.platforms.adapter import Adapter

@@ -128,7 +128,7 @@ class Slack:
 
     async def listen(self, receiver: Receiver) -> None:
         async with asyncio.TaskGroup() as tasks:
-            home = Home(self._client, receiver, self._commands)
+            home = Home(self._client, receiver, self._commands, self.direct)
             listeners = Listeners(self._client, self._bot_user, receiver, home, self._status, tasks)
             await self._connection.run(listeners.handle)
 

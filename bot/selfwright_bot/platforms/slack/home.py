@@ -5,14 +5,14 @@ written, nor who else can read there.
 """
 
 import logging
-from collections.abc import Awaitable, Collection
+from collections.abc import Awaitable, Callable, Collection
 
 import aiohttp
 from slack_sdk.web.async_client import AsyncWebClient
 from slack_sdk.webhook.async_client import AsyncWebhookClient
 
 from selfwright_bot.base.types import Json
-from selfwright_bot.domain.chat import Message, Person, Place
+from selfwright_bot.domain.chat import MY_FAULT, Message, Person, Place
 from selfwright_bot.platforms.adapter import Receiver, Undeliverable
 from selfwright_bot.platforms.slack.api import call, unreachable
 from selfwright_bot.platforms.slack.markup import first, plain
@@ -29,7 +29,6 @@ _SECTIONS = {
 }
 _MOST_ANSWER, _MOST_SECTION = 6000, 2000  # Slack takes about 13,000, and may count one as two.
 _CUT = "\n… That is only the start. Write the command in a message to me for all of it."
-_FAULT = "Something went wrong on my side. It is in the log."
 _STARTED = "That is under way. I report in your direct messages with me."
 _FOR_A_THREAD = {"stop", "new"}
 _NOT_HERE = "This would act on your DM with me. Write it where you mean, with a ! and a mention."
@@ -37,18 +36,22 @@ _NOT_HERE = "This would act on your DM with me. Write it where you mean, with a 
 
 class Home:
     def __init__(
-        self, client: AsyncWebClient, receiver: Receiver, commands: Collection[str]
+        self,
+        client: AsyncWebClient,
+        receiver: Receiver,
+        commands: Collection[str],
+        direct: Callable[[str], Awaitable[Place]],
     ) -> None:
         self._client = client
         self._receiver = receiver
         self._commands = commands
+        self._direct = direct
 
     async def answer(self, payload: Json) -> None:
         """Through the address that comes with it, which works also where the app is no member."""
         words = plain(first(payload, "text"), ids=True).strip().lstrip("/!") or "help"
         sender = Person(f"slack:{payload['user_id']}", first(payload, "user_name", "user_id"))
-        opened = await call(self._client.conversations_open(users=payload["user_id"]))
-        dm, spoken = opened["channel"]["id"], words.lower().split() or [""]
+        dm, spoken = (await self._direct(sender.id)).chat, words.lower().split() or [""]
         if payload["channel_id"] != dm and (spoken[0] in _FOR_A_THREAD or "here" in spoken):
             text = _NOT_HERE
         else:
@@ -83,7 +86,7 @@ class Home:
             text = await answer if isinstance(answer, Awaitable) else answer
         except Exception:
             log.exception("A command of %s could not be run", sender.id)
-            return _FAULT
+            return MY_FAULT
         return text[: _MOST_ANSWER + 1]
 
 

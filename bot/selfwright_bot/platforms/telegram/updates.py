@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from selfwright_bot.base.disk import is_disk_full
 from selfwright_bot.base.types import Json
-from selfwright_bot.domain.chat import Place
+from selfwright_bot.domain.chat import MY_FAULT, Place
 from selfwright_bot.domain.text import clip, mended
 from selfwright_bot.platforms.adapter import Receiver, TryLater, Undeliverable
 from selfwright_bot.platforms.telegram import incoming
@@ -15,7 +15,6 @@ from selfwright_bot.platforms.telegram.client import NOT_A_GROUP, Client
 log = logging.getLogger(__name__)
 
 _LOST = "I could not take in that message. The log says why. Please send it in another form."
-_TAP_LOST = "Something went wrong on my side. It is in the log."
 
 
 class Updates:
@@ -68,7 +67,7 @@ class Updates:
 
     async def _tell_sender(self, update: Json, reached_bot: bool) -> None:
         if query := update.get("callback_query"):
-            await self._answer(query, _TAP_LOST)
+            await self._answer(query, MY_FAULT)
             return
         source = update.get("message") or update["edited_message"]
         if reached_bot or incoming.is_private(source) or self._translator.content(source)[1]:
