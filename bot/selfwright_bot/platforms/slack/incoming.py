@@ -100,7 +100,7 @@ def _without_previews(post: Json) -> Json:
     """Slack may mark a page's preview as an edit, which must then bring nothing new."""
 
     def is_preview(attachment: Json) -> bool:
-        is_forward = attachment.get("is_share") or attachment.get("is_msg_unfurl")
+        is_forward = any(map(attachment.get, ("is_share", "is_msg_unfurl", "message_blocks")))
         return bool(first(attachment, "from_url", "original_url")) and not is_forward
 
     kept = [each for each in as_list(post.get("attachments")) if not is_preview(as_dict(each))]

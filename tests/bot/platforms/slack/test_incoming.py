@@ -290,3 +290,14 @@ async def test_a_person_can_be_written_to_privately(slack, member, adapter):
     assert Room(f"slack:{(await adapter.direct(member.id)).chat}") == slack.dm(member)
     with pytest.raises(Undeliverable, match="user_not_found"):
         await adapter.direct("slack:U404")
+
+
+async def test_an_edit_keeps_a_forward_and_drops_a_pages_preview(slack, member, heard):
+    link = {"from_url": "https://example.com"}
+    forward = {"message_blocks": [{"message": {"text": "Forwarded words"}}], **link}
+    attachments = [forward, {"title": "A page", **link}]
+    said = slack.post(slack.dm(member), user=bare(member), text="see", attachments=attachments)
+    slack.edit(said, "see this")
+    original, edit = await heard()
+    assert "A page" in original.quote and "A page" not in edit.quote
+    assert "Forwarded words" in edit.quote
