@@ -33,6 +33,7 @@ class _Failures:
 
 class Delivery:
     def __init__(self, posts: Posts, adapters: Mapping[str, Adapter[Any]], tasks: Tasks) -> None:
+        self.sending: set[int] = set()  # Posts for which the platform has yet to answer.
         self._posts = posts
         self._adapters = adapters
         self._tasks = tasks
@@ -102,11 +103,18 @@ class Delivery:
             if index < len(due.shown):
                 await self._edit(adapter, due, index, part, digest)
             if index >= len(due.shown):
-                await self._take_turn(adapter, due.place)
-                due.shown.append((await adapter.send(due.place, part), digest))
+                due.shown.append((await self._send(adapter, due, part), digest))
             await self._save_shown(due)
         await self._delete_from(adapter, due, len(parts))
         return True
+
+    async def _send(self, adapter: Adapter[Any], due: DuePost, part: object) -> str:
+        await self._take_turn(adapter, due.place)
+        self.sending.add(due.id)
+        try:
+            return await adapter.send(due.place, part)
+        finally:
+            self.sending.discard(due.id)
 
     async def _edit(
         self, adapter: Adapter[Any], due: DuePost, index: int, part: object, digest: str

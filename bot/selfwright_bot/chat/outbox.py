@@ -68,9 +68,11 @@ class Outbox:
     def say(self, place: Place, text: str, *, once: str = "", under: str = "") -> None:
         """`once` names the news, so that it is not told there a second time.
 
-        Nor is a notice added while the same one is waiting, so none can clog a chat.
+        Nor is a notice added while the same one is waiting, so none can clog a chat. One that is
+        with the platform may have been read already, and is no answer to what came after it.
         """
-        if not self._store.posts.is_waiting(self._store.current(place), Notice(text), under):
+        same = self._store.posts.waiting_like(self._store.current(place), Notice(text), under)
+        if self._delivery.sending.issuperset(same):
             self.put(once or uuid.uuid4().hex, place, Notice(text), under=under)
 
     def answer(self, place: Place, text: str) -> None:

@@ -94,18 +94,12 @@ class Posts(Tables):
         sql = "SELECT platform, chat, thread FROM posts WHERE key = ? AND shown != '[]'"
         return [Place(*row) for row in self._db.rows(sql, key)]
 
-    def is_waiting(self, place: Place, post: Post, under: str) -> bool:
-        """Whether the very same post has yet to be delivered there."""
-        return bool(
-            self._db.value(
-                f"SELECT 1 FROM posts WHERE {_DUE_IN_CHAT} AND thread = ? AND under = ?"
-                " AND body = ?",
-                place.platform,
-                place.chat,
-                place.thread,
-                under,
-                _POST.dump_json(post).decode(),
-            )
+    def waiting_like(self, place: Place, post: Post, under: str) -> list[int]:
+        """The ids of the very same posts that have yet to be delivered there."""
+        return self._db.values(
+            f"SELECT id FROM posts WHERE {_DUE_IN_CHAT} AND thread = ? AND under = ? AND body = ?",
+            *(place.platform, place.chat, place.thread, under),
+            _POST.dump_json(post).decode(),
         )
 
     def has_urgent(self, place: Place) -> bool:

@@ -167,6 +167,22 @@ async def test_a_commands_answer_goes_ahead_of_a_backlog_and_of_a_long_reply(cha
     assert await chat.shown() == ["one", "Stopped.", "two", "three"]
 
 
+async def test_a_notice_that_may_have_been_read_is_no_answer_to_a_later_message(chat):
+    read, confirmed = asyncio.Event(), asyncio.Event()
+
+    async def slow_to_confirm(part):
+        read.set()
+        await confirmed.wait()
+
+    chat.before_send = slow_to_confirm
+    chat.outbox.say(HERE, "Not here")
+    await read.wait()
+    for _ in range(3):
+        chat.outbox.say(HERE, "Not here")
+    confirmed.set()
+    assert await chat.shown() == ["Not here"] * 2
+
+
 async def test_a_notice_does_not_pile_up_but_may_be_said_again(chat):
     for _ in range(100):
         chat.outbox.say(HERE, "Too many.")
