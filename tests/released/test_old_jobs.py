@@ -19,7 +19,8 @@ each_job = pytest.mark.parametrize("old", SAMPLE["jobs"], ids=lambda old: old["e
 
 
 def test_the_sample_has_every_job_and_every_kind_of_update():
-    released = {job.kind for job in wire.RESULTS} - {"Route"}  # That one came later.
+    later = {"Route", "OpenVolume", "CloseVolume", "ListVolumes"}
+    released = {job.kind for job in wire.RESULTS} - later
     assert {old["envelope"]["kind"] for old in SAMPLE["jobs"]} == released
     assert JobUpdate.model_json_schema()["properties"]["kind"]["enum"] == SAMPLE["update_kinds"]
 

@@ -12,7 +12,7 @@ from pydantic import ConfigDict, Field, IPvAnyAddress
 
 from selfwright_workers.revision import Frozen, Revision
 
-SandboxKind = Literal["docker", "local"]
+SandboxKind = Literal["docker", "local", "kubernetes"]
 Name = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9.-]{0,62}$")]
 # Containers of one name run side by side during a switch, each in a slot. The first is 1.
 Slot = Annotated[int, Field(ge=1, le=9999)]
@@ -116,6 +116,13 @@ class RemoteBuild(Job[PushedImage]):
     owner: tuple[int, int]  # The user and group that agents run as on their host.
 
 
+class PodAccess(Frozen):
+    """What one pod needs to reach the bot, and to know that it is the bot."""
+
+    credential: str = Field(repr=False)
+    authority: str  # A certificate, as PEM.
+
+
 class Start(Job[Done]):
     """Have exactly one container of this name in this slot, and that one with this `boot`."""
 
@@ -133,6 +140,7 @@ class Start(Job[Done]):
     space: Name | None = Field(None, exclude_if=_is_none)  # A private one, which also gets /team.
     server: Name | None = Field(None, exclude_if=_is_none)  # It gets /state, and no /team.
     slot: Slot | None = Field(None, exclude_if=_is_none)
+    access: PodAccess | None = Field(None, exclude_if=_is_none)  # On Kubernetes.
 
     @property
     def instance(self) -> str:
@@ -220,3 +228,38 @@ class Prune(Job[Done]):
 
     sandbox: SandboxKind
     keep: tuple[Built, ...]
+
+
+class VolumeName(Frozen):
+    """On Kubernetes, each space's files are on a volume of their own."""
+
+    agent: Name
+    space: Name | None = None  # None is the team's.
+
+
+class OpenVolume(Job[Done]):
+    """Have the volume exist, and exactly one keeper pod on it: the one with this credential."""
+
+    kind = "OpenVolume"
+
+    volume: VolumeName
+    access: PodAccess
+
+
+class CloseVolume(Job[Done]):
+    """Remove its keeper pod. With `delete`, also all other pods that use it, and the volume."""
+
+    kind = "CloseVolume"
+
+    volume: VolumeName
+    delete: bool = False
+
+
+class VolumeList(Frozen):
+    volumes: tuple[VolumeName, ...]
+
+
+class ListVolumes(Job[VolumeList]):
+    """List this installation's volumes, except those that are being deleted."""
+
+    kind = "ListVolumes"

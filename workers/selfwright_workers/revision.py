@@ -262,3 +262,9 @@ class Revision(Frozen):
             if any(other.startswith(f"{path}/") for other in files):
                 raise ValueError(f"{path!r} is both a file and a folder; rename one of them.")
         return files
+
+
+def source_files(revision: Revision) -> dict[str, str]:
+    """What its containers have in /app/src."""
+    files = revision.files.items()
+    return {path.removeprefix("src/"): text for path, text in files if path != "Dockerfile"}

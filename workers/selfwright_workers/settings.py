@@ -27,6 +27,15 @@ class WorkerSettings(BaseSettings):
     registry: str | None = None
     log_format: LogFormat = "text"
 
+    # For Kubernetes.
+    link_address: str | None = None
+    namespace: str | None = None
+    pod_image: str | None = None
+    pull_secret: str | None = None
+    runtime_class: str | None = None
+    storage_class: str | None = None
+    team_storage_class: str | None = None
+
     @field_validator("home", "ca_bundle")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:

@@ -39,6 +39,9 @@ RESULTS: dict[type[jobs.Job[Any]], type[Frozen]] = {
     jobs.Stop: jobs.Done,
     jobs.ListContainers: jobs.ContainerList,
     jobs.Prune: jobs.Done,
+    jobs.OpenVolume: jobs.Done,
+    jobs.CloseVolume: jobs.Done,
+    jobs.ListVolumes: jobs.VolumeList,
 }
 _EXITS = TypeAdapter(dict[str, jobs.ContainerExit])  # By the container's instance name.
 

@@ -46,6 +46,7 @@ _UNPREFIXED = {
 # The clouds' own libraries read these from the environment.
 _FOR_CLOUDS = re.compile(r"(AWS|GOOGLE|CLOUD_ML|ANTHROPIC_(BEDROCK|VERTEX|FOUNDRY))_\w+")
 _WORD = r"[!-~]+"
+_ADDRESS = r"(\[[\da-f:]+\]|[\w.-]+):\d{1,5}"
 # Docker takes a first part with no dot and no port for a user's name on its public registry.
 _REGISTRY = r"(localhost|[\w-]+(\.[\w-]+)+|[\w.-]+:\d+)(/[a-z0-9]+([._-][a-z0-9]+)*)*"
 
@@ -104,6 +105,7 @@ _WEB_URL = TypeAdapter(_WebUrl)
 _Person = Annotated[str, _like(PERSON_ID)]
 _Channel = Annotated[str, _like(r"telegram:-?[1-9]\d*|slack:[CGD][A-Z0-9]+")]
 _People = Annotated[tuple[_Person, ...], BeforeValidator(_split)]
+_ClusterName = Annotated[str, _like(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")]
 _Duration = Annotated[float, Field(gt=0, le=1_000_000)]
 
 
@@ -139,7 +141,7 @@ class Settings(WorkerSettings):
     card_hours: _Duration = 24
 
     redis_url: Annotated[SecretStr, _url("redis", "rediss", "unix")] | None = None
-    sandbox: Literal["auto", "docker", "local"] = "auto"
+    sandbox: Literal["auto", "docker", "local", "kubernetes"] = "auto"
     network: Literal["open", "ask"] = "open"
     idle_minutes: _Duration = 30
     awake_spaces: Annotated[int, Field(ge=1, le=100_000)] = 200
@@ -149,9 +151,15 @@ class Settings(WorkerSettings):
     build_network: _Word | None = None
     registry: Annotated[str, _like(_REGISTRY)] | None = None
 
-    monitor_address: Annotated[str, _like(r"off|(\[[\da-f:]+\]|[\w.-]+):\d{1,5}")] = (
-        "127.0.0.1:9464"
-    )
+    link_address: Annotated[str, _like(_ADDRESS)] | None = None
+    namespace: _ClusterName | None = None
+    pod_image: _Word | None = None
+    pull_secret: _ClusterName | None = None
+    runtime_class: _ClusterName | None = None
+    storage_class: _ClusterName | None = None
+    team_storage_class: _ClusterName | None = None
+
+    monitor_address: Annotated[str, _like(f"off|{_ADDRESS}")] = "127.0.0.1:9464"
 
     @property
     def card_seconds(self) -> float:
@@ -216,7 +224,14 @@ FIXES = {
     "self_approval": "true or false",
     "card_hours": "a number of hours above 0, such as 24 or 0.5",
     "redis_url": "a URL such as redis://:PASSWORD@HOST:6379/0, or unset it for a private Redis",
-    "sandbox": "auto, docker or local",
+    "sandbox": "auto, docker, local or kubernetes",
+    "link_address": "the address and port at which pods reach the bot, such as 10.96.0.7:7443",
+    "namespace": "the name of the namespace for agents' pods, such as selfwright-agents",
+    "pod_image": "the name of Selfwright's own image, as the cluster's nodes pull it",
+    "pull_secret": "the name of a Secret in the agents' namespace",
+    "runtime_class": "the name of a RuntimeClass, such as gvisor",
+    "storage_class": "the name of a StorageClass",
+    "team_storage_class": "the name of a StorageClass that offers ReadWriteMany",
     "network": "open or ask",
     "log_format": "text or json",
     "monitor_address": "an address and a port, such as 127.0.0.1:9464, or to off",

@@ -2,7 +2,6 @@
 
 import fcntl
 from contextlib import suppress
-from pathlib import Path
 
 from selfwright_workers.folders import STATE
 from selfwright_workers.jobs import (
@@ -15,9 +14,10 @@ from selfwright_workers.jobs import (
     Prune,
     Start,
 )
+from selfwright_workers.revision import source_files
 from selfwright_workers.sandboxes import layout
 from selfwright_workers.sandboxes.build_container import ImageStore
-from selfwright_workers.sandboxes.cache import Cache, ImageRecord, source_files
+from selfwright_workers.sandboxes.cache import Cache, ImageRecord
 from selfwright_workers.sandboxes.layout import Mount
 from selfwright_workers.sandboxes.network import bundle_mounts, public_registries
 from selfwright_workers.sandboxes.protocol import Progress
@@ -40,7 +40,7 @@ class BaseSandbox:
         # What a running build needs is not in `job.keep`, so leave it all to the next prune.
         with suppress(BlockingIOError), cache.lock("building", fcntl.LOCK_EX | fcntl.LOCK_NB):
             keep = {mount.source.parent for mount in bundle_mounts(cache, self._images.ca_bundle)}
-            keep.update(map(cache.files_folder, (_node_preload(), layout.accounts())))
+            keep.update(map(cache.files_folder, (layout.node_preload(), layout.accounts())))
             for built in job.keep:
                 keep.add(cache.record_file(built.image))
                 keep.add(cache.files_folder(source_files(built.revision)))
@@ -84,7 +84,7 @@ class BaseSandbox:
             *given,
             *(Mount(accounts / name, f"/etc/{name}") for name in layout.accounts()),
             Mount(self._cache.files(source_files(job.revision)), "/app/src"),
-            Mount(self._cache.files(_node_preload()), layout.NODE_PRELOAD),
+            Mount(self._cache.files(layout.node_preload()), layout.NODE_PRELOAD),
             *bundle_mounts(self._cache, self._images.ca_bundle),
             *server_mounts(self._cache, image, job.revision),
         ]
@@ -92,12 +92,6 @@ class BaseSandbox:
     def _environment(self, job: Start, mounts: list[Mount], system_path: str) -> dict[str, str]:
         runner = layout.runner_environment(job.boot, system_path)
         return public_registries(self._cache) | layout.ca_variables(mounts) | runner
-
-
-def _node_preload() -> dict[str, str]:
-    """Mounted, and in no image or revision, so that every agent has it after an upgrade."""
-    files = Path(__file__).with_name("node").glob("*.cjs")
-    return {file.name: file.read_text("utf-8") for file in files}
 
 
 def running_container(instance: str, boot: str) -> ContainerStatus:

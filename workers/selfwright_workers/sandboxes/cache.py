@@ -14,7 +14,7 @@ from pathlib import Path
 
 from selfwright_workers.folders import Folders
 from selfwright_workers.jobs import SandboxKind
-from selfwright_workers.revision import Frozen, Package, Revision
+from selfwright_workers.revision import Frozen, Package
 
 # Newer items are never pruned, since they may have been built while the job waited in its queue.
 GRACE_SECONDS = 3600
@@ -145,11 +145,6 @@ class Cache:
                 with suppress(FileNotFoundError):
                     if path not in keep and time.time() - path.stat().st_mtime > GRACE_SECONDS:
                         self.discard(path)
-
-
-def source_files(revision: Revision) -> dict[str, str]:
-    files = revision.files.items()
-    return {path.removeprefix("src/"): text for path, text in files if path != "Dockerfile"}
 
 
 def _read_record(file: Path) -> ImageRecord | None:

@@ -55,6 +55,12 @@ def accounts() -> dict[str, str]:
     }
 
 
+def node_preload() -> dict[str, str]:
+    """Mounted, and in no image or revision, so that every agent has it after an upgrade."""
+    files = Path(__file__).with_name("node").glob("*.cjs")
+    return {file.name: file.read_text("utf-8") for file in files}
+
+
 def ca_variables(mounts: list[Mount]) -> dict[str, str]:
     """The variables that make every tool trust the CA bundle, if one is mounted."""
     mounted = any(mount.target == CA_BUNDLE for mount in mounts)
