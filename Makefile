@@ -12,7 +12,7 @@ PROCESSES ?= 5
 # Without bytecode, each start of the tests compiles them all again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test test-fast lint chaos bench picture
+.PHONY: run test test-fast test-cluster lint chaos bench picture
 
 run: .venv/installed
 	@$(BIN)/selfwright chat
@@ -24,6 +24,10 @@ test: .venv/installed-dev
 
 test-fast: .venv/installed-dev
 	$(BIN)/python -m pytest -n auto --dist worksteal --fast -q -r fE
+
+# After .ci/cluster up.
+test-cluster: .venv/installed-dev
+	$(BIN)/python -m pytest tests/cluster --durations 10
 
 chaos: .venv/installed-dev
 	@$(BIN)/python -m selfwright_bot.services

@@ -9,6 +9,8 @@ from aiohttp import web
 class StandIn:
     """Subclasses add routes to `app`, and call `notify` whenever what a test can see changes."""
 
+    host = "127.0.0.1"
+
     def __init__(self):
         self.app = web.Application(client_max_size=64 * 2**20)
         self.loop = asyncio.new_event_loop()
@@ -47,8 +49,8 @@ class StandIn:
     async def _serve(self):
         self._runner = web.AppRunner(self.app, shutdown_timeout=0.1, handler_cancellation=True)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, self.host, 0).start()
+        self.url = f"http://{self.host}:{self._runner.addresses[0][1]}"
 
     async def _shut_down(self):
         await self._runner.cleanup()

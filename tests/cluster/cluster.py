@@ -1,0 +1,63 @@
+"""The cluster that `.ci/cluster up` has started in the folder $CLUSTER."""
+
+import ctypes
+import json
+import os
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from tests.support.machine import CHECKOUT
+
+HOST = "10.77.0.1"  # Where pods reach what listens in the cluster's network.
+NODES = {"node1": "10.77.0.11", "node2": "10.77.0.12"}
+SCRIPT = CHECKOUT / ".ci/cluster"
+
+
+def output_of(*command, input=""):
+    done = subprocess.run(command, input=input, capture_output=True, text=True)
+    assert done.returncode == 0, f"{command} failed:\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
+    return done.stdout
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.kubeconfig = Path(folder, "state/admin.conf")
+        self._pid = int(self.run("pid"))
+        self.registry = self.run("registry").strip()
+
+    def run(self, *arguments, input=""):
+        """One of the script's commands."""
+        return output_of(SCRIPT, *arguments, input=input)
+
+    def kubectl(self, *arguments, input=""):
+        return self.run("kubectl", *arguments, input=input)
+
+    def create(self, *objects):
+        listed = {"apiVersion": "v1", "kind": "List", "items": objects}
+        self.kubectl("create", "--filename", "-", input=json.dumps(listed))
+
+    def list(self, kind, namespace, *options):
+        found = self.kubectl("get", kind, "--namespace", namespace, "--output", "json", *options)
+        return json.loads(found)["items"]
+
+    @contextmanager
+    def network(self):
+        """Sockets, threads and programs that this thread starts meanwhile are in it for good.
+
+        It has no way out, but Unix sockets, such as the Docker engine's, work on both sides.
+        """
+        with (
+            Path("/proc/thread-self/ns/net").open() as before,
+            Path(f"/proc/{self._pid}/ns/net").open() as inside,
+        ):
+            _join(inside)
+            try:
+                yield
+            finally:
+                _join(before)
+
+
+def _join(namespace):
+    if ctypes.CDLL(None, use_errno=True).setns(namespace.fileno(), 0):  # os.setns needs 3.12.
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
