@@ -76,6 +76,9 @@ spec:
     - from:
         - namespaceSelector:
             matchLabels: {kubernetes.io/metadata.name: {{ include "selfwright.agentsNamespace" . | quote }}}
+        # For `doctor`, which first sees that the canary answers at all.
+        - podSelector:
+            matchLabels: {{- include "selfwright.labels" (list . "workers") | nindent 14 }}
       ports:
         - port: {{ include "selfwright.linkPort" . }}
         - port: {{ include "selfwright.canaryPort" . }}

@@ -34,10 +34,10 @@ metadata:
   namespace: {{ include "selfwright.agentsNamespace" . }}
   labels: {{- include "selfwright.labels" $workers | nindent 4 }}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [create, delete, get, list, watch]}
-  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [create, delete, get, list]}
+  - {apiGroups: [""], resources: [pods, persistentvolumeclaims], verbs: [create, delete, get, list]}
+  # Each pod's credential, which goes when the pod does.
   - {apiGroups: [""], resources: [secrets], verbs: [create]}
+  # To say why a pod does not start.
   - {apiGroups: [""], resources: [events], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
