@@ -13,6 +13,8 @@ _LONGEST_INDEX = 4_000
 _LONGEST_SUMMARY = 100
 _NO_NOTES = "Empty so far."
 _NOTHING_ADDED = "Nothing added yet."
+_TEAM = " The team's files, and any from before this space, are in\n`/team`, read-only."
+_NO_TEAM = " There is no `/team` here, so the team's other files are out of reach."
 
 
 Guide = Literal["builder", "shared", "team", "private"]
@@ -34,6 +36,7 @@ def compose(
     rules: str = "",
     skills: Mapping[str, str] | None = None,
     imported: Sequence[str] = (),
+    has_team: bool = True,
 ) -> Document:
     """The same input gives the same bytes, so that the model's prompt cache holds.
 
@@ -49,7 +52,7 @@ def compose(
         personal and f"# Personal instructions\n\n{personal}",
         overflow(notes, own),
         "" if guide == "builder" else _guide("guide.md"),
-        _guide(f"{guide}.md"),
+        _guide(f"{guide}.md") + (_TEAM if has_team else _NO_TEAM) * (guide == "private"),
     ]
     listing = [
         _skills({**({} if guide == "builder" else _built_ins()), **(skills or {})}),

@@ -1,12 +1,14 @@
 """The instructions and the text files in memory, read again only where they have changed."""
 
 import os
+import secrets
 import stat
 import threading
 import time
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from typing import NamedTuple
 
 from selfwright_memory.encoding import decode
 from selfwright_memory.folder import FileRefused, Folder
@@ -23,12 +25,20 @@ _CLOCK_TICK_NS = 20_000_000
 _Stamp = tuple[int, int, int]
 
 
+class NoteTexts(NamedTuple):
+    texts: Mapping[str, str]  # By path.
+    unfit: Mapping[str, str]  # Files that can't be copied as text, and why.
+    cut: Sequence[str]  # Those of which `texts` has only the start.
+    version: str  # It changes when any of these does.
+
+
+UNREAD = NoteTexts({}, {}, [], "")
+
+
 class Notes:
     def __init__(self, folder: Folder, *, personal: bool = False) -> None:
-        self.unfit: Mapping[str, str] = {}  # Files that can't be copied as text, and why.
-        self.cut: frozenset[str] = frozenset()  # Those of which `latest` has only the start.
+        self.latest = UNREAD  # As of the last `read`.
         self._instructions = (INSTRUCTIONS, PERSONAL) if personal else (INSTRUCTIONS,)
-        self.latest: Mapping[str, str] = {}  # By path, as of the last `read`.
         self._folder = folder
         self._root = f"{folder.root}/"
         self._texts: dict[str, str] = {}  # Binary files too.
@@ -41,7 +51,7 @@ class Notes:
         with self._lock:
             # A file that comes or goes changes its folder, so nothing has to be listed to tell.
             is_unchanged = self._paths and all(map(self._is_unchanged, self._paths))
-            return self.latest if is_unchanged else self._read()
+            return self.latest.texts if is_unchanged else self._read()
 
     def _read(self) -> Mapping[str, str]:
         settled = time.time_ns() - _CLOCK_TICK_NS  # Within a tick, a change leaves no trace.
@@ -65,27 +75,29 @@ class Notes:
         self._texts, self._folders = texts, list(memory.folders)
         paths = [*self._instructions, *memory.folders, *filter(_is_note, memory)]
         self._paths = paths if memory.complete else []
-        self.cut = frozenset(path for path in texts if files[path].st_size > LARGEST_NOTE)
-        self.unfit = {
+        cut = sorted(path for path in texts if files[path].st_size > LARGEST_NOTE)
+        unfit = {
             path: why
             for path, status in files.items()
             if _is_note(path) and (why := _flaw(status, texts.get(path)))
         }
         if len(memory) + len(memory.folders) >= MOST_NOTES and not memory.complete:
-            self.unfit = {**self.unfit, f"Part of {MEMORY}/": f"is past {MOST_NOTES:,} files"}
+            unfit[f"Part of {MEMORY}/"] = f"is past {MOST_NOTES:,} files"
         # A NUL marks a binary file, but the instructions must never be dropped in silence.
-        self.latest = {
+        notes = {
             path: text.replace("\0", "")
             for path, text in sorted(texts.items())  # So that each prompt finds them sorted.
             if path in self._instructions or "\0" not in text
         }
-        return self.latest
+        if (notes, unfit, cut) != self.latest[:3] or self.latest is UNREAD:
+            self.latest = NoteTexts(notes, unfit, cut, secrets.token_hex(8))
+        return self.latest.texts
 
     def glance(self, paths: Iterable[str]) -> Mapping[str, str]:
         """Up to date in which files there are, and in the text of the instructions and `paths`."""
         with self._lock:
             shown = (*self._instructions, *(self._folders or [MEMORY]), *paths)
-            return self.latest if all(map(self._is_unchanged, shown)) else self._read()
+            return self.latest.texts if all(map(self._is_unchanged, shown)) else self._read()
 
     def is_few_and_unchanged(self) -> bool:
         """It waits for nothing, and its cost is bounded, so it needs no thread."""

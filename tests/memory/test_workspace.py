@@ -9,26 +9,26 @@ from hypothesis import strategies as st
 from selfwright_memory.document import compose, indexed
 from selfwright_memory.folder import FileRefused, Folder
 from selfwright_memory.notes import INSTRUCTIONS, LARGEST_NOTE, Notes
-from selfwright_memory.workspace import Workspace
+from selfwright_memory.space_files import SpaceFiles
 
 
-def workspace_in(folder):
-    workspace = Workspace(Folder(folder / "workspace", (os.geteuid(), os.getegid())))
-    workspace.prepare()
-    return workspace
+def files_in(folder):
+    files = SpaceFiles(folder, (os.geteuid(), os.getegid()))
+    files.prepare()
+    return files
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_instructions_are_read_as_editors_save_them(tmp_path, encoding, newline):
-    workspace = workspace_in(tmp_path)
-    (workspace.folder.root / INSTRUCTIONS).write_bytes(f"Be brief.{newline}Café".encode(encoding))
-    assert compose(Notes(workspace.folder).read(), []).standing.startswith("Be brief.\nCafé\n\n")
+    files = files_in(tmp_path)
+    (files.workspace.root / INSTRUCTIONS).write_bytes(f"Be brief.{newline}Café".encode(encoding))
+    assert compose(Notes(files.workspace).read(), []).standing.startswith("Be brief.\nCafé\n\n")
 
 
 def test_links_pipes_and_huge_files_bring_in_nothing_and_hang_nothing(tmp_path):
-    workspace = workspace_in(tmp_path)
-    root = workspace.folder.root
+    files = files_in(tmp_path)
+    root = files.workspace.root
     (tmp_path / "host").mkdir()
     (tmp_path / "host/key.md").write_text("the host's own")
     (root / INSTRUCTIONS).unlink()
@@ -41,11 +41,11 @@ def test_links_pipes_and_huge_files_bring_in_nothing_and_hang_nothing(tmp_path):
         huge.write("x" * LARGEST_NOTE)
         huge.truncate(2**40)
 
-    workspace.prepare()
-    workspace.publish("composed")
-    assert Notes(workspace.folder).read() == {"memory/huge.md": "x" * LARGEST_NOTE}
+    files.prepare()
+    files.publish("composed")
+    assert Notes(files.workspace).read() == {"memory/huge.md": "x" * LARGEST_NOTE}
     with pytest.raises(FileRefused):
-        workspace.add_upload("key.md", b"planted")
+        files.add_upload("key.md", b"planted")
     assert [path.read_text() for path in (tmp_path / "host").iterdir()] == ["the host's own"]
 
 
@@ -59,10 +59,10 @@ def test_the_index_is_bounded_and_says_what_it_left_out():
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(st.text() | st.sampled_from(["../x", "..", ".env", "-rf", "a\\..\\b", "𠀀" * 300 + ".𠀀"]))
 def test_an_upload_gets_a_safe_name_of_its_own(tmp_path_factory, name):
-    workspace = workspace_in(tmp_path_factory.mktemp("w"))
-    paths = [workspace.add_upload(name, data) for data in (b"1", b"2")]
+    files = files_in(tmp_path_factory.mktemp("w"))
+    paths = [files.add_upload(name, data) for data in (b"1", b"2")]
     names = [path.removeprefix("/workspace/uploads/") for path in paths]
-    assert [(workspace.folder.root / "uploads" / n).read_bytes() for n in names] == [b"1", b"2"]
+    assert [(files.workspace.root / "uploads" / n).read_bytes() for n in names] == [b"1", b"2"]
     assert not any("/" in each or each[0] in ".-" for each in names)
 
 
@@ -87,7 +87,7 @@ def test_a_glance_gives_the_same_prompt_as_reading_everything(tmp_path):
         else:
             file.write_text(f"Edit {number} " + "x" * (60 + number))
         time.sleep(chance.choice([0, 0.025]))  # Within a tick of the files' clock, or beyond it.
-        glanced, whole = notes.glance(indexed(notes.latest)), Notes(folder).read()
+        glanced, whole = notes.glance(indexed(notes.latest.texts)), Notes(folder).read()
         assert compose(glanced, []) == compose(whole, [])
         unread += glanced != whole
     assert unread > 0
@@ -113,20 +113,20 @@ def test_reading_again_finds_every_kind_of_change(tmp_path):
         notes.read()
         change()
         fresh = Notes(folder)
-        assert (notes.read(), notes.unfit) == (fresh.read(), fresh.unfit)
+        assert (notes.read(), notes.latest.unfit) == (fresh.read(), fresh.latest.unfit)
 
 
 @pytest.fixture
-def workspace(tmp_path):
-    return workspace_in(tmp_path)
+def files(tmp_path):
+    return files_in(tmp_path)
 
 
 @pytest.mark.parametrize(
     "name", ["रिपोर्ट.pdf", "ใบเสร็จ.pdf", "تَقْرِير.txt", "見積書.xlsx", "می\u200cروم.txt", "𠮷" * 50]
 )
-def test_an_upload_keeps_its_name_in_any_script(workspace, name):
-    assert workspace.add_upload(name, b"1") == f"/workspace/uploads/{name}"
+def test_an_upload_keeps_its_name_in_any_script(files, name):
+    assert files.add_upload(name, b"1") == f"/workspace/uploads/{name}"
 
 
-def test_an_upload_from_a_mac_gets_the_name_that_people_type(workspace):
-    assert workspace.add_upload("re\u0301sume\u0301.pdf", b"1") == "/workspace/uploads/résumé.pdf"
+def test_an_upload_from_a_mac_gets_the_name_that_people_type(files):
+    assert files.add_upload("re\u0301sume\u0301.pdf", b"1") == "/workspace/uploads/résumé.pdf"

@@ -11,11 +11,13 @@ from pathlib import Path
 import pytest
 
 from selfwright_bot.containers.memory import Memory
+from selfwright_bot.containers.workspaces import LocalWorkspaces
 from selfwright_bot.domain.agents import MAIN, Space
 from selfwright_bot.domain.change import OPEN, State
 from selfwright_bot.store.store import FILE_NAME, Store
 from selfwright_bot.store.vault import Vault
 from selfwright_memory.notes import INSTRUCTIONS
+from selfwright_memory.space_files import SpaceFiles
 from selfwright_workers.folders import Folders
 from selfwright_workers.revision import Revision
 from tests.support.stores import query
@@ -81,9 +83,11 @@ async def test_a_specialist_that_was_never_written_to_raises_no_alarm(old, tmp_p
     with closing(Store(tmp_path)) as store:
         [scout], memory = (
             store.agents.children(MAIN),
-            Memory(Folders(tmp_path), store, Vault(tmp_path)),
+            Memory(tmp_path, LocalWorkspaces(Folders(tmp_path)), store, Vault(tmp_path)),
         )
-        memory.workspace(Space(scout.id)).prepare()
-        memory.workspace(Space(scout.id)).folder.write(INSTRUCTIONS, b"Scout ahead.")
+        await memory.workspaces.of(Space(scout.id)).run(SpaceFiles.prepare)
+        await memory.workspaces.of(Space(scout.id)).run(
+            SpaceFiles.write, INSTRUCTIONS, b"Scout ahead."
+        )
         assert await memory.record_outside_edits(Space(scout.id)) == ""
         assert store.memories.text(scout.id, INSTRUCTIONS) == "Scout ahead."

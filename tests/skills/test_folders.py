@@ -6,13 +6,14 @@ import pytest
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes.skill_reviews import review
+from selfwright_bot.containers.workspaces import LocalWorkspace
 from selfwright_bot.domain.skills import SkillFile, checked_skill, front_matter
 from selfwright_bot.skills.addresses import Address, is_address
 from selfwright_bot.skills.folders import from_workspace
 from selfwright_bot.skills.needs import unmet_needs
 from selfwright_bot.store.store import Store
 from selfwright_memory.document import built_in_skills, compose
-from selfwright_memory.folder import Folder
+from selfwright_memory.space_files import SpaceFiles
 from selfwright_workers.revision import Package, Revision
 
 MANIFEST = "---\nname: report\ndescription: Café totals\n---\nAdd them up.\n"
@@ -151,17 +152,17 @@ def test_only_plain_https_is_an_address(source):
 
 
 @pytest.mark.parametrize("make", [os.mkfifo, lambda path: path.symlink_to("SKILL.md")])
-def test_a_workspace_gives_only_plain_files(tmp_path, make):
-    (tmp_path / "one").mkdir()
-    (tmp_path / "one/SKILL.md").write_text(MANIFEST)
-    (tmp_path / "link").symlink_to("one")
-    workspace = Folder(tmp_path, (os.getuid(), os.getgid()))
-    assert from_workspace(workspace, "one") == ("one", folder())
+async def test_a_workspace_gives_only_plain_files(tmp_path, make):
+    (tmp_path / "workspace/one").mkdir(parents=True)
+    (tmp_path / "workspace/one/SKILL.md").write_text(MANIFEST)
+    (tmp_path / "workspace/link").symlink_to("one")
+    workspace = LocalWorkspace(SpaceFiles(tmp_path, (os.getuid(), os.getgid())))
+    assert await from_workspace(workspace, "one") == ("one", folder())
     with pytest.raises(Refused, match="link"):
-        from_workspace(workspace, "link")
-    make(tmp_path / "one/odd")
+        await from_workspace(workspace, "link")
+    make(tmp_path / "workspace/one/odd")
     with pytest.raises(Refused, match="'one/odd' is a link"):
-        from_workspace(workspace, "one")
+        await from_workspace(workspace, "one")
 
 
 async def test_files_are_pruned_once_nothing_refers_to_them(tmp_path):

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from selfwright_bot.backup.restore import restore
-from selfwright_bot.containers.server_state import tidy
 from selfwright_bot.store.vault import Vault
-from selfwright_workers.folders import Folders
+from selfwright_memory.space_files import SpaceFiles
+from selfwright_workers.folders import Folders, agent_owner
 from tests.bot.changes.tracker import Tracker
 from tests.installation import PATIENCE
 from tests.standins.model import call
@@ -215,12 +215,13 @@ def test_state_from_the_workspace_is_set_aside_and_a_removed_servers_lasts_a_wee
     for folder in (old, state := folders.server_state("main", "ana", "crm")):
         folder.mkdir(parents=True)
     (old / "token").touch()
-    tidy(folders, {"main": ["crm"]}, now)
+    tidy = SpaceFiles(folders.agent("main", "ana"), agent_owner()).tidy_servers
+    tidy(["crm"], now)
     assert (
         not old.exists() and list(state.parent.glob("before-*/token")) and not any(state.iterdir())
     )
     for names, days in (([], 0), (["crm"], 8), ([], 8), ([], 6)):
-        tidy(folders, {"main": names}, now + days * 86_400)
+        tidy(names, now + days * 86_400)
         assert state.exists()
-    tidy(folders, {"main": []}, now + 8 * 86_400)
+    tidy([], now + 8 * 86_400)
     assert not state.parent.exists()

@@ -12,6 +12,7 @@ from selfwright_bot.containers import memory as memory_module
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.merging import merge
 from selfwright_bot.containers.shipped import shipped_revision
+from selfwright_bot.containers.workspaces import LocalWorkspaces
 from selfwright_bot.domain.agents import MAIN, Space
 from selfwright_bot.domain.chat import Place
 from selfwright_bot.store.note_copies import NoteCopies
@@ -32,10 +33,16 @@ class World:
         self.restart()
 
     def restart(self, team_mode=True):
-        self.memory = Memory(Folders(self.home), self.store, Vault(self.home), team_mode=team_mode)
+        self.memory = Memory(
+            self.home,
+            LocalWorkspaces(Folders(self.home)),
+            self.store,
+            Vault(self.home),
+            team_mode=team_mode,
+        )
 
     def file(self, space, path=NOTE):
-        return self.memory.workspace(space).folder.root / path
+        return Folders(self.home).workspace(space.agent, space.folder) / path
 
     def call(self, space, tool="bash", by=None, **given):
         return self.memory.call(space, by or f"Someone ({space.audience})", tool, given)

@@ -50,6 +50,10 @@ class Folders:
         """With a space: that private one's folder, which lies in the agent's."""
         return self.agents / name / SPACES / space if space else self.agents / name
 
+    def spaces(self, name: str) -> list[str]:
+        """The private ones that have a folder."""
+        return sorted(each.name for each in self.agent(name).glob(f"{SPACES}/*"))
+
     def workspace(self, name: str, space: str | None = None) -> Path:
         return self.agent(name, space) / "workspace"
 

@@ -29,6 +29,8 @@ from selfwright_bot.chat.menus import AdminMenus
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.chat.pending import pending_command
 from selfwright_bot.chat.setup_card import SetupCards
+from selfwright_bot.cluster.feature import volumes_feature
+from selfwright_bot.cluster.volumes import VolumeWorkspaces
 from selfwright_bot.containers.calls import ContainerCalls
 from selfwright_bot.containers.feature import memory_feature
 from selfwright_bot.containers.images import LiveImages
@@ -98,7 +100,8 @@ class Bot:
         self._damage = Damage(store.take_damage, outbox.alert_admins)
 
         memory = Memory(
-            runtime.folders,
+            home,
+            runtime.workspaces,
             store,
             runtime.vault,
             team_mode=settings.mode == "team",
@@ -108,8 +111,8 @@ class Bot:
         self.supervisor = supervisor = Supervisor(
             settings, runtime, store, images, memory, tasks, publish
         )
-        calls = ContainerCalls(supervisor, memory)
-        quota = Quota(runtime.folders.agents, supervisor, memory, outbox, tasks)
+        calls = ContainerCalls(supervisor, runtime.workspaces)
+        quota = Quota(runtime.folders, supervisor, runtime.workspaces, outbox, tasks)
         budget = Budget(store, outbox, publish, settings.daily_dollars, settings.person_dollars)
         sent = SentFiles(store, home / "sent")
         queue = TurnQueue(store, outbox, publish, has_model=models is not None)
@@ -163,6 +166,8 @@ class Bot:
             Feature(reconcile=[AdminMenus(access, adapters, tasks).reconcile]),
             *extra,
         ]
+        if isinstance(runtime.workspaces, VolumeWorkspaces):
+            features.append(volumes_feature(runtime.workspaces, supervisor.pool.spaces, tasks))
         gate = Gate(store, outbox, access, settings.card_seconds, team_mode=team_mode)
         tools = (tool for each in features for tool in each.tools)
         inside = ContainerTools(supervisor, calls, login_calls, gate, quota, runtime.vault)

@@ -9,10 +9,13 @@ from selfwright_bot.app.bot import Bot
 from selfwright_bot.app.sandbox import choose_sandbox
 from selfwright_bot.base.errors import CannotStart, DiskFull
 from selfwright_bot.base.settings import Settings
+from selfwright_bot.cluster.gateway import Gateway
+from selfwright_bot.cluster.volumes import VolumeWorkspaces
 from selfwright_bot.containers.activity import ActivityRecorder
 from selfwright_bot.containers.runtime import Runtime
 from selfwright_bot.containers.shipped import shipped_revision
 from selfwright_bot.containers.skill_folders import SkillFolders
+from selfwright_bot.containers.workspaces import LocalWorkspaces
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.feature import Feature
 from selfwright_bot.jobs.client import JobClient
@@ -55,18 +58,27 @@ async def running_bot(
         proxy = Proxy(Registries(), ca_bundle=settings.ca_bundle, approved_hosts_only=asks)
         activity = ActivityRecorder(store, vault)
         stack.callback(activity.store_repeats)
+        authority = Authority(folders.home)
         try:
+            sandbox = await choose_sandbox(settings, store, jobs)
+            gateway, volumes = None, None
+            if sandbox == "kubernetes":
+                gateway, volumes = await stack.enter_async_context(
+                    _on_cluster(settings, jobs, authority)
+                )
             runtime = Runtime(
                 folders,
                 jobs,
-                await choose_sandbox(settings, store, jobs),
+                sandbox,
                 proxy,
                 vault,
                 Keyring(folders.home, store, proxy, vault),
                 store.audit,
                 activity,
-                Authority(folders.home),
+                authority,
                 SkillFolders(folders, store.skills),
+                volumes or LocalWorkspaces(folders),
+                gateway,
                 team_mode=settings.mode == "team",
             )
             bot = Bot(
@@ -89,3 +101,15 @@ async def running_bot(
         yield bot
         with suppress(DiskFull):
             store.installation.set_running(False)
+
+
+@asynccontextmanager
+async def _on_cluster(
+    settings: Settings, jobs: JobClient, authority: Authority
+) -> AsyncIterator[tuple[Gateway, VolumeWorkspaces]]:
+    assert settings.link_address
+    gateway, shares_team = Gateway(settings.folders, authority), bool(settings.team_storage_class)
+    volumes = VolumeWorkspaces(settings.folders, jobs, gateway, shares_team=shares_team)
+    async with gateway.listening(int(settings.link_address.rpartition(":")[2])):
+        await volumes.open()
+        yield gateway, volumes

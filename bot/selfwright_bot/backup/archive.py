@@ -4,7 +4,6 @@ Every later format must keep the checksum and the manifest's `format`, so that a
 a damaged backup from a newer one.
 """
 
-import errno
 import gzip
 import hashlib
 import io
@@ -20,11 +19,9 @@ from typing import BinaryIO
 from pydantic import AwareDatetime, BaseModel
 
 from selfwright_bot.base.errors import Refused
-from selfwright_memory.folder import FileRefused, require_room
+from selfwright_memory.packing import CHUNK
 
 FORMAT = 2
-CHUNK = 2**20
-SPARSE_MAP, SPARSE_SIZE = "GNU.sparse.map", "GNU.sparse.size"
 RULES = "rules.md"
 _MANIFEST = "selfwright-backup.json"
 _COMPRESSION = 3  # Higher levels take several times as long, and save little.
@@ -39,14 +36,6 @@ class Manifest(BaseModel):
 
 class UnusableBackup(Exception):
     """Says what is wrong with a backup, as the end of a sentence about it."""
-
-
-def need_room(folder: Path, size: int) -> None:
-    """Before the disk is full, since a running bot may have its store there."""
-    try:
-        require_room(folder, size)
-    except FileRefused:
-        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
 
 
 @contextmanager

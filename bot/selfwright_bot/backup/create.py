@@ -4,6 +4,7 @@ import os
 import sqlite3
 import tarfile
 import tempfile
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,13 +12,15 @@ from importlib.metadata import version
 from pathlib import Path, PurePosixPath
 
 from selfwright_bot.backup import archive
-from selfwright_bot.backup.pack import Packer
+from selfwright_bot.backup.volumes import fetched_volumes
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.domain.servers import SECRET_HOMES
 from selfwright_bot.store.database import damage_in
 from selfwright_bot.store.store import FILE_NAME
 from selfwright_bot.store.vault import Vault
-from selfwright_workers.folders import SERVERS, SPACES, Folders
+from selfwright_memory.moving import trees_in
+from selfwright_memory.packing import Packer, need_room
+from selfwright_memory.server_state import SECRET_HOMES
+from selfwright_workers.folders import Folders
 
 _WAITING_FILES = (
     "SELECT json_extract(body, '$.path') FROM posts"
@@ -34,12 +37,14 @@ class BackupReport:
     server_state: list[str]  # The folders that were left out with the secrets.
 
 
-def create_backup(folders: Folders, file: Path, *, with_secrets: bool) -> BackupReport:
+def create_backup(
+    folders: Folders, file: Path, *, with_secrets: bool, from_volumes: bool = False
+) -> BackupReport:
     try:
         _check_paths(folders, file)
         # Beside the file, so that it gets its name in one step, and only once it is whole.
         with tempfile.TemporaryDirectory(prefix=".selfwright-backup-", dir=file.parent) as scratch:
-            report = _write(folders, Path(scratch, "backup"), with_secrets)
+            report = _write(folders, Path(scratch, "backup"), with_secrets, from_volumes)
             _check_paths(folders, file)
             Path(scratch, "backup").rename(file)
     except OSError as error:
@@ -71,13 +76,13 @@ def _check_paths(folders: Folders, file: Path) -> None:
         raise Refused(f"An agent could read {file}. Put the backup outside the data folder.")
 
 
-def _write(folders: Folders, file: Path, with_secrets: bool) -> BackupReport:
+def _write(folders: Folders, file: Path, with_secrets: bool, from_volumes: bool) -> BackupReport:
     home, store = folders.home, file.with_name(FILE_NAME)
     secrets = Vault(home).names()
     manifest = archive.Manifest(
         version=version("selfwright"), taken=datetime.now(UTC), secrets=secrets
     )
-    archive.need_room(file.parent, 2 * (home / FILE_NAME).stat().st_size)
+    need_room(file.parent, 2 * (home / FILE_NAME).stat().st_size)
     # Not through `Store`, which wants its own schema: this must work just before a migration too.
     with closing(sqlite3.connect(home / FILE_NAME)) as live:
         live.execute("VACUUM INTO ?", [str(store.absolute())])  # One moment, and no deleted rows.
@@ -86,17 +91,7 @@ def _write(folders: Folders, file: Path, with_secrets: bool) -> BackupReport:
         paths = [sent_file_path(path) for (path,) in copy.execute(_WAITING_FILES)]
     paths += [f"secrets/{name}" for name in secrets if with_secrets]
     paths.append(archive.RULES)
-    guarded: list[str] = []
-    for id in agents:
-        for space in [None, *sorted(each.name for each in folders.agent(id).glob(f"{SPACES}/*"))]:
-            own = (folders.workspace(id, space), folders.draft(id, space))
-            paths += [str(each.relative_to(home)) for each in own]
-            # A server that was given a secret or a login may have written it down.
-            states = sorted(folders.agent(id, space).glob(f"{SERVERS}/*/state"))
-            states += [each for each in [own[0] / SECRET_HOMES] if os.path.lexists(each)]
-            guarded += [str(each.relative_to(home)) for each in states]
-    skipped = [] if with_secrets else guarded
-    paths += [path for path in guarded if with_secrets and not path.endswith(SECRET_HOMES)]
+    report = BackupReport(len(agents), secrets, [], [], [])
 
     with archive.writing(file, manifest) as tar:
         member = tarfile.TarInfo(FILE_NAME)
@@ -104,10 +99,40 @@ def _write(folders: Folders, file: Path, with_secrets: bool) -> BackupReport:
         member.mtime = int(manifest.taken.timestamp())
         with store.open("rb") as data:
             tar.addfile(member, data)
-        packer = Packer(tar, home, file.parent, skipped)
-        for path in dict.fromkeys(paths):
-            packer.add(path)
-    return BackupReport(len(agents), secrets, packer.left_out, packer.changing, skipped)
+        _pack(tar, home, list(dict.fromkeys(paths)), file.parent, report)
+        for id in agents:
+            spaces: Iterable[tuple[Folders, str | None]]
+            if from_volumes:
+                spaces = fetched_volumes(folders, id, file.parent, report.left_out, report.changing)
+            else:
+                spaces = [(folders, space) for space in (None, *folders.spaces(id))]
+            for held, space in spaces:
+                own, skipped = _paths_of(held, id, space, with_secrets)
+                report.server_state.extend(skipped)
+                _pack(tar, held.home, own, file.parent, report)
+    return report
+
+
+def _paths_of(
+    folders: Folders, agent: str, space: str | None, with_secrets: bool
+) -> tuple[list[str], list[str]]:
+    """A space's folders, and what to leave out: a server may have written its secret down."""
+    root = folders.agent(agent, space)
+    workspace, draft, *states = (f"{root.relative_to(folders.home)}/{t}" for t in trees_in(root))
+    if with_secrets:
+        return [workspace, draft, *states], []
+    homes = f"{workspace}/{SECRET_HOMES}"
+    return [workspace, draft], states + [homes] * os.path.lexists(folders.home / homes)
+
+
+def _pack(
+    tar: tarfile.TarFile, home: Path, paths: list[str], scratch: Path, report: BackupReport
+) -> None:
+    packer = Packer(tar, home, scratch, report.server_state)
+    for path in paths:
+        packer.add(path)
+    report.left_out.extend(packer.left_out)
+    report.changing.extend(packer.changing)
 
 
 def sent_file_path(path: str) -> str:

@@ -1,108 +1,30 @@
 """Unpacks a backup into empty folders. Only what a backup can hold is let through."""
 
-import errno
-import os
 import re
-import stat
 import tarfile
 from pathlib import Path
-from typing import BinaryIO
 
-from selfwright_bot.backup.archive import CHUNK, RULES, SPARSE_SIZE, UnusableBackup
+from selfwright_bot.backup.archive import RULES, UnusableBackup
 from selfwright_bot.store.store import FILE_NAME
-from selfwright_memory.folder import FileRefused, Folder
+from selfwright_memory import unpacking
+from selfwright_memory.folder import Folder
+from selfwright_memory.moving import TREES
 from selfwright_workers.folders import agent_owner
 
 _OUR_FILE = re.compile(
     rf"{re.escape(FILE_NAME)}|{re.escape(RULES)}|secrets/\w+|sent/\w+/[^/]+", re.ASCII
 )
-_AGENTS_FOLDER = re.compile(
-    r"agents/[\w-]+/(?:spaces/[a-z0-9-]+/)?(?:workspace|draft|servers/[a-z0-9-]+/state)(?=/|\Z)"
-)
-# It is there twice, or under a link, or under nothing.
-_MISPLACED = (errno.EEXIST, errno.ELOOP, errno.ENOTDIR, errno.ENOENT, errno.ENAMETOOLONG)
-_NEW_FILE = os.O_WRONLY | os.O_CREAT | os.O_EXCL
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
+_AGENTS_FOLDER = re.compile(rf"agents/[\w-]+/(?:spaces/[a-z0-9-]+/)?{TREES}")
 
 
 def unpack(tar: tarfile.TarFile, root: Path, agents_root: Path) -> None:
     """What belongs to agents goes under the second root, and the rest under the first."""
     ours, agents = Folder(root, agent_owner()), Folder(agents_root, agent_owner())
-    folders = []
-    while member := tar.next():
-        try:
-            _extract(tar, member, agents if member.name.startswith("agents/") else ours)
-        except FileRefused as refusal:
-            cause = refusal.__cause__
-            if isinstance(cause, OSError) and cause.errno not in _MISPLACED:
-                raise cause from None
-            raise UnusableBackup(
-                f"holds {member.name[:200]!r}, which no backup can hold. Use another backup"
-            ) from None
-        if member.isdir():
-            folders.append(member)
-    # Last and from the inside out, since a folder's mode may keep us out of it.
-    for member in reversed(folders):
-        with agents.parent_of(_os_path(member.name)) as (parent, name):
-            descriptor = os.open(name, _FOLDER, dir_fd=parent)
-            try:
-                _set_owner_and_mode(descriptor, member)
-            finally:
-                os.close(descriptor)
-
-
-def _extract(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Folder) -> None:
-    path, tree = _os_path(member.name), _AGENTS_FOLDER.match(member.name)
-    if {"", ".", ".."} & set(path.split("/")):
-        raise FileRefused
-    if not tree or tree[0] == path:
-        if not (member.isdir() if tree else member.isreg() and _OUR_FILE.fullmatch(path)):
-            raise FileRefused
-        for above in reversed(Path(path).parents):  # No link can be among these.
-            (folder.root / above).mkdir(0o700, exist_ok=True)
-    with folder.parent_of(path) as (parent, name):
-        if member.isdir():
-            os.mkdir(name, 0o700, dir_fd=parent)
-        elif member.isreg():
-            with os.fdopen(os.open(name, _NEW_FILE, 0o600, dir_fd=parent), "wb") as file:
-                _write_contents(file, tar, member)
-                if tree:
-                    _set_owner_and_mode(file.fileno(), member)
-        elif member.issym():
-            os.symlink(_os_path(member.linkname), name, dir_fd=parent)
-            os.chown(name, *agent_owner(), dir_fd=parent, follow_symlinks=False)
-        elif member.islnk() and tree and member.linkname.startswith(f"{tree[0]}/"):
-            with folder.parent_of(_os_path(member.linkname)) as (source, first):
-                if not stat.S_ISREG(os.lstat(first, dir_fd=source).st_mode):
-                    raise FileRefused
-                os.link(first, name, src_dir_fd=source, dst_dir_fd=parent, follow_symlinks=False)
-        else:
-            raise FileRefused
-
-
-def _write_contents(file: BinaryIO, tar: tarfile.TarFile, member: tarfile.TarInfo) -> None:
-    """Holes stay holes."""
-    # Of a sparse file with 8 GB of data, tarfile takes the data's size for the file's.
-    member.size = int(member.pax_headers.get(SPARSE_SIZE, member.size))
-    runs: list[tuple[int, int]] = member.sparse or [(0, member.size)]  # type: ignore[assignment]
-    source = tar.extractfile(member)
-    assert source
-    raw = source.raw  # type: ignore[attr-defined]  # Reading ahead would make gzip start over.
-    for start, length in runs:
-        raw.seek(start)
-        file.seek(start)
-        for done in range(0, length, CHUNK):
-            file.write(raw.read(min(CHUNK, length - done)))
-    file.truncate(member.size)
-    file.flush()
-
-
-def _set_owner_and_mode(descriptor: int, member: tarfile.TarInfo) -> None:
-    os.fchown(descriptor, *agent_owner())
-    # Set-id bits would lend out the rights of a user whom the agent never had.
-    os.fchmod(descriptor, member.mode & 0o1777)
-    os.utime(descriptor, (member.mtime, member.mtime))
-
-
-def _os_path(name: str) -> str:
-    return os.fsdecode(name.encode(errors="surrogateescape"))
+    try:
+        unpacking.unpack(
+            tar, agents, _AGENTS_FOLDER, lambda p: ours if _OUR_FILE.fullmatch(p) else None
+        )
+    except unpacking.Misplaced as name:
+        raise UnusableBackup(
+            f"holds {name}, which no backup can hold. Use another backup"
+        ) from None

@@ -38,7 +38,7 @@ class Cleanup:
 
     async def _sweep(self) -> None:
         changes, agents = self._store.changes, self._store.agents
-        await tidy_server_state(self._runtime.folders, agents, self._pool.shares)
+        await tidy_server_state(self._runtime.workspaces, agents, self._pool.shares)
         if changes.having(MOVING):
             return  # Its images are not all stored yet. Its end starts another sweep.
         needed = [change.candidate for change in changes.having([State.AWAITING])]

@@ -21,7 +21,9 @@ def backup(file: Path, with_secrets: bool) -> None:
     if file == Path("-"):
         raise Refused("A backup is not written to standard output. Name a file.")
     _tidy_up_when_stopped()
-    taken = create_backup(settings().folders, file, with_secrets=with_secrets)
+    loaded = settings()
+    on_cluster = loaded.sandbox == "kubernetes"
+    taken = create_backup(loaded.folders, file, with_secrets=with_secrets, from_volumes=on_cluster)
     warnings = [f"Left out {path[:200]!r}: {why}." for path, why in taken.left_out]
     warnings += [
         f"{path[:200]!r} kept changing, so its copy may be torn." for path in taken.changing

@@ -8,26 +8,25 @@ from selfwright_bot.base.types import Json, Progress
 from selfwright_bot.containers.frames import Interrupted, RunnerState, TextBlock, ToolResult
 from selfwright_bot.containers.lanes import OnWait
 from selfwright_bot.containers.link import Files
-from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.shares import server_of
 from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.containers.workspaces import Workspaces
 from selfwright_bot.domain.agents import Space
-from selfwright_memory.folder import FileRefused, require_room
-from selfwright_memory.workspace import MOUNT, Workspace
+from selfwright_memory.folder import FileRefused
+from selfwright_memory.space_files import SpaceFiles
+from selfwright_memory.workspace import MOUNT, TOOL_OUTPUT
 from selfwright_workers.jobs import JobFailed
 
 _STARTING_SECONDS = 20  # How long a call waits for its server.
-_OUTPUT = ".tool-output"
-_KEPT_FILES = 10
 
 # Given a container's tools as they are at the call, it may answer in the server's place.
 Check = Callable[[RunnerState], ToolResult | None]
 
 
 class ContainerCalls:
-    def __init__(self, supervisor: Supervisor, memory: Memory) -> None:
+    def __init__(self, supervisor: Supervisor, workspaces: Workspaces) -> None:
         self._supervisor = supervisor
-        self._memory = memory
+        self._workspaces = workspaces
 
     async def run(
         self,
@@ -44,7 +43,7 @@ class ContainerCalls:
         serving = self._supervisor.shares.serving(tool, space, person)
         if not serving.server:
             return await self._call(serving, tool, input, conversation, check, on_wait, progress)
-        files = Files(f"{MOUNT}/{_OUTPUT}")
+        files = Files(f"{MOUNT}/{TOOL_OUTPUT}")
         try:
             with self._supervisor.needed(serving, progress):
                 result = await self._call(
@@ -58,8 +57,8 @@ class ContainerCalls:
             return result
         if files.received:
             try:
-                await asyncio.to_thread(_save, files, self._memory.workspace(space))
-            except FileRefused as why:
+                await self._workspaces.of(space).run(SpaceFiles.add_outputs, files.received)
+            except (FileRefused, JobFailed) as why:
                 result.content.append(TextBlock(text=f"[Selfwright] Not saved after all. {why}"))
         return result
 
@@ -83,17 +82,3 @@ class ContainerCalls:
                 if withheld := check(link.state):
                     return withheld
             return await link.call(tool, input, conversation, on_wait, files, progress)
-
-
-def _save(files: Files, workspace: Workspace) -> None:
-    """They push out the oldest."""
-    if workspace.excess:
-        raise FileRefused(workspace.excess)
-    folder, room = workspace.folder, max(_KEPT_FILES - len(files.received), 0)
-    folder.create()  # Its container may never have started.
-    require_room(folder.root, files.size)
-    for old in sorted(folder.walk(_OUTPUT, 1000), reverse=True)[room:]:
-        with suppress(FileRefused):
-            folder.delete(old)
-    for name, data in files.received.items():
-        folder.write(f"{_OUTPUT}/{name}", bytes(data))

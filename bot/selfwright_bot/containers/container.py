@@ -178,6 +178,10 @@ class Container:
         await self._runtime.skills.lay_out(self._folder, revision.content.skills)
         self._is_adopted = False
         server = self._space.server if self._space else ""
+        access = None
+        if gateway := self._runtime.gateway:
+            lent = self._runtime.folders.draft(self.name) if draft and not self._space else None
+            access = await gateway.admit(self.instance, self._boot, revision.content, lent)
         job = Start(
             sandbox=self._runtime.sandbox,
             name=self.name,
@@ -190,6 +194,7 @@ class Container:
             agent=None if self._agent == self.name else self._agent,
             space=self._space.folder if self._space else None,
             server=server or None,
+            access=access,
         )
         await self._runtime.jobs.run(job)
         return await self.connected(_BOOT_SECONDS)

@@ -4,20 +4,19 @@ import asyncio
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 
 from selfwright_bot.base.pace import Pace
 from selfwright_bot.containers.authors import Call, Edit, attribute
 from selfwright_bot.containers.history import CUT, History, owner_of
+from selfwright_bot.containers.workspaces import Workspace
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.store.note_copies import Base, Update
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.texts import digest
 from selfwright_bot.store.vault import Vault
-from selfwright_memory import document
-from selfwright_memory.folder import FileRefused, Folder
-from selfwright_memory.notes import INSTRUCTIONS, MEMORY, PERSONAL, Notes, is_private
-from selfwright_memory.staging import Staging
+from selfwright_memory.folder import FileRefused
+from selfwright_memory.notes import INSTRUCTIONS, MEMORY, PERSONAL, UNREAD, NoteTexts, is_private
+from selfwright_memory.space_files import SpaceFiles
 from selfwright_memory.workspace import COMPOSED, TEAM_MOUNT
 
 MOST_DELETIONS = 10
@@ -39,7 +38,7 @@ class Copy:
     def __init__(
         self,
         space: Space,
-        folder: Folder,
+        workspace: Workspace,
         store: Store,
         vault: Vault,
         history: History,
@@ -50,18 +49,18 @@ class Copy:
         self.calls: list[Call] = []  # Running, or ended since the last look at all files.
         self.users = 0
         self.last_used = time.monotonic()
-        self._space, self._folder, self._store, self._vault = space, folder, store, vault
+        self._space, self._workspace, self._store, self._vault = space, workspace, store, vault
         self._history = history
         self._unclaimed = unclaimed  # Takes the news that is no call's.
         self._is_one_of_many = is_one_of_many
-        self._notes, self._staging = Notes(folder, personal=space.is_private), Staging(folder)
+        self._latest = UNREAD
         self._files = asyncio.Lock()
         self._seen: Mapping[str, str] | None = None  # None if only the store can tell.
         self._unfit: Mapping[str, str] = {}  # Files that are left as they are, here and elsewhere.
         self._unstored: dict[str, deque[Edit]] = {}  # By path, oldest first.
         self._level_at = 0  # It has every edit up to this one.
         self._failed = False
-        self._glancing: asyncio.Future[Mapping[str, str]] | None = None
+        self._glancing: asyncio.Future[NoteTexts] | None = None
 
     @property
     def is_being_read(self) -> bool:
@@ -69,19 +68,23 @@ class Copy:
 
     async def shown(self) -> Mapping[str, str]:
         """For a prompt, which does not wait for the thousands of notes of someone else's call."""
-        if self._notes.is_few_and_unchanged():
-            return self._notes.latest
+        if self._workspace.has_same_notes(self._latest.version):
+            return self._latest.texts
         if self._seen is None or not self.calls:
-            return await asyncio.to_thread(self._glance)
+            return (await self._read(at_a_glance=True)).texts
         if not self._glancing or self._glancing.done():
-            self._glancing = asyncio.ensure_future(asyncio.to_thread(self._glance))
+            self._glancing = asyncio.ensure_future(self._read(at_a_glance=True))
+            self._glancing.add_done_callback(lambda it: it.cancelled() or it.exception())  # Seen.
         before, glancing = self._seen, self._glancing
         await asyncio.wait([glancing], timeout=_GLANCE_SECONDS)
-        return glancing.result() if glancing.done() else self._seen or before
+        return glancing.result().texts if glancing.done() else self._seen or before
 
-    def _glance(self) -> Mapping[str, str]:
-        """For a thread. All that a prompt shows is up to date, at a cost that does not grow."""
-        return self._notes.glance(document.indexed(self._notes.latest))
+    async def _read(self, *, at_a_glance: bool) -> NoteTexts:
+        """At a glance, all that a prompt shows is up to date, at a cost that does not grow."""
+        known = self._latest
+        news = await self._workspace.run(SpaceFiles.notes, known.version, at_a_glance=at_a_glance)
+        self._latest = news or known
+        return self._latest
 
     async def sync(self, call: Call | None = None, *, at_a_glance: bool = False) -> bool:
         """Stores what has changed here, and fetches the rest. Tells whether there was an edit."""
@@ -105,16 +108,13 @@ class Copy:
     async def _recover(self) -> None:
         """Finishes what a crash or a purge has left to do."""
         copies, self._seen, self._level_at = self._store.note_copies, None, 0
-        await self._settle(copies.intended(self._space))
+        if exists := self._workspace.exists:
+            await self._settle(copies.intended(self._space))
         for path in copies.purged(self._space):
             self._unstored.pop(path, deque()).clear()
-            await asyncio.to_thread(self._delete, path, *COMPOSED)
+            if exists:
+                await self._workspace.run(SpaceFiles.delete, [path, *COMPOSED])
             copies.set_base(self._space, path, Base(), None)
-
-    def _delete(self, *paths: str) -> None:
-        for path in paths:
-            with suppress(FileRefused):
-                self._folder.delete(path)
 
     async def _notice(self, at_a_glance: bool) -> list[Edit]:
         digests: Mapping[str, str] = {}
@@ -125,11 +125,14 @@ class Copy:
         ended, old_unfit = [call for call in self.calls if call.has_ended], self._unfit
         at_a_glance = at_a_glance and not ended and self._seen is not None
         edits: list[Edit] = []
-        if not (self._notes.latest is self._seen and self._notes.is_few_and_unchanged()):
-            self._seen, self._unfit, edits = await asyncio.to_thread(
-                self._compare, digests, at_a_glance
-            )
-        if not self._space.is_private and not self.calls:  # The operator may delete what they like.
+        now = self._latest
+        if not (now.texts is self._seen and self._workspace.has_same_notes(now.version)):
+            now = await self._read(at_a_glance=at_a_glance)
+        if now.texts is not self._seen:
+            self._unfit, edits = await self._compare(digests, now)
+            self._seen = now.texts
+        # The operator may delete what they like. A volume that is found empty was lost.
+        if self._workspace.is_local and not self._space.is_private and not self.calls:
             for edit in edits:
                 edit.is_wiped = False
         for edit in edits:
@@ -146,54 +149,44 @@ class Copy:
         self.calls = [call for call in self.calls if call not in ended]
         return edits
 
-    def _compare(
-        self, digests: Mapping[str, str], at_a_glance: bool
-    ) -> tuple[Mapping[str, str], Mapping[str, str], list[Edit]]:
-        """For a thread: the notes, the unfit files, and the edits, the instructions last."""
-        seen, now = self._seen, self._glance() if at_a_glance else self._notes.read()
-        if now is seen:
-            return now, self._unfit, []
-        if seen is None:
-            changed = {path for path in now if digests.get(path) != digest(now[path])}
+    async def _compare(
+        self, digests: Mapping[str, str], notes: NoteTexts
+    ) -> tuple[Mapping[str, str], list[Edit]]:
+        """The unfit files, and the edits."""
+        before, now = digests if self._seen is None else self._seen, notes.texts
+        unfit, changed = await asyncio.to_thread(self._changed, before, notes)
+        there = {MEMORY}
+        if self._is_one_of_many and (missing := [path for path in changed if path not in now]):
+            # A file that is there but was not read is not a deleted one.
+            there = set(await self._workspace.run(SpaceFiles.existing, [MEMORY, *missing]))
+
+        def edits() -> list[Edit]:
+            paths = (path for path in changed if path in now or path not in there)
+            found = [Edit(path, now.get(path), path in notes.cut) for path in paths]
+            if self._is_one_of_many:
+                _mark_wiped(found, before, now, has_folder=MEMORY in there)
+            return found
+
+        return unfit, await asyncio.to_thread(edits) if changed else []
+
+    def _changed(
+        self, before: Mapping[str, str], notes: NoteTexts
+    ) -> tuple[Mapping[str, str], list[str]]:
+        """For a thread: the unfit files, and the paths that differ, the instructions last."""
+        now, unfit = notes.texts, {}
+        if self._seen is None:
+            changed = {path for path in now if before.get(path) != digest(now[path])}
         else:
-            changed = {path for path in now if seen.get(path) != now[path]}
-        before = digests if seen is None else seen
+            changed = {path for path in now if before.get(path) != now[path]}
         changed |= before.keys() - now.keys()
         if INSTRUCTIONS not in before and now.get(INSTRUCTIONS) == "":
             changed.discard(INSTRUCTIONS)  # The empty starter file is nobody's edit.
-        cut, unfit = self._notes.cut, {}
         if self._is_one_of_many:
-            unfit = {path: why for path, why in self._notes.unfit.items() if not is_private(path)}
+            unfit = {path: why for path, why in notes.unfit.items() if not is_private(path)}
             changed |= self._unfit.keys() - unfit.keys()
-            # A file that is there but was not read is not a deleted one.
-            changed -= {path for path in changed - now.keys() if self._folder.exists(path)}
             if self._space.is_private:
                 changed -= unfit.keys()
-        order = sorted(changed, key=lambda path: (path == INSTRUCTIONS, path))
-        edits = [Edit(path, now.get(path), path in cut) for path in order]
-        if self._is_one_of_many:
-            self._mark_wiped([edit for edit in edits if edit.path in before], before, now, edits)
-        return now, unfit, edits
-
-    def _mark_wiped(
-        self,
-        known: list[Edit],
-        before: Mapping[str, str],
-        now: Mapping[str, str],
-        edits: list[Edit],
-    ) -> None:
-        """A note that was only moved is not gone."""
-        gone = [edit for edit in known if edit.text is None and not is_private(edit.path)]
-        if not gone:
-            return
-        arrived = {edit.text for edit in edits if edit.text and not is_private(edit.path)}
-        arrived |= {digest(text) for text in arrived}
-        gone = [edit for edit in gone if before[edit.path] not in arrived]
-        notes = [edit for edit in gone if edit.path != INSTRUCTIONS]
-        is_bare = all(path == INSTRUCTIONS or is_private(path) for path in now)
-        is_wipe = len(notes) > (1 if is_bare else MOST_DELETIONS) or not self._folder.exists(MEMORY)
-        for edit in gone:
-            edit.is_wiped = is_wipe or edit.path == INSTRUCTIONS
+        return unfit, sorted(changed, key=lambda path: (path == INSTRUCTIONS, path))
 
     async def _keep(self, edits: list[Edit]) -> None:
         pace, hide = Pace(), self._vault.hider()
@@ -275,19 +268,17 @@ class Copy:
             u.path: None if u.text is None or u.text.endswith(CUT) else u.text for u in updates
         }
 
-        def stage() -> dict[str, str]:
-            self._staging.stage(texts)
-            return {path: digest(text) for path, text in texts.items() if text is not None}
-
-        def place(paths: list[str]) -> list[str]:
-            return [
-                p for p in paths if self._staging.place(p, seen.get(p), delete=texts[p] is None)
-            ]
-
-        digests = await asyncio.to_thread(stage)
+        digests = await asyncio.to_thread(
+            lambda: {path: digest(text) for path, text in texts.items() if text is not None}
+        )
+        await self._workspace.run(SpaceFiles.stage_notes, texts)
         with self._store.transaction():
             paths = [u.path for u in updates if copies.intend(self._space, u, digests.get(u.path))]
-        placed = await asyncio.to_thread(place, paths)
+        deleted = [path for path in paths if texts[path] is None]
+        expected = {path: seen.get(path) for path in paths}
+        placed = set(await self._workspace.run(SpaceFiles.place_notes, expected, deleted)) & {
+            *paths
+        }
         await self._settle(paths)
         for path in placed:
             if (text := texts[path]) is None:
@@ -298,8 +289,25 @@ class Copy:
         return len(placed)
 
     async def _settle(self, paths: list[str]) -> None:
-        waiting = await asyncio.to_thread(lambda: set(filter(self._staging.is_waiting, paths)))
+        waiting = set(await self._workspace.run(SpaceFiles.unplaced_notes, paths))
         with self._store.transaction():
             for path in paths:
                 self._store.note_copies.settle(self._space, path, done=path not in waiting)
-        await asyncio.to_thread(self._staging.clear)
+        await self._workspace.run(SpaceFiles.clear_staged_notes)
+
+
+def _mark_wiped(
+    edits: list[Edit], before: Mapping[str, str], now: Mapping[str, str], *, has_folder: bool
+) -> None:
+    """A note that was only moved is not gone."""
+    gone = [e for e in edits if e.text is None and e.path in before and not is_private(e.path)]
+    if not gone:
+        return
+    arrived = {edit.text for edit in edits if edit.text and not is_private(edit.path)}
+    arrived |= {digest(text) for text in arrived}
+    gone = [edit for edit in gone if before[edit.path] not in arrived]
+    notes = [edit for edit in gone if edit.path != INSTRUCTIONS]
+    is_bare = all(path == INSTRUCTIONS or is_private(path) for path in now)
+    is_wipe = len(notes) > (1 if is_bare else MOST_DELETIONS) or not has_folder
+    for edit in gone:
+        edit.is_wiped = is_wipe or edit.path == INSTRUCTIONS

@@ -116,7 +116,7 @@ def memory_feature(
     def tidy() -> None:
         for space in memory.idle():
             tasks.ensure(("release notes", space), partial(memory.release, space))
-        if store.note_copies.spaces_to_purge():
+        if memory.spaces_to_purge():
             tasks.ensure("purge notes", memory.finish_purges)
 
     help = "Recent edits to memory: /memory [N | restore N | purge N]"

@@ -1,9 +1,10 @@
-"""Each agent's memory: its workspaces on the host, the prompt made from them, and their upkeep."""
+"""Each agent's memory: the notes in its workspaces, the prompt made from them, and their upkeep."""
 
 import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Collection, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
+from pathlib import Path
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
@@ -11,6 +12,7 @@ from selfwright_bot.containers import catalog
 from selfwright_bot.containers.authors import CUT_SHORT, Call, written_by
 from selfwright_bot.containers.copies import Copy
 from selfwright_bot.containers.history import History
+from selfwright_bot.containers.workspaces import Workspaces
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.descriptions import describe_installed
 from selfwright_bot.store.memories import MemoryEdit, seen_from
@@ -18,11 +20,10 @@ from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
 from selfwright_memory import document
 from selfwright_memory.document import Document
-from selfwright_memory.folder import Folder
-from selfwright_memory.notes import FEW_NOTES, PERSONAL
+from selfwright_memory.notes import FEW_NOTES, INSTRUCTIONS, PERSONAL
 from selfwright_memory.rules import read_rules
-from selfwright_memory.workspace import Workspace
-from selfwright_workers.folders import Folders, agent_owner
+from selfwright_memory.space_files import SpaceFiles
+from selfwright_workers.jobs import JobFailed
 from selfwright_workers.revision import Revision
 
 IDLE_SECONDS = 120
@@ -32,7 +33,8 @@ _MOST_NEWS = 5
 class Memory:
     def __init__(
         self,
-        folders: Folders,
+        home: Path,
+        workspaces: Workspaces,
         store: Store,
         vault: Vault,
         *,
@@ -40,13 +42,13 @@ class Memory:
         is_admin: Callable[[str], bool] = lambda id: False,
     ) -> None:
         self.team_mode = team_mode
+        self.workspaces = workspaces
         self._purges = 0
         self._vault = vault
-        self._folders = folders
+        self._home = home
         self._store = store
         self._history = History(store, lambda id: not team_mode or is_admin(id))
         self._purging = asyncio.Lock()
-        self._workspaces: dict[Space, Workspace] = {}
         self._copies: dict[Space, Copy] = {}
         self._unclaimed: dict[Space, Call] = {}  # News that waits for a turn there.
         for conversation in store.conversations.with_work():
@@ -58,20 +60,9 @@ class Memory:
         """Rises with each purge and each new secret. An earlier prompt may hold what had to go."""
         return self._purges + self._vault.spellings()
 
-    def workspace(self, space: Space) -> Workspace:
-        if space not in self._workspaces:
-            self._workspaces[space] = Workspace(self._folder(space))
-        return self._workspaces[space]
-
-    def _folder(self, space: Space) -> Folder:
-        if space.server:
-            state = self._folders.server_state(space.agent, space.folder, space.server)
-            return Folder(state, agent_owner())
-        return Folder(self._folders.workspace(space.agent, space.folder), agent_owner())
-
     def forget(self, space: Space) -> None:
         """Drop what is cached of a space whose folder and rows are deleted."""
-        for cache in (self._workspaces, self._copies, self._unclaimed):
+        for cache in (self._copies, self._unclaimed):
             cache.pop(space, None)
 
     @contextmanager
@@ -79,7 +70,7 @@ class Memory:
         if space not in self._copies:
             self._copies[space] = Copy(
                 space,
-                self._folder(space),
+                self.workspaces.of(space),
                 self._store,
                 self._vault,
                 self._history,
@@ -105,24 +96,36 @@ class Memory:
 
     async def release(self, space: Space) -> None:
         """After a last look, for what a background process has written."""
-        if space in self._copies and self._folder(space).root.exists():
-            await self._sync(space)
+        workspace = self.workspaces.of(space)
+        if space in self._copies and workspace.exists:
+            await self._sync_if_open(space)
         if (copy := self._copies.get(space)) and not copy.users:
             del self._copies[space]
-            if (workspace := self._workspaces.get(space)) and not workspace.excess:
-                del self._workspaces[space]
+            with suppress(JobFailed):
+                if workspace.is_open:
+                    await workspace.run(SpaceFiles.release_notes)
 
     async def prepare(self, space: Space, revision: Revision) -> None:
+        workspace = self.workspaces.of(space)
         if space.server:  # It has no notes.
-            await asyncio.to_thread(self.workspace(space).folder.create)
+            await workspace.run(SpaceFiles.prepare_server, space.server)
             return
         if space.is_private:
-            await self.prepare(space.team, revision)
-            await self._sync(space)  # Or an empty starter file would pass for an edit.
-        workspace = self.workspace(space)
-        await asyncio.to_thread(workspace.prepare)
+            team = self.workspaces.of(space.team)
+            if self.workspaces.shares_team and (team.is_open or not team.exists):
+                with suppress(JobFailed):  # A private space carries on without the team's node.
+                    await self.prepare(space.team, revision)
+        # Or an empty starter file would pass for an edit, or notes that are due would be missed.
+        if space.is_private or not workspace.is_open:
+            await self._sync(space)
+        await workspace.run(SpaceFiles.prepare)
         composed, _ = await self._compose(space, revision, [])
-        await asyncio.to_thread(workspace.publish, str(composed))
+        await workspace.run(SpaceFiles.publish, str(composed))
+
+    async def require(self, space: Space) -> None:
+        """Raises `JobFailed` while its files are known to be out of reach."""
+        if self.workspaces.of(space).is_down:
+            await self._sync(space)
 
     async def prompt(self, space: Space, failed_servers: Collection[str]) -> tuple[Document, str]:
         """The system prompt as of now, and a sentence on any instructions that did not fit."""
@@ -150,18 +153,26 @@ class Memory:
             guide = "builder"
 
         def compose(notes: Mapping[str, str]) -> tuple[Document, str]:
-            rules, trouble = read_rules(self._folders.home)
+            rules, trouble = read_rules(self._home)
             if space.is_private:
                 notes = {seen_from(space, "", path): text for path, text in notes.items()}
-            composed = document.compose(notes, installed, guide, own, rules, skills, imported)
+            composed = document.compose(
+                notes, installed, guide, own, rules, skills, imported, self.workspaces.shares_team
+            )
             hidden = Document(*map(hide, composed))
             return hidden, f"{trouble} {document.overflow(notes, own)}".strip()
 
-        with self._copy(space.team) as team:
-            notes = await team.shown()
+        notes = await self._team_notes(space.team)
         if len(notes) + len(own) <= FEW_NOTES:
             return compose(notes)
         return await asyncio.to_thread(compose, notes)
+
+    async def _team_notes(self, team: Space) -> Mapping[str, str]:
+        """From its files, which may be ahead of the store. No prompt waits for them to open."""
+        if self.workspaces.of(team).is_open:
+            with self._copy(team) as copy, suppress(JobFailed):
+                return await copy.shown()
+        return await self._store.memories.beginnings(team, INSTRUCTIONS)
 
     @asynccontextmanager
     async def call(self, space: Space, author: str, tool: str, given: Json) -> AsyncIterator[Call]:
@@ -176,7 +187,8 @@ class Memory:
                 raise
             finally:
                 call.has_ended = True
-            await self._sync(space, call)
+            with suppress(JobFailed):  # The call has run. Its edits are noticed later.
+                await self._sync(space, call)
             if earlier := self._unclaimed.pop(space, None):
                 call.news[:0] = earlier.news[-_MOST_NEWS:]
                 call.warnings[:0] = earlier.warnings[-_MOST_NEWS:]
@@ -195,11 +207,11 @@ class Memory:
         with self._copy(space.team) as team:
             is_in_hand = at_a_glance and team.calls and team.is_being_read
             if all(call.has_ended for call in team.calls) and not is_in_hand:
-                await team.sync(at_a_glance=at_a_glance)
+                await self._sync_team(space.team, at_a_glance=at_a_glance)
         copy = self._copies.get(space)
         is_owed = copy and any(call.has_ended for call in copy.calls)
-        if space.is_private and (is_owed or not at_a_glance) and self._folder(space).root.exists():
-            await self._sync(space)
+        if space.is_private and (is_owed or not at_a_glance) and self.workspaces.of(space).exists:
+            await self._sync_if_open(space)
         if not (waiting := self._unclaimed.get(space)):
             return ""
         news, waiting.news = waiting.news[-_MOST_NEWS:], []
@@ -208,15 +220,29 @@ class Memory:
         return "\n".join(news)
 
     async def _sync(self, space: Space, call: Call | None = None) -> None:
-        with self._copy(space) as copy, self._copy(space.team) as team:
+        with self._copy(space) as copy:
             if space.is_private and not call:
-                await team.sync(at_a_glance=True)
+                await self._sync_team(space.team, at_a_glance=True)
             if await copy.sync(call) and space.is_private:
-                await team.sync(at_a_glance=True)
+                await self._sync_team(space.team, at_a_glance=True)
+
+    async def _sync_if_open(self, space: Space) -> bool:
+        """Files that are closed don't change, and catch up before their next call."""
+        with suppress(JobFailed):
+            if self.workspaces.of(space).is_open:
+                await self._sync(space)
+                return True
+        return False
+
+    async def _sync_team(self, team: Space, *, at_a_glance: bool) -> None:
+        if self.workspaces.of(team).is_open:
+            with self._copy(team) as copy, suppress(JobFailed):
+                await copy.sync(at_a_glance=at_a_glance)
 
     async def restore(self, edit: MemoryEdit, author: str) -> None:
         await self._history.restore(edit, author)
-        await self._sync(owner := Space(edit.agent, edit.audience))
+        if not await self._sync_if_open(owner := Space(edit.agent, edit.audience)):
+            return
         held = self._store.note_copies.base(owner, edit.path).edit
         is_there = self._store.memories.text(edit.agent, edit.path, edit.audience) is not None
         last = self._store.memories.last_edit(edit.agent, edit.audience, edit.path)
@@ -229,22 +255,26 @@ class Memory:
     async def revert(
         self, agent: str, edits: list[int], author: str, then: Callable[[], None]
     ) -> None:
-        await self._sync(Space(agent))
+        await self._sync_if_open(Space(agent))
         await self._history.revert(agent, edits, author, then)
-        await self._sync(Space(agent))
+        await self._sync_if_open(Space(agent))
 
     async def purge(self, owner: Space, path: str, author: str) -> None:
         await self._history.purge(owner, path, author)
         await self.finish_purges()
 
+    def spaces_to_purge(self) -> list[Space]:
+        marked = self._store.note_copies.spaces_to_purge()
+        return [space for space in marked if not self.workspaces.of(space).is_down]
+
     async def finish_purges(self) -> None:
         """The marks on the copies go last, so that after a crash all of this is done again."""
         async with self._purging:
-            if spaces := self._store.note_copies.spaces_to_purge():
+            if spaces := self.spaces_to_purge():
                 await self._store.pruning.erase_deleted()
             for space in spaces:
                 is_cached = space in self._copies
-                with self._copy(space) as copy:
+                with self._copy(space) as copy, suppress(JobFailed):  # Its mark stays.
                     await copy.drop_purged()
                 if not (is_cached or copy.users):
                     self._copies.pop(space, None)

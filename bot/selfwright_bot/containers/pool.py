@@ -130,6 +130,10 @@ class ContainerPool:
         running = self.current.get(space)
         return running.container.link if running else None
 
+    def spaces(self) -> set[Space]:
+        """Those that have a container."""
+        return {each.space for each in self.running.values()}
+
     def of_space(self, space: Space) -> list[Running]:
         return [each for each in self.running.values() if each.space == space]
 

@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 
+from selfwright_bot.cluster.gateway import Gateway
 from selfwright_bot.containers.activity import ActivityRecorder
 from selfwright_bot.containers.skill_folders import SkillFolders
+from selfwright_bot.containers.workspaces import Workspaces
 from selfwright_bot.jobs.client import JobClient
 from selfwright_bot.oauth.keyring import Keyring
 from selfwright_bot.proxy.authority import Authority
@@ -11,9 +13,7 @@ from selfwright_bot.proxy.server import Proxy
 from selfwright_bot.store.audit import Audit
 from selfwright_bot.store.vault import Vault
 from selfwright_workers.folders import Folders
-from selfwright_workers.jobs import (
-    SandboxKind,
-)
+from selfwright_workers.jobs import SandboxKind
 
 
 @dataclass(frozen=True)
@@ -28,4 +28,6 @@ class Runtime:
     activity: ActivityRecorder
     authority: Authority
     skills: SkillFolders
+    workspaces: Workspaces
+    gateway: Gateway | None  # Where containers run on other machines.
     team_mode: bool = False

@@ -58,11 +58,11 @@ class Supervisor:
 
     async def open(self) -> None:
         await self.pool.open()
-        folders = self._runtime.folders
-        trials = folders.agents.glob(f"{TRIAL}*")
-        for leftover in [*trials, *map(folders.agent, self._store.agents.retired())]:
+        for leftover in list(self._runtime.folders.agents.glob(f"{TRIAL}*")):
             await asyncio.to_thread(remove_tree, leftover)
-        await tidy_server_state(folders, self._store.agents, self.shares)
+        for agent in self._store.agents.retired():
+            await self._runtime.workspaces.remove(Space(agent))
+        await tidy_server_state(self._runtime.workspaces, self._store.agents, self.shares)
 
     def dismiss(self, agent: str) -> None:
         """Remove a retired agent's containers and files."""
@@ -70,7 +70,7 @@ class Supervisor:
         async def remove() -> None:
             if self._store.agents.get(agent).retired:  # Or the transaction has failed.
                 await self.put_to_sleep(self.spaces_of(agent), "the agent was retired")
-                await asyncio.to_thread(remove_tree, self._runtime.folders.agent(agent))
+                await self._runtime.workspaces.remove(Space(agent))
 
         self._tasks.ensure(("dismissal", agent), remove)
 

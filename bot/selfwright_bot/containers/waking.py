@@ -15,6 +15,7 @@ from selfwright_bot.containers.link import Link
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.pool import ContainerPool, Running
 from selfwright_bot.containers.runtime import Runtime
+from selfwright_bot.containers.server_state import tidy_workspace
 from selfwright_bot.containers.shares import Shares
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.events import AgentKeepsCrashing, Publish
@@ -27,6 +28,7 @@ log = logging.getLogger(__name__)
 
 MOST_CRASHES = 3
 _MOST_KILLED_STARTS = 5
+_MOST_BUILDS = 3
 _CRASH_WINDOW_SECONDS = 600
 _RECONNECT_SECONDS = 3
 _RETRY_SECONDS = 10
@@ -71,7 +73,7 @@ class Waker:
 
     def spaces_of(self, agent: str) -> set[Space]:
         """Those that have a container, or want one. Its isolated servers' are among them."""
-        known = {*self.states, *(each.space for each in self._pool.running.values())}
+        known = {*self.states, *self._pool.spaces()}
         return {space for space in known if space.agent == agent}
 
     async def awake(self, space: Space) -> Running:
@@ -87,7 +89,7 @@ class Waker:
             return running
 
     async def _bring_up(self, space: Space) -> Running:
-        kills = 0
+        kills = builds = 0
         while True:
             agent = self._store.agents.get(space.agent)
             if agent.retired:
@@ -104,6 +106,8 @@ class Waker:
                 with self._pool.in_use(running):
                     await self._connect(running, was_running)
             except ImageMissing:
+                if (builds := builds + 1) > _MOST_BUILDS:
+                    raise  # Such as when the nodes pull from another registry than builds push to.
                 await self._build(space)
             except Unhealthy as crash:
                 if crash.was_killed and (kills := kills + 1) <= _MOST_KILLED_STARTS:
@@ -159,7 +163,9 @@ class Waker:
             raise
 
     async def start(self, running: Running) -> Link:
+        workspace = self._runtime.workspaces.of(running.space)
         await self._memory.prepare(running.space, running.revision.content)
+        await tidy_workspace(workspace, running.space.agent, self._shares)
         is_builder = self._store.agents.get(running.space.agent).role == "builder"
         return await running.container.start(running.revision, draft=is_builder)
 

@@ -1,10 +1,10 @@
 """Where an MCP server runs."""
 
 from selfwright_bot.domain.secrets import secrets_of
+from selfwright_memory.server_state import SECRET_HOMES
 from selfwright_workers.revision import Server
 
-# In a workspace. A default backup leaves out the second, where a server may have put its secret.
-HOMES, SECRET_HOMES = ".servers", ".servers-with-secrets"
+HOMES = ".servers"  # In a workspace.
 
 
 def home_in_workspace(server: Server) -> str:

@@ -110,8 +110,10 @@ class AudienceEraser:
 
     async def _delete_files(self, id: str, spaces: list[Space], sent: list[str]) -> None:
         home = self._folders.home
-        paths = [self._folders.agent(space.agent, space.folder) for space in spaces]
-        paths += [home / "sent" / name for path in sent if (name := Path(path).parent.name)]
+        # A dismissal may have failed, and the rows that tell of it are about to go.
+        for space in [*spaces, *map(Space, self._store.agents.retired())]:
+            await self._memory.workspaces.remove(space)
+        paths = [home / "sent" / name for path in sent if (name := Path(path).parent.name)]
         paths += [home / "history"] * (id == OPERATOR.id)
         for path in paths:
             await asyncio.to_thread(remove_tree, path)

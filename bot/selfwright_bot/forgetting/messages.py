@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from selfwright_bot.forgetting.causes import empty_causes
 from selfwright_bot.store.forgettings import Said
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.queue import TurnQueue
-from selfwright_memory.folder import FileRefused, Folder
+from selfwright_memory.space_files import SpaceFiles
 
 
 class MessageEraser:
@@ -88,9 +87,9 @@ class MessageEraser:
 
     async def _delete_uploads(self, here: Conversation, said: Said) -> None:
         blocks = self._store.transcripts.entry(*_at(said))
-        folder = self._memory.workspace(here.space()).folder
+        workspace = self._memory.workspaces.of(here.space())
         for path, size in redaction.uploads_in([blocks[each] for each in self._blocks_of(said)]):
-            await asyncio.to_thread(_delete_upload, folder, path, size)
+            await workspace.run(SpaceFiles.delete_upload, path, size)
 
     def _family(self, conversation: int) -> list[int]:
         branches = self._store.conversations.branches(conversation)
@@ -99,10 +98,3 @@ class MessageEraser:
 
 def _at(said: Said) -> tuple[int, int]:
     return said.conversation, said.entry
-
-
-def _delete_upload(folder: Folder, path: str, size: int) -> None:
-    """Unless it is gone, or its name has since been given to another file."""
-    with suppress(FileRefused):
-        if len(folder.read(path, size)) == size:
-            folder.delete(path)

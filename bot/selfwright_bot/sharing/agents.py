@@ -1,6 +1,5 @@
 """Which agents can be shared, and what is read of one for its export."""
 
-import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -9,14 +8,16 @@ from pydantic import SecretStr
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.settings import Settings
+from selfwright_bot.containers.workspaces import LocalWorkspaces, Workspaces
 from selfwright_bot.domain.agents import Agent, Space
 from selfwright_bot.sharing.exporting import all_instructions, exported
 from selfwright_bot.sharing.folders import write_tree
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
-from selfwright_memory.folder import FileRefused, Folder
+from selfwright_memory.folder import FileRefused
 from selfwright_memory.notes import INSTRUCTIONS, LARGEST_NOTE, as_note
-from selfwright_workers.folders import Folders, agent_owner
+from selfwright_memory.space_files import SpaceFiles
+from selfwright_workers.jobs import JobFailed
 
 _SHORTEST_KEY = 8
 
@@ -32,13 +33,13 @@ def shared_agent(store: Store, id: str) -> Agent:
     return known[id]
 
 
-async def standing_instructions(store: Store, folders: Folders, agent: str) -> str:
+async def standing_instructions(store: Store, workspaces: Workspaces, agent: str) -> str:
     """The team's. Its file may have an edit that the store has yet to see, or lack one."""
     copied = store.note_copies.base(Space(agent), INSTRUCTIONS).edit
-    if (copied or 0) == (store.memories.last_edit(agent, "", INSTRUCTIONS) or 0):
-        workspace = Folder(folders.workspace(agent, None), agent_owner())
-        with suppress(FileRefused):
-            return as_note(await asyncio.to_thread(workspace.read, INSTRUCTIONS, LARGEST_NOTE))
+    workspace = workspaces.of(Space(agent))
+    if workspace.is_open and (copied or 0) == store.memories.last_edit(agent, "", INSTRUCTIONS):
+        with suppress(FileRefused, JobFailed):
+            return as_note(await workspace.run(SpaceFiles.read, INSTRUCTIONS, LARGEST_NOTE))
     return store.memories.text(agent, INSTRUCTIONS) or ""
 
 
@@ -52,7 +53,7 @@ async def export_agent(store: Store, settings: Settings, id: str, root: Path) ->
         return hidden
 
     live = store.agents.live(agent.id).content
-    own = await standing_instructions(store, settings.folders, agent.id)
+    own = await standing_instructions(store, LocalWorkspaces(settings.folders), agent.id)
     skills = {skill.name: await store.skills.files(skill) for skill in live.skills}
     shipped, name = store.agents.stock(live.stock), "-".join(filter(None, id.split("-")))
     files = exported(name, live, shipped, all_instructions(live, own), skills, noting)

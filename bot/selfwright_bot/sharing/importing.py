@@ -130,7 +130,7 @@ class Imports:
                 except AlreadyThere:
                     wanted.notes.append(f"The host {new.host} needs no approval here.")
         if plugin.instructions is not None:
-            own = await standing_instructions(self._store, self._runtime.folders, agent)
+            own = await standing_instructions(self._store, self._runtime.workspaces, agent)
             if plugin.instructions not in (own.strip(), all_instructions(live, own)) or not own:
                 new_ones = _instructions(plugin.name, plugin.instructions)
                 wanted.add({new_ones.key: new_ones if new_ones.text else None})

@@ -1,5 +1,6 @@
 """Reads a skill's folder out of a git pack or a workspace. Nothing in either is trusted."""
 
+import asyncio
 import posixpath
 import resource
 import stat
@@ -9,6 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.containers.workspaces import Workspace
 from selfwright_bot.domain.skills import (
     MANIFEST,
     MOST_BYTES,
@@ -18,7 +20,8 @@ from selfwright_bot.domain.skills import (
     is_litter,
 )
 from selfwright_bot.skills.git import INSTEAD
-from selfwright_memory.folder import FileRefused, Folder
+from selfwright_memory.folder import FileRefused
+from selfwright_memory.space_files import SpaceFiles
 
 _MOST_ENTRIES = 50_000
 _MOST_LISTED = 50
@@ -27,21 +30,22 @@ _UNPACKING_BYTES = 600 * 2**20
 Found = tuple[str, dict[str, SkillFile]]  # The skill's folder, and its files.
 
 
-def from_workspace(workspace: Folder, path: str) -> Found:
-    """It blocks, so run it in a thread."""
-    entries = workspace.walk(path, _MOST_ENTRIES // 10)
-    if not entries and not entries.folders:
+async def from_workspace(workspace: Workspace, path: str) -> Found:
+    entries, has_folders, complete = await workspace.run(
+        SpaceFiles.entries, path, _MOST_ENTRIES // 10
+    )
+    if not entries and not has_folders:
         raise Refused(f"Your workspace has no folder {path}. Links are not followed.")
     if path in entries:
         raise Refused(f"{path} is a file or a link. Name the folder that holds {MANIFEST}.")
-    if not entries.complete:
+    if not complete:
         raise Refused(f"{path} has too many files, or some can't be read. {TOO_LARGE}")
-    folder, paths = _choose(entries, path)
+    folder, paths = await asyncio.to_thread(_choose, entries, path)
     files, room = {}, MOST_BYTES
     for whole, name in paths.items():
-        _require_regular(whole, mode := entries[whole].st_mode)
+        _require_regular(whole, mode := entries[whole])
         try:
-            data = workspace.read(whole, room + 1, cut=True)
+            data = await workspace.run(SpaceFiles.read, whole, room + 1, cut=True)
         except FileRefused as refusal:
             raise Refused(str(refusal).encode(errors="replace").decode()) from None
         if (room := room - len(data)) < 0:

@@ -17,9 +17,7 @@ from selfwright_bot.skills.folders import Found, from_pack, from_workspace
 from selfwright_bot.skills.git import GitClient
 from selfwright_bot.skills.needs import unmet_needs
 from selfwright_bot.store.store import Store
-from selfwright_memory.folder import Folder
 from selfwright_memory.workspace import MOUNT
-from selfwright_workers.folders import agent_owner
 from selfwright_workers.revision import Package, Skill
 
 _MOST_DOWNLOADS = 3  # Each is held in memory.
@@ -92,8 +90,7 @@ class SkillSources:
             raise Refused(f"A skill's folder must be in {MOUNT}. Copy it there.")
         if not (under := _inside(whole.removeprefix(MOUNT).lstrip("/"), path)):
             raise Refused(f"Name the skill's own folder, such as {MOUNT}/skills/NAME.")
-        root = self._runtime.folders.workspace(caller.space.agent, caller.space.folder)
-        return await asyncio.to_thread(from_workspace, Folder(root, agent_owner()), under)
+        return await from_workspace(self._runtime.workspaces.of(caller.space), under)
 
 
 def _inside(named: str, path: str) -> str:

@@ -7,7 +7,9 @@ from collections.abc import Iterable, Mapping
 from pydantic import ValidationError
 
 from selfwright_bot.base.errors import Refused
-from selfwright_memory.folder import FileRefused, Folder
+from selfwright_bot.containers.workspaces import Workspace
+from selfwright_memory.folder import FileRefused
+from selfwright_memory.space_files import SpaceFiles
 from selfwright_workers.revision import Revision
 
 UPGRADE_DIFF = "UPGRADE.diff"
@@ -18,23 +20,23 @@ _MOST_LINES = 3000
 _LEFT_BY_TOOLS = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 
 
-def read(draft: Folder, base: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+async def read(workspace: Workspace, base: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
     """Its files, and a sentence on each thing that can't be source, and so stays as in `base`."""
-    entries = draft.walk("", _MOST_ENTRIES)
+    entries = await workspace.run(SpaceFiles.entries, "", _MOST_ENTRIES, draft=True)
     files: dict[str, str] = {}
     problems: list[str] = []
     if not entries.complete:
         return dict(base), [f"The draft has over {_MOST_ENTRIES} entries, or some can't be read."]
-    for path, status in sorted(entries.items()):
+    for path, mode in sorted(entries.modes.items()):
         parts = set(path.split("/"))
         if path == UPGRADE_DIFF or parts & _LEFT_BY_TOOLS:
             continue
         try:
             if ".git" in parts:
                 raise FileRefused("The draft holds a git repository. Delete it: you never commit.")
-            if stat.S_ISLNK(status.st_mode):
+            if stat.S_ISLNK(mode):
                 raise FileRefused(f"{path} is a symlink. Delete it.")
-            files[path] = _text(draft, path)
+            files[path] = await _text(workspace, path)
         except FileRefused as refusal:
             problems.append(str(refusal).encode(errors="replace").decode())
             if path in base:
@@ -47,10 +49,10 @@ def read(draft: Folder, base: Mapping[str, str]) -> tuple[dict[str, str], list[s
     return files, list(dict.fromkeys(problems))
 
 
-def _text(draft: Folder, path: str) -> str:
+async def _text(workspace: Workspace, path: str) -> str:
     if not _is_source_path(path):
         raise FileRefused(f"{path!r} is neither Dockerfile nor a plain path under src/. Delete it.")
-    data = draft.read(path, _LARGEST_FILE)
+    data = await workspace.run(SpaceFiles.read, path, _LARGEST_FILE, draft=True)
     if data.count(b"\n") > _MOST_LINES:
         raise FileRefused(f"{path} has over {_MOST_LINES:,} lines. Split it.")
     try:

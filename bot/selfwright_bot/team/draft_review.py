@@ -1,14 +1,15 @@
 """What the host itself finds in a draft: the true files, counts and test results."""
 
-import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from selfwright_bot.base.compute import TooHeavy, compute
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Progress
 from selfwright_bot.changes.trials.trial import Trials, laid_over
+from selfwright_bot.containers.workspaces import Workspaces
 from selfwright_bot.domain.agents import Space
 from selfwright_bot.domain.assignment import Assignment
 from selfwright_bot.domain.descriptions import describe
@@ -26,8 +27,7 @@ from selfwright_bot.jobs.pending import WorkerFailed
 from selfwright_bot.store.store import Store
 from selfwright_bot.store.vault import Vault
 from selfwright_bot.team import draft, draft_rules, stacks
-from selfwright_memory.folder import Folder
-from selfwright_workers.folders import Folders, agent_owner
+from selfwright_memory.space_files import SpaceFiles
 from selfwright_workers.jobs import ImageMissing, JobFailed, Outage
 
 _MOST_REASONS = 12
@@ -65,11 +65,11 @@ class Review:
 
 class Reviewer:
     def __init__(
-        self, folders: Folders, store: Store, trials: Trials, vault: Vault, jobs: JobClient
+        self, workspaces: Workspaces, store: Store, trials: Trials, vault: Vault, jobs: JobClient
     ) -> None:
         self._jobs = jobs
         self._testing: list[str] = []  # Builders.
-        self._folders = folders
+        self._workspaces = workspaces
         self._store = store
         self._trials = trials
         self._vault = vault
@@ -77,15 +77,15 @@ class Reviewer:
     def space_of(self, task: Assignment) -> Space:
         return self._store.conversations.get(task.conversation).space(task.cause)
 
-    def folder(self, space: Space) -> Folder:
-        return Folder(self._folders.draft(space.agent, space.folder), agent_owner())
+    async def lay_out(self, task: Assignment, files: Mapping[str, str]) -> None:
+        with _within_reach():
+            await self._workspaces.of(self.space_of(task)).run(SpaceFiles.lay_out_draft, files)
 
     async def read(self, task: Assignment) -> Review:
         """The draft as it is now, held against the rules that need no container."""
         base = self._store.agents.revision(task.base).content
-        files, problems = await asyncio.to_thread(
-            draft.read, self.folder(self.space_of(task)), base.files
-        )
+        with _within_reach():
+            files, problems = await draft.read(self._workspaces.of(self.space_of(task)), base.files)
         edits = between(base, base.model_copy(update={"files": files}))
         hide = self._vault.hider()
         return await compute(_review, edits, problems, task.scope, hide, size=text_size(edits))
@@ -127,6 +127,14 @@ class Reviewer:
     def is_held_up(self, builder: str) -> bool:
         """Whether its draft's test waits for Redis or a worker to come back."""
         return builder in self._testing and self._jobs.is_stalled
+
+
+@contextmanager
+def _within_reach() -> Iterator[None]:
+    try:
+        yield
+    except JobFailed as failure:
+        raise Refused(f"The draft is out of reach. {failure}") from None
 
 
 def _review(

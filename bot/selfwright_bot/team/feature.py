@@ -47,7 +47,7 @@ def team_feature(
 ) -> Feature:
     task_seconds, team_mode = settings.task_minutes * 60, settings.mode == "team"
     messenger = AgentMessenger(store, queue, outbox)
-    reviewer = Reviewer(runtime.folders, store, changes.trials, runtime.vault, runtime.jobs)
+    reviewer = Reviewer(runtime.workspaces, store, changes.trials, runtime.vault, runtime.jobs)
     waiting = TaskQueue(
         store,
         queue,

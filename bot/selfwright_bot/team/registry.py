@@ -1,25 +1,25 @@
 """Creating and retiring agents."""
 
-import asyncio
 import re
 import secrets
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from pathlib import Path
+from contextlib import asynccontextmanager, suppress
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.chat.access import is_channel
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.supervisor import Supervisor
+from selfwright_bot.containers.workspaces import Workspace, Workspaces
 from selfwright_bot.domain.agents import MAIN, Agent, AgentRole, Space
 from selfwright_bot.domain.change import OPEN, State
 from selfwright_bot.domain.chat import Person
 from selfwright_bot.store.store import Store
 from selfwright_bot.team.builder_tasks import BuilderTasks
 from selfwright_bot.turns.queue import TurnQueue
-from selfwright_memory.folder import remove_tree
 from selfwright_memory.notes import INSTRUCTIONS
+from selfwright_memory.space_files import SpaceFiles
+from selfwright_workers.jobs import JobFailed
 
 MOST_AGENTS = 100
 MOST_EACH = 20  # In team mode, of those that one person had created.
@@ -37,11 +37,14 @@ def role_from(name: str, instructions: str) -> AgentRole:
 
 
 @asynccontextmanager
-async def _removed_on_failure(folder: Path) -> AsyncIterator[None]:
+async def _removed_on_failure(workspaces: Workspaces, space: Space) -> AsyncIterator[Workspace]:
     try:
-        yield
-    except Exception:
-        await asyncio.to_thread(remove_tree, folder)
+        yield workspaces.of(space)
+    except Exception as error:
+        with suppress(JobFailed):
+            await workspaces.remove(space)
+        if isinstance(error, JobFailed):
+            raise Refused(f"No agent was created, for want of a workspace. {error}") from None
         raise
 
 
@@ -79,11 +82,7 @@ class AgentRegistry:
         if name.lower() in (MAIN, "parent", "selfwright"):
             raise Refused(f"The name {name} is taken. Choose another.")
         audience = parent.audience or audience
-        if not audience and len(self._store.agents.known_to("")) >= MOST_AGENTS:
-            raise Refused(f"There are {MOST_AGENTS} agents already. Retire one first.")
-        creators = [agent.creator for agent in self._store.agents.all()]
-        if (self._team_mode or audience) and creators.count(by.id) >= MOST_EACH:
-            raise Refused(f"{by.name} has {MOST_EACH} agents already. Retire one first.")
+        self._require_room(audience, by)
         if role == "specialist" and self._depth(parent) >= DEEPEST:
             raise Refused(
                 "You are too far from the main agent to have specialists. Do it yourself."
@@ -91,11 +90,12 @@ class AgentRegistry:
         slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")[:16].strip("-") or "agent"
         # An id is in logs and containers' names, so a private one says nothing.
         id = f"agent-{secrets.token_hex(5)}" if audience else f"{slug}-{secrets.token_hex(3)}"
-        workspace = self._memory.workspace(Space(id))
-        async with _removed_on_failure(workspace.folder.root.parent):
-            workspace.prepare()
-            workspace.folder.write(INSTRUCTIONS, instructions.encode(errors="replace"))
+        async with _removed_on_failure(self._memory.workspaces, Space(id)) as workspace:
+            await workspace.run(SpaceFiles.prepare)
+            text = instructions.encode(errors="replace")
+            await workspace.run(SpaceFiles.write, INSTRUCTIONS, text)
             with self._store.transaction(durable=True):
+                self._require_room(audience, by)  # Others may have been created meanwhile.
                 live = self._store.agents.live(parent.id)
                 if role == "specialist":
                     own = live.content.model_copy(update={"servers": (), "hosts": ()})
@@ -105,6 +105,13 @@ class AgentRegistry:
                 self._store.audit.add(parent.id, "agent created", f"{id}, a {role}", hashed)
         await self._memory.record(Space(id), str(by))
         return self._store.agents.get(id)
+
+    def _require_room(self, audience: str, by: Person) -> None:
+        if not audience and len(self._store.agents.known_to("")) >= MOST_AGENTS:
+            raise Refused(f"There are {MOST_AGENTS} agents already. Retire one first.")
+        creators = [agent.creator for agent in self._store.agents.all()]
+        if (self._team_mode or audience) and creators.count(by.id) >= MOST_EACH:
+            raise Refused(f"{by.name} has {MOST_EACH} agents already. Retire one first.")
 
     def find(self, word: str, among: list[Agent]) -> Agent:
         """By id, or by name where that is unambiguous. A private one goes before the team's."""

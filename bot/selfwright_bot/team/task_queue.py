@@ -1,6 +1,5 @@
 """A builder works on one task at a time. The others wait here, in the store, and begin in turn."""
 
-import asyncio
 import logging
 import time
 from collections.abc import Sequence
@@ -181,8 +180,7 @@ class TaskQueue:
         extra = {draft.UPGRADE_DIFF: conflicts} if conflicts else {}
         if store.assignments.get(task.id) != task:  # It was stopped meanwhile, or retired.
             return
-        folder = self._reviewer.folder(self._reviewer.space_of(task))
-        await asyncio.to_thread(folder.lay_out, start.files | extra)
+        await self._reviewer.lay_out(task, start.files | extra)
         if store.assignments.get(task.id) != task:
             return
         scope = ", ".join(task.scope)

@@ -1,6 +1,5 @@
 """What the model reads of waiting messages: who said what, the thread so far, and files."""
 
-import asyncio
 import base64
 import re
 from collections.abc import Awaitable, Callable
@@ -13,13 +12,14 @@ from tenacity import RetryCallState
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.retry import retrying
 from selfwright_bot.base.types import Json
+from selfwright_bot.containers.workspaces import Workspace
 from selfwright_bot.domain.chat import NOBODY, Attachment, Message
 from selfwright_bot.domain.logins import without_logins
 from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
 from selfwright_bot.store.conversations import PendingMessage
 from selfwright_bot.voice.transcriber import Transcribe
 from selfwright_memory.folder import FileRefused
-from selfwright_memory.workspace import Workspace
+from selfwright_memory.space_files import SpaceFiles
 
 LONGEST_MESSAGE = 100_000  # Slack's longest is 40,000.
 MOST_ATTACHMENTS = 20
@@ -130,10 +130,8 @@ class MessageReader:
 
     async def _save(self, attachment: Attachment, *, is_theirs: bool) -> list[Json]:
         try:
-            if self._workspace.excess:  # Files may have been deleted since.
-                await asyncio.to_thread(self._workspace.measure)
             data = await _patiently(self._adapter.download, attachment)
-            path = await asyncio.to_thread(self._workspace.add_upload, attachment.name, data)
+            path = await self._workspace.run(SpaceFiles.add_upload, attachment.name, data)
         except (Undeliverable, FileRefused) as failure:
             self._tell(f"I could not read {attachment.name}. {failure}")
             return [note_block(f"The file {attachment.name!r} could not be read: {failure}")]

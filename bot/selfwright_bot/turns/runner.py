@@ -141,10 +141,12 @@ class TurnRunner:
         if news := await self._memory.record_outside_edits(space, at_a_glance=True):
             self._outbox.say(conversation.place, news)
         with self._supervisor.needed(space, presenter.held_up):
-            await self._supervisor.tools(space)  # If that needs a container that is down, it waits.
+            # What is known to be down is tried first, so that no model is asked in vain.
+            await self._memory.require(space)
+            await self._supervisor.tools(space)
             adapter = self._adapters[conversation.place.platform]
             # Uploads stay private also when a schedule takes the turn to the team's space.
-            uploads = self._memory.workspace(conversation.space())
+            uploads = self._memory.workspaces.of(conversation.space())
             reader = MessageReader(adapter, uploads, self._transcribe, presenter.say)
             sleep = partial(self._tasks.sleep, ("turns", conversation.id))
             intake = Intake(self._store, conversation, reader, presenter.say, sleep)

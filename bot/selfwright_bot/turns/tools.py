@@ -1,6 +1,5 @@
 """The bot's tools for chat and memory."""
 
-import asyncio
 import posixpath
 from typing import Any
 
@@ -14,7 +13,9 @@ from selfwright_bot.store.memories import SEARCH_SECONDS
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.sent import SentFiles
 from selfwright_memory.folder import FileRefused
+from selfwright_memory.space_files import SpaceFiles
 from selfwright_memory.workspace import LARGEST_FILE, MOUNT, TEAM_MOUNT
+from selfwright_workers.jobs import JobFailed
 
 
 class FileToSend(Arguments):
@@ -36,12 +37,11 @@ def conversation_tools(
             mount, space = TEAM_MOUNT, space.team
         if not path.startswith(f"{mount}/"):
             raise Refused(f"Only files in {MOUNT} can be sent. Copy it there first.")
-        folder = memory.workspace(space).folder
         try:
-            data = await asyncio.to_thread(
-                folder.read, path.removeprefix(f"{mount}/"), LARGEST_FILE
+            data = await memory.workspaces.of(space).run(
+                SpaceFiles.read, path.removeprefix(f"{mount}/"), LARGEST_FILE
             )
-        except FileRefused as refusal:
+        except (FileRefused, JobFailed) as refusal:
             raise Refused(f"Not sent. {refusal}") from None
         if not data:
             raise Refused(f"Not sent: {path} is empty.")

@@ -7,17 +7,18 @@ from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.chat import Message, Person, Place
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.reader import over_limit
-from selfwright_memory.folder import FileRefused, Folder
-from selfwright_memory.workspace import LARGEST_FILE, LARGEST_WORKSPACE, Workspace
+from selfwright_memory.folder import FileRefused
+from selfwright_memory.space_files import SpaceFiles
+from selfwright_memory.workspace import LARGEST_FILE, LARGEST_WORKSPACE
 from selfwright_workers.folders import agent_owner
 from selfwright_workers.revision import Revision
 
 
 @pytest.fixture
-def workspace(tmp_path):
-    workspace = Workspace(Folder(tmp_path / "agent/workspace", agent_owner()))
-    workspace.prepare()
-    return workspace
+def files(tmp_path):
+    files = SpaceFiles(tmp_path / "agent", agent_owner())
+    files.prepare()
+    return files
 
 
 def sparse(path, size):
@@ -48,21 +49,21 @@ def test_only_peoples_messages_that_start_a_turn_count_as_waiting(tmp_path):
     assert store.conversations.count_waiting(id) == 1  # Or /stop would lock the conversation.
 
 
-def test_uploads_are_refused_while_workspace_and_draft_are_too_large(workspace):
-    big = sparse(workspace.folder.root.parent / "draft/big", LARGEST_WORKSPACE)
-    workspace.measure()
+def test_uploads_are_refused_while_workspace_and_draft_are_too_large(files):
+    big = sparse(files.root / "draft/big", LARGEST_WORKSPACE)
+    files.measure()
     with pytest.raises(FileRefused, match="over its limit of 10 GB"):
-        workspace.add_upload("a.txt", b"a")
+        files.add_upload("a.txt", b"a")
     big.unlink()
-    workspace.measure()
-    assert workspace.add_upload("a.txt", b"a") == "/workspace/uploads/a.txt"
+    files.measure()
+    assert files.add_upload("a.txt", b"a") == "/workspace/uploads/a.txt"
     with pytest.raises(FileRefused, match="larger than 50 MB"):
-        workspace.add_upload("b.txt", bytes(LARGEST_FILE + 1))
+        files.add_upload("b.txt", bytes(LARGEST_FILE + 1))
 
 
-def test_measuring_follows_no_link_opens_no_pipe_and_counts_a_file_once(workspace, tmp_path):
-    root = workspace.folder.root
+def test_measuring_follows_no_link_opens_no_pipe_and_counts_a_file_once(files, tmp_path):
+    root = files.workspace.root
     (root / "out").symlink_to(sparse(tmp_path / "outside/big", 10**9).parent)
     os.mkfifo(root / "pipe\n1 2 3")
     (root / "again").hardlink_to(sparse(root / "once", 10**8))
-    assert 10**8 < workspace.measure() < 10**8 + 10**5
+    assert 10**8 < files.measure() < 10**8 + 10**5

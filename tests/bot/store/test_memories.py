@@ -8,12 +8,14 @@ from hypothesis import strategies as st
 from selfwright_bot.base.errors import DiskFull
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.shipped import shipped_revision
+from selfwright_bot.containers.workspaces import LocalWorkspaces
 from selfwright_bot.domain.agents import MAIN, Space
 from selfwright_bot.domain.chat import Place
 from selfwright_bot.store import memories, texts
 from selfwright_bot.store.vault import Vault
 from selfwright_memory.notes import INSTRUCTIONS
-from selfwright_workers.folders import Folders
+from selfwright_memory.space_files import SpaceFiles
+from selfwright_workers.folders import Folders, agent_owner
 from tests.support.stores import prose, query, size_of
 
 NOTE = "memory/log.md"
@@ -103,9 +105,9 @@ def start(main_store, tmp_path):
     """Memory as a start of the bot makes it."""
 
     def start():
-        memory = Memory(Folders(tmp_path), main_store, Vault(tmp_path))
-        memory.workspace(Space(MAIN)).prepare()
-        return memory, memory.workspace(Space(MAIN)).folder.root
+        memory = Memory(tmp_path, LocalWorkspaces(Folders(tmp_path)), main_store, Vault(tmp_path))
+        (files := SpaceFiles(Folders(tmp_path).agent(MAIN), agent_owner())).prepare()
+        return memory, files.workspace.root
 
     return start
 
@@ -177,7 +179,7 @@ async def test_instructions_that_a_creation_left_unrecorded(start, main_store, f
     revision = main_store.agents.add_revision(shipped_revision(), None)
     main_store.agents.add("scout", "Scout", revision.id, "specialist", MAIN)
     main_store.audit.add(MAIN, "agent created", "scout, a specialist", "Scout ahead.")
-    memory.workspace(Space("scout")).prepare()
-    memory.workspace(Space("scout")).folder.write(INSTRUCTIONS, found.encode())
+    await memory.workspaces.of(Space("scout")).run(SpaceFiles.prepare)
+    await memory.workspaces.of(Space("scout")).run(SpaceFiles.write, INSTRUCTIONS, found.encode())
     assert bool(await memory.record_outside_edits(Space("scout"))) is alarm
     assert (main_store.memories.recent("scout", 1)[0].author != MAIN) is alarm

@@ -10,8 +10,8 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.chat import File, Place
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.sent import MOST_SENT_BYTES, SentFiles
-from selfwright_memory.folder import SPARE_BYTES, FileRefused, Folder
-from selfwright_memory.workspace import Workspace
+from selfwright_memory.folder import SPARE_BYTES, FileRefused
+from selfwright_memory.space_files import SpaceFiles
 from selfwright_workers.folders import agent_owner
 from tests.support.stores import query
 
@@ -39,7 +39,7 @@ def age(copy, hours):
 @pytest.mark.parametrize("megabytes", [40, 19])
 async def test_a_copy_that_would_fill_the_disk_is_refused_whole(store, small_disk, megabytes):
     sent, data = SentFiles(store, small_disk / "sent"), bytes(megabytes * 2**20)
-    workspace = Workspace(Folder(small_disk / "agent/workspace", agent_owner()))
+    workspace = SpaceFiles(small_disk / "agent", agent_owner())
     workspace.prepare()
     before = set(small_disk.rglob("*"))
     with pytest.raises(Refused, match=r"Not sent\. The disk has \d+ MB free"):

@@ -14,8 +14,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from selfwright_bot.backup.archive import CHUNK, SPARSE_MAP, SPARSE_SIZE, need_room
+from selfwright_memory.folder import FileRefused, require_room
 
+CHUNK = 2**20
+SPARSE_MAP, SPARSE_SIZE = "GNU.sparse.map", "GNU.sparse.size"
 DEEPEST = 100
 _MOST_READS = 3
 _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -23,6 +25,14 @@ _OPEN = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 class _Unreadable(Exception):
     """One file can't be read, and is left out. An error in writing ends the backup."""
+
+
+def need_room(folder: Path, size: int) -> None:
+    """Before the disk is full, since a running bot may have its store there."""
+    try:
+        require_room(folder, size)
+    except FileRefused:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC)) from None
 
 
 class Packer:
@@ -38,7 +48,7 @@ class Packer:
         self._first_names: dict[tuple[int, int], str] = {}
 
     def add(self, path: str) -> None:
-        """All that is at and under a path in the data folder, if anything is."""
+        """All that is at and under a path in `home`, if anything is."""
         self._first_names.clear()
         self._visit(None, bytes(self._home / path), path)
 

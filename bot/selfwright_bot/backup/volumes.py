@@ -1,0 +1,49 @@
+"""Fetches workspaces from Kubernetes for a backup. Only a running bot can reach them."""
+
+import tarfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from selfwright_bot.app.control import ask
+from selfwright_bot.base.errors import Refused
+from selfwright_bot.base.types import Json
+from selfwright_memory.folder import Folder, remove_tree
+from selfwright_memory.moving import unpack_space
+from selfwright_memory.unpacking import Misplaced
+from selfwright_workers.folders import Folders, agent_owner
+
+
+def fetched_volumes(
+    folders: Folders,
+    agent: str,
+    scratch: Path,
+    left_out: list[tuple[str, str]],
+    changing: list[str],
+) -> Iterator[tuple[Folders, str | None]]:
+    """Each space in turn, laid out in a data folder of its own until the next is asked for."""
+    copy, tar = Folders(scratch / "volume"), (scratch / "volume.tar").absolute()
+    for space in _ask(folders, {"do": "volumes", "agent": agent})["spaces"]:
+        root = copy.agent(agent, space)
+        name = root.relative_to(copy.home)
+        wish = {"do": "download volume", "agent": agent, "space": space, "file": str(tar)}
+        report = _ask(folders, wish)
+        left_out += [(str(name / path), why) for path, why in report["left_out"]]
+        changing += [str(name / path) for path in report["changing"]]
+        try:
+            if all(path for path, _ in report["left_out"]):  # Or it is the whole volume.
+                unpack_space(tar, Folder(root, agent_owner()))
+                tar.unlink()
+                yield copy, space
+        except (Misplaced, tarfile.TarError):
+            left_out.append((str(name), "Its pod sent something that is not a workspace"))
+        finally:
+            remove_tree(copy.home)
+
+
+def _ask(folders: Folders, wish: Json) -> Json:
+    if not (answer := ask(folders, wish, None)):
+        raise Refused(
+            "No backup was made. The workspaces are on the cluster, and only a running bot can "
+            "reach them. Start it, and run this beside it."
+        )
+    return answer
