@@ -1,0 +1,141 @@
+import asyncio
+import os
+import random
+import shutil
+import signal
+from contextlib import closing
+
+import pytest
+
+from selfwright_bot.cluster import volumes
+from selfwright_bot.cluster.volumes import VolumeWorkspaces
+from selfwright_bot.containers.memory import Memory
+from selfwright_bot.containers.shipped import shipped_revision
+from selfwright_bot.domain.agents import MAIN, Space
+from selfwright_bot.store.store import Store
+from selfwright_bot.store.vault import Vault
+from selfwright_memory.folder import FileRefused, Folder
+from selfwright_memory.moving import unpack_space
+from selfwright_memory.notes import INSTRUCTIONS
+from selfwright_memory.space_files import SpaceFiles
+from selfwright_workers.folders import agent_owner
+from selfwright_workers.jobs import JobFailed, OpenVolume, Outage
+
+TEAM, ANA, BEN = Space(MAIN), Space(MAIN, "telegram:1"), Space(MAIN, "telegram:2")
+
+
+class Nodes:
+    """Does the volumes' jobs with folders and processes."""
+
+    def __init__(self, bench):
+        self.bench, self.keepers, self.down = bench, {}, set()
+        self.workspaces = VolumeWorkspaces(bench.folders, self, bench.gateway, shares_team=False)
+
+    def volume(self, folder):
+        return self.bench.folder / "volumes" / (folder or "team")
+
+    async def run(self, job):
+        if (folder := job.volume.space) in self.down:
+            raise Outage("Its node is down.")
+        if old := self.keepers.pop(folder, None):
+            await old.wait()
+        if isinstance(job, OpenVolume):
+            self.keepers[folder] = await self.bench.start("keeper", self.volume(folder), job.access)
+        elif job.delete:
+            shutil.rmtree(self.volume(folder))
+
+
+@pytest.fixture
+def nodes(bench):
+    return Nodes(bench)
+
+
+@pytest.fixture
+def memory(nodes):
+    home = nodes.bench.folders.home
+    with closing(Store(home)) as store:
+        first = store.agents.add_revision(shipped_revision(), None)
+        store.agents.add(MAIN, MAIN, first.id, "main", None)
+        yield Memory(home, nodes.workspaces, store, Vault(home), team_mode=True)
+
+
+async def shell(nodes, memory, space, command):
+    await memory.prepare(space, shipped_revision())
+    async with memory.call(space, "Someone", "bash", {}):
+        folder = nodes.volume(space.folder) / "workspace"
+        process = await asyncio.create_subprocess_shell(command, cwd=folder, stdout=-1)
+        return (await process.communicate())[0].decode()
+
+
+async def test_files_come_and_go_and_links_are_not_followed(nodes):
+    ana, data = nodes.workspaces.of(ANA), random.Random(1).randbytes(5 * 2**20)
+    assert not (ana.exists or ana.is_open)
+    paths = await asyncio.gather(*(ana.run(SpaceFiles.add_upload, "é.bin", data) for _ in "12"))
+    assert sorted(paths) == ["/workspace/uploads/é-2.bin", "/workspace/uploads/é.bin"]
+    assert await ana.run(SpaceFiles.read, "uploads/é.bin", len(data)) == data
+
+    root = nodes.volume(ANA.folder) / "workspace"
+    (root / "link").symlink_to(nodes.bench.folders.home / "proxy-ca.pem")
+    (root / (odd := os.fsdecode(b"\xff"))).touch()
+    with pytest.raises(FileRefused, match="links are not followed"):
+        await ana.run(SpaceFiles.read, "link", 10_000)
+    assert odd in (await ana.run(SpaceFiles.entries, "", 10)).modes
+
+    await nodes.workspaces.remove(TEAM)
+    assert not nodes.volume(ANA.folder).exists() and not nodes.workspaces.of(ANA).exists
+
+
+async def test_a_keeper_ends_when_idle_unless_a_container_has_its_volume(nodes, monkeypatch):
+    monkeypatch.setattr(volumes, "IDLE_SECONDS", 0)
+    for space in (ANA, BEN):
+        await nodes.workspaces.of(space).run(SpaceFiles.add_upload, "a", b"kept")
+    await nodes.workspaces.close_idle([Space(MAIN, BEN.audience, "crm")])
+    assert list(nodes.keepers) == [BEN.folder]
+    assert await nodes.workspaces.of(ANA).run(SpaceFiles.read, "uploads/a", 10) == b"kept"
+
+
+async def test_notes_spread_and_others_carry_on_without_the_teams_node(nodes, memory):
+    await shell(nodes, memory, ANA, "echo Ours >memory/a.md; mkdir memory/private")
+    await shell(nodes, memory, ANA, "echo zebra >memory/private/b.md")
+    assert not nodes.workspaces.of(TEAM).exists  # No prompt or private call needs it.
+    prompt = str((await memory.prompt(BEN, []))[0])
+    assert "- memory/a.md: Ours" in prompt and "There is no `/team`" in prompt
+    assert await shell(nodes, memory, TEAM, f"cat memory/*; echo Brief >{INSTRUCTIONS}") == "Ours\n"
+
+    nodes.down.add(None)
+    nodes.keepers[None].send_signal(signal.SIGSTOP)
+    with pytest.raises(Outage, match="node does not answer"):
+        await shell(nodes, memory, TEAM, "true")
+    assert await shell(nodes, memory, BEN, f"cat memory/* {INSTRUCTIONS}") == "Ours\nBrief\n"
+    assert str((await memory.prompt(BEN, []))[0]).startswith("Brief\n")
+    with pytest.raises(JobFailed, match="node is down"):
+        await shell(nodes, memory, TEAM, "true")
+    with pytest.raises(JobFailed, match="node is down"):
+        await memory.require(TEAM)
+
+
+async def test_the_teams_notes_outlast_the_loss_of_its_volume(nodes, memory):
+    await shell(nodes, memory, TEAM, "echo Ours >memory/a.md")
+    await nodes.workspaces.of(TEAM).close(delete=True)
+    assert await shell(nodes, memory, TEAM, "cat memory/a.md") == "Ours\n"
+
+
+async def test_files_in_the_data_folder_move_to_their_volume_and_can_be_fetched(nodes):
+    here, data = nodes.bench.folders.agent(MAIN, ANA.folder), random.Random(2).randbytes(9 * 2**20)
+    for path in ("workspace/big", "draft/src/a.py", "servers/crm/state/token"):
+        (here / path).parent.mkdir(parents=True)
+        (here / path).write_bytes(data)
+    (here / "workspace/link").symlink_to("/etc/passwd")
+    (old := nodes.volume(ANA.folder) / "workspace").mkdir(parents=True)
+    (old / "earlier").touch()
+    assert nodes.workspaces.spaces_of(MAIN) == [Space(MAIN, ANA.folder)]
+
+    tar, copy = nodes.bench.folder / "tar", nodes.bench.folder / "copy"
+    assert await nodes.workspaces.of(ANA).download(tar) == ([], [])
+    assert list(here.iterdir()) == []
+    assert (nodes.volume(ANA.folder) / "replaced/workspace/earlier").exists()
+    unpack_space(tar, Folder(copy, agent_owner()))
+    assert sorted(each.name for each in (copy / "workspace").iterdir()) == ["big", "link"]
+    assert (copy / "workspace/link").is_symlink()
+    assert (copy / "draft/src/a.py").read_bytes() == data
+    assert (copy / "servers/crm/state/token").read_bytes() == data
