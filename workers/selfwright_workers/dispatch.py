@@ -9,9 +9,12 @@ from selfwright_workers import jobs
 from selfwright_workers.revision import Frozen
 from selfwright_workers.sandboxes import remote_build
 from selfwright_workers.sandboxes.docker import DockerSandbox
+from selfwright_workers.sandboxes.kubernetes.sandbox import KubernetesSandbox
+from selfwright_workers.sandboxes.kubernetes.volumes import Volumes
 from selfwright_workers.sandboxes.local import LocalSandbox
 from selfwright_workers.sandboxes.protocol import Progress, Sandbox
 from selfwright_workers.settings import WorkerSettings
+from selfwright_workers.wire import IMAGES, queue_of
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +26,7 @@ def run_job(job: jobs.Job[Any], settings: WorkerSettings, progress: Progress) ->
         raise
     except Exception:
         # When Docker stops, so do its containers, and that can look like any other failure.
-        if getattr(job, "sandbox", None) == "docker":
+        if getattr(job, "sandbox", None) == "docker" or queue_of(job) == IMAGES:
             try:
                 DockerSandbox(settings).ping()
             except jobs.JobFailed as down:
@@ -53,13 +56,25 @@ def _dispatch(job: jobs.Job[Any], settings: WorkerSettings, progress: Progress) 
             _sandbox(job.sandbox, settings).stop(job.name, job.slot)
         case jobs.Prune():
             _sandbox(job.sandbox, settings).prune(job)
+        case jobs.OpenVolume():
+            Volumes(settings).open(job)
+        case jobs.CloseVolume():
+            Volumes(settings).close(job)
+        case jobs.ListVolumes():
+            return jobs.VolumeList(volumes=Volumes(settings).names())
         case _:
             raise TypeError(f"No sandbox does {type(job).__name__}")
     return jobs.Done()
 
 
 def _sandbox(kind: jobs.SandboxKind, settings: WorkerSettings) -> Sandbox:
-    return DockerSandbox(settings) if kind == "docker" else LocalSandbox(settings)
+    match kind:
+        case "docker":
+            return DockerSandbox(settings)
+        case "local":
+            return LocalSandbox(settings)
+        case "kubernetes":
+            return KubernetesSandbox(settings)
 
 
 def _probe(job: jobs.Probe, settings: WorkerSettings) -> jobs.ChosenSandbox:

@@ -19,6 +19,8 @@ Slot = Annotated[int, Field(ge=1, le=9999)]
 ResultT = TypeVar("ResultT", bound=Frozen)
 # The summary of a failed `Probe` that waiting won't mend. A new kind of failure would be refused.
 DOCKER_UNUSABLE = "Docker runs, but its containers can't use the data folder."
+# The summary of an `Outage` that concerns one space, and that no restart will end within seconds.
+NODE_DOWN = "The machine that it runs on does not answer."
 
 
 def _is_none(value: object) -> bool:

@@ -59,9 +59,9 @@ class QueueWorker(rq.Worker):
     max_connection_wait_time = 1.0
 
     def __init__(
-        self, settings: WorkerSettings, redis_url: str, queue: str, on_build: Callable[[], None]
+        self, settings: WorkerSettings, redis_url: str, queue: str, on_job: Callable[[], None]
     ) -> None:
-        self._on_build = on_build
+        self._on_job = on_job
         self._unclaimed_beats = 0
         self._withdrawn_at: float | None = None
         self._settings = settings
@@ -105,8 +105,7 @@ class QueueWorker(rq.Worker):
             self.connection.delete(job.key)
             queue.intermediate_queue.remove(job.id)
             return
-        if self._queue != wire.CONTROL:
-            self._on_build()
+        self._on_job()
         job.work = partial(self._run_in_child, tie_to_this_process(signal.SIGTERM))
         job.timeout = _MINUTES_ALLOWED[self._queue] * 60
         super().execute_job(job, queue)

@@ -46,6 +46,12 @@ class WorkerSettings(BaseSettings):
         except RuntimeError as unknown_user:
             raise ValueError(unknown_user) from None
 
+    def missing_for_kubernetes(self) -> str | None:
+        """A sentence that names the settings that this sandbox lacks, if any."""
+        needed = ("link_address", "namespace", "pod_image", "registry")
+        names = [f"SELFWRIGHT_{name.upper()}" for name in needed if not getattr(self, name)]
+        return f"For the kubernetes sandbox, set {', '.join(names)}." if names else None
+
     @property
     def folders(self) -> Folders:
         return Folders(self.home.resolve())

@@ -49,7 +49,9 @@ _EXITS = TypeAdapter(dict[str, jobs.ContainerExit])  # By the container's instan
 def queue_of(job: jobs.Job[Any]) -> str:
     if isinstance(job, jobs.RemoteBuild):
         return IMAGES
-    return BUILD if isinstance(job, jobs.Build) else CONTROL
+    if isinstance(job, jobs.Build):
+        return IMAGES if job.sandbox == "kubernetes" else BUILD
+    return CONTROL
 
 
 def queues_to_serve(names: Sequence[str], registry: str | None) -> list[str]:
@@ -147,10 +149,13 @@ class Keys:
         return f"selfwright:replies:{envelope.id}"
 
     def claim(self, envelope: JobEnvelope, job: jobs.Job[Any]) -> str:
-        """Jobs for one container share a claim, so that an older one can't follow a newer."""
+        """Jobs for one container or volume share a claim, so an older one can't follow a newer."""
         if isinstance(job, jobs.Start | jobs.Stop):
             instance = jobs.instance_name(job.name, job.slot)
             return f"selfwright:{self.folders.installation}:claim:container:{instance}"
+        if isinstance(job, jobs.OpenVolume | jobs.CloseVolume):
+            volume = f"{job.volume.agent}:{job.volume.space or ''}"
+            return f"selfwright:{self.folders.installation}:claim:volume:{volume}"
         return self.own_claim(envelope)
 
     def own_claim(self, envelope: JobEnvelope) -> str:

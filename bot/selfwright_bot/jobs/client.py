@@ -25,14 +25,18 @@ from selfwright_bot.jobs.pending import (
 from selfwright_workers import wire
 from selfwright_workers.folders import Folders
 from selfwright_workers.jobs import (
+    NODE_DOWN,
+    CloseVolume,
     ImageMissing,
     Job,
     JobFailed,
+    OpenVolume,
     Outage,
     RemoteBuild,
     ResultT,
     Start,
     Stop,
+    VolumeName,
 )
 from selfwright_workers.wire import JobUpdate
 
@@ -53,13 +57,15 @@ class JobClient:
             redis_url, socket_timeout=None, max_connections=10_000
         )
         self._for_rq = Redis.from_url(redis_url, socket_timeout=REDIS_SECONDS)
-        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._locks: WeakValueDictionary[str | VolumeName, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self, job: Job[ResultT], progress: Progress | None = None) -> ResultT:
         """Raises `JobFailed` or `DiskFull`. Cancelling withdraws it, and ends a build."""
         async with self._lock_for(job):
             deadline = None
             while (outcome := await self._send(job, progress or log.debug)).kind == "no engine":
+                if outcome.text == NODE_DOWN:  # It explains no other job's failure.
+                    raise Outage(outcome.text, outcome.lines)
                 self.engine_outages += 1
                 deadline = deadline or time.monotonic() + ENGINE_SECONDS
                 if time.monotonic() >= deadline:
@@ -110,7 +116,8 @@ class JobClient:
         self._for_rq.close()
 
     async def _send(self, job: Job[Any], progress: Progress) -> JobUpdate:
-        keys = wire.Keys(self._folders, job.registry if isinstance(job, RemoteBuild) else None)
+        registry = job.registry if isinstance(job, RemoteBuild) else self._registry
+        keys = wire.Keys(self._folders, registry)
         queue = rq.Queue(keys.queue(wire.queue_of(job)), self._for_rq, serializer="json")
         pending = PendingJob(job, self._redis, queue, keys, progress)
         self._pending.add(pending)
@@ -121,7 +128,9 @@ class JobClient:
             await pending.withdraw()
 
     def _lock_for(self, job: Job[Any]) -> AbstractAsyncContextManager[None]:
-        """A container's jobs go one at a time, or one queued again might undo a later one."""
+        """Jobs for one thing go one at a time, or one queued again might undo a later one."""
         if isinstance(job, Start | Stop):
             return self._locks.setdefault(job.name, asyncio.Lock())
+        if isinstance(job, OpenVolume | CloseVolume):
+            return self._locks.setdefault(job.volume, asyncio.Lock())
         return nullcontext()

@@ -21,7 +21,7 @@ _NOTICE_SECONDS = 4
 _CLAIM_SECONDS = 15
 REDIS_SECONDS = 5
 _NO_WORKER = "No worker is running. Start `selfwright worker`, or see logs/workers.log."
-_NO_BUILD_MACHINE = (
+NO_BUILD_MACHINE = (
     "No build machine is running. Start `selfwright worker --queues build` on one, "
     "with the same REDIS_URL and SELFWRIGHT_REGISTRY."
 )
@@ -33,7 +33,7 @@ class WorkerFailed(JobFailed):
 
 
 def no_worker_message(queue: str) -> str:
-    return _NO_BUILD_MACHINE if queue == wire.IMAGES else _NO_WORKER
+    return NO_BUILD_MACHINE if queue == wire.IMAGES else _NO_WORKER
 
 
 class PendingJob:

@@ -22,13 +22,14 @@ _INHERITED = {
     *("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"),
     *("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "GIT_SSL_CAINFO"),
     *("DOCKER_HOST", "DOCKER_CONTEXT", "DOCKER_CONFIG", "DOCKER_CERT_PATH", "DOCKER_TLS_VERIFY"),
+    *("KUBECONFIG", "KUBERNETES_SERVICE_HOST", "KUBERNETES_SERVICE_PORT"),
     *("NODE_EXTRA_CA_CERTS", "APT_CONFIG", "SSH_AUTH_SOCK", "DBUS_SESSION_BUS_ADDRESS"),
 }
 _INHERITED_FAMILIES = ("LC_", "XDG_", "PIP_", "NPM_CONFIG_")
 
 
 def inherited_environment() -> dict[str, str]:
-    """What Docker, the package managers and company proxies need. None of the bot's keys."""
+    """What the sandboxes, package managers and company proxies need. None of the bot's keys."""
     return {
         name: value
         for name, value in environment_as_given().items()

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from selfwright_bot.app.control import ask
 from selfwright_bot.app.modes import platforms
+from selfwright_bot.app.sandbox import wanted_sandbox
 from selfwright_bot.base.disk import has_room
 from selfwright_bot.base.errors import CannotStart, Refused
 from selfwright_bot.base.faults import explain
@@ -17,6 +18,7 @@ from selfwright_bot.base.settings import Settings, load_settings
 from selfwright_bot.chat.access import DIRECT, Access, is_channel
 from selfwright_bot.domain.chat import Place
 from selfwright_bot.jobs.client import JobClient
+from selfwright_bot.jobs.pending import NO_BUILD_MACHINE
 from selfwright_bot.model.connect import model_names
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
 from selfwright_bot.platforms.slack.adapter import Slack
@@ -200,14 +202,14 @@ async def _services(settings: Settings, store: Store, scratch: Path) -> AsyncIte
         stack.push_async_callback(jobs.close)
         if troubles := [] if starting else await jobs.troubles():
             yield Finding("FAILED", "Workers", " ".join(troubles))
+        if set(troubles) - {NO_BUILD_MACHINE}:  # The probe needs none.
             return
         yield Finding("ok", "Redis", "A private one starts." if starting else "It answers.")
         yield await _finding("Sandbox", _probe(jobs, settings, store))
 
 
 async def _probe(jobs: JobClient, settings: Settings, store: Store) -> str:
-    wanted = (settings.sandbox == "auto" and store.installation.sandbox()) or settings.sandbox
-    chosen = await jobs.run(Probe.model_validate({"wanted": wanted}))
+    chosen = await jobs.run(Probe(wanted=wanted_sandbox(settings, store)))
     return f"A worker answers, and finds that the {chosen.sandbox} sandbox works."
 
 

@@ -1,4 +1,4 @@
-"""What the two sandboxes do alike."""
+"""What the sandboxes that run on the bot's machine do alike."""
 
 import fcntl
 from contextlib import suppress

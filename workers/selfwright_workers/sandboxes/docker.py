@@ -97,8 +97,6 @@ class DockerSandbox(BaseSandbox):
                     return
             image = self._image(job)
             mounts = self._mounts(job, image)
-            variables = client.images.get(image.id).attrs["Config"].get("Env") or ()
-            paths = (text[5:] for text in variables if text.startswith("PATH="))
             self._remove(job.instance)
             client.containers.create(
                 image.id,
@@ -113,7 +111,7 @@ class DockerSandbox(BaseSandbox):
                 entrypoint=list(layout.RUNNER),
                 healthcheck={"test": ["NONE"]},
                 working_dir=layout.WORKSPACE,
-                environment=self._environment(job, mounts, next(paths, layout.SYSTEM_PATH)),
+                environment=self._environment(job, mounts, self._engine.system_path(image)),
                 use_config_proxy=False,
                 mounts=engine_mounts(client, mounts),
                 tmpfs=self._scratch(job),

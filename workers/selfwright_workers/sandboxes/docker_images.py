@@ -6,10 +6,12 @@ import tarfile
 import uuid
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import docker
 from docker.errors import APIError, DockerException, ImageNotFound
 from docker.models.containers import Container as DockerContainer
+from docker.models.images import Image
 from docker.types import Mount as EngineMount
 
 from selfwright_workers.folders import agent_owner
@@ -40,6 +42,7 @@ class DockerImages:
         self._settings = settings
         self._cache = cache
         self._installation = settings.folders.installation
+        self._build_labels = {INSTALLATION_LABEL: self._installation, _BUILD_LABEL: "yes"}
         self.repository = f"selfwright-{self._installation}"
 
     @property
@@ -64,6 +67,11 @@ class DockerImages:
 
     def exists(self, image: ImageRecord) -> bool:
         return self._has(image.id)
+
+    def system_path(self, image: ImageRecord) -> str:
+        variables = self.client.images.get(image.id).attrs["Config"].get("Env") or ()
+        paths = (text[5:] for text in variables if text.startswith("PATH="))
+        return next(paths, layout.SYSTEM_PATH)
 
     def foundation(self, dockerfile: str, may_run: bool, progress: Progress) -> ImageRecord:
         context = {"Dockerfile": dockerfile, **network.bundle_files(self.ca_bundle)}
@@ -99,7 +107,7 @@ class DockerImages:
             user="0:0",
             working_dir="/",
             healthcheck={"test": ["NONE"]},
-            labels={INSTALLATION_LABEL: self._installation, _BUILD_LABEL: "yes"},
+            labels=self._build_labels,
             network_mode=self._settings.build_network,
             security_opt=["no-new-privileges"],
             mem_limit=2 * layout.MEMORY_BYTES,
@@ -110,7 +118,9 @@ class DockerImages:
         )
         try:
             container.start()
-            build = _DockerBuildContainer(container, self, layout.ca_variables(mounts))
+            # A folder of this machine's must stay ours to remove, whoever the image is for.
+            user = "{}:{}".format(*agent_owner()) if folder else self.user
+            build = _DockerBuildContainer(container, self, user, layout.ca_variables(mounts))
             if folder is None:
                 own = ("install", "-d", "-o", str(self.owner[0]), layout.PACKAGES)
                 build.run(*own, failure="Could not prepare the image.", apt=True)
@@ -118,6 +128,17 @@ class DockerImages:
         finally:
             with suppress(APIError):
                 container.remove(force=True, v=True)
+
+    def unstarted_container(self, base: ImageRecord) -> DockerContainer:
+        """To put files in. If this job is killed, `prune` removes it."""
+        return self.client.containers.create(
+            base.id, entrypoint=["/bin/true"], labels=self._build_labels, use_config_proxy=False
+        )
+
+    def commit(self, container: DockerContainer, config: dict[str, Any] | None = None) -> Image:
+        changes = f"LABEL {_BUILD_LABEL}=no"
+        tag = uuid.uuid4().hex[:12]
+        return container.commit(self.repository, tag, changes=changes, conf=config)
 
     def prune(self, keep: set[str]) -> None:
         api = self.client.api
@@ -178,17 +199,22 @@ class DockerImages:
 
 class _DockerBuildContainer(BuildContainer):
     def __init__(
-        self, container: DockerContainer, images: DockerImages, ca_variables: dict[str, str]
+        self,
+        container: DockerContainer,
+        images: DockerImages,
+        user: str,
+        ca_variables: dict[str, str],
     ) -> None:
         self._container = container
         self._images = images
+        self._user = user
         # Given to each step and not to the container, whose variables the image would keep.
         self._environment = STEP_ENVIRONMENT | images.proxies() | ca_variables
         self._environment["PATH"] = layout.SYSTEM_PATH
 
     def execute(self, argv: Sequence[str], env: Mapping[str, str], apt: bool) -> tuple[int, str]:
         environment = {**self._environment, **env} | ({"HOME": "/root"} if apt else {})
-        user = "0:0" if apt else self._images.user
+        user = "0:0" if apt else self._user
         status, output = self._container.exec_run(list(argv), user=user, environment=environment)
         assert status is not None and isinstance(output, bytes)
         return status, output.decode(errors="replace")
@@ -198,9 +224,7 @@ class _DockerBuildContainer(BuildContainer):
         return self.execute([*command, *quickly], {}, True)
 
     def save(self) -> tuple[str, int]:
-        changes = f"LABEL {_BUILD_LABEL}=no"
-        tag = uuid.uuid4().hex[:12]
-        image = self._container.commit(self._images.repository, tag, changes=changes)
+        image = self._images.commit(self._container)
         return image.attrs["Id"], image.attrs["Size"]
 
 

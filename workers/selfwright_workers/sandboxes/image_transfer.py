@@ -1,4 +1,4 @@
-"""Pushes and pulls images. The registry only carries them between machines, and may lose any."""
+"""Pushes and pulls images. The registry may lose any, which is then built again."""
 
 import re
 from collections.abc import Iterator
@@ -15,6 +15,21 @@ from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.settings import WorkerSettings
 
 _REFUSAL = re.compile(r"unauthorized|denied|credentials|authentication|authorization", re.I)
+# As Docker and containerd, and then CRI-O, pass on a registry's 404 for a manifest.
+_MISSING = re.compile(r"sha256:[0-9a-f]{64}:? not found|(manifest|name) unknown", re.I)
+
+
+def repository_in(registry: str) -> str:
+    return f"{registry}/selfwright-agents"
+
+
+def is_digest(text: str) -> bool:
+    return re.fullmatch(r"sha256:[0-9a-f]{64}", text) is not None
+
+
+def is_missing(problem: str) -> bool:
+    """Whether a pull failed since the registry answered, and does not have the image."""
+    return _MISSING.search(problem) is not None
 
 
 class ImageTransfer:
@@ -23,19 +38,26 @@ class ImageTransfer:
     ) -> None:
         assert settings.registry
         self._server = settings.registry.partition("/")[0]
-        self._repository = f"{settings.registry}/selfwright-agents"
-        # Always the same, so that a registry's clean-up of untagged images takes the older ones.
-        self._tag = settings.folders.installation
+        self._repository = repository_in(settings.registry)
+        self._installation = settings.folders.installation
         self._cache = cache
         self._images = images
         self._progress = progress
 
     def push(self, image: ImageRecord, notes: tuple[str, ...] = ()) -> PushedImage:
+        """Always under one tag, so a registry's clean-up of untagged images takes older ones."""
+        return self._push(image, self._installation, notes)
+
+    def keep(self, image: ImageRecord) -> PushedImage:
+        """Push it under a tag of its own, so that the registry keeps it."""
+        return self._push(image, digest(image.id), ())
+
+    def _push(self, image: ImageRecord, tag: str, notes: tuple[str, ...]) -> PushedImage:
         self._progress("Pushing the image to the registry")
         api = self._images.client.api
-        with self._cache.lock("pushing"), self._temporary_name(f"{self._repository}:{self._tag}"):
-            api.tag(image.id, self._repository, self._tag)
-            output = self._transfer("push to", api.push, self._tag)
+        with self._cache.lock("pushing"), self._temporary_name(f"{self._repository}:{tag}"):
+            api.tag(image.id, self._repository, tag)
+            output = self._transfer("push to", api.push, tag)
         if not (found := re.findall(r"digest: (sha256:[0-9a-f]{64})", output)):
             raise Outage(f"The registry {self._server} named no digest.", error_lines(output))
         return PushedImage(digest=found[-1], record=image.model_dump_json(), notes=notes)

@@ -1,4 +1,4 @@
-"""A container's paths, limits and environment, which are the same in both sandboxes."""
+"""A container's paths, limits and environment, which are the same in every sandbox."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -67,6 +67,10 @@ def ca_variables(mounts: list[Mount]) -> dict[str, str]:
     return dict.fromkeys(_CA_VARIABLES, CA_BUNDLE) if mounted else {}
 
 
+def runner_path(system_path: str) -> str:
+    return f"{PACKAGE_PATH}:{system_path}:{GAMES_PATH}"
+
+
 def runner_environment(boot: str, system_path: str) -> dict[str, str]:
     return {
         "SELFWRIGHT_BOOT": boot,
@@ -74,5 +78,5 @@ def runner_environment(boot: str, system_path: str) -> dict[str, str]:
         "LANG": "C.UTF-8",
         "NODE_OPTIONS": f"--require={NODE_PRELOAD}/preload.cjs",
         "NODE_PATH": f"{NPM_HOME}/node_modules",
-        "PATH": f"{PACKAGE_PATH}:{system_path}:{GAMES_PATH}",
+        "PATH": runner_path(system_path),
     }

@@ -60,7 +60,7 @@ def build_and_push(job: RemoteBuild, settings: WorkerSettings, progress: Progres
     own = {"home": settings.folders.cache / "orders", "base_image": job.base_image}
     settings = settings.model_copy(update=own)
     machine_cache = Cache(settings.folders, "docker")
-    images = _RemoteBuildImages(settings, machine_cache, job, progress)
+    images = BuildMachineImages(settings, machine_cache, job.owner, progress)
     if (ours := images.client.version()["Arch"]) != job.architecture:
         raise JobFailed(
             f"The build machine {gethostname()} is {ours}, and the agents' host is "
@@ -81,12 +81,16 @@ def build_and_push(job: RemoteBuild, settings: WorkerSettings, progress: Progres
             BaseSandbox(machine_cache, images).prune(Prune(sandbox="docker", keep=()))
 
 
-class _RemoteBuildImages(DockerImages):
+class BuildMachineImages(DockerImages):
     def __init__(
-        self, settings: WorkerSettings, machine_cache: Cache, job: RemoteBuild, progress: Progress
+        self,
+        settings: WorkerSettings,
+        machine_cache: Cache,
+        owner: tuple[int, int],
+        progress: Progress,
     ) -> None:
         super().__init__(settings, machine_cache)
-        self.owner = job.owner
+        self.owner = owner
         self.transfer = ImageTransfer(settings, machine_cache, self, progress)
 
     def foundation(self, dockerfile: str, may_run: bool, progress: Progress) -> ImageRecord:

@@ -28,6 +28,7 @@ from selfwright_workers.sandboxes.layout import SDK, SERVERS, Mount
 from selfwright_workers.sandboxes.network import without_passwords
 from selfwright_workers.sandboxes.protocol import Progress
 
+CONTENTS_FILE = "contents.json"
 SDK_PACKAGE = Package(manager="pip", name="mcp", version="2.4.1")
 # All that it brings along, at the versions in constraints.txt, with which the runner is tested.
 _SDK_DEPENDENCIES = """
@@ -174,7 +175,7 @@ class ServerInstaller:
                 scripts=tuple(scripts),
                 size=folder_size(files),
             )
-            (staging / "contents.json").write_text(contents.model_dump_json(), "utf-8")
+            (staging / CONTENTS_FILE).write_text(contents.model_dump_json(), "utf-8")
             named_by = pins if target == SDK else dependencies
             folder = _folder(self.cache, self.image, target, package, *named_by)
             self.cache.publish(staging, folder)
@@ -191,13 +192,13 @@ class ServerInstaller:
             with self.images.build_container(self.image, folder) as container:
                 npm.run_scripts(container, target, contents.scripts, registries)
             done = contents.model_copy(update={"scripts": ()})
-            (staging / "contents.json").write_text(done.model_dump_json(), "utf-8")
+            (staging / CONTENTS_FILE).write_text(done.model_dump_json(), "utf-8")
             self.cache.publish(staging, unscripted.with_suffix(".ready"))
         return unscripted.with_suffix(".ready")
 
 
 def _contents(folder: Path) -> InstalledServer:
-    return InstalledServer.model_validate_json((folder / "contents.json").read_bytes())
+    return InstalledServer.model_validate_json((folder / CONTENTS_FILE).read_bytes())
 
 
 def _pinned(asked: Requirement, known: Sequence[Package]) -> Requirement:

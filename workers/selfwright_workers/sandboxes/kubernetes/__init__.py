@@ -1,0 +1,1 @@
+"""Agents in pods, with their files on volume claims."""
