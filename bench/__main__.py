@@ -10,7 +10,7 @@ from pathlib import Path
 
 import docker
 
-from bench import bystander, cost, footprint, growth, packages, replies, spaces
+from bench import bystander, cost, footprint, growth, packages, pods, replies, spaces
 from bench.report import hardware, markdown, tell
 
 TABLE = {
@@ -32,9 +32,14 @@ GROWTH = {
     "revisions": growth.revisions,
     "build": growth.build,
 }
-PARTS = (
-    TABLE | GROWTH | {"bystander": bystander.bystander, "cost": cost.cost, "soak": footprint.soak}
-)
+OTHERS = {
+    "bystander": bystander.bystander,
+    "cost": cost.cost,
+    "soak": footprint.soak,
+    "pods": pods.pods,
+    "linked": pods.linked,
+}
+PARTS = TABLE | GROWTH | OTHERS
 
 
 def read_options():
@@ -42,7 +47,7 @@ def read_options():
     add = parser.add_argument
     listed = (
         f"{', '.join(TABLE)} (by default, all of these); "
-        f"growth, or any of {', '.join(GROWTH)}; bystander; cost; soak"
+        f"growth, or any of {', '.join(GROWTH)}; {'; '.join(OTHERS)}"
     )
     add("parts", nargs="*", metavar="PART", help=listed)
     add("--quick", action="store_true", help="tiny sizes, only to see that it runs")

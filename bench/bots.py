@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import ExitStack, closing, contextmanager, redirect_stdout, suppress
+from contextlib import ExitStack, closing, contextmanager, nullcontext, redirect_stdout, suppress
 from pathlib import Path
 
 import docker
@@ -22,9 +22,9 @@ PEOPLE = 160
 
 
 class Bot:
-    def __init__(self, model, telegram):
+    def __init__(self, model, telegram, people=PEOPLE):
         self.model, self.telegram = model, telegram
-        self.people = [telegram.user("Member") for _ in range(PEOPLE)]
+        self.people = [telegram.user("Member") for _ in range(people)]
         self.numbers = itertools.count(1)
 
     def question(self, person):
@@ -49,8 +49,8 @@ class Bot:
 
 
 class Ours(Bot):
-    def __init__(self, model, telegram, folder, profiles, settings):
-        super().__init__(model, telegram)
+    def __init__(self, model, telegram, folder, profiles, people, settings):
+        super().__init__(model, telegram, people)
         self.admin = telegram.user("Admin")
         self.tapped = set()  # The cards that the admin has answered.
         self.installation = Installation(
@@ -63,7 +63,8 @@ class Ours(Bot):
             SELFWRIGHT_DAILY_DOLLARS="1000000",
         )
         self.engine = docker.from_env().api
-        self._id = Folders(self.installation.home.resolve()).installation
+        self.folders = Folders(self.installation.home.resolve())
+        self._id = self.folders.installation
         self._profiles = profiles
 
     def start(self):
@@ -113,15 +114,17 @@ class Ours(Bot):
 
 
 @contextmanager
-def ours(options, **settings):
+def ours(options, beside=nullcontext, people=PEOPLE, **settings):
+    """`beside` is given the bot, and runs what that needs before it can start."""
     folder = Path(tempfile.mkdtemp(prefix="bench.", dir="/tmp"))
     try:
         with ExitStack() as stack:
             model, telegram = stack.enter_context(Model()), stack.enter_context(Telegram())
-            bot = Ours(model, telegram, folder, options.profile, settings)
+            bot = Ours(model, telegram, folder, options.profile, people, settings)
             stack.callback(bot.clear_engine)
             stack.enter_context(redirect_stdout(stack.enter_context((folder / "log").open("w"))))
             stack.enter_context(bot.installation)
+            stack.enter_context(beside(bot))
             bot.start()
             yield bot
             bot.stop()

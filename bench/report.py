@@ -16,6 +16,8 @@ FLOORS = ("", "Ours", "Floor", "Ratio", "Target", "")
 GROWTH = ("Median warm reply", "Grown", "Usual", "Ratio", "Target", "")
 BYSTANDER = ("Slowest reply to others, during", "Ours", "Usual", "Ratio", "Target", "")
 SPACES = ("Spaces", "Ours", "Usual", "Ratio", "Target", "")
+PODS = ("", "Kubernetes", "Docker", "Ratio")
+LINKED = ("Linked spaces", "Many", "One", "Ratio")
 COST = ("The model's bill", "Ours", "To compare", "Ratio", "Target", "")
 SOAK = ("Soak", "Last quarter", "Second quarter", "Ratio", "Target", "")
 
@@ -42,7 +44,7 @@ class Row:
     ours: float
     floor: float | None
     target: str
-    met: bool
+    met: bool | None
     unit: Callable[[float], str] = duration
     table: tuple[str, ...] = FLOORS
 
@@ -52,7 +54,8 @@ class Row:
             floor, times = self.unit(self.floor), self.ours / self.floor
             ratio = f"{times:.2f}x" if times >= 0.5 else f"1/{1 / times:.1f}"
         verdict = "met" if self.met else "missed"
-        return line([self.name, self.unit(self.ours), floor, ratio, self.target, verdict])
+        cells = [self.name, self.unit(self.ours), floor, ratio, self.target, verdict]
+        return line(cells[: len(self.table)])
 
 
 def compared(name, ours, floor, most, **more):

@@ -51,17 +51,16 @@ class Volume(SpaceFiles):
         self._tar.unlink()
 
 
-async def serve(root: Path) -> None:
-    async with dial(KEEPER) as frames:
-        volume = Volume(root, private=await frames.receive())
-        volume.workspace.create()  # Or a pod that mounts it would have it made, as root's.
-        working = {asyncio.create_task(_beat(frames))}
-        with suppress(OSError):
-            while True:
-                request = await frames.receive()
-                working.add(task := asyncio.create_task(_answer(frames, volume, request)))
-                task.add_done_callback(working.discard)
-        os._exit(0)  # No thread may go on writing once the bot has given up on it.
+async def keep(frames: Frames, root: Path) -> None:
+    """Until the bot hangs up."""
+    volume = Volume(root, private=await frames.receive())
+    volume.workspace.create()  # Or a pod that mounts it would have it made, as root's.
+    working = {asyncio.create_task(_beat(frames))}
+    with suppress(OSError):
+        while True:
+            request = await frames.receive()
+            working.add(task := asyncio.create_task(_answer(frames, volume, request)))
+            task.add_done_callback(working.discard)
 
 
 async def _beat(frames: Frames) -> None:
@@ -88,5 +87,11 @@ async def _answer(frames: Frames, volume: Volume, request: Any) -> None:
         await frames.send_packed(await asyncio.to_thread(work))
 
 
+async def main() -> None:
+    async with dial(KEEPER) as frames:
+        await keep(frames, Path(sys.argv[1] if sys.argv[1:] else "/volume"))
+        os._exit(0)  # No thread may go on writing once the bot has given up on it.
+
+
 if __name__ == "__main__":
-    run(lambda: asyncio.run(serve(Path(sys.argv[1] if sys.argv[1:] else "/volume"))))
+    run(lambda: asyncio.run(main()))

@@ -13,7 +13,7 @@ from selfwright_bot.proxy.authority import Authority
 from selfwright_workers.folders import Folders
 
 
-class Bench:
+class Loopback:
     def __init__(self, folder, stack):
         self.folder, self._stack = folder, stack
         self.folders = Folders(folder / "home")
@@ -73,8 +73,8 @@ async def end(process):
 
 
 @pytest.fixture
-async def bench(tmp_path_factory):
+async def loopback(tmp_path_factory):
     async with AsyncExitStack() as stack:
-        bench = Bench(tmp_path_factory.mktemp("p"), stack)
-        await bench.listen()
-        yield bench
+        loopback = Loopback(tmp_path_factory.mktemp("p"), stack)
+        await loopback.listen()
+        yield loopback

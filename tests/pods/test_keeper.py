@@ -27,12 +27,12 @@ TEAM, ANA, BEN = Space(MAIN), Space(MAIN, "telegram:1"), Space(MAIN, "telegram:2
 class Nodes:
     """Does the volumes' jobs with folders and processes."""
 
-    def __init__(self, bench):
-        self.bench, self.keepers, self.down = bench, {}, set()
-        self.workspaces = VolumeWorkspaces(bench.folders, self, bench.gateway, shares_team=False)
+    def __init__(self, loopback):
+        self.loopback, self.keepers, self.down = loopback, {}, set()
+        self.workspaces = VolumeWorkspaces(loopback.folders, self, loopback.gateway, shares_team=False)
 
     def volume(self, folder):
-        return self.bench.folder / "volumes" / (folder or "team")
+        return self.loopback.folder / "volumes" / (folder or "team")
 
     async def run(self, job):
         if (folder := job.volume.space) in self.down:
@@ -40,19 +40,19 @@ class Nodes:
         if old := self.keepers.pop(folder, None):
             await old.wait()
         if isinstance(job, OpenVolume):
-            self.keepers[folder] = await self.bench.start("keeper", self.volume(folder), job.access)
+            self.keepers[folder] = await self.loopback.start("keeper", self.volume(folder), job.access)
         elif job.delete:
             shutil.rmtree(self.volume(folder))
 
 
 @pytest.fixture
-def nodes(bench):
-    return Nodes(bench)
+def nodes(loopback):
+    return Nodes(loopback)
 
 
 @pytest.fixture
 def memory(nodes):
-    home = nodes.bench.folders.home
+    home = nodes.loopback.folders.home
     with closing(Store(home)) as store:
         first = store.agents.add_revision(shipped_revision(), None)
         store.agents.add(MAIN, MAIN, first.id, "main", None)
@@ -75,7 +75,7 @@ async def test_files_come_and_go_and_links_are_not_followed(nodes):
     assert await ana.run(SpaceFiles.read, "uploads/é.bin", len(data)) == data
 
     root = nodes.volume(ANA.folder) / "workspace"
-    (root / "link").symlink_to(nodes.bench.folders.home / "proxy-ca.pem")
+    (root / "link").symlink_to(nodes.loopback.folders.home / "proxy-ca.pem")
     (root / (odd := os.fsdecode(b"\xff"))).touch()
     with pytest.raises(FileRefused, match="links are not followed"):
         await ana.run(SpaceFiles.read, "link", 10_000)
@@ -121,7 +121,7 @@ async def test_the_teams_notes_outlast_the_loss_of_its_volume(nodes, memory):
 
 
 async def test_files_in_the_data_folder_move_to_their_volume_and_can_be_fetched(nodes):
-    here, data = nodes.bench.folders.agent(MAIN, ANA.folder), random.Random(2).randbytes(9 * 2**20)
+    here, data = nodes.loopback.folders.agent(MAIN, ANA.folder), random.Random(2).randbytes(9 * 2**20)
     for path in ("workspace/big", "draft/src/a.py", "servers/crm/state/token"):
         (here / path).parent.mkdir(parents=True)
         (here / path).write_bytes(data)
@@ -130,7 +130,7 @@ async def test_files_in_the_data_folder_move_to_their_volume_and_can_be_fetched(
     (old / "earlier").touch()
     assert nodes.workspaces.spaces_of(MAIN) == [Space(MAIN, ANA.folder)]
 
-    tar, copy = nodes.bench.folder / "tar", nodes.bench.folder / "copy"
+    tar, copy = nodes.loopback.folder / "tar", nodes.loopback.folder / "copy"
     assert await nodes.workspaces.of(ANA).download(tar) == ([], [])
     assert list(here.iterdir()) == []
     assert (nodes.volume(ANA.folder) / "replaced/workspace/earlier").exists()

@@ -13,10 +13,10 @@ from tests.support.machine import eventually
 REVISION = Revision(files={"Dockerfile": "FROM x", "src/main.py": "print('é')"})
 
 
-async def admitted(bench, instance="main", boot="1.1"):
-    (folder := bench.folders.link(instance)).mkdir(parents=True, exist_ok=True)
+async def admitted(loopback, instance="main", boot="1.1"):
+    (folder := loopback.folders.link(instance)).mkdir(parents=True, exist_ok=True)
     (folder / "hosts").write_text("127.0.0.1 localhost and more\n")
-    return folder, await bench.gateway.admit(instance, boot, REVISION)
+    return folder, await loopback.gateway.admit(instance, boot, REVISION)
 
 
 async def shout(reader, writer):
@@ -35,10 +35,10 @@ async def ask(socket, data):
     return answer
 
 
-async def is_let_in(bench, access, credential, wanted=FOLDER):
+async def is_let_in(loopback, access, credential, wanted=FOLDER):
     context = ssl.create_default_context(cadata=access.authority)
     reader, writer = await asyncio.open_connection(
-        "127.0.0.1", bench.port, ssl=context, server_hostname=BOT_NAME
+        "127.0.0.1", loopback.port, ssl=context, server_hostname=BOT_NAME
     )
     await (frames := Frames(reader.read, writer)).send([credential, wanted])
     answer = await frames.receive()
@@ -46,13 +46,13 @@ async def is_let_in(bench, access, credential, wanted=FOLDER):
     return answer
 
 
-async def test_a_pod_gets_the_link_folder_with_its_sockets_and_not_the_credential(bench):
-    folder, access = await admitted(bench)
+async def test_a_pod_gets_the_link_folder_with_its_sockets_and_not_the_credential(loopback):
+    folder, access = await admitted(loopback)
     (script := folder / "skills/pdf/run.sh").parent.mkdir(parents=True)
     script.touch(0o755)
     servers = [await asyncio.start_unix_server(shout, folder / "link.sock")]
-    pod = bench.folder / "pod"
-    await bench.start("sidecar", pod, access, await bench.behind_a_policy())
+    pod = loopback.folder / "pod"
+    await loopback.start("sidecar", pod, access, await loopback.behind_a_policy())
     assert await asyncio.to_thread(eventually, (pod / "ready").exists)
 
     assert (pod / "src/main.py").read_text() == "print('é')"
@@ -76,29 +76,29 @@ async def test_a_pod_gets_the_link_folder_with_its_sockets_and_not_the_credentia
         server.close()
 
 
-async def test_a_pod_that_reaches_the_canary_gets_nothing_and_says_why(bench):
-    _, access = await admitted(bench)
-    sidecar = await bench.start("sidecar", pod := bench.folder / "pod", access)
+async def test_a_pod_that_reaches_the_canary_gets_nothing_and_says_why(loopback):
+    _, access = await admitted(loopback)
+    sidecar = await loopback.start("sidecar", pod := loopback.folder / "pod", access)
     _, said = await sidecar.communicate()
     assert sidecar.returncode == 1 and b"does not enforce the agents' NetworkPolicy" in said
     assert list(pod.iterdir()) == []
 
 
-async def test_a_pod_talks_to_no_other_bot(bench):
-    _, access = await admitted(bench)
-    other = (await Authority(bench.folder).certificate()).decode()
+async def test_a_pod_talks_to_no_other_bot(loopback):
+    _, access = await admitted(loopback)
+    other = (await Authority(loopback.folder).certificate()).decode()
     access = access.model_copy(update={"authority": other})
-    sidecar = await bench.start(
-        "sidecar", bench.folder / "p", access, await bench.behind_a_policy()
+    sidecar = await loopback.start(
+        "sidecar", loopback.folder / "p", access, await loopback.behind_a_policy()
     )
     _, said = await sidecar.communicate()
     assert sidecar.returncode == 1 and b"certificate verify failed" in said
 
 
-async def test_a_credential_is_for_one_container_and_dies_with_it(bench):
-    folder, first = await admitted(bench)
-    await admitted(bench, "space.other")
-    assert await is_let_in(bench, first, first.credential)
+async def test_a_credential_is_for_one_container_and_dies_with_it(loopback):
+    folder, first = await admitted(loopback)
+    await admitted(loopback, "space.other")
+    assert await is_let_in(loopback, first, first.credential)
     for forged in (
         first.credential.replace("main", "space.other"),
         first.credential.replace("1.1", "1.2"),
@@ -107,18 +107,18 @@ async def test_a_credential_is_for_one_container_and_dies_with_it(bench):
         "é\0",
         None,
     ):
-        assert not await is_let_in(bench, first, forged)
+        assert not await is_let_in(loopback, first, forged)
     for wanted in (KEEPER, "../space.other/link.sock", "../../control.sock", ".credential"):
-        assert not await is_let_in(bench, first, first.credential, wanted)
+        assert not await is_let_in(loopback, first, first.credential, wanted)
 
-    _, second = await admitted(bench, boot="1.2")
-    assert not await is_let_in(bench, first, first.credential)
-    assert await is_let_in(bench, second, second.credential)
+    _, second = await admitted(loopback, boot="1.2")
+    assert not await is_let_in(loopback, first, first.credential)
+    assert await is_let_in(loopback, second, second.credential)
     shutil.rmtree(folder)
-    assert not await is_let_in(bench, second, second.credential)
+    assert not await is_let_in(loopback, second, second.credential)
 
 
-async def test_a_long_hello_is_not_read(bench):
-    _, access = await admitted(bench)
+async def test_a_long_hello_is_not_read(loopback):
+    _, access = await admitted(loopback)
     with pytest.raises(ConnectionError):
-        await is_let_in(bench, access, "x" * 2000)
+        await is_let_in(loopback, access, "x" * 2000)

@@ -65,6 +65,10 @@ class VolumeWorkspace:
         return self.has_volume or bool(self._left_here())
 
     @property
+    def can_be_mounted(self) -> bool:
+        return self.has_volume and not self._left_here()
+
+    @property
     def is_open(self) -> bool:
         return bool(self._keeper and self._keeper.is_alive)
 
@@ -142,10 +146,11 @@ class VolumeWorkspace:
             arrived.set()
             await keeper.listen()
 
-        self.has_volume = self._has_pod = True  # Even a job that fails may have made them.
+        self._has_pod = True  # Even a job that fails may have made one.
         async with self._gateway.expecting_keeper(serve) as access:
             try:
                 await self._jobs.run(OpenVolume(volume=self._name, access=access))
+                self.has_volume = True
                 with suppress(TimeoutError):
                     await asyncio.wait_for(arrived.wait(), _DIAL_SECONDS)
             except BaseException:
@@ -209,9 +214,10 @@ class VolumeWorkspaces:
         return [space for space in spaces if self.of(space).exists]
 
     async def remove(self, space: Space) -> None:
-        for each in [space] if space.is_private else self.spaces_of(space.agent):
-            await self.of(each).close(delete=True)
-            self._known.pop((each.agent, each.folder), None)
+        for agent, folder in list(self._known):
+            if agent == space.agent and space.folder in (None, folder):
+                await self.of(Space(agent, folder or "")).close(delete=True)
+                self._known.pop((agent, folder), None)
         await asyncio.to_thread(remove_tree, self._folders.agent(space.agent, space.folder))
 
     async def close_idle(self, in_use: Collection[Space]) -> None:

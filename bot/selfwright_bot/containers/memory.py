@@ -112,7 +112,7 @@ class Memory:
             return
         if space.is_private:
             team = self.workspaces.of(space.team)
-            if self.workspaces.shares_team and (team.is_open or not team.exists):
+            if self.workspaces.shares_team and (team.is_open or not team.can_be_mounted):
                 with suppress(JobFailed):  # A private space carries on without the team's node.
                     await self.prepare(space.team, revision)
         # Or an empty starter file would pass for an edit, or notes that are due would be missed.

@@ -22,6 +22,10 @@ class Workspace(Protocol):
     def exists(self) -> bool: ...
 
     @property
+    def can_be_mounted(self) -> bool:
+        """It exists, and is where a container would look for it."""
+
+    @property
     def is_open(self) -> bool:
         """If not, `run` first has to open it, which takes seconds. No container is using it."""
 
@@ -61,6 +65,10 @@ class LocalWorkspace:
     @property
     def exists(self) -> bool:
         return self._files.workspace.root.exists()
+
+    @property
+    def can_be_mounted(self) -> bool:
+        return self.exists
 
     async def run(
         self, work: Callable[Concatenate[SpaceFiles, P], T], *args: P.args, **kwargs: P.kwargs
