@@ -14,7 +14,7 @@ from selfwright_workers.settings import WorkerSettings
 
 _START_SECONDS = 60
 _PULL_SECONDS = 240  # A control job is stopped after five minutes.
-_STALE_SECONDS = 600
+STALE_SECONDS = 600
 
 
 def polls() -> Iterator[float]:
@@ -113,7 +113,7 @@ class Pods:
             age = status.seconds_since(pod["metadata"]["creationTimestamp"], self.api.now)
             is_agent = manifests.NAME_LABEL in pod["metadata"]["labels"]
             is_spent = not status.has_started(pod) or (status.has_ended(pod) and not is_agent)
-            return is_spent and age > _STALE_SECONDS
+            return is_spent and age > STALE_SECONDS
 
         self._delete(list(filter(is_leftover, self.find())))
 
