@@ -1,5 +1,6 @@
 """The workers' jobs on a real cluster, with no bot. A script stands in for the pods' programs."""
 
+import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,7 +8,7 @@ import pytest
 
 from selfwright_workers import jobs
 from selfwright_workers.dispatch import run_job
-from selfwright_workers.jobs import ImageMissing, JobFailed, PodAccess, VolumeName
+from selfwright_workers.jobs import ImageMissing, JobFailed, Outage, PodAccess, VolumeName
 from selfwright_workers.revision import Revision
 from selfwright_workers.sandboxes.kubernetes import api, pods, status
 from selfwright_workers.settings import WorkerSettings
@@ -99,6 +100,8 @@ def image(cluster, pod_image, tmp_path_factory):
 def workers(cluster, namespace, image, tmp_path, monkeypatch):
     monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
     monkeypatch.setenv("no_proxy", "*")
+    for patience in ("SCHEDULING_SECONDS", "SILENT_NODE_SECONDS"):  # The machine may be busy.
+        monkeypatch.setattr(status, patience, 60)
     api.load_client.cache_clear()
     settings = WorkerSettings(
         home=tmp_path,
@@ -162,7 +165,6 @@ def test_files_outlive_a_deleted_pod_and_go_with_their_volume(workers):
 
 
 def test_a_volume_that_any_node_can_mount_gets_no_writer_on_a_second(workers, monkeypatch):
-    monkeypatch.setattr(status, "SCHEDULING_SECONDS", 0)
     classes = {node: f"{workers.settings.namespace}-{node}" for node in NODES}
     for node, name in classes.items():
         workers.cluster.create(
@@ -175,18 +177,16 @@ def test_a_volume_that_any_node_can_mount_gets_no_writer_on_a_second(workers, mo
             }
         )
     try:
-        with monkeypatch.context() as patient:  # Its claim has to be bound first.
-            patient.setattr(status, "SCHEDULING_SECONDS", 60)
-            workers.open(TEAM, runtime_class=classes["node1"])
+        workers.open(TEAM, runtime_class=classes["node1"])
+        monkeypatch.setattr(status, "SCHEDULING_SECONDS", 0)
         elsewhere = {"workspace": True, "settings": {"runtime_class": classes["node2"]}}
         with pytest.raises(JobFailed, match=r"(?s)No node .* can take the pod.*pod affinity"):
             workers.start(**elsewhere)
-        [waiting] = workers.pods("selfwright.name")
 
         workers.run(jobs.CloseVolume(volume=TEAM))
-        monkeypatch.setattr(status, "SCHEDULING_SECONDS", 600)
-        workers.start(**elsewhere)
-        assert workers.pods()[waiting]["spec"]["nodeName"] == "node2"
+        monkeypatch.setattr(status, "SCHEDULING_SECONDS", 60)
+        workers.start(boot="two", **elsewhere)
+        assert [pod["spec"]["nodeName"] for pod in workers.pods().values()] == ["node2"]
     finally:
         workers.cluster.kubectl("delete", "runtimeclass", *classes.values())
 
@@ -194,9 +194,9 @@ def test_a_volume_that_any_node_can_mount_gets_no_writer_on_a_second(workers, mo
 def test_a_pod_that_waits_for_a_volume_is_made_once_and_pruned_in_the_end(workers, monkeypatch):
     monkeypatch.setattr(status, "SCHEDULING_SECONDS", 0)
     names = set()
-    for _ in "12":
+    for credential in ("one", "two"):
         with pytest.raises(JobFailed, match="no volume for the workspace"):
-            workers.open(ANN, storage_class="none-such")
+            workers.open(ANN, credential, storage_class="none-such")
         workers.run(jobs.Prune(sandbox="kubernetes", keep=()))
         names |= workers.pods().keys()
     assert len(names) == 1
@@ -205,16 +205,28 @@ def test_a_pod_that_waits_for_a_volume_is_made_once_and_pruned_in_the_end(worker
     assert not workers.pods()
 
 
-@pytest.mark.parametrize(
-    ("start", "failure", "words"),
-    [
-        ({"image": f"sha256:{'0' * 64}"}, ImageMissing, "no longer has the image"),
-        ({"settings": {"registry": "127.0.0.1:1"}}, JobFailed, "(?s)agent's image.*refused"),
-        ({"script": "refuse"}, JobFailed, "^The pod's network is open.$"),
-    ],
-    ids=["missing image", "failed pull", "sidecar"],
-)
-def test_a_pod_that_can_never_start_is_explained_and_removed(workers, start, failure, words):
-    with pytest.raises(JobFailed, match=words) as raised:
-        workers.start(**start)
-    assert raised.type is failure and not workers.pods()
+def test_a_pod_that_can_never_start_is_explained_and_removed(workers):
+    with ThreadPoolExecutor() as pool:  # A node takes ten seconds to tell of a failed pull.
+        missing = pool.submit(workers.start, name="a", image=f"sha256:{'0' * 64}")
+        unreachable = pool.submit(workers.start, name="b", settings={"registry": "127.0.0.1:1"})
+        refused = pool.submit(workers.start, "refuse", name="c")
+    assert not workers.pods()
+    assert str(refused.exception()) == "The pod's network is open."
+    assert re.match(r"(?s)The node can't pull the agent's.*refused", str(unreachable.exception()))
+    assert isinstance(missing.exception(), ImageMissing), missing.exception()
+
+
+def test_a_silent_node_holds_up_no_job_and_is_given_no_more_pods(workers, monkeypatch):
+    monkeypatch.setattr(status, "SCHEDULING_SECONDS", 0)
+    monkeypatch.setattr(status, "SILENT_NODE_SECONDS", 0)
+    with pytest.raises(JobFailed, match="no volume"):
+        workers.start(workspace=True)
+    [name], namespace = workers.pods(), workers.settings.namespace
+    binding = {"metadata": {"name": name, "namespace": namespace}, "target": {"name": "silent"}}
+    workers.cluster.create({"apiVersion": "v1", "kind": "Binding", **binding})
+    with pytest.raises(Outage, match=jobs.NODE_DOWN):
+        workers.start(workspace=True)
+    workers.run(jobs.Stop(sandbox="kubernetes", name="main"))
+    with pytest.raises(Outage, match=jobs.NODE_DOWN):
+        workers.open(TEAM)
+    assert not workers.pods() and workers.containers() == ()

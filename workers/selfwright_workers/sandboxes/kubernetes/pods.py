@@ -56,12 +56,12 @@ class Pods:
         """Have this pod started, in the place of its rivals. One with its labels is kept."""
         labels = manifest["metadata"]["labels"]
         pod = next((each for each in rivals if _is_live_with(each, labels)), None)
+        self.remove([each for each in rivals if each is not pod])
         if claim := labels.get(VOLUME_LABEL):
             # Or each try would add a pod that can neither start nor be removed.
             for writer in self.find(f"{VOLUME_LABEL}={claim}"):
                 if status.is_node_down(writer, self.api.now):
                     raise status.node_down(writer)
-        self.remove([each for each in rivals if each is not pod])
         pod = pod or self.create(manifest)
         self.api.create("secrets", manifests.secret(pod, access))
         return self.wait(pod, status.has_started)
@@ -110,10 +110,9 @@ class Pods:
         def is_leftover(pod: Json) -> bool:
             if status.has_ended(pod) and manifests.KEEPER_LABEL in pod["metadata"]["labels"]:
                 return True
-            age = status.seconds_since(pod["metadata"]["creationTimestamp"], self.api.now)
             is_agent = manifests.NAME_LABEL in pod["metadata"]["labels"]
             is_spent = not status.has_started(pod) or (status.has_ended(pod) and not is_agent)
-            return is_spent and age > STALE_SECONDS
+            return is_spent and status.age(pod, self.api.now) > STALE_SECONDS
 
         self._delete(list(filter(is_leftover, self.find())))
 

@@ -38,6 +38,10 @@ def is_deleted(found: Json) -> bool:
     return "deletionTimestamp" in found["metadata"]
 
 
+def age(pod: Json, now: datetime) -> float:
+    return _seconds_since(pod["metadata"]["creationTimestamp"], now)
+
+
 def has_started(pod: Json) -> bool:
     """Its main container runs, or has run."""
     main = _main(pod)
@@ -52,10 +56,10 @@ def is_node_down(pod: Json, now: datetime) -> bool:
         said = _condition(pod, "PodScheduled").get("message", "")
         return bool(_DEAD_NODE.search(said) and _TIED_TO_A_NODE.search(said))
     if is_deleted(pod):
-        return seconds_since(pod["metadata"]["deletionTimestamp"], now) > SILENT_NODE_SECONDS
+        return _seconds_since(pod["metadata"]["deletionTimestamp"], now) > SILENT_NODE_SECONDS
     if "startTime" not in pod["status"]:  # Its node has not taken it up.
         placed = _condition(pod, "PodScheduled").get("lastTransitionTime")
-        return seconds_since(placed, now) > SILENT_NODE_SECONDS
+        return _seconds_since(placed, now) > SILENT_NODE_SECONDS
     # A node sets these two together. When it falls silent, the cluster changes only the second.
     containers, whole = (
         _condition(pod, each).get("status") for each in ("ContainersReady", "Ready")
@@ -75,7 +79,7 @@ def why_it_waits(pod: Json, now: datetime) -> JobFailed | None:
     scheduled = _condition(pod, "PodScheduled")
     if scheduled.get("status") != "False":
         return None
-    if seconds_since(scheduled.get("lastTransitionTime"), now) < SCHEDULING_SECONDS:
+    if _seconds_since(scheduled.get("lastTransitionTime"), now) < SCHEDULING_SECONDS:
         return None
     said = _short(re.split(r"\.? (no new claims|preemption:)", scheduled.get("message", ""))[0])
     if _UNBOUND.search(said):
@@ -147,7 +151,7 @@ def container_status(pod: Json, now: datetime) -> ContainerStatus:
     return ended_container(instance, boot, exit, ended.get("message", "").encode(errors="replace"))
 
 
-def seconds_since(stamp: str | None, now: datetime) -> float:
+def _seconds_since(stamp: str | None, now: datetime) -> float:
     return (now - datetime.fromisoformat(stamp)).total_seconds() if stamp else 0
 
 

@@ -14,6 +14,7 @@ from selfwright_workers.sandboxes.kubernetes.pods import Pods, polls
 from selfwright_workers.settings import WorkerSettings
 
 _DELETION_SECONDS = 10
+_WAITING_SECONDS = 300  # Then it is replaced, since the settings may have been mended.
 
 
 class Volumes:
@@ -24,8 +25,13 @@ class Volumes:
 
     def open(self, job: OpenVolume) -> None:
         self._ensure_claim(job.volume)
+        keepers, now = self._keepers(job.volume), self._api.now
+        for old in keepers:  # A new one would only wait in its place.
+            obstacle = status.why_it_waits(old, now)
+            if obstacle and status.age(old, now) < _WAITING_SECONDS:
+                raise obstacle
         manifest = self._pods.manifests().keeper(job.volume, job.access)
-        keeper = self._pods.ensure(manifest, job.access, self._keepers(job.volume))
+        keeper = self._pods.ensure(manifest, job.access, keepers)
         if status.has_ended(keeper):
             raise JobFailed(status.last_words(keeper))
 
