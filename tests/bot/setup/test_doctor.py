@@ -103,3 +103,13 @@ def test_a_disk_with_little_room(tmp_path, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=300_000_000))
     finding = doctor._disk(tmp_path / "not/made/yet")
     assert (finding.verdict, finding.text[:6]) == ("FAILED", "0.3 GB")
+
+
+def test_kubernetes_without_its_settings_or_credentials(unconfigured):
+    settings = {"SELFWRIGHT_SANDBOX": "kubernetes", "SELFWRIGHT_NAMESPACE": "agents"}
+    [unset] = failures(unconfigured, **settings)
+    assert "set SELFWRIGHT_LINK_ADDRESS, SELFWRIGHT_POD_IMAGE, SELFWRIGHT_REGISTRY." in unset
+    settings |= dict.fromkeys(("SELFWRIGHT_LINK_ADDRESS", "SELFWRIGHT_REGISTRY"), "127.0.0.1:1")
+    nowhere = {"KUBECONFIG": "", "KUBERNETES_SERVICE_HOST": ""}
+    [credentials] = failures(unconfigured, **settings, **nowhere, SELFWRIGHT_POD_IMAGE="ours")
+    assert "set KUBECONFIG" in credentials

@@ -29,7 +29,9 @@ class BuildMachine:
         job = Build(sandbox="kubernetes", revision=revision, parent_image=parent, approved=approved)
         self.said.clear()
         Installation.sdk_shelf.lend(self.folders.cache / "docker")
-        return run_job(job, self.settings, self.said.append)
+        built = run_job(job, self.settings, self.said.append)
+        Installation.sdk_shelf.keep(self.folders.cache / "docker")
+        return built
 
 
 @pytest.fixture
@@ -101,7 +103,7 @@ def test_any_machine_goes_on_from_an_image_that_holds_all_that_a_pod_needs(
     bare = second.build(live, servers=())
     assert output_in(engine, first, bare, "ls /opt") == "packages\n"
 
-    shutil.rmtree(tmp_path / "registry/docker/registry/v2/repositories")
+    shutil.rmtree(tmp_path / "registry/docker/registry/v2/repositories/selfwright-agents/_manifests")
     with pytest.raises(ImageMissing):
         second.build(live, files=changed)
     monkeypatch.setattr(cache, "GRACE_SECONDS", 0)

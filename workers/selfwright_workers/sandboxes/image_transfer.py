@@ -73,6 +73,16 @@ class ImageTransfer:
             own = {"id": self._images.client.images.get(name).id}
             return self.adopt(ImageRecord.model_validate_json(pushed.record).model_copy(update=own))
 
+    def is_kept(self, pushed_digest: str) -> bool:
+        """A pull would not tell: the engine answers that from what it has, if it can."""
+        try:
+            self._images.client.api.inspect_distribution(f"{self._repository}@{pushed_digest}")
+        except APIError as error:
+            if is_missing(problem := str(error.explanation)):
+                return False
+            raise self._outage("pull from", problem) from None
+        return True
+
     def adopt(self, image: ImageRecord) -> ImageRecord:
         """Record and tag it as this installation's, so that it is pruned when no longer needed."""
         self._cache.record(image)
@@ -89,7 +99,6 @@ class ImageTransfer:
                 self._images.client.api.remove_image(name)
 
     def _transfer(self, verb: str, send: Any, tag: str) -> str:
-        """Every failure is an `Outage`: the change is not at fault, so it waits."""
         output = []
         try:
             for event in send(self._repository, tag, stream=True, decode=True):
@@ -100,8 +109,12 @@ class ImageTransfer:
                 return "\n".join(output)
         except APIError as error:
             problem = str(error.explanation)
+        raise self._outage(verb, problem)
+
+    def _outage(self, verb: str, problem: str) -> Outage:
+        """Every failure is one: the change is not at fault, so it waits."""
         fix = "Check that it is running, and SELFWRIGHT_REGISTRY."
         if _REFUSAL.search(problem):
             fix = f"Run `docker login {self._server}` as the workers' user."
         summary = f"Can't {verb} the registry {self._server}. {fix}"
-        raise Outage(summary, error_lines(problem))
+        return Outage(summary, error_lines(problem))

@@ -18,13 +18,13 @@ from typing import IO
 from docker.errors import APIError
 
 from selfwright_workers.folders import UNPRIVILEGED_ID, agent_owner
-from selfwright_workers.jobs import Build, Built, JobFailed, Outage, Prune, PushedImage
+from selfwright_workers.jobs import Build, Built, JobFailed, Prune, PushedImage
 from selfwright_workers.revision import Frozen, Revision
 from selfwright_workers.sandboxes import layout, network
 from selfwright_workers.sandboxes.base import BaseSandbox
 from selfwright_workers.sandboxes.cache import Cache, ImageRecord, digest
 from selfwright_workers.sandboxes.docker import translate_docker_errors
-from selfwright_workers.sandboxes.image_transfer import is_digest, is_missing
+from selfwright_workers.sandboxes.image_transfer import is_digest
 from selfwright_workers.sandboxes.layout import Mount
 from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.sandboxes.remote_build import BuildMachineImages
@@ -92,20 +92,15 @@ class _PodImageBuilder:
 
     def _pull(self, name: str) -> _Parent | None:
         """Put it in the cache as if it had been built here. None if the registry has lost it."""
-        if not is_digest(name):
-            return None
         transfer = self._images.transfer
-        try:
-            whole = transfer.pull(PushedImage(digest=name, record=_FINISHED.model_dump_json()))
-            label = self._images.client.images.get(whole.id).labels.get(_LABEL)
-            if not label:
-                return None
-            layer = _LastLayer.model_validate_json(label)
-            beneath = transfer.pull(layer.beneath)
-        except Outage as outage:
-            if is_missing(outage.lines):
-                return None
-            raise
+        if not (is_digest(name) and transfer.is_kept(name)):
+            return None
+        whole = transfer.pull(PushedImage(digest=name, record=_FINISHED.model_dump_json()))
+        label = self._images.client.images.get(whole.id).labels.get(_LABEL)
+        layer = _LastLayer.model_validate_json(label) if label else None
+        if not (layer and transfer.is_kept(layer.beneath.digest)):
+            return None
+        beneath = transfer.pull(layer.beneath)
         for folder in layer.folders:
             self._restore(whole, folder)
         return _Parent(digest=name, layer=layer, beneath=beneath)

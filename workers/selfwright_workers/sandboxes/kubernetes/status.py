@@ -55,8 +55,8 @@ def is_node_down(pod: Json, now: datetime) -> bool:
     if not pod["spec"].get("nodeName"):
         said = _condition(pod, "PodScheduled").get("message", "")
         return bool(_DEAD_NODE.search(said) and _TIED_TO_A_NODE.search(said))
-    if is_deleted(pod):
-        return _seconds_since(pod["metadata"]["deletionTimestamp"], now) > SILENT_NODE_SECONDS
+    if _seconds_since(pod["metadata"].get("deletionTimestamp"), now) > SILENT_NODE_SECONDS:
+        return True
     if "startTime" not in pod["status"]:  # Its node has not taken it up.
         placed = _condition(pod, "PodScheduled").get("lastTransitionTime")
         return _seconds_since(placed, now) > SILENT_NODE_SECONDS
@@ -69,7 +69,7 @@ def is_node_down(pod: Json, now: datetime) -> bool:
 
 def node_down(pod: Json) -> Outage:
     node = pod["spec"].get("nodeName")
-    return Outage(NODE_DOWN, f"It is {node}." if node else "")
+    return Outage(NODE_DOWN, f"Its name is {node}." if node else "")
 
 
 def why_it_waits(pod: Json, now: datetime) -> JobFailed | None:
@@ -174,6 +174,6 @@ def _condition(pod: Json, kind: str) -> Json:
 
 
 def _short(text: str) -> str:
-    """The cause comes last."""
-    text = " ".join(text.split())
+    """The cause comes last, and an image's digest may come three times before it."""
+    text = " ".join(re.sub(r"(sha256:\w{8})\w+", r"\1…", text).split())
     return text if len(text) <= 400 else f"…{text[-400:]}"
