@@ -15,6 +15,7 @@ from selfwright_bot.domain.change import Change, State
 from selfwright_bot.domain.chat import Card, Message
 from selfwright_bot.domain.descriptions import describe, summarize
 from selfwright_bot.domain.edits import Edit, SourceFile, changes_only_rules, count_lines
+from selfwright_bot.domain.text import few, utc_time
 from selfwright_bot.store.skills import Skills
 from selfwright_workers.revision import Check, Host, Instructions
 
@@ -76,9 +77,8 @@ def _dropped_checks(change: Change) -> list[tuple[str, str]]:
     dropped = [edit.before for edit in change.edits if isinstance(edit.before, Check)]
     if not dropped:
         return []
-    names = ", ".join(map(checks.in_short, dropped[:3]))
-    more = f" and {len(dropped) - 3} more" if len(dropped) > 3 else ""
-    return [("Attention", f"It drops {names}{more}. What that proved may stop working.")]
+    names = few([checks.in_short(each) for each in dropped])
+    return [("Attention", f"It drops {names}. What that proved may stop working.")]
 
 
 def _authorship(change: Change) -> list[tuple[str, str]]:
@@ -168,7 +168,7 @@ def status(change: Change) -> str:
             return "On trial."
         case State.AWAITING:
             second = "Waiting for a second admin" if approved else "Waiting for an admin"
-            return f"{approved}{second} until {_when(change.expires_at)}."
+            return f"{approved}{second} until {utc_time(change.expires_at)}."
         case State.APPLYING:
             return f"{approved}Applying…"
         case State.LIVE:
@@ -234,7 +234,7 @@ def history(changes: list[Change], discreet: Callable[[Change], bool] = lambda _
             who = "asked for in private"
         else:
             who = f"asked by {change.people[0]}"
-        head = f"{change.id}. {title(change.agent)}, {_when(change.at)}, {who}"
+        head = f"{change.id}. {title(change.agent)}, {utc_time(change.at)}, {who}"
         lines = [describe(edit, change.diffs)[0] for edit in change.edits]
         outcome = f"{change.state.value.capitalize()}." if discreet(change) else status(change)
         lines.append(_shorten(outcome, 200))
@@ -262,10 +262,6 @@ def record(change: Change) -> dict[str, object]:
 
 def _names(change: Change) -> str:
     return " and ".join(person.name for person in change.approvers)
-
-
-def _when(moment: float) -> str:
-    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
 def _size(size: int) -> str:

@@ -20,6 +20,7 @@ from selfwright_bot.domain.forwards import why_not_forwarded
 from selfwright_bot.domain.hosts import Endpoint, has_port, headers_endpoint, is_read_only
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.domain.servers import is_isolated
+from selfwright_bot.domain.text import few
 from selfwright_workers.revision import Check, Host, Instructions, Package, Revision, Server, Skill
 
 _PRIVATE = "It is private: inside your network, or this machine itself."
@@ -36,8 +37,7 @@ def summarize(edits: Sequence[Edit]) -> str:
     """Such as "apt ffmpeg, pip rich"."""
     edits = [edit for edit in edits if isinstance(edit.after, RunnerVersion)] or edits
     edits = [edit for edit in edits if not isinstance(edit.after, Check)] or edits
-    names = [_name(edit) for edit in edits]
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    return few([_name(edit) for edit in edits])
 
 
 def _name(edit: Edit) -> str:

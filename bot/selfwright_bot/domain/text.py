@@ -1,7 +1,9 @@
-"""What Slack and Telegram have in common: how text is measured, and how a card hides nothing."""
+"""Text for people: measuring and shortening it, lists and times, and how a card hides nothing."""
 
 import re
 import unicodedata
+from collections.abc import Sequence
+from datetime import UTC, datetime
 from typing import Any
 
 from selfwright_bot.domain.chat import Card
@@ -35,6 +37,15 @@ def clip(text: str, limit: int) -> str:
         return text
     kept = text[:limit].encode("utf-16-le", "surrogatepass")[: 2 * (limit - 1)]
     return kept.decode("utf-16-le", "ignore") + "…"
+
+
+def few(names: Sequence[str], most: int = 3) -> str:
+    """Such as "a, b, c and 2 more"."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+def utc_time(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
 def visible(text: str) -> str:

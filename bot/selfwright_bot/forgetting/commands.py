@@ -2,12 +2,12 @@
 
 import time
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.chat.access import is_person
 from selfwright_bot.domain.change import OPERATOR
 from selfwright_bot.domain.feature import Invocation
+from selfwright_bot.domain.text import utc_time
 from selfwright_bot.forgetting import words
 from selfwright_bot.forgetting.forgetter import Forgetter
 from selfwright_bot.store.store import Store
@@ -74,7 +74,7 @@ class ForgetCommand:
         if not found:
             raise Refused(_NOT_KEPT + _USAGE)
         at, key, person, conversation = found[-1]
-        when = datetime.fromtimestamp(at, UTC).strftime("%Y-%m-%d %H:%M UTC")
+        when = utc_time(at)
         whose = self._store.people.named(_allowed(call, person))
         text = words.about_message(f"the message of {whose} from {when}")
         return f"{text}\n\n{self._ask(call, key, conversation, person)}"

@@ -3,13 +3,12 @@
 import json
 import re
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from selfwright_bot.base.types import Json
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.agents import Agent, Conversation, title
 from selfwright_bot.domain.chat import Card, Choice
-from selfwright_bot.domain.text import clip
+from selfwright_bot.domain.text import clip, utc_time
 from selfwright_bot.store.gate import WaitingCall
 from selfwright_bot.store.store import Store
 
@@ -54,7 +53,7 @@ def card(
             replace(each, label="Allow this tool for this schedule") if each == ALLOW else each
             for each in choices
         ]
-    until = datetime.fromtimestamp(call.expires_at, UTC).strftime("%Y-%m-%d %H:%M UTC")
+    until = utc_time(call.expires_at)
     who = "an admin" if for_admins else clip(cause.sender.name, 80)
     return Card(
         id=call.card,

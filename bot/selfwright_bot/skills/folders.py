@@ -19,6 +19,7 @@ from selfwright_bot.domain.skills import (
     SkillFile,
     is_litter,
 )
+from selfwright_bot.domain.text import few
 from selfwright_bot.skills.git import INSTEAD
 from selfwright_memory.folder import FileRefused
 from selfwright_memory.space_files import SpaceFiles
@@ -107,10 +108,9 @@ def _choose(paths: Collection[str], under: str) -> tuple[str, dict[str, str]]:
     below = [each for each in skills if not under or f"{each}/".startswith(f"{under}/")]
     if under not in skills and len(below) != 1:
         known = below or skills
-        names = ", ".join(ascii(each[:200])[1:-1] or "." for each in known[:_MOST_LISTED])
-        more = f" and {len(known) - _MOST_LISTED} more" if len(known) > _MOST_LISTED else ""
+        names = few([ascii(each[:200])[1:-1] or "." for each in known], _MOST_LISTED)
         what = f"There are {len(below)} skills" if below else f"There is no {MANIFEST}"
-        advice = f"Give path, as one of: {names}{more}" if known else "A skill's folder needs one"
+        advice = f"Give path, as one of: {names}" if known else "A skill's folder needs one"
         raise Refused(f"{what} in {under or 'it'}. {advice}.")
     folder = under if under in skills else below[0]
     start = f"{folder}/" if folder else ""

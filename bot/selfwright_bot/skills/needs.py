@@ -7,6 +7,7 @@ from collections.abc import Collection
 from contextlib import suppress
 
 from selfwright_bot.domain.skills import MANIFEST, SkillFiles, front_matter, text_of
+from selfwright_bot.domain.text import few
 from selfwright_workers.revision import Manager, Package
 
 _MOST_NAMED = 20
@@ -19,10 +20,9 @@ def unmet_needs(name: str, files: SkillFiles, held: Collection[Package]) -> str:
     missing = sorted({each.key for each in _declared(files)} - keys)
     notes = []
     if missing:
-        more = f" and {len(missing) - _MOST_NAMED} more" if len(missing) > _MOST_NAMED else ""
         notes.append(
             f"The skill {name} declares packages that are neither installed nor in this request: "
-            f"{', '.join(missing[:_MOST_NAMED])}{more}."
+            f"{few(missing, _MOST_NAMED)}."
         )
     if needs := front_matter(text_of(MANIFEST, files[MANIFEST]) or "").get("compatibility"):
         said = json.dumps(" ".join(needs.split())[:500], ensure_ascii=False)

@@ -3,7 +3,6 @@
 import secrets
 import time
 from dataclasses import replace
-from datetime import UTC, datetime
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.chat.access import Access
@@ -11,7 +10,7 @@ from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.agents import Conversation
 from selfwright_bot.domain.assignment import Assignment, Stage
 from selfwright_bot.domain.chat import Card, Tap
-from selfwright_bot.domain.text import clip
+from selfwright_bot.domain.text import clip, utc_time
 from selfwright_bot.store.store import Store
 from selfwright_bot.team import stacks
 from selfwright_bot.turns.queue import TurnQueue
@@ -121,7 +120,7 @@ def _card(task: Assignment, report: str, size: str) -> Card:
     facts = [("What it does", clip(" ".join(report.split()), _GLIMPSE)), ("How big", size)]
     if task.part:
         facts.append(("Part", f"{task.part}. Your answer covers the other parts too."))
-    until = datetime.fromtimestamp(task.confirm_by, UTC).strftime("%Y-%m-%d %H:%M UTC")
+    until = utc_time(task.confirm_by)
     who = clip(task.cause.sender.name, 80)
     return Card(
         id=task.card,

@@ -7,6 +7,7 @@ from selfwright_bot.changes.advisories import wording
 from selfwright_bot.changes.advisories.lookups import PackageFacts
 from selfwright_bot.changes.advisories.review import came_along, chosen
 from selfwright_bot.domain.edits import additions
+from selfwright_bot.domain.text import few
 from selfwright_workers.revision import Package, Revision, Server
 
 _MOST_LINES = 20
@@ -79,19 +80,19 @@ def report(revision: Revision, learned: PackageFacts) -> str:
         found, newer = learned.vulnerabilities.get(package), _newer(learned, package)
         facts = [wording.flaws(found)] if found else []
         facts += [f"{newer} is out"] if newer else []
-        whose = f" ({wording.few(notes)})" if notes else ""
+        whose = f" ({few(notes)})" if notes else ""
         return f"- {wording.label(package)}{whose}: {'; '.join(facts)}"
 
     def section(heading: str, packages: list[Package]) -> list[str]:
         rest = [wording.label(each) for each in packages[_MOST_LINES:]]
-        more = [f"- {wording.few(rest, _MOST_LINES)}"] if rest else []
+        more = [f"- {few(rest, _MOST_LINES)}"] if rest else []
         return [heading, *map(line, packages[:_MOST_LINES]), *more, ""] if packages else []
 
     flawed = [each for each in everything if learned.vulnerabilities.get(each)]
     behind = [p for p in everything if _newer(learned, p) and not learned.vulnerabilities.get(p)]
     lines = section("Vulnerable:", flawed) + section("Outdated:", [p for p in behind if p in asked])
     if rest := [each.key for each in behind if each not in asked]:
-        lines += [f"Outdated, among what came along: {wording.few(rest, _MOST_LINES)}.", ""]
+        lines += [f"Outdated, among what came along: {few(rest, _MOST_LINES)}.", ""]
     if any(each.manager == "npm" and each in revision.dependencies for each in flawed):
         lines.append("What came along with an npm package changes only when that one is updated.")
     if told := [each for each in everything if each in learned.releases]:

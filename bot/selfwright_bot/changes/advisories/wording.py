@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from selfwright_bot.changes.advisories.answers import Releases, Vulnerability, rank
 from selfwright_bot.changes.advisories.lookups import PackageFacts
 from selfwright_bot.changes.advisories.names import mistaken_for
+from selfwright_bot.domain.text import few
 from selfwright_workers.revision import Package
 
 FRESH_DAYS = 7
 _DAY = 24 * 3600
-_MOST_NAMED = 3
 _MOST_WARNINGS = 4  # Of a kind.
 # A package with such a past is what its name says, and no trap for those who mistype.
 _ESTABLISHED_DAYS, _ESTABLISHED_RELEASES = 3 * 365, 15
@@ -17,10 +17,6 @@ _ESTABLISHED_DAYS, _ESTABLISHED_RELEASES = 3 * 365, 15
 
 def label(package: Package) -> str:
     return f"{package.key} {package.version}"
-
-
-def few(names: Sequence[str], most: int = _MOST_NAMED) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def flaws(found: Sequence[Vulnerability]) -> str:
