@@ -76,7 +76,7 @@ class MissingSecrets:
             agent=agent,
             uses=uses,
             conversation=asker.conversation,
-            cause=replace(asker.cause, text="", quote="", attachments=()),
+            cause=asker.cause.without_words(),
             reason=self._vault.hide(reason),
         )
         with self._store.transaction(durable=True):

@@ -1,7 +1,7 @@
 """What passes between a chat adapter and the bot. No platform's own types go further than this."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 APPROVE_OR_REJECT = ("Approve", "Reject")
@@ -105,6 +105,10 @@ class Message:
     def audience(self) -> str:
         """What an agent can be bound to: someone's direct messages, or a channel."""
         return self.sender.id if self.private else f"{self.place.platform}:{self.place.chat}"
+
+    def without_words(self) -> "Message":
+        """Who wrote it, and where. A stored copy of this has nothing to purge."""
+        return replace(self, text="", quote="", attachments=())
 
 
 @dataclass(frozen=True)

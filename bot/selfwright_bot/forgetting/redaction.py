@@ -52,7 +52,7 @@ def uploads_in(blocks: list[Json]) -> list[tuple[str, int]]:
 
 def wordless(cause: Message) -> Message:
     """It still says who asked, and where."""
-    return replace(cause, text="", quote="", attachments=(), link="", time_zone="")
+    return replace(cause.without_words(), link="", time_zone="")
 
 
 def remover(texts: Iterable[str]) -> Callable[[str], str]:

@@ -62,7 +62,7 @@ def _schedule(cause: Message) -> int:
 class WaitingCalls(Tables):
     def add(self, call: WaitingCall) -> WaitingCall:
         """Without the words of its cause, so that there is one copy less to forget."""
-        cause = replace(call.cause, text="", quote="", attachments=())
+        cause = call.cause.without_words()
         id = self._db.value(
             "INSERT INTO waiting_calls (card, conversation, person, cause, server, tool, called,"
             " digest, arguments, rule, expires_at) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"

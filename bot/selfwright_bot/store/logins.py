@@ -147,4 +147,4 @@ class Logins(Tables):
 
 def _wordless(message: Message) -> str:
     """Who and where is all that a login needs, so there is nothing here to purge."""
-    return MESSAGE.dump_json(replace(message, text="", quote="", attachments=())).decode()
+    return MESSAGE.dump_json(message.without_words()).decode()
