@@ -4,17 +4,16 @@ from collections.abc import Mapping
 
 from selfwright_bot.domain.change import AlreadyThere, Change
 from selfwright_bot.domain.rules import MEANINGS, RULES, ListedTool, tidied, unmatched
+from selfwright_bot.domain.servers import unbuilt, without_rules
 from selfwright_workers.revision import Server
-
-_FROM_A_BUILD = ("package", "dependencies", "launch")
 
 
 def with_rules(wanted: Server, rules: Mapping[str, str], held: Server | None) -> Server:
     """Without rules it keeps those of the one that it replaces. If only they differ, its pins."""
     tools = tidied(rules) or (held.tools if held else {})
     if held and tools != held.tools:
-        kept = {field: getattr(held, field) for field in (*_FROM_A_BUILD, "tools")}
-        wanted = held if wanted.model_copy(update=kept) == held else wanted
+        is_same = without_rules(unbuilt(wanted)) == without_rules(unbuilt(held))
+        wanted = held if is_same else wanted
     return wanted.model_copy(update={"tools": tools})
 
 

@@ -12,6 +12,7 @@ from selfwright_bot.changes.asking.checks import dropped_checks
 from selfwright_bot.changes.asking.packages import Packages, require_count
 from selfwright_bot.changes.asking.parts import HostRequest, PartReader, Parts, ServerRequest
 from selfwright_bot.changes.asking.reasons import Reason
+from selfwright_bot.changes.asking.servers import server_name
 from selfwright_bot.changes.missing_secrets import MissingSecrets
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.containers.supervisor import Supervisor
@@ -78,7 +79,7 @@ def change_tools(
             ]
         except ValueError as error:
             raise Refused(str(error)) from None
-        keys += [f"server {name.lower().replace('_', '-')}" for name in given.servers]
+        keys += [f"server {server_name(name)}" for name in given.servers]
         keys += [parse_host(text).key for text in given.hosts]
         keys += [f"skill {name.strip().lower()}" for name in given.skills]
         keys += [f"instructions {name.strip().lower()}" for name in given.instructions]

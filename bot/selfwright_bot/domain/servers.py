@@ -1,4 +1,4 @@
-"""Where an MCP server runs."""
+"""Where an MCP server runs, and a server without its rules or without what its build found."""
 
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_memory.server_state import SECRET_HOMES
@@ -25,3 +25,8 @@ def is_isolated(server: Server, *, team_mode: bool) -> bool:
 
 def without_rules(server: Server) -> Server:
     return server.model_copy(update={"tools": {}})
+
+
+def unbuilt(server: Server) -> Server:
+    """As it was asked for, before a build pinned its packages."""
+    return server.model_copy(update={"package": None, "dependencies": (), "launch": ()})

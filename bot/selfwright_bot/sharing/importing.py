@@ -23,6 +23,7 @@ from selfwright_bot.domain.edits import Edit, apply, text_size, towards
 from selfwright_bot.domain.hidden_characters import first_hidden
 from selfwright_bot.domain.secret_uses import uses_of
 from selfwright_bot.domain.secrets import secrets_of
+from selfwright_bot.domain.servers import unbuilt, without_rules
 from selfwright_bot.sharing import layout
 from selfwright_bot.sharing.agents import shared_agent, standing_instructions
 from selfwright_bot.sharing.exporting import all_instructions
@@ -144,9 +145,8 @@ class Imports:
         # Pins only choose versions. What is fetched and run follows from the command.
         pins = plugin.pins.servers.get(server.name, layout.ServerPins())
         package, along = next(iter(_packages(pins.package)), None), _packages(pins.dependencies)
-        unbuilt = {"package": None, "dependencies": (), "launch": ()}
-        server = server.model_copy(update=unbuilt)
-        if held and held.model_copy(update=unbuilt | {"tools": server.tools}) == server:
+        server = unbuilt(server)
+        if held and without_rules(unbuilt(held)) == without_rules(server):
             has_those_pins = {held.package, *held.dependencies} == {package, *along}
             if has_those_pins or not package:
                 return held.model_copy(update={"tools": server.tools})

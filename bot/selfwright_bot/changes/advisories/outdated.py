@@ -7,6 +7,7 @@ from selfwright_bot.changes.advisories import wording
 from selfwright_bot.changes.advisories.lookups import PackageFacts
 from selfwright_bot.changes.advisories.review import came_along, chosen
 from selfwright_bot.domain.edits import additions
+from selfwright_bot.domain.servers import unbuilt
 from selfwright_bot.domain.text import few
 from selfwright_workers.revision import Package, Revision, Server
 
@@ -64,8 +65,7 @@ def _unpinned(server: Server, package: Package, version: str) -> Server:
         if pinned.search(word):
             words[index] = pinned.sub(rf"\g<1>\g<2>{version}", word, count=1)
             break
-    unbuilt = {"package": None, "dependencies": (), "launch": ()}
-    return server.model_copy(update={"command": words[0], "args": tuple(words[1:]), **unbuilt})
+    return unbuilt(server).model_copy(update={"command": words[0], "args": tuple(words[1:])})
 
 
 def report(revision: Revision, learned: PackageFacts) -> str:

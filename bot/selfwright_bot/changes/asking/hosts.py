@@ -106,12 +106,16 @@ def _may_be_plain(typed: str, host: Host, is_private: bool) -> bool:
     return port == PORTS["http"] or (is_private and port % 1000 != PORTS["https"])
 
 
+def require_header_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
+        raise Refused(f"{name!r} can't name a header. Use letters, digits and hyphens.")
+
+
 def _headers(given: dict[str, str]) -> dict[str, str]:
     if len({name.lower() for name in given}) < len(given):
         raise Refused("A header is named twice. Name it once.")
     for name, value in given.items():
-        if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
-            raise Refused(f"{name!r} can't name a header. Use letters, digits and hyphens.")
+        require_header_name(name)
         if name.lower() in _PROXYS_OWN or name.lower().startswith("proxy-"):
             raise Refused(f"The proxy decides on {name} itself. Leave it out.")
         if not re.fullmatch(r"[ -~]+", value.strip()):

@@ -12,7 +12,12 @@ from selfwright_bot.changes.asking.checks import dropped_checks, wanted_check
 from selfwright_bot.changes.asking.hosts import NewHost, wanted_host
 from selfwright_bot.changes.asking.packages import Packages, wanted_packages
 from selfwright_bot.changes.asking.reasons import Reason
-from selfwright_bot.changes.asking.servers import NewServer, require_placeable, wanted_server
+from selfwright_bot.changes.asking.servers import (
+    NewServer,
+    require_placeable,
+    server_name,
+    wanted_server,
+)
 from selfwright_bot.changes.rules import with_other_rules, with_rules
 from selfwright_bot.domain.change import AlreadyThere
 from selfwright_bot.domain.edits import Component
@@ -118,7 +123,7 @@ class PartReader:
         return wanted
 
     async def _server(self, given: ServerRequest, live: Revision) -> Server:
-        name = given.name.lower().replace("_", "-")
+        name = server_name(given.name)
         held = next((each for each in live.servers if each.name == name), None)
         if held and given.tools and given.model_fields_set <= {"name", "tools", "reason"}:
             server = with_other_rules(held, given.tools)

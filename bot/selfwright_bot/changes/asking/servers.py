@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import ValidationError, field_validator
 
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.changes.asking.hosts import require_header_name
 from selfwright_bot.changes.asking.snippets import refuse_old_transport, runnable
 from selfwright_bot.domain.hosts import hostname, parse_host
 from selfwright_bot.domain.secrets import REFERENCE, secrets_of
@@ -47,11 +48,14 @@ class NewServer(Arguments):
         return list(map(text, given)) if isinstance(given, list) else given
 
 
+def server_name(typed: str) -> str:
+    return typed.lower().replace("_", "-")
+
+
 async def wanted_server(given: NewServer, proxy: Proxy) -> Server:
     server = runnable(_server(given))
     for name in server.headers:
-        if not re.fullmatch(r"[A-Za-z0-9_-]+", name):
-            raise Refused(f"{name!r} can't name a header. Use letters, digits and hyphens.")
+        require_header_name(name)
     if server.url is not None and not _shows_its_host(server.url):
         raise Refused(
             "Give a whole http:// or https:// URL in ASCII, with no secret or login in its host "
@@ -97,7 +101,7 @@ def _server(given: NewServer) -> Server:
             raise Refused(f"{name!r} can't name a variable. Use letters, digits and underscores.")
     try:
         return Server(
-            name=given.name.lower().replace("_", "-"),
+            name=server_name(given.name),
             command=given.command or None,
             args=tuple(given.args),
             env=given.env,
