@@ -20,6 +20,7 @@ from selfwright_bot.domain.edits import (
     components,
     merges,
     merging_size,
+    opposite,
     towards,
 )
 from selfwright_bot.domain.transitions import Preapproved
@@ -154,7 +155,7 @@ class Reversals:
             if twin := next((each for each in twins if each.applied), None):
                 raise Refused(f"Change {twin.id} brought all of that too. Undo it first.")
             taken = old.applied
-        return [Edit(key=edit.key, before=edit.after, after=edit.before) for edit in taken]
+        return [opposite(edit) for edit in taken]
 
     def _reverse(
         self,

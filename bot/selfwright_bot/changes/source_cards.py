@@ -7,7 +7,7 @@ from selfwright_bot.domain.change import Change
 from selfwright_bot.domain.chat import Card, Choice
 from selfwright_bot.domain.descriptions import describe
 from selfwright_bot.domain.diffs import lines_of
-from selfwright_bot.domain.edits import Diffs, Edit, SourceFile, diff_of, texts
+from selfwright_bot.domain.edits import Diffs, Edit, diff_of, is_source, texts
 from selfwright_bot.domain.text import clip
 
 REVISE = Choice("revise", "Request changes", asks="What should the builder change?")
@@ -24,7 +24,7 @@ def with_source(card: Card, change: Change) -> Card:
         facts.append(("Reworked", f"{again.by} asked: {clip(' '.join(again.words.split()), 400)}"))
         lines = [line for edit in again.since for line in describe(edit, change.diffs)]
         since = ["Changed since the last card:", *(lines or ["nothing"]), "", "The whole change:"]
-    files = [edit for edit in change.edits if isinstance(edit.after or edit.before, SourceFile)]
+    files = [edit for edit in change.edits if is_source(edit)]
     rest = card.details
     for edit in files:
         headline, *lines = describe(edit, change.diffs)

@@ -5,7 +5,7 @@ from enum import Enum
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.chat import Message, Person
 from selfwright_bot.domain.checks import CheckResult
-from selfwright_bot.domain.edits import Edit, FileDiff, RunnerVersion, SourceFile
+from selfwright_bot.domain.edits import Edit, FileDiff, RunnerVersion, is_source
 from selfwright_bot.domain.rules import ListedTool
 from selfwright_workers.revision import Frozen, Package
 
@@ -175,7 +175,5 @@ class Change(Frozen):
         if self.is_upgrade:
             return [edit.key for edit in self.asked]
         if self.imported:
-            return [
-                e.key for e in self.asked if isinstance(e.after or e.before, SourceFile)
-            ] or None
+            return [edit.key for edit in self.asked if is_source(edit)] or None
         return list(self.authorship.scope) if self.authorship else None

@@ -93,6 +93,14 @@ def between(old: Revision, new: Revision) -> list[Edit]:
     return towards(old, dict.fromkeys(components(old)) | components(new))
 
 
+def opposite(edit: Edit) -> Edit:
+    return Edit(key=edit.key, before=edit.after, after=edit.before)
+
+
+def is_source(edit: Edit) -> bool:
+    return isinstance(edit.after or edit.before, SourceFile)
+
+
 def needs_restart(old: Revision, new: Revision) -> bool:
     """Not for a host, a tool's rule, a check or instructions, which concern the bot alone."""
     return _run_in_containers(old) != _run_in_containers(new)

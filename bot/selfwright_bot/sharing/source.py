@@ -8,9 +8,10 @@ from selfwright_bot.domain.edits import (
     Component,
     Conflict,
     Edit,
-    SourceFile,
     components,
+    is_source,
     laid_on,
+    opposite,
     text_size,
     towards,
 )
@@ -34,10 +35,9 @@ def merged_source(
     layout.checked(Revision, {"files": {edit.key: "" for edit in offered}}, layout.SOURCE)
     held: dict[str, Component | None] = dict(components(live))
     for edit in earlier:
-        if isinstance(edit.after or edit.before, SourceFile):
+        if is_source(edit):
             with suppress(Conflict):
-                back = Edit(key=edit.key, before=edit.after, after=edit.before)
-                held[edit.key] = laid_on(held.get(edit.key), back)
+                held[edit.key] = laid_on(held.get(edit.key), opposite(edit))
     wanted, colliding = {}, []
     for edit in offered:
         try:

@@ -149,7 +149,7 @@ class BuilderTasks:
                 f"{each.id} ({summarize(each.frozen or each.lacking)})" for each in found
             )
             raise Refused(f"Several drafts have passed. Give `task`, one of: {drafts}.")
-        if any(each.stage in (Stage.QUEUED, Stage.WORKING) for each in own):
+        if any(each.stage in stacks.UNDER_WAY for each in own):
             advice = "Wait for its status."
         else:
             advice = (

@@ -3,7 +3,7 @@
 from selfwright_bot.changes.requests import ChangeRequests
 from selfwright_bot.domain.assignment import Assignment, Rework, Stage
 from selfwright_bot.domain.change import Asker, Authorship, Change, Reworked
-from selfwright_bot.domain.edits import Component, Edit, towards
+from selfwright_bot.domain.edits import Component, Edit, is_source, towards
 from selfwright_bot.domain.events import ChangesRequested
 from selfwright_bot.store.store import Store
 from selfwright_bot.team import stacks
@@ -61,7 +61,7 @@ class Reworks:
         own: list[Component] = [*task.packages, *filter(None, [task.rework.check])]
         added = towards(live, {each.key: each for each in own})
         asked = [edit for edit in old.asked if not isinstance(edit.after, Check)]
-        others = {e.key: e for e in (*asked, *added) if not stacks.source([e])}.values()
+        others = {e.key: e for e in (*asked, *added) if not is_source(e)}.values()
         follows = stacks.followed(self._store, task)
         authorship = old.authorship.model_copy(update={"follows": follows, "reworked": since})
         new = below = self._again(old, [*others, *task.frozen], authorship, task)

@@ -6,7 +6,7 @@ from selfwright_bot.base.errors import Refused
 from selfwright_bot.changes.trials.trial import laid_over
 from selfwright_bot.domain.assignment import Assignment, Stage
 from selfwright_bot.domain.change import OPEN, Change, Part, State
-from selfwright_bot.domain.edits import Edit, SourceFile, towards
+from selfwright_bot.domain.edits import Edit, is_source, towards
 from selfwright_bot.store.store import Store
 from selfwright_workers.revision import Package, Revision
 
@@ -79,7 +79,7 @@ async def ground(store: Store, task: Assignment, live: Revision) -> Revision:
 
 
 def source(edits: list[Edit]) -> list[Edit]:
-    return [edit for edit in edits if isinstance(edit.after or edit.before, SourceFile)]
+    return [edit for edit in edits if is_source(edit)]
 
 
 def packages_of(store: Store, task: Assignment, change: Change | None = None) -> list[Package]:
