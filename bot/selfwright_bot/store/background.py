@@ -52,7 +52,3 @@ class BackgroundCommands(Tables):
     def remove(self, id: int) -> bool:
         """False if it was gone already."""
         return self._db.run("DELETE FROM background_commands WHERE id = ?", id).rowcount > 0
-
-    def remove_of_person(self, person: str) -> None:
-        """Their commands end at the next reconciling, and nobody is told."""
-        self._db.run("DELETE FROM background_commands WHERE person = ?", person)

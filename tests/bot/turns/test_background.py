@@ -82,7 +82,7 @@ def test_it_can_be_ended_and_then_wakes_nobody(shared_chat, how):
             assert "Nothing is running" not in chat.say(how)
         else:
             with closing(Store(installation.home)) as store:
-                store.background.remove_of_person(store.background.all()[0].cause.sender.id)
+                store.traces.drop_work(store.background.all()[0].cause.sender.id, [])
         assert pipe.read() == ""
     assert "In the background" not in chat.say("/status") and len(model.requests) == 2
     chat.say("hello")
