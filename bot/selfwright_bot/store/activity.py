@@ -8,8 +8,7 @@ from dataclasses import astuple, dataclass, fields
 
 from selfwright_bot.domain.activity import Activity, Origin, Outcome
 from selfwright_bot.domain.chat import Place
-from selfwright_bot.store.database import Tables
-from selfwright_bot.store.forgettings import among
+from selfwright_bot.store.database import Tables, among
 
 _NOWHERE = Place("", "")
 _SPACED_NAME = (

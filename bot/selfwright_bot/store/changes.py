@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.domain.change import Change, State
-from selfwright_bot.store.database import Tables
+from selfwright_bot.store.database import Tables, among
 
 log = logging.getLogger(__name__)
 
@@ -66,7 +66,7 @@ class Changes(Tables):
         return self._db.values(
             "SELECT id FROM changes WHERE state IN (SELECT value FROM json_each(?))"
             " AND agent = coalesce(?, agent) AND id > ? ORDER BY id",
-            json.dumps([state.value for state in states]),
+            among([state.value for state in states]),
             agent,
             after,
         )
@@ -99,10 +99,10 @@ class Changes(Tables):
             "  WHERE own.value IN (SELECT value FROM json_each(?5))))"
             " ORDER BY number DESC",
             agent,
-            json.dumps([state.value for state in states]),
+            among([state.value for state in states]),
             in_force,
             after,
-            None if touching is None else json.dumps(list(touching)),
+            None if touching is None else among(touching),
         )
 
     def counts(self) -> dict[str, int]:

@@ -1,10 +1,11 @@
 """The SQLite file: its transactions, its migrations, and reading it off the event loop."""
 
 import asyncio
+import json
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, NoReturn
@@ -235,6 +236,11 @@ class Database:
             f"Cannot write to {self._path}: {reason}. Free some space there. "
             "Nothing is lost, and work goes on by itself once there is room."
         )
+
+
+def among(values: Collection[object]) -> str:
+    """For `IN (SELECT value FROM json_each(?))`."""
+    return json.dumps(list(values))
 
 
 class Tables:

@@ -1,8 +1,6 @@
 """What is being forgotten, and who said what, so that it can be."""
 
-import json
 import time
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from selfwright_bot.domain.chat import Message, Place
@@ -29,11 +27,6 @@ class Said:
     person: str
     message: str  # Its key.
     at: float
-
-
-def among(values: Collection[object]) -> str:
-    """For `IN (SELECT value FROM json_each(?))`."""
-    return json.dumps(list(values))
 
 
 class Forgettings(Tables):

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection
 
 from selfwright_bot.base.pace import Pace
 from selfwright_bot.store import texts
-from selfwright_bot.store.database import Database, Tables
-from selfwright_bot.store.forgettings import Said, among
+from selfwright_bot.store.database import Database, Tables, among
+from selfwright_bot.store.forgettings import Said
 from selfwright_bot.store.pruning import Pruning
 
 _LISTED = "(SELECT value FROM json_each(?1))"
