@@ -1,4 +1,4 @@
-"""The one place where a change is written. All who follow it are told in the same transaction."""
+"""The one place where a change's state is stored. Those who follow it are told at once."""
 
 import logging
 import time

@@ -51,7 +51,7 @@ class ChangeRequests:
         source: Sequence[Edit] = (),
         authorship: Authorship | None = None,
     ) -> Change:
-        """Every request comes through here. Asking twice makes one change.
+        """For a request from an agent or a chat command. Asking twice makes one change.
 
         `wanted` says what each component should become, and `source` holds edits of files.
         Call it in no transaction: a refusal for an unset secret has stored a card.

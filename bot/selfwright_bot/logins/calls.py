@@ -20,7 +20,7 @@ from selfwright_workers.jobs import JobFailed
 
 _THEN = "Say so, and end your turn. You get a message once it is made."
 
-Post = Callable[[int, Message, str], None]  # Hands a conversation a note on that message.
+PostNote = Callable[[int, Message, str], None]  # Hands a conversation a note on that message.
 
 
 class _ServerName(Arguments):
@@ -34,7 +34,7 @@ class LoginCalls:
         keyring: Keyring,
         links: Links,
         supervisor: Supervisor,
-        post: Post,
+        post: PostNote,
         tasks: Tasks,
     ) -> None:
         self._store = store

@@ -8,7 +8,7 @@ from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.containers.supervisor import Supervisor
 from selfwright_bot.domain.events import AudienceForgotten, ConversationStopped
 from selfwright_bot.domain.feature import Command, Feature
-from selfwright_bot.logins.calls import LoginCalls, Post
+from selfwright_bot.logins.calls import LoginCalls, PostNote
 from selfwright_bot.logins.command import LoginCommand
 from selfwright_bot.logins.endings import Endings
 from selfwright_bot.logins.links import Links
@@ -23,7 +23,7 @@ def logins_feature(
     store: Store,
     keyring: Keyring,
     supervisor: Supervisor,
-    post: Post,
+    post: PostNote,
     outbox: Outbox,
     access: Access,
     tasks: Tasks,

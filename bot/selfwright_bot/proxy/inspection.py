@@ -28,7 +28,7 @@ _ECHOING = (b"TRACE", b"TRACK", b"CONNECT")
 
 
 @dataclass(frozen=True)
-class Login:
+class HostLogin:
     """What one request is given, and its answer must not show."""
 
     headers: dict[str, str] = field(repr=False)
@@ -70,7 +70,7 @@ class Inspection:
 
     async def admit(
         self, client: AgentConnection, request: h11.Request, endpoint: Endpoint
-    ) -> tuple[h11.Request, SplitResult, Login]:
+    ) -> tuple[h11.Request, SplitResult, HostLogin]:
         """The request to send, which may be inside a tunnel. Every entry must allow it."""
         if request.method == b"CONNECT":
             context = await self.authority.context(endpoint.host)
@@ -80,16 +80,16 @@ class Inspection:
             url = urlsplit(request.target.decode())
         return request, url, self.login(request, url)
 
-    def login(self, request: h11.Request, url: SplitResult) -> Login:
+    def login(self, request: h11.Request, url: SplitResult) -> HostLogin:
         endpoint = Endpoint.of(url)
         if not (entries := self.entries(endpoint)):
-            return Login({}, [])
+            return HostLogin({}, [])
         for host in entries:
             _check_method(request, url, host)
         _check_headers(request, endpoint)
         giver = next((host for host in entries if _has_headers_for(endpoint, host)), None)
         if giver is None:
-            return Login({}, [])
+            return HostLogin({}, [])
         if url.scheme == "http" and not giver.plain_http:
             raise Denied(
                 403,
@@ -143,7 +143,7 @@ def _check_method(request: h11.Request, url: SplitResult, host: Host) -> None:
         raise Denied(403, f"The query can't name another method for {host.name}; leave that out")
 
 
-def _login(host: Host, values: dict[str, str]) -> Login:
+def _login(host: Host, values: dict[str, str]) -> HostLogin:
     values = {name: value.strip() for name, value in values.items()}
     headers, secrets = {}, list(values.values())
     for name, written in host.headers.items():
@@ -154,7 +154,7 @@ def _login(host: Host, values: dict[str, str]) -> Login:
             value = f"Basic {encoded}"
             secrets += [encoded, encoded.rstrip("=")] if values else []
         headers[name.lower()] = value
-    return Login(headers, secrets)
+    return HostLogin(headers, secrets)
 
 
 def _has_headers_for(endpoint: Endpoint, host: Host) -> bool:

@@ -22,7 +22,7 @@ from selfwright_bot.proxy.guard import (
     basic_credentials,
     is_internal,
 )
-from selfwright_bot.proxy.inspection import Inspection, Login
+from selfwright_bot.proxy.inspection import HostLogin, Inspection
 from selfwright_bot.proxy.relay import FRAMING, HOP_BY_HOP, AgentConnection, end_to_end_headers
 from selfwright_workers.revision import Host
 
@@ -169,9 +169,8 @@ class Proxy:
         trusted = (remote is not None and remote.trusted) or await self._trusts(endpoint, policy)
         listed = any(map(endpoint.is_named_by, (*DIRECTORIES, *policy.public_hosts)))
         listed |= remote is not None and remote.approved
-        if self.approved_hosts_only and not (
-            trusted or listed
-        ):  # Before the look-up, which would leak the name.
+        # Before the look-up, which would leak the name.
+        if self.approved_hosts_only and not (trusted or listed):
             raise Denied(403, f"{asked} is not an approved host; ask for it with allow_host")
         login, vet_answer = None, None
         if remote:
@@ -227,7 +226,7 @@ def _upstream_request(
     url: SplitResult,
     upstream: Upstream,
     remote: RemoteServer | None,
-    login: Login | None,
+    login: HostLogin | None,
 ) -> h11.Request:
     host = Endpoint.of(url).authority(url.scheme)
     target = (url.path or "/") + (f"?{url.query}" if url.query else "")
