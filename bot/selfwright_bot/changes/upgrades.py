@@ -63,7 +63,8 @@ class Upgrades:
         if self._looked_at.get(agent.id) == agent.revision or not self._is_at_rest(agent):
             return
         with self._faults.kept_to(f"The upgrade of {mention(agent.id)}"):
-            await self._upgrade(agent)
+            if not await self._upgrade(agent):
+                return
         self._looked_at[agent.id] = agent.revision  # Not after a full disk, which passes.
 
     def _is_at_rest(self, agent: Agent) -> bool:
@@ -71,22 +72,22 @@ class Upgrades:
         is_same = now.revision == agent.revision and not now.retired
         return is_same and not self._store.changes.having(MOVING, agent.id)
 
-    async def _upgrade(self, agent: Agent) -> None:
+    async def _upgrade(self, agent: Agent) -> bool:
+        """False if another change came between, so that it needs another look."""
         if not (edits := self._edits(agent.id)):
-            return
+            return True
         changes = self._store.changes
         runner = [edit.key for edit in edits if isinstance(edit.after, RunnerVersion)]
         taken_back = changes.went_live(agent.id, [State.UNDONE, State.ROLLED_BACK], touching=runner)
         if any(change.asked == edits for change in changes.read(taken_back)):
-            return
+            return True
         colliding = {edit.key for edit in await self._colliding(agent.id)}
         if not self._is_at_rest(agent):
-            del self._looked_at[agent.id]
-            return
+            return False
         if not colliding:
             reason = "This version of Selfwright has newer code for the agent's own tools."
             self._requests.open(agent.id, edits, [], reason, Preapproved(OPERATOR))
-            return
+            return True
         files = ", ".join(sorted(colliding))
         in_the_way = [
             f"/undo {change.id}"
@@ -104,6 +105,7 @@ class Upgrades:
             "The upgrade then follows by itself.",
             once=f"upgrade:{agent.id}:{self._shipped.stock}:{files}",
         )
+        return True
 
     def _edits(self, agent: str) -> list[Edit]:
         stock = self._store.agents.live(agent).content.stock

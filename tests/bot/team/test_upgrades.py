@@ -1,5 +1,15 @@
 """A newer Selfwright ships another runner to an agent that has edited its own."""
 
+from contextlib import closing
+from unittest.mock import Mock
+
+from selfwright_bot.base.tasks import Tasks
+from selfwright_bot.changes import upgrades
+from selfwright_bot.changes.faults import Faults
+from selfwright_bot.domain.agents import MAIN
+from selfwright_bot.domain.change import Change, State
+from selfwright_bot.store.store import Store
+from selfwright_workers.revision import Revision
 from tests.support.builder_scripts import report
 from tests.support.main_agent import in_draft, new_main_agent
 
@@ -33,3 +43,29 @@ def test_an_upgrade_merges_and_one_that_collides_follows_an_undo(tmp_path):
         main_agent.say("/undo 3")
         main_agent.chat.prints("(runner upgrade) of the assistant", start)
         assert rows() == ["ROW_1 = 10", "ROW_9 = 90"]
+
+
+async def test_an_upgrade_waits_for_a_request_that_comes_while_it_is_merged(tmp_path, monkeypatch):
+    old, new = (Revision(files={"src/a.py": each}, stock=each) for each in ("old", "new"))
+    request = Change(id=1, agent=MAIN, at=0, askers=[], reason="", asked=[], edits=[])
+    requests, outbox, tasks = Mock(), Mock(), Tasks(Mock())
+
+    async def merging(function, *arguments, size):
+        if not store.changes.find(request.id):
+            store.changes.save(request)
+        return function(*arguments)
+
+    monkeypatch.setattr(upgrades, "compute", merging)
+    with closing(Store(tmp_path)) as store:
+        store.agents.keep_stock(old)
+        store.agents.add(MAIN, MAIN, store.agents.add_revision(old, None).id, "main", None)
+        upgrader = upgrades.Upgrades(store, requests, outbox, tasks, Faults(outbox), new)
+        upgrader.reconcile()
+        await tasks.settled()
+        requests.open.assert_not_called()
+
+        store.changes.save(request.model_copy(update={"state": State.REFUSED}))
+        upgrader.reconcile()
+        await tasks.settled()
+        requests.open.assert_called_once()
+        outbox.tell_admins.assert_not_called()
