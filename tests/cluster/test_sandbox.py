@@ -206,14 +206,18 @@ def test_a_pod_that_waits_for_a_volume_is_made_once_and_pruned_in_the_end(worker
 
 
 def test_a_pod_that_can_never_start_is_explained_and_removed(workers):
-    with ThreadPoolExecutor() as pool:  # A node takes ten seconds to tell of a failed pull.
-        missing = pool.submit(workers.start, name="a", image=f"sha256:{'0' * 64}")
+    with ThreadPoolExecutor() as pool:
         unreachable = pool.submit(workers.start, name="b", settings={"registry": "127.0.0.1:1"})
         refused = pool.submit(workers.start, "refuse", name="c")
     assert not workers.pods()
     assert str(refused.exception()) == "The pod's network is open."
     assert re.match(r"(?s)The node can't pull the agent's.*refused", str(unreachable.exception()))
-    assert isinstance(missing.exception(), ImageMissing), missing.exception()
+
+
+def test_an_image_that_the_registry_lacks_is_to_be_built_again(workers):
+    with pytest.raises(ImageMissing):
+        workers.start(image=f"sha256:{'0' * 64}")
+    assert not workers.pods()
 
 
 def test_a_silent_node_holds_up_no_job_and_is_given_no_more_pods(workers, monkeypatch):

@@ -1,6 +1,7 @@
 """Two build machines, which share a registry and here an engine, but no cache."""
 
 import shutil
+import socket
 from contextlib import closing
 
 import docker
@@ -14,7 +15,7 @@ from selfwright_workers.revision import Package, Server
 from selfwright_workers.sandboxes import cache
 from selfwright_workers.settings import WorkerSettings
 from tests.installation import Installation
-from tests.support.real_servers import _answers, free_port, program, running
+from tests.support.real_servers import free_port, program, running
 
 
 class BuildMachine:
@@ -34,6 +35,11 @@ class BuildMachine:
         return built
 
 
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @pytest.fixture
 def engine():
     with closing(docker.from_env()) as client:
@@ -49,7 +55,7 @@ def machines(sandbox_kind, engine, tmp_path):
     )
     serve = [program("docker-registry", "docker-registry"), "serve", tmp_path / "registry.yml"]
     both = [BuildMachine(tmp_path / name, address) for name in "ab"]
-    with running(serve, lambda: _answers("127.0.0.1", port)):
+    with running(serve, lambda: listens(port)):
         yield both
     for machine in both:
         for tag in tags_of(engine, machine):
@@ -103,7 +109,9 @@ def test_any_machine_goes_on_from_an_image_that_holds_all_that_a_pod_needs(
     bare = second.build(live, servers=())
     assert output_in(engine, first, bare, "ls /opt") == "packages\n"
 
-    shutil.rmtree(tmp_path / "registry/docker/registry/v2/repositories/selfwright-agents/_manifests")
+    shutil.rmtree(
+        tmp_path / "registry/docker/registry/v2/repositories/selfwright-agents/_manifests"
+    )
     with pytest.raises(ImageMissing):
         second.build(live, files=changed)
     monkeypatch.setattr(cache, "GRACE_SECONDS", 0)

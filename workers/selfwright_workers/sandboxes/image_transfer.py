@@ -76,7 +76,7 @@ class ImageTransfer:
     def is_kept(self, pushed_digest: str) -> bool:
         """A pull would not tell: the engine answers that from what it has, if it can."""
         try:
-            self._images.client.api.inspect_distribution(f"{self._repository}@{pushed_digest}")
+            self._images.client.images.get_registry_data(f"{self._repository}@{pushed_digest}")
         except APIError as error:
             if is_missing(problem := str(error.explanation)):
                 return False
