@@ -2,6 +2,7 @@
 
 import re
 import tarfile
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,19 +33,21 @@ def pack_space(space: Path, file: Path) -> Packed:
 
 
 def unpack_space(file: Path, space: Folder) -> None:
-    """It replaces the parts that it brings, whose old contents go to `replaced`.
+    """It replaces the parts that it brings, whose old contents go under `replaced`.
 
     So after a crash it is simply done again.
     """
-    incoming, replaced = Folder(space.root / "incoming", space.owner), space.root / "replaced"
+    incoming = Folder(space.root / "incoming", space.owner)
+    replaced = space.root / "replaced" / f"{datetime.now(UTC):%Y-%m-%d-%H%M%S-%f}"
     remove_tree(incoming.root)
     incoming.create()
-    with tarfile.open(file, "r:", encoding="utf-8") as tar:
-        unpack(tar, incoming, re.compile(TREES))
-    for part in list(incoming.root.iterdir()):
-        if (old := space.root / part.name).exists():
-            remove_tree(replaced / part.name)
-            replaced.mkdir(exist_ok=True)
-            old.rename(replaced / part.name)
-        part.rename(old)
-    incoming.root.rmdir()
+    try:
+        with tarfile.open(file, "r:", encoding="utf-8") as tar:
+            unpack(tar, incoming, re.compile(TREES))
+        for part in list(incoming.root.iterdir()):
+            if (old := space.root / part.name).exists() and any(old.iterdir()):
+                replaced.mkdir(parents=True, exist_ok=True)
+                old.rename(replaced / part.name)
+            part.rename(old)
+    finally:
+        remove_tree(incoming.root)

@@ -26,8 +26,8 @@ class Staging:
     def stage(self, texts: Mapping[str, str | None]) -> None:
         """None is a deletion."""
         self._folder.create()
-        self._waiting.create()
         require_room(self._folder.root, sum(len(text or "") for text in texts.values()))
+        self._waiting.create()
         for path, text in texts.items():
             self._waiting.write(self._file(path).name, (text or "").encode())
 

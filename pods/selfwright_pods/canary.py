@@ -14,7 +14,8 @@ OPEN = (
     "port that the policy forbids. Use a network plugin that enforces it, such as Calico or Cilium."
 )
 _POLICY_SECONDS = 8  # A network plugin may close a new pod a moment late.
-_TRIES = 3  # So that a lost packet does not pass for a policy.
+_SILENCES = 3  # In a row, so that a lost packet does not pass for a policy.
+_SILENCES_AFTER_AN_ANSWER = 15
 _SHORTEST_WAIT_SECONDS = 0.1
 _PAUSE_SECONDS = 0.25
 
@@ -23,13 +24,20 @@ def prove_closed() -> None:
     """Exits unless it is. The kernel makes these connections, however busy either side is."""
     host, port = bot_address()
     wait = max(_SHORTEST_WAIT_SECONDS, 10 * _reach(host, port))
-    deadline = time.monotonic() + _POLICY_SECONDS
-    while any(_answers(host, port + 1, wait) for _ in range(_TRIES)):
-        if time.monotonic() > deadline:
-            sys.exit(OPEN)
-        time.sleep(_PAUSE_SECONDS)
-    # If the bot went away meanwhile, the canary's silence has shown nothing.
-    socket.create_connection((host, port), PATIENCE_SECONDS).close()
+    began, silences, needed = time.monotonic(), 0, _SILENCES
+    while silences < needed:
+        if _answers(host, port + 1, wait):
+            if time.monotonic() - began > _POLICY_SECONDS:
+                sys.exit(OPEN)
+            silences, needed = 0, _SILENCES_AFTER_AN_ANSWER
+            time.sleep(_PAUSE_SECONDS)
+        elif _answers(host, port, wait):  # Silence counts only while the bot answers as quickly.
+            silences += 1
+        elif time.monotonic() - began > PATIENCE_SECONDS:
+            raise TimeoutError
+        else:
+            silences = 0
+            time.sleep(_PAUSE_SECONDS)
 
 
 def _reach(host: str, port: int) -> float:

@@ -19,7 +19,14 @@ from selfwright_memory.moving import unpack_space
 from selfwright_memory.notes import INSTRUCTIONS
 from selfwright_memory.space_files import SpaceFiles
 from selfwright_workers.folders import agent_owner
-from selfwright_workers.jobs import JobFailed, OpenVolume, Outage
+from selfwright_workers.jobs import (
+    JobFailed,
+    ListVolumes,
+    OpenVolume,
+    Outage,
+    VolumeList,
+    VolumeName,
+)
 
 TEAM, ANA, BEN = Space(MAIN), Space(MAIN, "telegram:1"), Space(MAIN, "telegram:2")
 
@@ -29,20 +36,28 @@ class Nodes:
 
     def __init__(self, loopback):
         self.loopback, self.keepers, self.down = loopback, {}, set()
-        self.workspaces = VolumeWorkspaces(loopback.folders, self, loopback.gateway, shares_team=False)
+        self.workspaces = VolumeWorkspaces(
+            loopback.folders, self, loopback.gateway, shares_team=False
+        )
 
     def volume(self, folder):
         return self.loopback.folder / "volumes" / (folder or "team")
 
     async def run(self, job):
+        if isinstance(job, ListVolumes):
+            names = (each.name for each in self.volume(None).parent.glob("telegram-*"))
+            return VolumeList(volumes=[VolumeName(agent=MAIN, space=name) for name in names])
         if (folder := job.volume.space) in self.down:
             raise Outage("Its node is down.")
         if old := self.keepers.pop(folder, None):
             await old.wait()
         if isinstance(job, OpenVolume):
-            self.keepers[folder] = await self.loopback.start("keeper", self.volume(folder), job.access)
+            self.keepers[folder] = await self.loopback.start(
+                "keeper", self.volume(folder), job.access
+            )
         elif job.delete:
             shutil.rmtree(self.volume(folder))
+        return None
 
 
 @pytest.fixture
@@ -114,14 +129,55 @@ async def test_notes_spread_and_others_carry_on_without_the_teams_node(nodes, me
         await memory.require(TEAM)
 
 
-async def test_the_teams_notes_outlast_the_loss_of_its_volume(nodes, memory):
-    await shell(nodes, memory, TEAM, "echo Ours >memory/a.md")
-    await nodes.workspaces.of(TEAM).close(delete=True)
-    assert await shell(nodes, memory, TEAM, "cat memory/a.md") == "Ours\n"
+@pytest.mark.parametrize(("space", "team_mode"), [(TEAM, True), (TEAM, False), (ANA, True)])
+async def test_notes_outlast_the_loss_of_their_volume(nodes, memory, space, team_mode):
+    memory.team_mode, note = team_mode, "memory/private/a.md"
+    await shell(nodes, memory, space, f"mkdir memory/private; echo Kept >{note}")
+    await nodes.workspaces.of(space).close()
+    shutil.rmtree(nodes.volume(space.folder))
+    assert await shell(nodes, memory, space, f"cat {note}; rm {note}") == "Kept\n"
+    assert await shell(nodes, memory, space, f"cat {note} 2>&-") == ""
+
+
+async def test_no_turn_goes_on_while_work_on_its_volume_fails(nodes, memory):
+    await shell(nodes, memory, ANA, "true")
+    await shell(nodes, memory, BEN, "echo News >memory/a.md")
+    (obstacle := nodes.volume(ANA.folder) / "staged").symlink_to("nowhere")
+    for attempt in (lambda: shell(nodes, memory, ANA, "true"), lambda: memory.require(ANA)):
+        with pytest.raises(JobFailed, match="Its volume can't be used"):
+            await attempt()
+    obstacle.unlink()
+    await memory.require(ANA)
+    assert await shell(nodes, memory, ANA, "cat memory/a.md") == "News\n"
+
+
+async def test_a_purge_waits_for_no_closed_volume_and_misses_none(nodes, memory):
+    await shell(nodes, memory, ANA, "echo zebra >memory/a.md")
+    await shell(nodes, memory, BEN, "true")
+    await nodes.workspaces.of(BEN).close()
+    copies = [nodes.volume(each.folder) / "workspace/memory/a.md" for each in (ANA, BEN)]
+    assert await memory.purge(TEAM, "memory/a.md", "An admin") == 1
+    assert [each.exists() for each in copies] == [False, True] and memory.can_finish_a_purge()
+    await memory.finish_purges()
+    assert not copies[1].exists() and not memory.can_finish_a_purge()
+
+
+async def test_a_restore_sets_aside_a_volume_that_its_backup_lacks(nodes):
+    (old := nodes.volume(ANA.folder) / "workspace").mkdir(parents=True)
+    (old / "later").touch()
+    (agents := nodes.loopback.folders.agents).mkdir()
+    (agents / volumes.RESTORED).touch()
+    await nodes.workspaces.open()
+    assert await nodes.workspaces.of(ANA).run(SpaceFiles.existing, ["later"]) == []
+    assert list(old.parent.glob("replaced/*/workspace/later"))
+    assert not (agents / volumes.RESTORED).exists()
 
 
 async def test_files_in_the_data_folder_move_to_their_volume_and_can_be_fetched(nodes):
-    here, data = nodes.loopback.folders.agent(MAIN, ANA.folder), random.Random(2).randbytes(9 * 2**20)
+    here, data = (
+        nodes.loopback.folders.agent(MAIN, ANA.folder),
+        random.Random(2).randbytes(9 * 2**20),
+    )
     for path in ("workspace/big", "draft/src/a.py", "servers/crm/state/token"):
         (here / path).parent.mkdir(parents=True)
         (here / path).write_bytes(data)
@@ -133,7 +189,7 @@ async def test_files_in_the_data_folder_move_to_their_volume_and_can_be_fetched(
     tar, copy = nodes.loopback.folder / "tar", nodes.loopback.folder / "copy"
     assert await nodes.workspaces.of(ANA).download(tar) == ([], [])
     assert list(here.iterdir()) == []
-    assert (nodes.volume(ANA.folder) / "replaced/workspace/earlier").exists()
+    assert list(old.parent.glob("replaced/*/workspace/earlier"))
     unpack_space(tar, Folder(copy, agent_owner()))
     assert sorted(each.name for each in (copy / "workspace").iterdir()) == ["big", "link"]
     assert (copy / "workspace/link").is_symlink()

@@ -14,6 +14,7 @@ from selfwright_bot.backup import archive
 from selfwright_bot.backup.store_reset import backup_time, reset_store
 from selfwright_bot.backup.unpack import unpack
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.cluster.volumes import RESTORED
 from selfwright_bot.services.data_folder import lock_data_folder, make_private
 from selfwright_bot.store.store import FILE_NAME
 from selfwright_bot.store.vault import Vault
@@ -31,7 +32,9 @@ class RestoreReport:
     replaced: list[Path]  # Where the data went that was there before.
 
 
-def restore(folders: Folders, file: Path, *, replace: bool) -> RestoreReport:
+def restore(
+    folders: Folders, file: Path, *, replace: bool, to_volumes: bool = False
+) -> RestoreReport:
     home = folders.home
     try:
         # Under Compose both are mounts, and nothing can be renamed into a mount from outside.
@@ -51,6 +54,8 @@ def restore(folders: Folders, file: Path, *, replace: bool) -> RestoreReport:
                     _move(path, folders.agents / path.name)
                 for path in _brought(ours):
                     _move(ours / path, home / path)
+                if to_volumes:
+                    (folders.agents / RESTORED).touch()
                 os.sync()  # After a power cut, a store in place must mean that all else is there.
                 _move(ours / FILE_NAME, home / FILE_NAME)
                 for folder in (home, folders.agents):

@@ -45,6 +45,7 @@ _UNPREFIXED = {
 }
 # The clouds' own libraries read these from the environment.
 _FOR_CLOUDS = re.compile(r"(AWS|GOOGLE|CLOUD_ML|ANTHROPIC_(BEDROCK|VERTEX|FOUNDRY))_\w+")
+_OF_A_SERVICE = re.compile(r"_(BOT|REDIS)_(SERVICE_|PORT)")  # Kubernetes sets these in a pod.
 _WORD = r"[!-~]+"
 _ADDRESS = r"(\[[\da-f:]+\]|[\w.-]+):\d{1,5}"
 # Docker takes a first part with no dot and no port for a user's name on its public registry.
@@ -289,6 +290,8 @@ def _by_field(variables: Mapping[str, str]) -> dict[str, Any]:
 def _warn_of_misspelling(variables: Mapping[str, str], source: str) -> None:
     known = {field.upper(): variable(field) for field in Settings.model_fields}
     for name in sorted(variables.keys() - known.values()):
+        if _OF_A_SERVICE.search(name):
+            continue
         # Without the prefix, a name is ours only if it is all but the same as one of ours.
         if name.startswith(_PREFIX):
             [nearest] = difflib.get_close_matches(name.removeprefix(_PREFIX), known, 1, cutoff=0)

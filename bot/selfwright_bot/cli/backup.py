@@ -58,8 +58,9 @@ def restore(file: Path, replace: bool) -> None:
     if not file.is_file():
         raise Refused(f"{file} is a pipe or a device. Save the backup as a file first.")
     _tidy_up_when_stopped()
-    folders = settings().folders
-    restored = restoring.restore(folders, file, replace=replace)
+    loaded = settings()
+    folders, on_cluster = loaded.folders, loaded.sandbox == "kubernetes"
+    restored = restoring.restore(folders, file, replace=replace, to_volumes=on_cluster)
     show(f"Restored the backup of {restored.taken} to {folders.home}.")
     if restored.replaced:
         show(f"The data that was there is now in {' and '.join(map(str, restored.replaced))}.")

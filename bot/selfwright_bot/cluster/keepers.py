@@ -21,7 +21,10 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _SILENCE_SECONDS = 4 * HEARTBEAT_SECONDS
-_LOST = "The pod that holds its files has ended, or its node does not answer."
+_ANSWER_SECONDS = 60  # A disk can hang on a node that lives.
+_SLOW_ANSWER_SECONDS = 3600
+_SLOW = ("measure", "pack", "unpack")
+_LOST = "The pod that holds its files has ended, or its disk or node does not answer."
 
 
 class Keeper:
@@ -57,7 +60,8 @@ class Keeper:
             packed, [id := next(self._ids), work.__name__, args, kwargs]
         )
         # As with a thread, a caller who is cancelled does not stop the work, or anyone else's.
-        if not (answer := await asyncio.shield(self._exchange(id, request))):
+        seconds = _SLOW_ANSWER_SECONDS if work.__name__ in _SLOW else _ANSWER_SECONDS
+        if not (answer := await asyncio.shield(self._exchange(id, request, seconds))):
             raise Outage(_LOST)
         failure, result = answer
         if failure == REFUSED:
@@ -86,12 +90,16 @@ class Keeper:
                 await self.run(Volume.write_piece, tar.tell() - len(piece), piece)
         await self.run(Volume.unpack)
 
-    async def _exchange(self, id: int, request: bytes) -> tuple[object, object] | None:
+    async def _exchange(
+        self, id: int, request: bytes, seconds: float
+    ) -> tuple[object, object] | None:
         if not self.is_alive:
             return None
         answer = self._waiting[id] = asyncio.Future()
         try:
-            await self._frames.send_packed(request)
+            async with asyncio.timeout(seconds):
+                await self._frames.send_packed(request)
+                await asyncio.wait([answer])
         except OSError:
             self.hang_up()
         return await answer

@@ -33,6 +33,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 IDLE_SECONDS = 120
+RESTORED = ".restored"  # In the agents' folder, from a restore until the bot's next start.
 _RETRY_SECONDS = 10
 _DIAL_SECONDS = 30
 _SILENT = (
@@ -54,6 +55,7 @@ class VolumeWorkspace:
         self._gateway = gateway
         self._keeper: Keeper | None = None
         self._has_pod = False
+        self._is_deleted = False
         self._failure: JobFailed | None = None
         self._retry_at = 0.0
         self._changing = asyncio.Lock()  # It is being opened or closed.
@@ -103,7 +105,9 @@ class VolumeWorkspace:
             self._last_used = time.monotonic()  # If this fails, the next try is not at once.
             if self._has_pod or (delete and self.has_volume):
                 await self._jobs.run(CloseVolume(volume=self._name, delete=delete))
-            self._has_pod, self.has_volume = False, self.has_volume and not delete
+            self._has_pod = False
+            if delete:
+                self._is_deleted, self.has_volume = True, False
 
     @asynccontextmanager
     async def _opened(self) -> AsyncIterator[Keeper]:
@@ -119,6 +123,8 @@ class VolumeWorkspace:
             self._last_used = time.monotonic()
 
     async def _open(self) -> Keeper:
+        if self._is_deleted:  # Whoever waited meanwhile must not bring it back.
+            raise JobFailed("The workspace has been deleted.")
         if self._failure and time.monotonic() < self._retry_at:
             raise self._failure.with_traceback(None)
         try:
@@ -198,8 +204,14 @@ class VolumeWorkspaces:
         self._known: dict[tuple[str, str | None], VolumeWorkspace] = {}
 
     async def open(self) -> None:
+        """After a restore, an empty workspace takes the place of each that the backup lacked."""
+        was_restored = (mark := self._folders.agents / RESTORED).exists()
         for volume in (await self._jobs.run(ListVolumes())).volumes:
             self.of(Space(volume.agent, volume.space or "")).has_volume = True
+            if was_restored:
+                empty = self._folders.workspace(volume.agent, volume.space)
+                empty.mkdir(parents=True, exist_ok=True)
+        mark.unlink(missing_ok=True)
 
     def of(self, space: Space) -> VolumeWorkspace:
         if (key := (space.agent, space.folder)) not in self._known:

@@ -18,6 +18,7 @@ from selfwright_memory.folder import FileRefused
 from selfwright_memory.notes import INSTRUCTIONS, MEMORY, PERSONAL, UNREAD, NoteTexts, is_private
 from selfwright_memory.space_files import SpaceFiles
 from selfwright_memory.workspace import COMPOSED, TEAM_MOUNT
+from selfwright_workers.jobs import JobFailed
 
 MOST_DELETIONS = 10
 _BATCH = 100
@@ -48,6 +49,7 @@ class Copy:
     ) -> None:
         self.calls: list[Call] = []  # Running, or ended since the last look at all files.
         self.users = 0
+        self.is_out_of_reach = False  # As of the last `sync`.
         self.last_used = time.monotonic()
         self._space, self._workspace, self._store, self._vault = space, workspace, store, vault
         self._history = history
@@ -96,9 +98,10 @@ class Copy:
             if self._level_at != self._newest():
                 # A thread that is placing files can't be cancelled, so the lock must outlast it.
                 await asyncio.shield(self._catch_up())
-        except BaseException:
-            self._failed = True
+        except BaseException as error:
+            self._failed, self.is_out_of_reach = True, isinstance(error, JobFailed)
             raise
+        self.is_out_of_reach = False
         return bool(edits)
 
     async def drop_purged(self) -> None:
@@ -131,7 +134,7 @@ class Copy:
         if now.texts is not self._seen:
             self._unfit, edits = await self._compare(digests, now)
             self._seen = now.texts
-        # The operator may delete what they like. A volume that is found empty was lost.
+        # The operator may delete what they like.
         if self._workspace.is_local and not self._space.is_private and not self.calls:
             for edit in edits:
                 edit.is_wiped = False
@@ -155,16 +158,19 @@ class Copy:
         """The unfit files, and the edits."""
         before, now = digests if self._seen is None else self._seen, notes.texts
         unfit, changed = await asyncio.to_thread(self._changed, before, notes)
-        there = {MEMORY}
-        if self._is_one_of_many and (missing := [path for path in changed if path not in now]):
+        there, missing = {MEMORY}, [path for path in changed if path not in now]
+        if missing and (self._is_one_of_many or not self._workspace.is_local):
             # A file that is there but was not read is not a deleted one.
             there = set(await self._workspace.run(SpaceFiles.existing, [MEMORY, *missing]))
+        is_lost = not (self._workspace.is_local or self.calls or MEMORY in there)  # A new volume.
 
         def edits() -> list[Edit]:
             paths = (path for path in changed if path in now or path not in there)
             found = [Edit(path, now.get(path), path in notes.cut) for path in paths]
             if self._is_one_of_many:
                 _mark_wiped(found, before, now, has_folder=MEMORY in there)
+            for edit in found:
+                edit.is_wiped |= is_lost and edit.text is None
             return found
 
         return unfit, await asyncio.to_thread(edits) if changed else []

@@ -22,6 +22,7 @@ from selfwright_memory.workspace import MOUNT, TEAM_MOUNT
 
 _LISTED_EDITS = 10
 _MEMORY = "/memory N shows an edit, and /memory restore N puts its file back as it was before."
+_LATER = " Copies in sleeping spaces go within minutes, or when their machine is back."
 _PURGE = "/memory purge takes an edit's number, or a note's path, such as memory/team.md."
 
 
@@ -98,8 +99,8 @@ class _MemoryCommand:
                 "lines in my record of conversations. Backups and the chat itself keep what they "
                 f"have. To go on, send: /memory purge {named} confirm"
             )
-        await self._memory.purge(owner, path, str(call.message.sender))
-        return f"{shown} and its history are purged."
+        closed = await self._memory.purge(owner, path, str(call.message.sender))
+        return f"{shown} and its history are purged." + _LATER * bool(closed)
 
 
 def _headline(viewer: Space, edit: MemoryEdit) -> str:
@@ -116,7 +117,7 @@ def memory_feature(
     def tidy() -> None:
         for space in memory.idle():
             tasks.ensure(("release notes", space), partial(memory.release, space))
-        if memory.spaces_to_purge():
+        if memory.can_finish_a_purge():
             tasks.ensure("purge notes", memory.finish_purges)
 
     help = "Recent edits to memory: /memory [N | restore N | purge N]"

@@ -115,8 +115,7 @@ class Memory:
             if self.workspaces.shares_team and (team.is_open or not team.can_be_mounted):
                 with suppress(JobFailed):  # A private space carries on without the team's node.
                     await self.prepare(space.team, revision)
-        # Or an empty starter file would pass for an edit, or notes that are due would be missed.
-        if space.is_private or not workspace.is_open:
+        if space.is_private or not workspace.is_local:  # Or starter files would pass for edits.
             await self._sync(space)
         await workspace.run(SpaceFiles.prepare)
         composed, _ = await self._compose(space, revision, [])
@@ -124,7 +123,8 @@ class Memory:
 
     async def require(self, space: Space) -> None:
         """Raises `JobFailed` while its files are known to be out of reach."""
-        if self.workspaces.of(space).is_down:
+        copy = self._copies.get(space)
+        if self.workspaces.of(space).is_down or (copy and copy.is_out_of_reach):
             await self._sync(space)
 
     async def prompt(self, space: Space, failed_servers: Collection[str]) -> tuple[Document, str]:
@@ -259,20 +259,28 @@ class Memory:
         await self._history.revert(agent, edits, author, then)
         await self._sync_if_open(Space(agent))
 
-    async def purge(self, owner: Space, path: str, author: str) -> None:
+    async def purge(self, owner: Space, path: str, author: str) -> int:
+        """Returns how many workspaces have yet to be opened, to delete their copy."""
         await self._history.purge(owner, path, author)
-        await self.finish_purges()
-
-    def spaces_to_purge(self) -> list[Space]:
+        await self.finish_purges(open_them=False)
         marked = self._store.note_copies.spaces_to_purge()
-        return [space for space in marked if not self.workspaces.of(space).is_down]
+        return sum(each.agent == owner.agent and self._is_closed(each) for each in marked)
 
-    async def finish_purges(self) -> None:
+    def _is_closed(self, space: Space) -> bool:
+        return (workspace := self.workspaces.of(space)).exists and not workspace.is_open
+
+    def can_finish_a_purge(self) -> bool:
+        marked = self._store.note_copies.spaces_to_purge()
+        return not all(self.workspaces.of(space).is_down for space in marked)
+
+    async def finish_purges(self, *, open_them: bool = True) -> None:
         """The marks on the copies go last, so that after a crash all of this is done again."""
         async with self._purging:
-            if spaces := self.spaces_to_purge():
+            if spaces := self._store.note_copies.spaces_to_purge():
                 await self._store.pruning.erase_deleted()
             for space in spaces:
+                if self.workspaces.of(space).is_down or (self._is_closed(space) and not open_them):
+                    continue
                 is_cached = space in self._copies
                 with self._copy(space) as copy, suppress(JobFailed):  # Its mark stays.
                     await copy.drop_purged()

@@ -24,6 +24,7 @@ from selfwright_bot.domain.servers import without_rules
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.containers import StoredContainer
 from selfwright_bot.store.store import Store
+from selfwright_memory.folder import remove_tree
 from selfwright_workers.jobs import ContainerStatus, JobFailed, ListContainers, Stop, instance_name
 from selfwright_workers.revision import Revision
 
@@ -92,6 +93,9 @@ class ContainerPool:
             else:
                 self._store.containers.remove(stored.space)
         await self._stop_all(each for each in found if each.instance not in self.running)
+        for folder in list(self._runtime.folders.link("").glob("*")):
+            if folder.name not in self.running:  # A crash left it, with a pod's credential.
+                await asyncio.to_thread(remove_tree, folder)
 
     async def close(self) -> None:
         with suppress(DiskFull):

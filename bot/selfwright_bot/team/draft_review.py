@@ -1,8 +1,7 @@
 """What the host itself finds in a draft: the true files, counts and test results."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from selfwright_bot.base.compute import TooHeavy, compute
@@ -78,14 +77,15 @@ class Reviewer:
         return self._store.conversations.get(task.conversation).space(task.cause)
 
     async def lay_out(self, task: Assignment, files: Mapping[str, str]) -> None:
-        with _within_reach():
-            await self._workspaces.of(self.space_of(task)).run(SpaceFiles.lay_out_draft, files)
+        await self._workspaces.of(self.space_of(task)).run(SpaceFiles.lay_out_draft, files)
 
     async def read(self, task: Assignment) -> Review:
         """The draft as it is now, held against the rules that need no container."""
         base = self._store.agents.revision(task.base).content
-        with _within_reach():
+        try:
             files, problems = await draft.read(self._workspaces.of(self.space_of(task)), base.files)
+        except JobFailed as failure:
+            raise Refused(f"The draft is out of reach. Try again. {failure}") from None
         edits = between(base, base.model_copy(update={"files": files}))
         hide = self._vault.hider()
         return await compute(_review, edits, problems, task.scope, hide, size=text_size(edits))
@@ -127,14 +127,6 @@ class Reviewer:
     def is_held_up(self, builder: str) -> bool:
         """Whether its draft's test waits for Redis or a worker to come back."""
         return builder in self._testing and self._jobs.is_stalled
-
-
-@contextmanager
-def _within_reach() -> Iterator[None]:
-    try:
-        yield
-    except JobFailed as failure:
-        raise Refused(f"The draft is out of reach. {failure}") from None
 
 
 def _review(

@@ -40,7 +40,7 @@ def role_from(name: str, instructions: str) -> AgentRole:
 async def _removed_on_failure(workspaces: Workspaces, space: Space) -> AsyncIterator[Workspace]:
     try:
         yield workspaces.of(space)
-    except Exception as error:
+    except BaseException as error:  # A /stop too, or files would stay that no agent has.
         with suppress(JobFailed):
             await workspaces.remove(space)
         if isinstance(error, JobFailed):

@@ -22,6 +22,7 @@ from selfwright_bot.team.draft_review import Reviewer
 from selfwright_bot.team.messenger import AgentMessenger
 from selfwright_bot.turns.budget import Budget
 from selfwright_bot.turns.queue import TurnQueue
+from selfwright_workers.jobs import JobFailed, Outage
 
 log = logging.getLogger(__name__)
 
@@ -149,7 +150,9 @@ class TaskQueue:
                 return
             try:
                 await self._begin(queued[0])
-            except Refused as refusal:
+            except Outage:
+                return  # `reconcile` tries again.
+            except (Refused, JobFailed) as refusal:
                 self._drop(queued[0], f"could not begin. {refusal}".rstrip("."), wakes=True)
             except Exception as error:
                 if is_disk_full(error):

@@ -1,7 +1,9 @@
 """The tools with which agents create, brief and retire each other."""
 
+import asyncio
 import re
 from typing import Any, Literal
+from weakref import WeakValueDictionary
 
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
@@ -73,6 +75,8 @@ def team_tools(
     requests: ChangeRequests,
     parts: PartReader,
 ) -> list[BotTool[Any]]:
+    creating: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
+
     def children(caller: Caller) -> list[Agent]:
         known = agents.known_to(caller.conversation.space().audience)
         return [each for each in known if each.parent == caller.agent.id]
@@ -83,12 +87,13 @@ def team_tools(
     async def create(caller: Caller, given: NewAgent) -> Json:
         me, name = agents.get(caller.conversation.agent), given.name.strip()
         audience = caller.conversation.space().audience
-        for have in children(caller):
-            if (have.name.lower(), have.audience) == (name.lower(), audience):
-                return _listed(have) | {"note": "You have this agent already. It is unchanged."}
-        role = given.role or role_from(name, given.instructions)
-        by, model = caller.cause.sender, models.named(given.model) if models else ""
-        agent = await registry.create(me, name, given.instructions, role, by, audience)
+        async with creating.setdefault((me.id, name.lower()), asyncio.Lock()):
+            for have in children(caller):
+                if (have.name.lower(), have.audience) == (name.lower(), audience):
+                    return _listed(have) | {"note": "You have this agent already. It is unchanged."}
+            role = given.role or role_from(name, given.instructions)
+            by, model = caller.cause.sender, models.named(given.model) if models else ""
+            agent = await registry.create(me, name, given.instructions, role, by, audience)
         agents.set_model(agent.id, model)
         return _listed(agent)
 
