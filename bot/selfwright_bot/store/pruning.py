@@ -62,9 +62,7 @@ _DEAD_MEDIA = """
 _DEAD_POST = """
     version = delivered AND touched < ? AND (
         json_extract(body, '$.kind') IS NOT 'card'
-        OR (key GLOB 'call:*' OR key GLOB 'tools:*') AND NOT json_extract(body, '$.open')
-        OR (key GLOB 'secret:*' OR key GLOB 'updates:*') AND NOT json_extract(body, '$.open')
-        OR (key GLOB 'person:*' OR key GLOB 'retire:*') AND NOT json_extract(body, '$.open')
+        OR NOT (key GLOB 'change:*' OR json_extract(body, '$.open'))
     )
 """
 

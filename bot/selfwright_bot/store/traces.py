@@ -25,9 +25,12 @@ def _field(column: str, path: str) -> str:
 
 
 # A card is the admins', also where it is shown in an admin's direct messages. A call's has its
-# arguments, so it counts as words once it is closed.
+# arguments, and a draft's its builder's report, so those count as words once they are closed.
 _IS_CLOSED_CALL = f"key GLOB 'call:*' AND NOT {_field('body', 'open')}"
-_IS_WORDS = f"body IS NOT NULL AND ({_field('body', 'kind')} IS NOT 'card' OR {_IS_CLOSED_CALL})"
+_IS_WORDS = (
+    f"body IS NOT NULL AND ({_field('body', 'kind')} IS NOT 'card' OR {_IS_CLOSED_CALL}"
+    f" OR key GLOB 'draft:*' AND NOT {_field('body', 'open')})"
+)
 
 
 class Traces(Tables):
@@ -122,7 +125,8 @@ class Traces(Tables):
             await self._delete(table, "audience = ?", id)
         for table in _BY_CONVERSATION:
             await self._delete(table, _IN_CONVERSATIONS, theirs)
-        await self._delete("posts", f"{_IN_THEIR_CHATS} AND {_IS_WORDS}", theirs)
+        is_words = f"({_IS_WORDS} OR key GLOB 'draft:*')"  # Nobody is left to answer an open one.
+        await self._delete("posts", f"{_IN_THEIR_CHATS} AND {is_words}", theirs)
         # A call's card may be with the admins. Its id starts with its conversation's.
         is_theirs = f"CAST(substr(key, 6) AS INTEGER) IN {_LISTED} OR "
         is_theirs += f"{_field('body', 'asked_by[0]')} = ?2"

@@ -1,9 +1,10 @@
 import time
 
 from selfwright_bot.domain.agents import MAIN
-from selfwright_bot.domain.chat import Message, Person, Place
+from selfwright_bot.domain.chat import Card, Message, Person, Place
 from selfwright_bot.forgetting.expiry import expire
 from selfwright_bot.turns.reader import text_block
+from tests.support.stores import query
 
 PLACE = Place("telegram", "1")
 CAUSE = Message(PLACE, "1", Person("telegram:1", "Ana"), "old words", True)
@@ -40,3 +41,14 @@ async def test_old_entries_go_with_their_results_but_not_from_an_open_turn(main_
         ]
     assert transcripts.messages(busy) == untouched
     assert store.said.of(CAUSE.key) == []
+
+
+async def test_a_drafts_card_expires_once_closed_and_goes_with_its_person(main_store, tmp_path):
+    here = main_store.conversations.add(MAIN, PLACE, True).id
+    for key, is_open in {"draft:1:a": False, "draft:2:b": True, "change:1": False}.items():
+        main_store.posts.put(key, PLACE, Card(key, "A report", (), "", "", is_open), "")
+    query(tmp_path, "UPDATE posts SET delivered = version")
+    await main_store.traces.expire(time.time() + 1)
+    assert not main_store.posts.card("draft:1:a") and main_store.posts.card("draft:2:b")
+    await main_store.traces.delete_audience(CAUSE.sender.id, [here])
+    assert not main_store.posts.card("draft:2:b") and main_store.posts.card("change:1")

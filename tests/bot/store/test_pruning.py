@@ -70,7 +70,8 @@ async def test_what_is_dead_goes_and_its_live_neighbour_stays(main_store, tmp_pa
     store.people.add_request(MESSAGE)
     store.spending.set_cap("2001-01-01", 5)
     store.spending.set_cap("2999-01-01", 5)
-    for key, is_open in {"person:1:0": False, "person:2:0": True, "change:1": False}.items():
+    closed = dict.fromkeys(("person:1:0", "change:1", "draft:1:0", "edit:1:0", "test:0"), False)
+    for key, is_open in ({"person:2:0": True} | closed).items():
         store.posts.put(key, PLACE, Card(key, "", (), "", "", is_open), "")
     store.posts.put("told", PLACE, Notice("Told"), "")
     query(tmp_path, "UPDATE posts SET delivered = version")
