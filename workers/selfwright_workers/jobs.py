@@ -21,6 +21,7 @@ ResultT = TypeVar("ResultT", bound=Frozen)
 DOCKER_UNUSABLE = "Docker runs, but its containers can't use the data folder."
 # The summary of an `Outage` that concerns one space, and that no restart will end within seconds.
 NODE_DOWN = "The machine that it runs on does not answer."
+UNSCHEDULABLE = "No node of the cluster can take the pod. Make room, or add a node."
 
 
 def _is_none(value: object) -> bool:

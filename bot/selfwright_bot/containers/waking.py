@@ -22,7 +22,7 @@ from selfwright_bot.domain.events import AgentKeepsCrashing, Publish
 from selfwright_bot.domain.secrets import secrets_of
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
-from selfwright_workers.jobs import ImageMissing, JobFailed, ListContainers, Outage
+from selfwright_workers.jobs import UNSCHEDULABLE, ImageMissing, JobFailed, ListContainers, Outage
 
 log = logging.getLogger(__name__)
 
@@ -84,9 +84,17 @@ class Waker:
             except JobFailed as failure:
                 rest = 0 if isinstance(failure, Outage) else _RETRY_SECONDS  # That has waited.
                 state.failure, state.retry_at = failure, time.monotonic() + rest
+                if failure.summary == UNSCHEDULABLE:
+                    await self._unpin(space)
                 raise
             state.failure = None
             return running
+
+    async def _unpin(self, space: Space) -> None:
+        """An open workspace holds its containers to one node, which may be the one that is full."""
+        workspaces, linked = self._runtime.workspaces, filter(self._pool.link, self._pool.spaces())
+        if (workspace := workspaces.of(space)) not in map(workspaces.of, linked):
+            await workspace.close()
 
     async def _bring_up(self, space: Space) -> Running:
         kills = builds = 0

@@ -41,6 +41,9 @@ class Workspace(Protocol):
     def has_same_notes(self, version: str) -> bool:
         """False too if that can't be told at once."""
 
+    async def close(self) -> None:
+        """Until the next `run`."""
+
 
 class Workspaces(Protocol):
     @property
@@ -77,6 +80,9 @@ class LocalWorkspace:
 
     def has_same_notes(self, version: str) -> bool:
         return self._files.has_same_notes(version)
+
+    async def close(self) -> None:
+        """It holds nothing open."""
 
 
 class LocalWorkspaces:

@@ -106,7 +106,8 @@ def test_a_dead_node_is_blamed_only_if_the_pod_can_run_nowhere_else(others, is_d
 
 
 def test_a_slow_start_is_explained_by_its_events():
-    events = [{"reason": "Pulling"}]
+    sidecar = {"fieldPath": "spec.initContainers{link}"}
+    events = [{"reason": "Pulled", "involvedObject": sidecar}, {"reason": "Pulling"}]
     assert "still pulling" in status.why_it_is_slow(events).summary
     events += [{"reason": "Pulled"}, {"type": "Warning", "message": "MountVolume.SetUp failed"}]
     assert status.why_it_is_slow(events).lines == "MountVolume.SetUp failed"

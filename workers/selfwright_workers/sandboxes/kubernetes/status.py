@@ -5,6 +5,7 @@ from datetime import datetime
 
 from selfwright_workers.jobs import (
     NODE_DOWN,
+    UNSCHEDULABLE,
     ContainerExit,
     ContainerStatus,
     ImageMissing,
@@ -86,7 +87,7 @@ def why_it_waits(pod: Json, now: datetime) -> JobFailed | None:
         return JobFailed(
             "The cluster has no volume for the workspace. Check its StorageClass.", said
         )
-    return JobFailed("No node of the cluster can take the pod. Make room, or add a node.", said)
+    return JobFailed(UNSCHEDULABLE, said)
 
 
 def why_it_failed(pod: Json) -> JobFailed | None:
@@ -116,8 +117,13 @@ def why_it_is_slow(events: list[Json]) -> JobFailed:
 
 
 def is_pulling(events: list[Json]) -> bool:
-    reasons = [each.get("reason") for each in events]
-    return reasons.count("Pulling") > reasons.count("Pulled")
+    """For each container by itself: an image that was there already is `Pulled` all the same."""
+
+    def containers(reason: str) -> set[str]:
+        told = (each for each in events if each.get("reason") == reason)
+        return {each.get("involvedObject", {}).get("fieldPath") for each in told}
+
+    return bool(containers("Pulling") - containers("Pulled"))
 
 
 def last_words(pod: Json) -> str:
