@@ -24,7 +24,8 @@ MOST_UNREAD = 10
 UNNAMED = "file"
 ADDRESSES = ("list_csv_download_url", "url_private_download", "url_private")  # Best first.
 
-_FROM_ELSEWHERE = ("is_share", "is_msg_unfurl", "message_blocks", "from_url", "original_url")
+_FORWARD_KEYS = ("is_share", "is_msg_unfurl", "message_blocks")
+_ORIGIN_KEYS = ("from_url", "original_url")
 _OUT_OF_REACH = {
     "tombstone": "a file that was deleted",
     "file_not_found": "a file that was deleted",
@@ -53,6 +54,12 @@ def full_text(content: Content) -> str:
     files = [f"[file: {file.name}]" for file in content.files]
     unread = [f"[could not be read: {what}]" for what in content.unread]
     return joined([plain(content.own), plain(content.quoted), *files, *unread])
+
+
+def without_previews(post: Json) -> Json:
+    """Slack may mark a page's preview as an edit, which must then bring nothing new."""
+    kept = [each for each in as_list(post.get("attachments")) if not _is_preview(as_dict(each))]
+    return post | {"attachments": kept}
 
 
 class _PostReader:
@@ -109,7 +116,7 @@ class _PostReader:
             as_dict(as_dict(each).get("message"))
             for each in self._blocks.each(attachment.get("message_blocks"))
         ]
-        forwarded = bool(originals or attachment.get("is_share") or attachment.get("is_msg_unfurl"))
+        forwarded = _is_forward(attachment)
         blocks = [as_list(each.get("blocks")) for each in (*originals, attachment)]
         source = next((each for each in (attachment, *originals) if each.get("text")), {})
         body = self._body(source, _once([b for some in blocks for b in some]), composed=forwarded)
@@ -129,7 +136,7 @@ class _PostReader:
             nested = self._blocks.each(post.get("attachments"))
             lines += [self._attachment(as_dict(each), depth + 1) for each in nested]
         text = joined(dict.fromkeys(lines)) or first(attachment, "fallback")
-        address = link(first(attachment, "from_url", "original_url"))
+        address = link(first(attachment, *_ORIGIN_KEYS))
         if not text and known == (len(self._files), len(self._blocks.files), len(self._unread)):
             self._unread.append("a forwarded message" if forwarded else "an attachment")
         if forwarded:
@@ -176,11 +183,19 @@ def file_name(file: Json) -> str:
     return name
 
 
+def _is_forward(attachment: Json) -> bool:
+    return any(map(attachment.get, _FORWARD_KEYS))
+
+
+def _is_preview(attachment: Json) -> bool:
+    return bool(first(attachment, *_ORIGIN_KEYS)) and not _is_forward(attachment)
+
+
 def _is_pasted(attachment: Json) -> bool:
     """Cells from a spreadsheet come as an attachment that holds nothing but a table."""
     kinds = {kind_of(as_dict(block)) for block in as_list(attachment.get("blocks"))}
-    others = (*_FROM_ELSEWHERE, "text", "pretext", "title", "author_name", "author_subname")
-    return kinds == {"table"} and not any(map(attachment.get, others))
+    others = (*_ORIGIN_KEYS, "text", "pretext", "title", "author_name", "author_subname")
+    return kinds == {"table"} and not (_is_forward(attachment) or any(map(attachment.get, others)))
 
 
 def _once(blocks: list[object]) -> list[object]:

@@ -6,8 +6,8 @@ from enum import Enum
 from selfwright_bot.base.types import Json
 from selfwright_bot.domain.chat import Message, Person, Place
 from selfwright_bot.platforms.slack.blocks import kind_of
-from selfwright_bot.platforms.slack.content import content_of
-from selfwright_bot.platforms.slack.markup import as_dict, as_list, first, plain
+from selfwright_bot.platforms.slack.content import content_of, without_previews
+from selfwright_bot.platforms.slack.markup import as_dict, first, plain
 
 LONG_PART = 3000  # Slack's editor cuts a paste into parts of up to 4,000 characters.
 
@@ -49,7 +49,7 @@ def message_from(event: Json, bot_user: str) -> Message | Ignored:
             return Ignored.NO_EDIT
         edit = first(event, "ts", "event_ts") or id
 
-    content = content_of(_without_previews(post) if edit else post)
+    content = content_of(without_previews(post) if edit else post)
     mention = re.compile(rf"<@{re.escape(bot_user)}(?:\|[^<>]*)?>[:,]? ?")
     text, mentions = mention.subn("", content.own)
     text = text.strip()
@@ -94,17 +94,6 @@ def stop_from(event: Json) -> Message:
         private=channel.startswith("D"),
         private_channel=False if channel.startswith("D") else None,
     )
-
-
-def _without_previews(post: Json) -> Json:
-    """Slack may mark a page's preview as an edit, which must then bring nothing new."""
-
-    def is_preview(attachment: Json) -> bool:
-        is_forward = any(map(attachment.get, ("is_share", "is_msg_unfurl", "message_blocks")))
-        return bool(first(attachment, "from_url", "original_url")) and not is_forward
-
-    kept = [each for each in as_list(post.get("attachments")) if not is_preview(as_dict(each))]
-    return post | {"attachments": kept}
 
 
 def _stamp(post: Json) -> str:
