@@ -38,17 +38,12 @@ class Unacceptable(ModelError):
 
     is_outage = False
 
-    def __init__(
-        self,
-        sentence: str,
-        reason: str = "The model refused it",
-        paths: Collection[tuple[int, ...]] = (),
-        most_images: int = 0,
-    ) -> None:
+    def __init__(self, sentence: str, reason: str) -> None:
         super().__init__(sentence)
         self.reason = reason  # For an image or a PDF that is left out because of this.
-        self.paths = paths  # Of the blocks at fault: the message, the block, and the one in that.
-        self.most_images = most_images  # Set if it would do to send no more than these.
+        # Of the blocks at fault: the message, the block, and the one in that.
+        self.paths: Collection[tuple[int, ...]] = ()
+        self.most_images = 0  # Set if it would do to send no more than these.
 
 
 class ContextFull(Unacceptable):

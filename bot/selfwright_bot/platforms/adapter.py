@@ -50,7 +50,10 @@ class Adapter(Protocol[Part]):
     """Calls that reach the platform raise `TryLater` or `Undeliverable`, and nothing else."""
 
     platform: str
-    outage: str | None  # Why no messages are coming in, while that is so.
+
+    @property
+    def outage(self) -> str | None:
+        """Why no messages are coming in, while that is so."""
 
     @property
     def name(self) -> str:

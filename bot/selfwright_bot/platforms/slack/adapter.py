@@ -77,10 +77,6 @@ class Slack:
     def outage(self) -> str | None:
         return self._connection.outage
 
-    @outage.setter
-    def outage(self, cause: str | None) -> None:
-        self._connection.outage = cause
-
     async def check(self) -> list[str]:
         """Try both tokens, and return the scopes that the app needs and lacks. Opens no socket."""
         missing = await self.check_bot_token()
