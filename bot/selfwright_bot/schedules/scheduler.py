@@ -18,7 +18,7 @@ from selfwright_bot.store.schedules import Schedule
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.budget import Budget
 from selfwright_bot.turns.presenter import NOTHING
-from selfwright_bot.turns.queue import TurnQueue
+from selfwright_bot.turns.queue import TurnQueue, causes_of_work
 from selfwright_bot.turns.reader import note_block
 
 log = logging.getLogger(__name__)
@@ -192,10 +192,7 @@ class Scheduler:
     def _is_under_way(self, schedule: Schedule, conversation: int) -> bool:
         """Also if the run has handed its work to another agent."""
         conversations = self._store.conversations
-        waiting = [
-            pending.cause for pending in conversations.pending(conversation) if pending.wakes
-        ]
-        runs = [cause.run for cause in (conversations.get(conversation).cause, *waiting) if cause]
+        runs = [cause.run for cause in causes_of_work(conversations, conversation)]
         return any(run and run.schedule == schedule.id for run in runs) or any(
             self._is_under_way(schedule, each.id) for each in conversations.branches(conversation)
         )

@@ -4,11 +4,12 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from selfwright_bot.chat.outbox import Outbox
-from selfwright_bot.domain.chat import Message, Person
+from selfwright_bot.domain.chat import Person
 from selfwright_bot.domain.events import CapChanged, Publish
 from selfwright_bot.domain.usage import Usage
 from selfwright_bot.model.prices import dollars
 from selfwright_bot.store.store import Store
+from selfwright_bot.turns.queue import causes_of_work
 
 _WARN_AT = 0.8
 _RAISE = "An admin can raise it for today with /usage cap DOLLARS"
@@ -81,7 +82,8 @@ class Budget:
             raise OverBudget(f"{self.used_up(person)} {kept}", once)
 
     def has_work_within_caps(self, conversation: int) -> bool:
-        return any(not self.is_spent_by(cause.sender) for cause in self._causes(conversation))
+        causes = causes_of_work(self._store.conversations, conversation)
+        return any(not self.is_spent_by(cause.sender) for cause in causes)
 
     def let_others_first(self, conversation: int) -> bool:
         """Put what waits for people at their cap behind the rest. False if there is no rest."""
@@ -127,8 +129,3 @@ class Budget:
     def reconcile(self) -> None:
         """What was spent while the clock was fast would count on each day until then."""
         self._store.spending.bring_back_to(day())
-
-    def _causes(self, id: int) -> list[Message]:
-        conversations = self._store.conversations
-        waiting = [each.cause for each in conversations.pending(id) if each.wakes]
-        return [cause for cause in (conversations.get(id).cause, *waiting) if cause]

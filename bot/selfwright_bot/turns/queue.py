@@ -3,6 +3,7 @@
 from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.chat import Message
 from selfwright_bot.domain.events import ConversationStopped, MessageQueued, Publish, TurnEnded
+from selfwright_bot.store.conversations import Conversations
 from selfwright_bot.store.store import Store
 
 NO_KEY = (
@@ -10,6 +11,12 @@ NO_KEY = (
     "start me again. Commands work without one (/help), and `selfwright demo` gives a tour."
 )
 LONGEST_CHAIN = 30  # Turns. A build of four tasks takes twelve.
+
+
+def causes_of_work(conversations: Conversations, id: int) -> list[Message]:
+    """The open turn's cause, and then that of each message that waits for a turn."""
+    waiting = [each.cause for each in conversations.pending(id) if each.wakes]
+    return [cause for cause in (conversations.get(id).cause, *waiting) if cause]
 
 
 class TurnQueue:
@@ -67,12 +74,12 @@ class TurnQueue:
     def give_up(self, id: int, why: str) -> None:
         """Close the turn, and let an agent that waits for its answer know."""
         conversation = self._conversations.get(id)
-        waiting = [each.cause for each in self._conversations.pending(id) if each.wakes]
+        causes = causes_of_work(self._conversations, id)
         self._conversations.close_turn(id)
         self._conversations.mute_pending(id)
-        if cause := conversation.cause or next(iter(waiting), None):
+        if causes:
             agent = self._agents.get(conversation.agent)
-            self._publish(TurnEnded(agent, conversation, cause, said="", trouble=why))
+            self._publish(TurnEnded(agent, conversation, causes[0], said="", trouble=why))
 
     def start_over(self, id: int) -> None:
         self.stop(id)
