@@ -45,8 +45,7 @@ class Access:
         users = self.users()
         if message.sender.id in users or self.is_admin(message.sender.id):
             return True
-        here = Place(message.place.platform, message.place.chat)
-        return not message.private and here in self._chats(users)
+        return not message.private and message.place.whole_chat in self._chats(users)
 
     def set_role(self, id: str, role: PersonRole | None, by: Person) -> None:
         if role != "admin" and id in self._settings.admins:

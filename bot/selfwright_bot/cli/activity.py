@@ -7,7 +7,7 @@ from itertools import islice
 import click
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.cli.common import settings, show, stored
+from selfwright_bot.cli.common import json_option, settings, show, stored
 
 
 @click.command()
@@ -17,7 +17,7 @@ from selfwright_bot.cli.common import settings, show, stored
 @click.option(
     "-n", "--last", type=click.IntRange(0), default=50, help="How many entries (50). 0 is all."
 )
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, for a program.")
+@json_option
 def activity(when: str | None, person: str, tool: str, last: int, as_json: bool) -> None:
     """List tool calls and the hosts contacted, newest first.
 

@@ -8,6 +8,8 @@ if TYPE_CHECKING:
     from selfwright_bot.base.settings import Settings
     from selfwright_bot.store.store import Store
 
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for a program.")
+
 
 def settings() -> "Settings":
     from selfwright_bot.base.settings import load_settings

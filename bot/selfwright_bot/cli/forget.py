@@ -7,13 +7,13 @@ from contextlib import closing
 import click
 
 from selfwright_bot.base.errors import Refused
-from selfwright_bot.cli.common import settings, show, stored
+from selfwright_bot.cli.common import json_option, settings, show, stored
 
 
 @click.command()
 @click.argument("id", default="terminal:you")
 @click.option("--yes", is_flag=True, help="Don't ask first.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, for a program.")
+@json_option
 def forget(id: str, yes: bool, as_json: bool) -> None:
     """Delete what is kept of a person or a private channel, such as slack:U02AB.
 

@@ -7,9 +7,7 @@ from typing import Any
 
 import click
 
-from selfwright_bot.cli.common import settings, show, stored
-
-_JSON = click.option("--json", "as_json", is_flag=True, help="Print JSON, for a program.")
+from selfwright_bot.cli.common import json_option, settings, show, stored
 
 
 def _status() -> dict[str, Any]:
@@ -26,7 +24,7 @@ def _print(as_json: bool, data: object, text: str) -> None:
 
 
 @click.command()
-@_JSON
+@json_option
 def status(as_json: bool) -> None:
     """Show how the bot is. Exits with 1 if it is not well."""
     found = _status()
@@ -52,7 +50,7 @@ def status(as_json: bool) -> None:
 
 
 @click.command()
-@_JSON
+@json_option
 def changes(as_json: bool) -> None:
     """List who asked for what, who approved it, and when."""
     from selfwright_bot.changes.cards import history, record
@@ -63,7 +61,7 @@ def changes(as_json: bool) -> None:
 
 
 @click.command()
-@_JSON
+@json_option
 def agents(as_json: bool) -> None:
     """List the agents."""
     from selfwright_bot.team.listing import listing, tree
@@ -76,7 +74,7 @@ def agents(as_json: bool) -> None:
 @click.command()
 @click.option("-n", "--last", type=click.IntRange(0), default=50, help="How many entries (50).")
 @click.option("-f", "--follow", is_flag=True, help="Go on with new entries, until Ctrl-C.")
-@_JSON
+@json_option
 def logs(last: int, follow: bool, as_json: bool) -> None:
     """Show the log of the bot and of its own workers."""
     from selfwright_bot.app.logs import read_logs

@@ -5,6 +5,8 @@ from typing import Protocol, TypeVar
 
 from selfwright_bot.domain.chat import Attachment, Card, History, Message, Place, Post, Receipt, Tap
 
+TOOL_MARK = "⚙ "  # Starts a notice that names the agent's current call.
+
 # One message's worth of a post, in the adapter's own form. Its repr shows all of its content.
 Part = TypeVar("Part")
 

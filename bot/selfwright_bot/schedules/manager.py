@@ -81,8 +81,7 @@ class ScheduleManager:
         """This chat's. In a direct message, also one's own elsewhere."""
 
         def shows(schedule: Schedule) -> bool:
-            place = self._store.current(schedule.cause.place)
-            here = (place.platform, place.chat) == (asker.place.platform, asker.place.chat)
+            here = self._store.current(schedule.cause.place).whole_chat == asker.place.whole_chat
             return here or (asker.private and schedule.cause.sender.id == asker.sender.id)
 
         return list(filter(shows, self.known_in(conversation)))

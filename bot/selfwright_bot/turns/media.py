@@ -10,6 +10,7 @@ from selfwright_bot.domain.text import clip
 from selfwright_bot.model.protocol import ContextFull, Step, Unacceptable
 from selfwright_bot.store.media import length_of, media_in, with_media
 from selfwright_bot.store.transcripts import without_thinking
+from selfwright_bot.turns.reader import note_block
 
 LARGEST_REQUEST = 32_000_000
 _MOST_TRIED_ALONE = 8
@@ -68,11 +69,10 @@ async def ask_with_most(
 def stand_ins(left_out: LeftOut) -> dict[int, Json]:
     """What the model reads in the place of each, by its number."""
     return {
-        medium.number: {
-            "type": "text",
-            "text": f"[Selfwright] Left out here: {medium.name}. {reason}. "
-            "If you need it, work on the file with your tools.",
-        }
+        medium.number: note_block(
+            f"Left out here: {medium.name}. {reason}. "
+            "If you need it, work on the file with your tools."
+        )
         for medium, reason in left_out.items()
     }
 

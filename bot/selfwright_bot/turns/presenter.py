@@ -12,7 +12,7 @@ from selfwright_bot.chat.outbox import Outbox
 from selfwright_bot.domain.agents import Conversation
 from selfwright_bot.domain.chat import Notice, Reply, ScheduleRun
 from selfwright_bot.domain.text import clip
-from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
+from selfwright_bot.platforms.adapter import TOOL_MARK, Adapter, TryLater, Undeliverable
 
 NOTHING = "NOTHING"  # With this answer, a schedule's run or an overheard message gets no post.
 _LATE_SECONDS = 300
@@ -109,7 +109,7 @@ class TurnPresenter:
 
     def doing(self, line: str) -> None:
         self._show_progress(
-            clip(" ".join(f"⚙ {line}".split()).removesuffix(":"), _LONGEST_ACTIVITY)
+            clip(" ".join(f"{TOOL_MARK}{line}".split()).removesuffix(":"), _LONGEST_ACTIVITY)
         )
 
     def waiting(self) -> None:

@@ -7,6 +7,7 @@ from typing import assert_never
 from selfwright_bot.base.types import Json
 from selfwright_bot.domain.chat import Card, Choice, File, Notice, Post, Reply
 from selfwright_bot.domain.text import clip, in_full, mended, one_line, visible
+from selfwright_bot.platforms.adapter import TOOL_MARK
 from selfwright_bot.platforms.telegram.markdown import formatted
 from selfwright_bot.platforms.telegram.tables import rich_blocks
 from selfwright_bot.platforms.telegram.text import (
@@ -55,7 +56,7 @@ def render(post: Post) -> list[Part]:
         case Reply():
             return _reply(post)
         case Notice():
-            notice = f"⚙️ {post.text}" if post.done else f"⏳ {post.text.removeprefix('⚙ ')}"
+            notice = f"⚙️ {post.text}" if post.done else f"⏳ {post.text.removeprefix(TOOL_MARK)}"
             return [Words(piece, silent=not post.done) for piece in split(text(notice))]
         case Card():
             return _card(post)

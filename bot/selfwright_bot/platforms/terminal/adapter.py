@@ -23,7 +23,7 @@ from selfwright_bot.domain.chat import (
     Reply,
     Tap,
 )
-from selfwright_bot.platforms.adapter import Receiver, Undeliverable
+from selfwright_bot.platforms.adapter import TOOL_MARK, Receiver, Undeliverable
 from selfwright_bot.platforms.terminal.lines import lines, mended
 from selfwright_bot.platforms.terminal.live import LiveScreen
 from selfwright_bot.platforms.terminal.plain import PlainScreen
@@ -41,7 +41,6 @@ def _login_name() -> str:
 PLACE = Place("terminal", "main")
 YOU = Person("terminal:you", _login_name())
 
-_TOOL_MARK = "⚙ "
 _OWN_COMMANDS = {
     "approve": "Approve the newest card",
     "reject": "Reject the newest card, with a reason if you like",
@@ -157,8 +156,8 @@ class Terminal:
         match post:
             case Card():
                 self._show_card(post)
-            case Notice(text) if text.startswith(_TOOL_MARK):
-                tool = ToolUse(text.removeprefix(_TOOL_MARK).partition("\n")[0])
+            case Notice(text) if text.startswith(TOOL_MARK):
+                tool = ToolUse(text.removeprefix(TOOL_MARK).partition("\n")[0])
                 self._screen.print(tool)
                 self._screen.unfinished(message_id, None if post.done else tool)
             case Reply(done=False) | Notice(done=False):
