@@ -75,7 +75,7 @@ class Delivery:
     async def say_now(self, place: Place, text: str) -> list[str]:
         """Without storing it. Returns the messages' ids."""
         adapter = self._adapters[place.platform]
-        await self._take_turn(adapter, place)
+        await self._wait_for_slot(adapter, place)
         return [await adapter.send(place, part) for part in adapter.render(Notice(text))]
 
     async def _last_attempt(self, adapter: Adapter[Any], due: DuePost) -> bool:
@@ -109,7 +109,7 @@ class Delivery:
         return True
 
     async def _send(self, adapter: Adapter[Any], due: DuePost, part: object) -> str:
-        await self._take_turn(adapter, due.place)
+        await self._wait_for_slot(adapter, due.place)
         self.sending.add(due.id)
         try:
             return await adapter.send(due.place, part)
@@ -121,7 +121,7 @@ class Delivery:
     ) -> None:
         """If that is refused, this part and those after it go, to be sent anew in their order."""
         id = due.shown[index][0]
-        await self._take_turn(adapter, due.place)
+        await self._wait_for_slot(adapter, due.place)
         try:
             due.shown[index] = (await adapter.edit(due.place, id, part) or id, digest)
         except Undeliverable as refusal:
@@ -130,14 +130,14 @@ class Delivery:
 
     async def _delete_from(self, adapter: Adapter[Any], due: DuePost, index: int) -> None:
         while len(due.shown) > index:
-            await self._take_turn(adapter, due.place)
+            await self._wait_for_slot(adapter, due.place)
             with suppress(Undeliverable):  # It stays, and nothing is lost by that.
                 await adapter.delete(due.place, due.shown[-1][0])
             due.shown.pop()
             await self._save_shown(due)
 
-    async def _take_turn(self, adapter: Adapter[Any], place: Place) -> None:
-        await self._pacer.take_turn(place.whole_chat, adapter.pace(place))
+    async def _wait_for_slot(self, adapter: Adapter[Any], place: Place) -> None:
+        await self._pacer.wait_for_slot(place.whole_chat, adapter.pace(place))
 
     async def _save_shown(self, due: DuePost) -> None:
         """Held until there is room for it, since a send that is forgotten is made again."""

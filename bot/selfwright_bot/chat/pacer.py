@@ -12,7 +12,7 @@ class Pacer:
     def __init__(self) -> None:
         self._rested_at: dict[Place, float] = {}  # When the chat bears a whole burst again.
 
-    async def take_turn(self, chat: Place, pace: float) -> None:
+    async def wait_for_slot(self, chat: Place, pace: float) -> None:
         now = time.monotonic()
         self._rested_at = {each: at for each, at in self._rested_at.items() if at > now}
         rested_at = self._rested_at[chat] = self._rested_at.get(chat, now) + pace

@@ -81,10 +81,8 @@ class TurnRunner:
 
     def cancel(self, conversation: Conversation) -> None:
         self._tasks.cancel(("turns", conversation.id))
-        for space in {
-            conversation.space(),
-            conversation.space().team,
-        }:  # A schedule may use either.
+        own = conversation.space()
+        for space in {own, own.team}:  # A schedule may use either.
             self._supervisor.stop_commands(space, conversation.id)
         self.wake(conversation)  # After /new, its images and PDFs are to be swept.
 

@@ -18,8 +18,8 @@ from selfwright_bot.platforms.slack.cards import ENTER, choice_form, reason_form
 from selfwright_bot.platforms.slack.home import Home
 from selfwright_bot.platforms.slack.incoming import Ignored, message_from, stop_from
 from selfwright_bot.platforms.slack.markup import as_dict, first
-from selfwright_bot.platforms.slack.parts import NO_PINGS, escape
-from selfwright_bot.platforms.slack.pastes import Pastes
+from selfwright_bot.platforms.slack.parts import NO_PINGS, inert
+from selfwright_bot.platforms.slack.pastes import LongPastes
 from selfwright_bot.platforms.slack.secret_form import entered, errors, secret_form
 from selfwright_bot.platforms.slack.status import Status
 
@@ -44,7 +44,7 @@ class Listeners:
         self._home = home
         self._status = status
         self._tasks = tasks
-        self._pastes = Pastes()
+        self._pastes = LongPastes()
         bolt_log = log.getChild("bolt")
         # Its warnings are about taps that we ignore on purpose, and a payload can hold a secret.
         bolt_log.setLevel(logging.ERROR)
@@ -182,7 +182,7 @@ class Listeners:
             await self._whisper(_origin(body), f"{otherwise} {error} Tap {button} again.")
 
     async def _whisper(self, origin: Json, line: str) -> None:
-        await call(self._client.chat_postEphemeral(text=escape(line), **origin, **NO_PINGS))
+        await call(self._client.chat_postEphemeral(text=inert(line), **origin, **NO_PINGS))
 
     def _answer(self, answer: Coroutine[None, None, None]) -> None:
         async def attempt() -> None:

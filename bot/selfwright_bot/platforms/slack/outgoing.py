@@ -18,7 +18,7 @@ from selfwright_bot.platforms.slack.parts import (
     Blocks,
     Part,
     Upload,
-    escape,
+    inert,
     literal,
     preview,
     small_print,
@@ -67,7 +67,7 @@ def render(post: Post, commands: Collection[str] = ()) -> list[Part]:
         case File() if len(post.caption) > CAPTION_LIMIT:
             return [*render(Reply(post.caption)), Upload(post.name, _source(post))]
         case File():
-            return [Upload(post.name, _source(post), escape(post.caption))]
+            return [Upload(post.name, _source(post), inert(post.caption))]
         case _:
             assert_never(post)
 

@@ -37,13 +37,13 @@ class Upload:
 Part = Blocks | Upload
 
 
-def escape(text: str) -> str:
-    """For the fields that Slack reads as its own markup."""
+def inert(text: str) -> str:
+    """For the fields that Slack reads as its own markup: escaped, and with no @here that pings."""
     return re.sub(BROADCAST, "@" + JOINER, escaped(text))
 
 
 def preview(text: str) -> str:
-    return escape(clip(text.strip(), 300))
+    return inert(clip(text.strip(), 300))
 
 
 def plain_text(text: str) -> Json:

@@ -18,7 +18,7 @@ class _Paste:
     until: float = 0
 
 
-class Pastes:
+class LongPastes:
     """In a channel each part would start a thread of its own, and only one has the mention."""
 
     def __init__(self) -> None:

@@ -81,7 +81,7 @@ class Telegram:
 
     async def check_chat(self, place: Place) -> None:
         """Raise if the bot may not write there. The typing sign leaves nothing behind."""
-        async with self._turn(place):
+        async with self._slot(place):
             with self._client.errors():
                 await self._client.send_chat_action(place.chat, "typing", outgoing.topic(place))
 
@@ -177,11 +177,11 @@ class Telegram:
         return parts.render
 
     async def send(self, place: Place, part: Part) -> str:
-        async with self._turn(place):
+        async with self._slot(place):
             return await outgoing.send(self._client, place, part)
 
     async def edit(self, place: Place, message_id: str, part: Part) -> str | None:
-        async with self._turn(place, harmless="message is not modified"):
+        async with self._slot(place, harmless="message is not modified"):
             if outgoing.is_draft(message_id):
                 return await outgoing.send(self._client, place, part, replacing=message_id)
             await outgoing.edit(self._client, place, int(message_id), part)
@@ -190,7 +190,7 @@ class Telegram:
     async def delete(self, place: Place, message_id: str) -> None:
         if outgoing.is_draft(message_id):
             return  # It goes by itself, within 30 s.
-        async with self._turn(place, harmless="message to delete not found"):
+        async with self._slot(place, harmless="message to delete not found"):
             with self._client.errors():
                 await self._client.delete_message(place.chat, int(message_id))
 
@@ -204,7 +204,7 @@ class Telegram:
     async def react(self, message: Message, receipt: Receipt, *, replaces: bool) -> None:
         if self._is_busy():
             raise TryLater("Replies need all that Telegram's rate limit allows.")
-        async with self._turn(place := message.place):
+        async with self._slot(place := message.place):
             with self._client.errors():
                 emoji = _REACTIONS[receipt]
                 await self._client.set_message_reaction(place.chat, int(message.id), emoji)
@@ -247,8 +247,8 @@ class Telegram:
         return self._calls[-_BUSY_CALLS] + _WINDOW >= time.monotonic()
 
     @asynccontextmanager
-    async def _turn(self, place: Place, harmless: str | None = None) -> AsyncIterator[None]:
-        """Wait for a turn within the limit on all chats together, and notice a chat that moved."""
+    async def _slot(self, place: Place, harmless: str | None = None) -> AsyncIterator[None]:
+        """Wait for a slot within the limit on all chats together, and notice a chat that moved."""
         now = time.monotonic()
         self._calls.append(start := max(now, self._calls[0] + _WINDOW))
         if start > now:

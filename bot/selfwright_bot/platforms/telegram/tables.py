@@ -15,7 +15,7 @@ Key = TypeVar("Key")
 
 
 def rich_blocks(piece: Piece, tables: Tables) -> list[Json]:
-    """None, unless it holds a whole table that Telegram takes."""
+    """Empty, unless it holds a whole table that Telegram takes."""
     shown = (piece.text[start:end] for start, end, style in piece.spans if style.kind == "pre")
     if not any(each in tables and len(tables[each][0]) <= _MOST_COLUMNS for each in shown):
         return []

@@ -24,7 +24,7 @@ from selfwright_bot.domain.chat import (
     Tap,
 )
 from selfwright_bot.platforms.adapter import TOOL_MARK, Receiver, Undeliverable
-from selfwright_bot.platforms.terminal.lines import lines, mended
+from selfwright_bot.platforms.terminal.lines import lines, tidied
 from selfwright_bot.platforms.terminal.live import LiveScreen
 from selfwright_bot.platforms.terminal.plain import PlainScreen
 from selfwright_bot.platforms.terminal.prompt import prompt
@@ -190,7 +190,7 @@ class Terminal:
 
     def _take(self, receiver: Receiver, line: str) -> bool:
         """Pass on a line, and tell whether the chat goes on."""
-        if not (line := mended(line)):
+        if not (line := tidied(line)):
             return True
         self._screen.print(Typed(line))
         if self._stdout.gone:

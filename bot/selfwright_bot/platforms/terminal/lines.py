@@ -27,7 +27,7 @@ async def lines(script: Iterable[str] | None) -> AsyncIterator[str]:
         yield rest
 
 
-def mended(line: str) -> str:
+def tidied(line: str) -> str:
     """Each line is decoded by itself, since a pipe's later lines can't be waited for."""
     line = decode(line.replace("\0", "").encode(errors="surrogateescape"))
     line = line.lstrip("\ufeff").rstrip()  # Joined files have a byte order mark in the middle.
@@ -40,7 +40,7 @@ async def _decoded(fd: int) -> AsyncIterator[str]:
         data += more
     if (encoding := encoding_of(data)).startswith(("utf-16", "utf-32")):
         decoder = codecs.getincrementaldecoder(encoding)("replace")
-    else:  # The bytes are kept for `mended`.
+    else:  # The bytes are kept for `tidied`.
         decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
     while data:
         yield decoder.decode(data)

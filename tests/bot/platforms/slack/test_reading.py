@@ -8,7 +8,7 @@ from selfwright_bot.domain.chat import Attachment
 from selfwright_bot.platforms.slack.blocks import TOO_MUCH
 from selfwright_bot.platforms.slack.content import LONGEST, content_of, full_text
 from selfwright_bot.platforms.slack.incoming import Ignored, message_from
-from selfwright_bot.platforms.slack.pastes import Pastes
+from selfwright_bot.platforms.slack.pastes import LongPastes
 
 EVENT = {"type": "message", "channel": "D1", "user": "U1", "ts": "1.1"}
 
@@ -216,7 +216,7 @@ seeded = settings(
 @pytest.mark.slow
 def test_any_dm_gives_something_to_read_or_says_what_it_could_not(post):
     message = read(**post)
-    assert Pastes().heard(message) == [message]
+    assert LongPastes().heard(message) == [message]
     said = message.text or message.quote or message.attachments or message.unread
     assert said or "U0BOT" in repr(post)
     assert all(file.name in full_text(content_of(post)) for file in message.attachments)
