@@ -84,8 +84,9 @@ class Tasks:
 
     def _finished(self, key: Hashable) -> None:
         task = self._running.pop(key)
+        lasting = key in self._lasting
         self._lasting.discard(key)
         if not task.cancelled() and (error := task.exception()):
             self.report(f"{key} failed", error)
         if work := self._again.pop(key, None):
-            self.ensure(key, work)
+            self.ensure(key, work, lasting=lasting)
