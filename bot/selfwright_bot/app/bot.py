@@ -118,8 +118,8 @@ class Bot:
         queue = TurnQueue(store, outbox, publish, has_model=models is not None)
         background = Background(store, queue, supervisor, memory, outbox, tasks, runtime.activity)
 
-        model_name, team_mode = models.default.name if models else None, settings.mode == "team"
-        self.health = Health(store, runtime, supervisor, budget, adapters, model_name)
+        team_mode = settings.mode == "team"
+        self.health = Health(store, runtime, supervisor, budget, adapters, models)
         self.changes = changes = changes_feature(
             settings, store, runtime, images, supervisor, queue, outbox, access, tasks, publish
         )

@@ -15,6 +15,7 @@ from selfwright_bot.domain.agents import Space, title
 from selfwright_bot.domain.change import OPEN
 from selfwright_bot.domain.descriptions import describe_installed
 from selfwright_bot.domain.feature import Command, Feature, Invocation
+from selfwright_bot.model.models import Models
 from selfwright_bot.platforms.adapter import Adapter
 from selfwright_bot.store.store import Store
 from selfwright_bot.turns.background import describe_background
@@ -22,6 +23,7 @@ from selfwright_bot.turns.budget import Budget
 from selfwright_workers.revision import Revision
 
 _LIVELIEST_FIRST = ("working", "awake", "starting", "down", "asleep")
+_NO_MODEL = "none, since there is no key"
 _BUILT_TOOL = re.compile(r"src/tools/([^\W_]\w*)\.py")
 
 
@@ -45,7 +47,7 @@ class Health:
         supervisor: Supervisor,
         budget: Budget,
         adapters: Mapping[str, Adapter[Any]],
-        model_name: str | None,
+        models: Models | None,
     ) -> None:
         self.lag = LoopLag()
         self._store = store
@@ -53,7 +55,7 @@ class Health:
         self._supervisor = supervisor
         self._budget = budget
         self._adapters = adapters
-        self._model_name = model_name
+        self._models = models
 
     def feature(self) -> Feature:
         command = Command("status", "How the agent is, and what is under way", self._in_chat)
@@ -67,7 +69,7 @@ class Health:
             "running": True,
             "problems": troubles + self._problems(spaces.values()),
             "sandbox": self._runtime.sandbox,
-            "model": self._model_name,
+            "model": self._models.default.name if self._models else None,
             "chats": {name: not adapter.outage for name, adapter in self._adapters.items()},
             "agents": {id: self._supervisor.state(space) for id, space in spaces.items()},
             **({"servers": servers} if (servers := self._isolated_servers(spaces)) else {}),
@@ -119,9 +121,10 @@ class Health:
         gained = abilities(live, store.agents.stock(live.stock))
         nothing = "no packages" if live.skills else "nothing added yet"
         in_force = len(store.changes.went_live(agent.owner, in_force=True))
+        model = self._models.own(agent.model).name if self._models else _NO_MODEL
         lines = [
             f"{title(agent.name)} is {state}{more.get(state, '')}",
-            f"Model: {self._model_name or 'none, since there is no key'}",
+            f"Model: {model}",
             f"Sandbox: {self._runtime.sandbox}",
             f"Changes in force: {in_force}" + ". /changes has the history." * bool(in_force),
             f"Installed: {', '.join(installed) or nothing}",

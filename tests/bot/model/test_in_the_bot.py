@@ -46,6 +46,7 @@ def test_each_agent_has_its_own_model(tmp_path, model):
             assert {each.body["model"] for each in other.requests} == {"gpt-5-mini"}
             assert "not offered" in chat.say("/model gpt-9")
             assert "now uses openai:gpt-5," in chat.say("/model openai:gpt-5")
+            assert "Model: openai:gpt-5" in chat.say("/status")
             assert chat.finish() == 0
 
             chat = selfwright.chat()
