@@ -42,6 +42,10 @@ def returning(value):
     return function
 
 
+async def add_upload(_operation, name, _data):
+    return f"uploads/{name}"
+
+
 class Chat(Outbox):
     """What a chat would show, and all that it ever showed."""
 
@@ -80,14 +84,15 @@ class SmallBot:
             shares=Shares(store.agents, team_mode=False),
             stop_commands=lambda *_: None,
         )
-        workspace = SimpleNamespace(excess=0, add_upload=lambda name, _: f"uploads/{name}")
+        workspaces = SimpleNamespace(of=lambda _: SimpleNamespace(run=add_upload))
         self.system = Document("Be brief.", "")
         self.memory = memory = SimpleNamespace(
             record_outside_edits=returning(""),
             prompt=self._prompt,
             removals=lambda: 0,
             call=lambda *_: nullcontext(Call("")),
-            workspace=lambda _: workspace,
+            require=returning(None),
+            workspaces=workspaces,
         )
         self.files = {}
         adapter = SimpleNamespace(
@@ -109,7 +114,7 @@ class SmallBot:
                 tools,
                 ContainerTools(
                     self.supervisor,
-                    ContainerCalls(self.supervisor, memory),
+                    ContainerCalls(self.supervisor, workspaces),
                     LoginCalls(store, SimpleNamespace(servers=lambda _: {}), *[None] * 4),
                     Gate(store, chat, access, 3600, team_mode=False),
                     SimpleNamespace(warning=returning("")),
