@@ -6,6 +6,8 @@ from selfwright_bot.model.openai_chat import OpenAIChat
 from tests.standins.chat_completions import ChatCompletionsStandIn
 from tests.support.small_bot import small_bot
 
+pytestmark = pytest.mark.slow  # The OpenAI SDK starts a process to learn the platform.
+
 
 @pytest.fixture
 def other():
