@@ -75,8 +75,8 @@ class SpaceFiles:
     def existing(self, paths: Sequence[str]) -> list[str]:
         return list(filter(self.workspace.exists, paths))
 
-    def read(self, path: str, limit: int, *, cut: bool = False, draft: bool = False) -> bytes:
-        return (self._draft if draft else self.workspace).read(path, limit, cut=cut)
+    def read(self, path: str, limit: int, *, cut: bool = False) -> bytes:
+        return self.workspace.read(path, limit, cut=cut)
 
     def write(self, path: str, data: bytes) -> None:
         self.workspace.write(path, data)
@@ -123,6 +123,16 @@ class SpaceFiles:
 
     def lay_out_draft(self, files: Mapping[str, str]) -> None:
         self._draft.lay_out(files)
+
+    def read_draft(self, paths: Sequence[str], limit: int) -> dict[str, bytes | str]:
+        """Each file's bytes, or a sentence on why it was refused."""
+        files: dict[str, bytes | str] = {}
+        for path in paths:
+            try:
+                files[path] = self._draft.read(path, limit)
+            except FileRefused as refusal:
+                files[path] = str(refusal)
+        return files
 
     def prepare_server(self, server: str) -> None:
         self._state(server).create()

@@ -96,6 +96,10 @@ async def test_files_come_and_go_and_links_are_not_followed(nodes):
         await ana.run(SpaceFiles.read, "link", 10_000)
     assert odd in (await ana.run(SpaceFiles.entries, "", 10)).modes
 
+    await ana.run(SpaceFiles.lay_out_draft, {"small": "ok", "large": "too large"})
+    draft = await ana.run(SpaceFiles.read_draft, ["small", "large"], 2)
+    assert draft == {"small": b"ok", "large": "large is larger than 2 bytes."}
+
     await nodes.workspaces.remove(TEAM)
     assert not nodes.volume(ANA.folder).exists() and not nodes.workspaces.of(ANA).exists
 

@@ -26,7 +26,7 @@ from selfwright_bot.domain.servers import without_rules
 from selfwright_bot.store.agents import StoredRevision
 from selfwright_bot.store.store import Store
 from selfwright_memory.folder import remove_tree
-from selfwright_workers.jobs import JobFailed
+from selfwright_workers.jobs import NODE_DOWN, JobFailed, Outage
 
 STATES = ("asleep", "starting", "awake", "working", "down")
 SERVER_STATES = ("asleep", "starting", "connected", "failed")
@@ -220,8 +220,12 @@ class Supervisor:
                 added = [each.name for each in new.servers if without_rules(each) not in had]
                 if added or (needs_restart(old, new) and not space.server):
                     held.enter_context(self.pool.in_use(fresh := self.pool.add(space, candidate)))
-                    await fresh.container.require(await self._waker.start(fresh), added)
-                    started.append(fresh)
+                    try:
+                        await fresh.container.require(await self._waker.start(fresh), added)
+                        started.append(fresh)
+                    except Outage as outage:  # An undo waits for no machine that may never return.
+                        if not (back and outage.summary == NODE_DOWN):
+                            raise
             yield
             for fresh in started:
                 catalog.remember(self._store.agents, fresh)

@@ -1,5 +1,6 @@
 """A builder's /draft, as the host lays it out and reads it back. Nothing in it is trusted."""
 
+import asyncio
 import posixpath
 import stat
 from collections.abc import Iterable, Mapping
@@ -23,20 +24,29 @@ _LEFT_BY_TOOLS = {"__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache"}
 async def read(workspace: Workspace, base: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
     """Its files, and a sentence on each thing that can't be source, and so stays as in `base`."""
     entries = await workspace.run(SpaceFiles.entries, "", _MOST_ENTRIES, draft=True)
-    files: dict[str, str] = {}
-    problems: list[str] = []
     if not entries.complete:
         return dict(base), [f"The draft has over {_MOST_ENTRIES} entries, or some can't be read."]
-    for path, mode in sorted(entries.modes.items()):
-        parts = set(path.split("/"))
-        if path == UPGRADE_DIFF or parts & _LEFT_BY_TOOLS:
-            continue
+    modes = {
+        path: mode
+        for path, mode in sorted(entries.modes.items())
+        if path != UPGRADE_DIFF and not _LEFT_BY_TOOLS.intersection(path.split("/"))
+    }
+    contents = await workspace.run(SpaceFiles.read_draft, list(modes), _LARGEST_FILE)
+    return await asyncio.to_thread(_checked, modes, contents, base)
+
+
+def _checked(
+    modes: Mapping[str, int], contents: Mapping[str, bytes | str], base: Mapping[str, str]
+) -> tuple[dict[str, str], list[str]]:
+    files: dict[str, str] = {}
+    problems: list[str] = []
+    for path, mode in modes.items():
         try:
-            if ".git" in parts:
+            if ".git" in path.split("/"):
                 raise FileRefused("The draft holds a git repository. Delete it: you never commit.")
             if stat.S_ISLNK(mode):
                 raise FileRefused(f"{path} is a symlink. Delete it.")
-            files[path] = await _text(workspace, path)
+            files[path] = _text(path, contents[path])
         except FileRefused as refusal:
             problems.append(str(refusal).encode(errors="replace").decode())
             if path in base:
@@ -49,10 +59,11 @@ async def read(workspace: Workspace, base: Mapping[str, str]) -> tuple[dict[str,
     return files, list(dict.fromkeys(problems))
 
 
-async def _text(workspace: Workspace, path: str) -> str:
+def _text(path: str, data: bytes | str) -> str:
     if not _is_source_path(path):
         raise FileRefused(f"{path!r} is neither Dockerfile nor a plain path under src/. Delete it.")
-    data = await workspace.run(SpaceFiles.read, path, _LARGEST_FILE, draft=True)
+    if isinstance(data, str):
+        raise FileRefused(data)
     if data.count(b"\n") > _MOST_LINES:
         raise FileRefused(f"{path} has over {_MOST_LINES:,} lines. Split it.")
     try:

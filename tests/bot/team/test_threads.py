@@ -69,6 +69,7 @@ def test_stop_ends_the_builder_too_and_the_next_turn_has_its_one_status(served):
     assert held.reached.wait(60)
     exchange(slack, member, dm, "!stop", "Stopped.")
     assert held.abandoned.wait(60)
+    slack.sees(dm, "Builder: The task was stopped")
     assert statuses_after(served, "build slowly") == []
     exchange(slack, member, dm, "what now?", "what now?")
     [status] = statuses_after(served, "build slowly")
