@@ -93,7 +93,7 @@ def test_the_wheel_works_outside_the_checkout(selfwright, model, tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(tmp_path / "site")
     installed = {path.name for path in (tmp_path / "site").iterdir() if "." not in path.name}
-    assert installed == {"selfwright_bot", "selfwright_memory", "selfwright_workers"}
+    assert installed == {f"selfwright_{each}" for each in ("bot", "memory", "pods", "workers")}
     with (tmp_path / "site/selfwright_bot/container/src/main.py").open("a") as runner:
         runner.write("# From the wheel.\n")
 
