@@ -6,6 +6,7 @@ worker, and make a long list slow.
 
 import functools
 import json
+import logging
 import os
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -17,6 +18,8 @@ from selfwright_workers.jobs import JobFailed, Outage
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient
+
+log = logging.getLogger(__name__)
 
 Json = dict[str, Any]
 Resource = Literal["pods", "secrets", "persistentvolumeclaims", "events"]
@@ -96,7 +99,8 @@ class Api:
             response = client.call_api(*request, _request_timeout=_SECONDS)
             text = response.read().decode(errors="replace")
         except (HTTPError, ApiException, OSError) as error:
-            raise Outage(_NO_ANSWER, str(error)[-300:]) from None
+            log.warning("%s", error)  # Too technical for the chat, where a failure is shown.
+            raise Outage(_NO_ANSWER) from None
         if date := response.headers.get("Date"):
             self.now = parsedate_to_datetime(date)
         if response.status == harmless:
