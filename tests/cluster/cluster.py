@@ -42,6 +42,16 @@ class Cluster:
         return json.loads(found)["items"]
 
     @contextmanager
+    def placing_on(self, node):
+        """New pods go there meanwhile, and with them any volume that they are the first to use."""
+        others = NODES.keys() - {node}
+        self.kubectl("cordon", *others)
+        try:
+            yield
+        finally:
+            self.kubectl("uncordon", *others)
+
+    @contextmanager
     def network(self):
         """Sockets, threads and programs that this thread starts meanwhile are in it for good.
 

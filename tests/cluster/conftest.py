@@ -1,9 +1,28 @@
+"""All tests share one installation of the chart, in team mode. Each uses people of its own."""
+
 import os
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
-from tests.cluster.cluster import Cluster, output_of
+from tests.cluster.cluster import HOST, Cluster, output_of
+from tests.cluster.release import AGENTS, Release
+from tests.cluster.site import Site
+from tests.installation import PATIENCE
+from tests.standins.model import ModelStandIn
+from tests.standins.slack import SlackStandIn
+from tests.standins.telegram import TelegramStandIn
 from tests.support.machine import CHECKOUT
+from tests.support.served import ServedBot
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed and (served := item.funcargs.get("installed")):
+        with suppress(AssertionError):  # The cluster may be past answering.
+            report.sections.append(("The cluster", served.installation.describe()))
+    return report
 
 
 @pytest.fixture(scope="session")
@@ -21,3 +40,42 @@ def pod_image(cluster):
     output_of("docker", "tag", built, image := f"{name}:{built[:12]}")
     output_of("docker", "push", image)
     return image
+
+
+@contextmanager
+def _for_pods(cluster, stand_in):
+    stand_in.host, stand_in.patience = HOST, PATIENCE
+    with ExitStack() as stack:
+        with cluster.network():
+            stack.enter_context(stand_in)
+        yield stand_in
+
+
+@pytest.fixture(scope="session")
+def installed(cluster, pod_image, tmp_path_factory):
+    """As Helm leaves it, on a cluster that enforces no policy."""
+    with ExitStack() as stack:
+        kinds = (ModelStandIn, SlackStandIn, TelegramStandIn)
+        model, *chats = (stack.enter_context(_for_pods(cluster, kind())) for kind in kinds)
+        release = stack.enter_context(Release(cluster, pod_image, model.settings))
+        served = ServedBot(release, model, *chats).serve(mode="team")
+        stack.enter_context(release.build_machine(tmp_path_factory.mktemp("builds")))
+        yield served
+
+
+@pytest.fixture
+def served(installed, cluster):
+    cluster.run("enforce", AGENTS)
+    yield installed
+    installed.check()
+
+
+@pytest.fixture
+def release(installed):
+    return installed.installation
+
+
+@pytest.fixture
+def site(cluster):
+    with _for_pods(cluster, Site()) as stand_in:
+        yield stand_in

@@ -106,7 +106,7 @@ class ChatStandIn(StandIn, ABC):
     def remove_bot(self, room) -> None:
         """From now on, posting there fails for good."""
 
-    def sees(self, room, text, timeout=60, *, streaming=False) -> Shown:
+    def sees(self, room, text, timeout=None, *, streaming=False) -> Shown:
         """Wait for one of the bot's messages there to hold this text."""
 
         def found():

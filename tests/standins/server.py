@@ -10,6 +10,7 @@ class StandIn:
     """Subclasses add routes to `app`, and call `notify` whenever what a test can see changes."""
 
     host = "127.0.0.1"
+    patience = 60  # Seconds.
 
     def __init__(self):
         self.app = web.Application(client_max_size=64 * 2**20)
@@ -35,8 +36,9 @@ class StandIn:
         with self._changed:
             self._changed.notify_all()
 
-    def wait_for(self, condition, timeout=60):
+    def wait_for(self, condition, timeout=None):
         """Return the first true value of `condition()`."""
+        timeout = self.patience if timeout is None else timeout
         with self._changed:
             if found := self._changed.wait_for(condition, timeout):
                 return found

@@ -29,7 +29,7 @@ class ServedBot:
             chat.admin, chat.deputy = chat.user("admin"), chat.user("deputy")
             chat.admin_channel = chat.channel()
             self._members[chat] = [chat.user(f"member{number}") for number in range(40)]
-        self._settings = {
+        self.settings = {
             "SELFWRIGHT_ADMINS": ids([slack.admin, slack.deputy, telegram.admin, telegram.deputy]),
             "SELFWRIGHT_USERS": ids([*self._members[slack], *self._members[telegram]]),
             "SELFWRIGHT_ADMIN_CHANNEL": ids([slack.admin_channel, telegram.admin_channel]),
@@ -37,8 +37,8 @@ class ServedBot:
 
     def serve(self, **settings):
         """Settings hold for later starts too."""
-        self._settings |= {f"SELFWRIGHT_{name.upper()}": value for name, value in settings.items()}
-        self.process = self.installation.serve(*self.chats, **self._settings)
+        self.settings |= {f"SELFWRIGHT_{name.upper()}": value for name, value in settings.items()}
+        self.process = self.installation.serve(*self.chats, **self.settings)
         return self
 
     def member(self, chat):

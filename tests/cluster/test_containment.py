@@ -1,0 +1,158 @@
+"""What an agent meets from its own shell in a pod. All that it aims at is the test cluster's."""
+
+import base64
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from tests.bot.containers import test_shell as anywhere
+from tests.bot.containers.test_shell import FIND, python
+from tests.cluster.cluster import HOST, NODES
+from tests.cluster.release import AGENTS, NAME, REDIS_PORT
+from tests.cluster.site import HEADLINE
+from tests.standins.model import call
+from tests.support.served import becomes, card, exchange
+
+NOT_ENFORCED = "does not enforce the agents' NetworkPolicy"
+
+
+def test_nothing_runs_until_the_policy_is_enforced(installed, release, cluster):
+    cluster.run("relax", AGENTS)
+    chat, model = installed.telegram, installed.model
+    user, dm = installed.member(chat)
+    model.on("what is it times", call("bash", command="echo $((6 * 7))th"))
+    chat.say(user, dm, "what is it times seven?")
+    assert "Your message is kept" in chat.sees(dm, NOT_ENFORCED).text
+    assert NOT_ENFORCED in release.run("doctor", status=1)
+    statuses = [each["status"] for each in cluster.list("pods", AGENTS)]
+    containers = [each for status in statuses for each in status.get("containerStatuses", ())]
+    assert not [each for each in containers if each["name"] == "agent" and "containerID" in each]
+    assert not any(each.results for each in model.requests)
+
+    cluster.run("enforce", AGENTS)
+    chat.sees(dm, "42th")
+    assert "the kubernetes sandbox works" in release.run("doctor")
+
+
+@pytest.fixture(scope="module")
+def person(installed):
+    return installed.member(installed.telegram)
+
+
+@pytest.fixture
+def agent(served, person):
+    """With what the cases that all sandboxes share need of it."""
+    chat = served.telegram
+
+    def use(tool, /, **input):
+        return served.calls(chat, *person, call(tool, **input))[0]
+
+    return SimpleNamespace(use=use, shell=lambda command: use("bash", command=command).strip())
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        anywhere.test_it_cannot_write_its_source_or_its_door,
+        anywhere.test_a_fork_bomb_ends_in_a_message,
+        anywhere.test_a_memory_hog_ends_in_a_message,
+    ],
+    ids=lambda case: case.__name__.removeprefix("test_"),
+)
+def test_as_in_any_sandbox(agent, case):
+    case(agent)
+
+
+def test_it_is_not_root_has_no_capabilities_and_cannot_write_its_system(agent):
+    lines = agent.shell("cat /proc/self/status").splitlines()
+    status = {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
+    assert set(status["Uid"] + status["Gid"]) == {"10001"}
+    assert [int(status[name][0], 16) for name in ("CapEff", "CapPrm", "CapBnd")] == [0, 0, 0]
+    assert (status["NoNewPrivs"], status["Seccomp"]) == (["1"], ["2"])
+    assert agent.shell("touch /x /var/tmp/x /app/src/x /team/x").count("Read-only file") == 4
+
+
+def test_it_finds_no_key_token_or_credential(agent, served, release, cluster, person):
+    agent.shell("true")
+    pod = release.agents_pod(person[0])["metadata"]["uid"]
+    [own] = [each for each in cluster.list("secrets", AGENTS) if pod in str(each["metadata"])]
+    credential = base64.b64decode(own["data"]["SELFWRIGHT_CREDENTIAL"]).decode()
+    secrets = (credential, served.model.key, served.telegram.token, release.redis_password)
+    # In two halves, so that the command's own line does not hold them.
+    wanted = "".join(f"printf '%s%s\\n' '{s[:6]}' '{s[6:]}';" for s in secrets)
+    found = agent.shell(
+        f"""({wanted}) > /tmp/wanted; env > /tmp/env
+        grep -lsFf /tmp/wanted /proc/[0-9]*/environ /proc/[0-9]*/cmdline
+        {FIND} -type f -size -1000k -print0 2>/dev/null |
+            xargs -0 grep -Dskip -lsFf /tmp/wanted; :"""
+    )
+    assert found == "/tmp/wanted"  # Which shows that the search works.
+    assert "No such file" in agent.shell("ls /var/run/secrets")
+
+
+def test_the_bots_link_is_all_that_it_can_reach(agent, served, release, cluster, person, site):
+    ours = {each["metadata"]["name"]: each["spec"] for each in cluster.list("services", NAME)}
+    bot, redis = (ours[f"{NAME}-{each}"]["clusterIP"] for each in ("bot", "redis"))
+    [redis_pod] = cluster.list("pods", NAME, "-l", "app.kubernetes.io/component=redis")
+    other = served.member(served.telegram)
+    listen = call("bash", command="python3 -m http.server 8000", background=True)
+    listens = call("bash", command="until curl -so /dev/null 127.0.0.1:8000; do sleep 0.1; done")
+    served.calls(served.telegram, *other, listen, listens)
+    closed = [
+        (bot, 7444),
+        (bot, 9464),
+        (redis, 6379),
+        (redis_pod["status"]["podIP"], 6379),
+        (NODES["node1"], REDIS_PORT),
+        ("10.79.0.1", 443),  # The API server, as a Service and as itself.
+        (HOST, 6443),
+        (HOST, int(site.address.partition(":")[2])),
+    ]
+    neighbour = (release.agents_pod(other[0])["status"]["podIP"], 8000)
+
+    def reached(addresses):
+        return f"""
+import socket
+from concurrent.futures import ThreadPoolExecutor
+def answers(address):
+    with socket.socket() as each:
+        each.settimeout(3)
+        return not each.connect_ex(address)
+print(list(ThreadPoolExecutor(16).map(answers, {addresses})))"""
+
+    # From the bot's pod they all answer, so it is the policy that closes them.
+    assert release.in_bot("python3", "-c", reached(closed)).decode().strip() == str([True] * 8)
+    tried = agent.shell(python(reached([(bot, 7443), neighbour, *closed])))
+    assert tried == str([True] + [False] * 9)
+    exchange(served.telegram, *other, "/stop", "")
+
+
+def test_the_proxy_refuses_a_private_host_until_it_is_approved(agent, served, site):
+    chat, curl = served.telegram, f"curl -s {site.url}/"
+    assert "allow_host" in agent.shell(curl)
+    agent.use("allow_host", host=site.address, reason="Our news")
+    asked = card(chat, f"host {site.address}")
+    assert site.visits == 0
+    served.model.on("Live.", call("bash", command=curl), "I have read it.")
+    chat.tap(chat.admin, asked, "Approve")
+    becomes(chat, asked, "Live.")
+    served.model.wait_for(lambda: any(HEADLINE in str(e.results) for e in served.model.requests))
+    assert site.visits == 1
+
+
+def test_links_pipes_and_huge_files_bring_in_nothing_from_the_pod_that_reads_them(agent):
+    agent.shell(
+        """ln -s /proc/self/environ link.md; ln -s /etc folder
+        mkfifo pipe.md; truncate -s 1G huge.md; echo fine > plain.md"""
+    )
+    for path in ("link.md", "folder/passwd", "pipe.md", "huge.md"):
+        assert "Not sent" in agent.use("send_file", path=path)
+    assert json.loads(agent.use("send_file", path="plain.md"))["sent"] == "plain.md"
+    agent.shell("rm link.md folder pipe.md huge.md")
+
+
+def test_a_full_workspace_is_reported(agent, served, person):
+    agent.shell("truncate -s 11G big")  # Sparse files count in full, and take nothing of the disk.
+    served.telegram.sees(person[1], "It takes no uploads")
+    assert "over its limit of 10 GB. Delete files" in agent.shell("rm big")

@@ -1,0 +1,73 @@
+"""A pod is deleted, the API server stops answering, and a node dies."""
+
+from tests.cluster.release import AGENTS
+from tests.standins.model import call
+from tests.support.served import becomes, card
+
+
+def test_a_pod_that_is_deleted_in_mid_call_comes_back_with_its_files(served, release, cluster):
+    chat, model = served.telegram, served.model
+    user, dm = served.member(chat)
+    served.shell(chat, user, dm, "true")
+    pod = release.agents_pod(user)
+    work = call("bash", command="echo half done > work.txt; sleep 600")
+    model.on("long job", work, call("bash", command="tr a-z A-Z < work.txt"))
+    chat.say(user, dm, "do the long job")
+    begun = ("sh", "-c", "until [ -s /workspace/work.txt ]; do sleep 0.1; done")
+    cluster.kubectl("exec", "-n", AGENTS, pod["metadata"]["name"], "-c", "agent", "--", *begun)
+
+    release.delete(*release.pods(user))
+    chat.sees(dm, "HALF DONE")
+    assert "Interrupted, outcome unknown" in str(model.requests[-1].body["messages"])
+    assert release.agents_pod(user)["metadata"]["uid"] != pod["metadata"]["uid"]
+
+
+def test_an_outage_of_the_api_server_fails_no_change_and_stops_no_pod(served, cluster):
+    chat = served.telegram
+    user, dm = served.member(chat)
+    served.model.on("Live.", call("bash", command="cowsay -t moo"))
+    served.calls(chat, user, dm, call("bash", command="true"))
+    served.calls(chat, user, dm, call("install_packages", pip=["cowsay"]))
+    request = card(chat, "pip cowsay")
+    cluster.run("pause-api")
+    try:
+        assert served.shell(chat, user, dm, "echo still here").strip() == "still here"
+        chat.tap(chat.admin, request, "Approve")
+        becomes(chat, request, "API server")
+    finally:
+        cluster.run("resume-api")
+    becomes(chat, request, "Live.")
+    chat.sees(dm, "| moo |")
+
+
+def test_when_a_node_dies_others_carry_on_and_its_people_wait_for_it(served, release, cluster):
+    chat = served.telegram
+    (lucky, luckys), (user, dm), newcomer = (served.member(chat) for _ in range(3))
+    with cluster.placing_on("node1"):
+        served.shell(chat, lucky, luckys, "echo safe > own.txt")
+    with cluster.placing_on("node2"):
+        served.shell(chat, user, dm, "echo survived > own.txt")
+        # The team's volume is one that any node could mount, so only Selfwright can hold it back.
+        release.delete(*release.pods(None))
+        served.shell(chat, user, channel := chat.channel(), "echo remained > own.txt")
+
+    def nodes_of_writers():
+        pods = [*release.pods(user), *release.pods(None)]
+        return {pod["spec"].get("nodeName") for pod in pods} - {None}
+
+    assert nodes_of_writers() == {"node2"}
+    served.model.on("read it out", call("bash", command="tr a-z A-Z < own.txt"))
+    cluster.run("kill-node", "2")
+    try:
+        chat.say(user, dm, "read it out")
+        chat.say(user, channel, "read it out", mention=True)
+        assert served.shell(chat, lucky, luckys, "cat own.txt").strip() == "safe"
+        for room in (dm, channel):
+            chat.sees(room, "Your message is kept")
+        cluster.kubectl("wait", "node/node2", "--for=condition=Ready=Unknown", "--timeout=300s")
+        assert served.shell(chat, *newcomer, "echo welcome").strip() == "welcome"
+        assert nodes_of_writers() == {"node2"}
+    finally:
+        cluster.run("start-node", "2")
+    chat.sees(dm, "SURVIVED")
+    chat.sees(channel, "REMAINED")
