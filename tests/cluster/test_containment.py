@@ -2,17 +2,19 @@
 
 import base64
 import json
+import shlex
 from types import SimpleNamespace
 
 import pytest
 
+from selfwright_workers.sandboxes.layout import PROCESSES
 from tests.bot.containers import test_shell as anywhere
 from tests.bot.containers.test_shell import FIND, python
 from tests.cluster.cluster import HOST, NODES
 from tests.cluster.release import AGENTS, NAME, REDIS_PORT
 from tests.cluster.site import HEADLINE
 from tests.standins.model import call
-from tests.support.served import becomes, card, exchange
+from tests.support.served import becomes, card
 
 NOT_ENFORCED = "does not enforce the agents' NetworkPolicy"
 
@@ -55,13 +57,19 @@ def agent(served, person):
     "case",
     [
         anywhere.test_it_cannot_write_its_source_or_its_door,
-        anywhere.test_a_fork_bomb_ends_in_a_message,
         anywhere.test_a_memory_hog_ends_in_a_message,
     ],
     ids=lambda case: case.__name__.removeprefix("test_"),
 )
 def test_as_in_any_sandbox(agent, case):
     case(agent)
+
+
+def test_a_fork_bomb_ends_in_a_message(agent):
+    """The hard limit is the node's podPidsLimit, which a container can't read."""
+    bomb = f"for i in $(seq {PROCESSES + 30}); do setsid sleep 60 & done"
+    assert "limit on processes" in agent.shell(f"sh -c {shlex.quote(bomb)}")
+    assert agent.shell("cat /proc/[0-9]*/comm 2>&- | grep -c '^sleep'; :") == "0"
 
 
 def test_it_is_not_root_has_no_capabilities_and_cannot_write_its_system(agent):
@@ -125,7 +133,6 @@ print(list(ThreadPoolExecutor(16).map(answers, {addresses})))"""
     assert release.in_bot("python3", "-c", reached(closed)).decode().strip() == str([True] * 8)
     tried = agent.shell(python(reached([(bot, 7443), neighbour, *closed])))
     assert tried == str([True] + [False] * 9)
-    exchange(served.telegram, *other, "/stop", "")
 
 
 def test_the_proxy_refuses_a_private_host_until_it_is_approved(agent, served, site):
@@ -152,7 +159,8 @@ def test_links_pipes_and_huge_files_bring_in_nothing_from_the_pod_that_reads_the
     agent.shell("rm link.md folder pipe.md huge.md")
 
 
-def test_a_full_workspace_is_reported(agent, served, person):
+def test_a_full_workspace_is_reported(agent, served):
     agent.shell("truncate -s 11G big")  # Sparse files count in full, and take nothing of the disk.
-    served.telegram.sees(person[1], "It takes no uploads")
-    assert "over its limit of 10 GB. Delete files" in agent.shell("rm big")
+    served.telegram.sees(served.telegram.admin_channel, "It takes no uploads")
+    assert "over its limit of 10 GB. Delete files" in agent.shell("echo hi")
+    assert agent.shell("rm big; echo deleted") == "deleted"
