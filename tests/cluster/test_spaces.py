@@ -42,7 +42,8 @@ def test_each_finds_the_teams_notes_and_files_and_nothing_of_the_other(served, a
         assert own in swept and others not in swept + found
         assert shared.splitlines() == ["Shared by 0.", "Shared by 1.", "public"]
     swept = served.shell(chat, apart[0][0], chat.channel(), f"{SWEEP} cat memory/note1.md")
-    assert swept.splitlines() == ["swept", "Shared by 1."]
+    assert swept.splitlines()[-2:] == ["swept", "Shared by 1."]
+    assert not any(mark in swept for mark in marks)
 
 
 def test_an_upload_arrives_and_a_file_comes_back(served, apart):
