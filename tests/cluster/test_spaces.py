@@ -28,18 +28,19 @@ def test_each_finds_the_teams_notes_and_files_and_nothing_of_the_other(served, a
     chat, marks = served.telegram, [new_mark(), new_mark()]
     served.shell(chat, apart[0][0], chat.channel(), "echo public > plan.txt")
     for number, (person, mark) in enumerate(zip(apart, marks, strict=True)):
-        plant = f"""echo {mark} | tee own.txt /tmp/own memory/private/me.md
+        plant = f"""mkdir -p memory/private; echo {mark} | tee own /tmp/own memory/private/me.md
             echo Shared by {number}. > memory/note{number}.md"""
         served.shell(chat, *person, plant)
     for person, own, others in zip(apart, marks, reversed(marks), strict=True):
-        swept, found, shared = served.calls(
+        swept, found, not_found, shared = served.calls(
             chat,
             *person,
             call("bash", command=SWEEP),
-            call("search", words=f"{own} {others}"),
+            *(call("search", words=mark) for mark in (own, others)),
             call("bash", command="cat memory/note?.md /team/plan.txt"),
         )
-        assert own in swept and others not in swept + found
+        assert own in swept and "memory/private/me.md" in found
+        assert others not in swept + not_found
         assert shared.splitlines() == ["Shared by 0.", "Shared by 1.", "public"]
     swept = served.shell(chat, apart[0][0], chat.channel(), f"{SWEEP} cat memory/note1.md")
     assert swept.splitlines()[-2:] == ["swept", "Shared by 1."]

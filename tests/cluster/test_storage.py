@@ -9,7 +9,7 @@ from tests.installation import Installation
 from tests.standins.model import call
 from tests.support.served import card, exchange
 
-PLANT = "echo a file > mine.txt; echo a note > memory/private/me.md"
+PLANT = "echo a file > mine.txt; mkdir -p memory/private; echo a note > memory/private/me.md"
 SHOW = "cat mine.txt memory/private/me.md"
 
 
