@@ -4,14 +4,17 @@ import ctypes
 import json
 import os
 import subprocess
+import uuid
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.installation import PATIENCE
 from tests.support.machine import CHECKOUT
 
 HOST = "10.77.0.1"  # Where pods reach what listens in the cluster's network.
 NODES = {"node1": "10.77.0.11", "node2": "10.77.0.12"}
 SCRIPT = CHECKOUT / ".ci/cluster"
+PATIENTLY = f"--timeout={PATIENCE}s"
 
 
 def output_of(*command, input=""):
@@ -40,6 +43,18 @@ class Cluster:
     def list(self, kind, namespace, *options):
         found = self.kubectl("get", kind, "--namespace", namespace, "--output", "json", *options)
         return json.loads(found)["items"]
+
+    def pull(self, image):
+        """Onto both nodes."""
+        label = {"pull": uuid.uuid4().hex}
+        container = {"name": "pull", "image": image, "command": ["true"]}
+        pod = {"apiVersion": "v1", "kind": "Pod"}
+        pod["metadata"] = {"generateName": "pull-", "labels": label}
+        spec = {"containers": [container], "restartPolicy": "Never"}
+        self.create(*(pod | {"spec": spec | {"nodeName": node}} for node in NODES))
+        pods = ("pods", "--selector", f"pull={label['pull']}")
+        self.kubectl("wait", *pods, "--for=jsonpath={.status.phase}=Succeeded", PATIENTLY)
+        self.kubectl("delete", *pods, "--wait=false")
 
     @contextmanager
     def placing_on(self, node):

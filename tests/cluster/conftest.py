@@ -1,15 +1,21 @@
 """All tests share one installation of the chart, in team mode. Each uses people of its own."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
+from selfwright_bot.containers.shipped import shipped_revision
+from selfwright_workers.jobs import Build
+from selfwright_workers.sandboxes.image_transfer import repository_in
+from selfwright_workers.sandboxes.kubernetes.images import build_for_pods
+from selfwright_workers.settings import WorkerSettings
 from tests.cluster.cluster import HOST, Cluster, output_of
+from tests.cluster.model import PersistentModel
 from tests.cluster.release import AGENTS, Release
 from tests.cluster.site import Site
 from tests.installation import PATIENCE
-from tests.standins.model import ModelStandIn
 from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
 from tests.support.machine import CHECKOUT
@@ -33,12 +39,28 @@ def cluster():
 
 
 @pytest.fixture(scope="session")
-def pod_image(cluster):
-    """deploy/Dockerfile's image of this checkout, in the cluster's registry."""
-    name = f"{cluster.registry}/selfwright"
-    built = output_of(CHECKOUT / ".ci/pod-image", name).strip().removeprefix("sha256:")
-    output_of("docker", "tag", built, image := f"{name}:{built[:12]}")
-    output_of("docker", "push", image)
+def pod_image(cluster, tmp_path_factory):
+    """deploy/Dockerfile's image of this checkout, in the registry and on both nodes.
+
+    The agents' first image gets there meanwhile, so that no test waits for its large layers.
+    """
+    settings = WorkerSettings(home=tmp_path_factory.mktemp("image"), registry=cluster.registry)
+
+    def ours():
+        name = f"{cluster.registry}/selfwright"
+        built = output_of(CHECKOUT / ".ci/pod-image", name).strip().removeprefix("sha256:")
+        output_of("docker", "tag", built, image := f"{name}:{built[:12]}")
+        output_of("docker", "push", image)
+        cluster.pull(image)
+        return image
+
+    def agents():
+        job = Build(sandbox="kubernetes", revision=shipped_revision())
+        digest = build_for_pods(job, settings, print).image
+        cluster.pull(f"{repository_in(cluster.registry)}@{digest}")
+
+    with ThreadPoolExecutor() as threads:
+        image, _ = threads.map(lambda make: make(), (ours, agents))
     return image
 
 
@@ -55,7 +77,7 @@ def _for_pods(cluster, stand_in):
 def installed(cluster, pod_image, tmp_path_factory):
     """As Helm leaves it, on a cluster that enforces no policy."""
     with ExitStack() as stack:
-        kinds = (ModelStandIn, SlackStandIn, TelegramStandIn)
+        kinds = (PersistentModel, SlackStandIn, TelegramStandIn)
         model, *chats = (stack.enter_context(_for_pods(cluster, kind())) for kind in kinds)
         release = stack.enter_context(Release(cluster, pod_image, model.settings))
         served = ServedBot(release, model, *chats).serve(mode="team")

@@ -6,15 +6,14 @@ import subprocess
 from contextlib import contextmanager
 
 from selfwright_bot.domain.agents import folder_of
-from tests.cluster.cluster import HOST, NODES, SCRIPT
-from tests.installation import PATIENCE, Installation
+from tests.cluster.cluster import HOST, NODES, PATIENTLY, SCRIPT
+from tests.installation import Installation
 from tests.support.machine import CHECKOUT, eventually
 
 CHART = CHECKOUT / "deploy/chart"
 NAME = "team-bot"  # Of the release, and of its namespace.
 AGENTS = f"{NAME}-agents"
 REDIS_PORT = 30379
-_PATIENTLY = f"--timeout={PATIENCE}s"
 
 
 class Release:
@@ -59,7 +58,7 @@ class Release:
         """Values hold for later upgrades too."""
         self._values |= values
         command = ("upgrade", "--install", NAME, CHART, "--namespace", NAME, "--values", "-")
-        self.cluster.run("helm", *command, "--wait", _PATIENTLY, input=json.dumps(self._values))
+        self.cluster.run("helm", *command, "--wait", PATIENTLY, input=json.dumps(self._values))
 
     def in_bot(self, *command, input=b"", status=0):
         """Returns both of its streams, as bytes."""

@@ -30,7 +30,7 @@ def test_nothing_runs_until_the_policy_is_enforced(installed, release, cluster):
     statuses = [each["status"] for each in cluster.list("pods", AGENTS)]
     containers = [each for status in statuses for each in status.get("containerStatuses", ())]
     assert not [each for each in containers if each["name"] == "agent" and "containerID" in each]
-    assert not any(each.results for each in model.requests)
+    assert "42th" not in str([each.results for each in model.requests])
 
     cluster.run("enforce", AGENTS)
     chat.sees(dm, "42th")

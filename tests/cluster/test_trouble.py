@@ -1,5 +1,8 @@
 """A pod is deleted, the API server stops answering, and a node dies."""
 
+import re
+
+from tests.cluster.cluster import PATIENTLY
 from tests.cluster.release import AGENTS
 from tests.standins.model import call
 from tests.support.served import becomes, card
@@ -22,10 +25,11 @@ def test_a_pod_that_is_deleted_in_mid_call_comes_back_with_its_files(served, rel
     assert release.agents_pod(user)["metadata"]["uid"] != pod["metadata"]["uid"]
 
 
-def test_an_outage_of_the_api_server_fails_no_change_and_stops_no_pod(served, cluster):
+def test_an_outage_of_the_api_server_fails_no_change_and_stops_no_pod(served, release, cluster):
     chat = served.telegram
-    user, dm = served.member(chat)
+    (user, dm), (newcomer, newcomers) = served.member(chat), served.member(chat)
     served.model.on("Live.", call("bash", command="cowsay -t moo"))
+    served.model.on("new here", call("bash", command="echo welcome | tr a-z A-Z"))
     served.calls(chat, user, dm, call("bash", command="true"))
     served.calls(chat, user, dm, call("install_packages", pip=["cowsay"]))
     request = card(chat, "pip cowsay")
@@ -33,11 +37,15 @@ def test_an_outage_of_the_api_server_fails_no_change_and_stops_no_pod(served, cl
     try:
         assert served.shell(chat, user, dm, "echo still here").strip() == "still here"
         chat.tap(chat.admin, request, "Approve")
-        becomes(chat, request, "API server")
+        becomes(chat, request, "Restarting the agent")
+        chat.say(newcomer, newcomers, "I am new here")
+        assert "Your message is kept" in chat.sees(newcomers, "API server does not answer").text
     finally:
         cluster.run("resume-api")
+    assert re.search(r"Start .* API server does not answer", release.log("workers"))
     becomes(chat, request, "Live.")
     chat.sees(dm, "| moo |")
+    chat.sees(newcomers, "WELCOME")
 
 
 def test_when_a_node_dies_others_carry_on_and_its_people_wait_for_it(served, release, cluster):
@@ -56,16 +64,18 @@ def test_when_a_node_dies_others_carry_on_and_its_people_wait_for_it(served, rel
         return {pod["spec"].get("nodeName") for pod in pods} - {None}
 
     assert nodes_of_writers() == {"node2"}
-    served.model.on("read it out", call("bash", command="tr a-z A-Z < own.txt"))
+    read = call("bash", command="tr a-z A-Z < own.txt")
+    served.model.on("read it out", read, read)  # The first may be sent before the bot knows.
     cluster.run("kill-node", "2")
     try:
         chat.say(user, dm, "read it out")
         chat.say(user, channel, "read it out", mention=True)
-        assert served.shell(chat, lucky, luckys, "cat own.txt").strip() == "safe"
         for room in (dm, channel):
             chat.sees(room, "Your message is kept")
-        cluster.kubectl("wait", "node/node2", "--for=condition=Ready=Unknown", "--timeout=300s")
-        assert served.shell(chat, *newcomer, "echo welcome").strip() == "welcome"
+        shown = served.shell(chat, lucky, luckys, "cat own.txt; echo Noted. > memory/outage.md")
+        assert shown.strip() == "safe"
+        cluster.kubectl("wait", "node/node2", "--for=condition=Ready=Unknown", PATIENTLY)
+        assert served.shell(chat, *newcomer, "cat memory/outage.md").strip() == "Noted."
         assert nodes_of_writers() == {"node2"}
     finally:
         cluster.run("start-node", "2")
