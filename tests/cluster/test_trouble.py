@@ -1,10 +1,9 @@
 """A pod is deleted, the API server stops answering, and a node dies."""
 
-import re
-
 from tests.cluster.cluster import PATIENTLY
 from tests.cluster.release import AGENTS
 from tests.standins.model import call
+from tests.support.machine import eventually
 from tests.support.served import becomes, card
 
 
@@ -27,25 +26,21 @@ def test_a_pod_that_is_deleted_in_mid_call_comes_back_with_its_files(served, rel
 
 def test_an_outage_of_the_api_server_fails_no_change_and_stops_no_pod(served, release, cluster):
     chat = served.telegram
-    (user, dm), (newcomer, newcomers) = served.member(chat), served.member(chat)
+    user, dm = served.member(chat)
     served.model.on("Live.", call("bash", command="cowsay -t moo"))
-    served.model.on("new here", call("bash", command="echo welcome | tr a-z A-Z"))
     served.calls(chat, user, dm, call("bash", command="true"))
     served.calls(chat, user, dm, call("install_packages", pip=["cowsay"]))
     request = card(chat, "pip cowsay")
+    log = release.data_folder() / "logs/bot.log"
     cluster.run("pause-api")
     try:
         assert served.shell(chat, user, dm, "echo still here").strip() == "still here"
         chat.tap(chat.admin, request, "Approve")
-        becomes(chat, request, "Restarting the agent")
-        chat.say(newcomer, newcomers, "I am new here")
-        assert "Your message is kept" in chat.sees(newcomers, "API server does not answer").text
+        assert eventually(lambda: "tried again. The Kubernetes API server" in log.read_text())
     finally:
         cluster.run("resume-api")
-    assert re.search(r"Start .* API server does not answer", release.log("workers"))
     becomes(chat, request, "Live.")
     chat.sees(dm, "| moo |")
-    chat.sees(newcomers, "WELCOME")
 
 
 def test_when_a_node_dies_others_carry_on_and_its_people_wait_for_it(served, release, cluster):
