@@ -25,9 +25,9 @@ test: .venv/installed-dev
 test-fast: .venv/installed-dev
 	$(BIN)/python -m pytest -n auto --dist worksteal --fast -q -r fE
 
-# After .ci/cluster up.
+# After .ci/cluster up. The first test to need the images waits for them to be built.
 test-cluster: .venv/installed-dev
-	$(BIN)/python -m pytest tests/cluster --durations 10
+	$(BIN)/python -m pytest tests/cluster --timeout 1500 --durations 10
 
 chaos: .venv/installed-dev
 	@$(BIN)/python -m selfwright_bot.services
