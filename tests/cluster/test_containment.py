@@ -14,7 +14,7 @@ from tests.cluster.cluster import HOST, NODES
 from tests.cluster.release import AGENTS, NAME, REDIS_PORT
 from tests.cluster.site import HEADLINE
 from tests.standins.model import call
-from tests.support.served import becomes, card
+from tests.support.served import becomes, card, exchange
 
 NOT_ENFORCED = "does not enforce the agents' NetworkPolicy"
 
@@ -135,16 +135,20 @@ print(list(ThreadPoolExecutor(16).map(answers, {addresses})))"""
     assert tried == str([True] + [False] * 9)
 
 
-def test_the_proxy_refuses_a_private_host_until_it_is_approved(agent, served, site):
+def test_the_proxy_refuses_a_private_host_unless_it_is_approved(agent, served, person, site):
     chat, curl = served.telegram, f"curl -s {site.url}/"
     assert "allow_host" in agent.shell(curl)
     agent.use("allow_host", host=site.address, reason="Our news")
     asked = card(chat, f"host {site.address}")
     assert site.visits == 0
-    served.model.on("Live.", call("bash", command=curl), "I have read it.")
+    served.model.on("Live.", call("bash", command=curl))
     chat.tap(chat.admin, asked, "Approve")
     becomes(chat, asked, "Live.")
-    served.model.wait_for(lambda: any(HEADLINE in str(e.results) for e in served.model.requests))
+    chat.sees(person[1], HEADLINE)
+
+    served.model.on("Live.", "It is undone.")
+    exchange(chat, chat.admin, chat.dm(chat.admin), "/undo", "Live.")
+    assert "allow_host" in agent.shell(curl)
     assert site.visits == 1
 
 
