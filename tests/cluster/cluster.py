@@ -45,6 +45,15 @@ class Cluster:
         found = self.kubectl("get", kind, "--namespace", namespace, "--output", "json", *options)
         return json.loads(found)["items"]
 
+    def push_pod_image(self):
+        """deploy/Dockerfile's image of this checkout. Returns its name, once both nodes have it."""
+        name = f"{self.registry}/selfwright"
+        built = output_of(CHECKOUT / ".ci/pod-image", name).strip().removeprefix("sha256:")
+        output_of("docker", "tag", built, image := f"{name}:{built[:12]}")
+        output_of("docker", "push", image)
+        self.pull(image)
+        return image
+
     def pull(self, image):
         """Onto both nodes."""
         label = {"pull": uuid.uuid4().hex}

@@ -11,14 +11,13 @@ from selfwright_workers.jobs import Build
 from selfwright_workers.sandboxes.image_transfer import repository_in
 from selfwright_workers.sandboxes.kubernetes.images import build_for_pods
 from selfwright_workers.settings import WorkerSettings
-from tests.cluster.cluster import HOST, Cluster, output_of
+from tests.cluster.cluster import HOST, Cluster
 from tests.cluster.model import PersistentModel
 from tests.cluster.release import AGENTS, Release
 from tests.cluster.site import Site
 from tests.installation import PATIENCE
 from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
-from tests.support.machine import CHECKOUT
 from tests.support.served import ServedBot
 
 
@@ -46,21 +45,13 @@ def pod_image(cluster, tmp_path_factory):
     """
     settings = WorkerSettings(home=tmp_path_factory.mktemp("image"), registry=cluster.registry)
 
-    def ours():
-        name = f"{cluster.registry}/selfwright"
-        built = output_of(CHECKOUT / ".ci/pod-image", name).strip().removeprefix("sha256:")
-        output_of("docker", "tag", built, image := f"{name}:{built[:12]}")
-        output_of("docker", "push", image)
-        cluster.pull(image)
-        return image
-
     def agents():
         job = Build(sandbox="kubernetes", revision=shipped_revision())
         digest = build_for_pods(job, settings, print).image
         cluster.pull(f"{repository_in(cluster.registry)}@{digest}")
 
     with ThreadPoolExecutor() as threads:
-        image, _ = threads.map(lambda make: make(), (ours, agents))
+        image, _ = threads.map(lambda make: make(), (cluster.push_pod_image, agents))
     return image
 
 

@@ -27,7 +27,9 @@ def test_a_pod_that_is_deleted_in_mid_call_comes_back_with_its_files(served, rel
 def test_an_outage_of_the_api_server_fails_no_change_and_stops_no_pod(served, release, cluster):
     chat = served.telegram
     user, dm = served.member(chat)
+    newcomer, newcomers = served.member(chat)
     served.model.on("Live.", call("bash", command="cowsay -t moo"))
+    served.model.on("greet me", call("bash", command="echo welcome | tr a-z A-Z"))
     served.calls(chat, user, dm, call("bash", command="true"))
     served.calls(chat, user, dm, call("install_packages", pip=["cowsay"]))
     request = card(chat, "pip cowsay")
@@ -36,11 +38,14 @@ def test_an_outage_of_the_api_server_fails_no_change_and_stops_no_pod(served, re
     try:
         assert served.shell(chat, user, dm, "echo still here").strip() == "still here"
         chat.tap(chat.admin, request, "Approve")
+        chat.say(newcomer, newcomers, "greet me")
+        assert "API server does not answer" in chat.sees(newcomers, "Your message is kept").text
         assert eventually(lambda: "tried again. The Kubernetes API server" in log.read_text())
     finally:
         cluster.run("resume-api")
     becomes(chat, request, "Live.")
     chat.sees(dm, "| moo |")
+    chat.sees(newcomers, "WELCOME")
 
 
 def test_when_a_node_dies_others_carry_on_and_its_people_wait_for_it(served, release, cluster):
