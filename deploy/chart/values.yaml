@@ -8,8 +8,9 @@ image: ""
 # SELFWRIGHT_REGISTRY too, such as registry.example.com:5000/selfwright.
 registry: ""
 
-# The name of a Secret with the model's key and the chat tokens, as in .env. Only the bot gets it.
-#   kubectl create secret generic selfwright-keys --from-env-file .env
+# The name of a Secret with the model's key and the chat tokens. Only the bot gets it.
+# The file has a NAME=VALUE on each line, without quotes.
+#   kubectl create secret generic keys --from-env-file keys.env
 keysSecret: ""
 
 # The name of a Secret with the registry's login. Put one in the agents' namespace too.
