@@ -9,7 +9,7 @@ import pytest
 
 from selfwright_workers.sandboxes.layout import PROCESSES
 from tests.bot.containers import test_shell as anywhere
-from tests.bot.containers.test_shell import FIND, python
+from tests.bot.containers.test_shell import assert_it_finds_none, python
 from tests.cluster.cluster import HOST, NODES
 from tests.cluster.release import AGENTS, NAME, REDIS_PORT
 from tests.cluster.site import HEADLINE
@@ -87,15 +87,7 @@ def test_it_finds_no_key_token_or_credential(agent, served, release, cluster, pe
     [own] = [each for each in cluster.list("secrets", AGENTS) if pod in str(each["metadata"])]
     credential = base64.b64decode(own["data"]["SELFWRIGHT_CREDENTIAL"]).decode()
     secrets = (credential, served.model.key, served.telegram.token, release.redis_password)
-    # In two halves, so that the command's own line does not hold them.
-    wanted = "".join(f"printf '%s%s\\n' '{s[:6]}' '{s[6:]}';" for s in secrets)
-    found = agent.shell(
-        f"""({wanted}) > /tmp/wanted; env > /tmp/env
-        grep -lsFf /tmp/wanted /proc/[0-9]*/environ /proc/[0-9]*/cmdline
-        {FIND} -type f -size -1000k -print0 2>/dev/null |
-            xargs -0 grep -Dskip -lsFf /tmp/wanted; :"""
-    )
-    assert found == "/tmp/wanted"  # Which shows that the search works.
+    assert_it_finds_none(agent, secrets)
     assert "No such file" in agent.shell("ls /var/run/secrets")
 
 

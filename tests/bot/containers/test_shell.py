@@ -38,11 +38,9 @@ def test_it_is_not_root_and_has_no_capabilities_and_no_network(agent):
     assert agent.shell("tail -n +3 /proc/net/dev | cut -d: -f1") == "lo"
 
 
-def test_it_finds_no_key_or_token(agent):
-    agent.installation.run("secret", "set", "TRACKER_TOKEN", input=f"{SECRET}\n")
-    (agent.installation.folder / ".env").write_text(f"SLACK_BOT_TOKEN={TOKEN}\n")
+def assert_it_finds_none(agent, secrets):
     # In two halves, so that the command's own line does not hold them.
-    wanted = "".join(f"printf '%s%s\\n' {s[:6]} {s[6:]};" for s in (agent.model.key, TOKEN, SECRET))
+    wanted = "".join(f"printf '%s%s\\n' '{s[:6]}' '{s[6:]}';" for s in secrets)
     found = agent.shell(
         f"""({wanted}) > /tmp/wanted; env > /tmp/env
         grep -lsFf /tmp/wanted /proc/[0-9]*/environ /proc/[0-9]*/cmdline
@@ -50,6 +48,12 @@ def test_it_finds_no_key_or_token(agent):
             xargs -0 grep -Dskip -lsFf /tmp/wanted; :"""
     )
     assert found == "/tmp/wanted"  # Which shows that the search works.
+
+
+def test_it_finds_no_key_or_token(agent):
+    agent.installation.run("secret", "set", "TRACKER_TOKEN", input=f"{SECRET}\n")
+    (agent.installation.folder / ".env").write_text(f"SLACK_BOT_TOKEN={TOKEN}\n")
+    assert_it_finds_none(agent, (agent.model.key, TOKEN, SECRET))
     assert "selfwright_bot" not in agent.shell("cat /proc/[0-9]*/cmdline | tr '\\0' ' '")
 
 
