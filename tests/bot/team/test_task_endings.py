@@ -44,9 +44,10 @@ def test_a_task_outlives_a_killed_bot_but_not_its_time(tmp_path):
         assert held.reached.wait(120)
         main_agent.chat.kill()
         held.release()
-        main_agent.open(SELFWRIGHT_TASK_MINUTES="0.01")
+        main_agent.open().chat.stop()
         [status] = statuses(main_agent.model.requests)
         assert status.startswith("passed every check.\n+ src/half.py")
 
+        main_agent.open(SELFWRIGHT_TASK_MINUTES="0.01")  # Not before: it binds old tasks too.
         assert main_agent.task(Held(report())).status.startswith("ran out of time")
         assert "last task: ended" in main_agent.say("/agents").shown
