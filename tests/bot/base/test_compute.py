@@ -1,7 +1,6 @@
 import asyncio
 import os
 import re
-import time
 
 import pytest
 
@@ -26,9 +25,13 @@ async def test_endless_work_is_ended_and_the_next_is_done(monkeypatch):
     assert await compute(len, "four", size=SMALL + 1) == 4
 
 
-async def test_work_that_nobody_waits_for_is_ended():
+async def test_work_that_nobody_waits_for_is_ended(tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
     process = await compute(os.getpid, size=SMALL + 1)
-    with pytest.raises(TimeoutError):
-        await asyncio.wait_for(compute(time.sleep, 20, size=SMALL + 1), 0.1)
-    with pytest.raises(ProcessLookupError):
-        os.kill(process, 0)
+    work = asyncio.create_task(compute(pipe.read_text, size=SMALL + 1))
+    with await asyncio.to_thread(pipe.open, "w"):  # It opens once the work has begun.
+        work.cancel()
+        with pytest.raises(asyncio.CancelledError):
+            await work
+        with pytest.raises(ProcessLookupError):
+            os.kill(process, 0)

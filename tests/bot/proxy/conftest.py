@@ -2,6 +2,7 @@
 
 import asyncio
 import datetime
+import errno
 import os
 import socket
 import ssl
@@ -106,8 +107,15 @@ class FakeNetwork:
         # A connection to 127.0.0.2 comes from 127.0.0.1, so it looks like another machine.
         first = socket.create_server(("127.0.0.1", 0))
         port = first.getsockname()[1]
+        try:
+            second = socket.create_server(("127.0.0.2", port))
+        except OSError as error:
+            with first:
+                if error.errno != errno.EADDRINUSE:
+                    raise
+                return self._bind()  # The port is free at the first address only.
         self._ports.add(port)
-        return port, [first, socket.create_server(("127.0.0.2", port))]
+        return port, [first, second]
 
     def accept(self, reader, writer):
         self.handlers.append(asyncio.create_task(self.proxy.handle(reader, writer, self.policy)))

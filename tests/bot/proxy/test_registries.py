@@ -47,6 +47,7 @@ def test_an_address_that_npm_does_not_list_for_its_password_is_kept(npm_is, tmp_
 @pytest.mark.parametrize("broken", ["echo No version is set", "exit 1"])
 @pytest.mark.slow
 async def test_a_failure_closes_nothing_else_and_is_not_kept(npm_is, tmp_path, monkeypatch, broken):
+    monkeypatch.setattr("selfwright_bot.proxy.registries.RETRY_PATIENCE_SECONDS", 60)
     monkeypatch.setenv("PIP_INDEX_URL", "http://pip.test/")
     in_bot, cache = Registries(), Cache(Folders(tmp_path), "local")
     npm_is(broken)

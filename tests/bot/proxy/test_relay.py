@@ -58,7 +58,8 @@ async def test_a_large_body_goes_both_ways_after_100_continue(network):
     assert (await reader.read()).partition(b"\r\n\r\n")[2] == body
 
 
-async def test_a_refusal_arrives_though_a_body_is_on_its_way(network):
+async def test_a_refusal_arrives_though_a_body_is_on_its_way(network, monkeypatch):
+    monkeypatch.setattr(relay, "SECONDS_TO_CLOSE", 60)  # All of the body has to pass within it.
     head = b"PUT http://intranet.test/ HTTP/1.1\r\nHost: x\r\nContent-Length: 4000000\r\n\r\n"
     reader, writer = await network.open(head + bytes(4_000_000))
     await writer.drain()

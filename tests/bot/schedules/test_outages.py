@@ -105,8 +105,8 @@ async def test_what_a_run_did_before_the_outage_stays_in_sight(tmp_path, model):
 async def test_after_a_fast_clock_a_cron_goes_on_and_a_reminder_is_not_repeated(bot, monkeypatch):
     cron = add(bot, cron="*/5 * * * *", task="Poll")
     add(bot, due=time.time() + 600)
-    true_time, ahead = time.time, DAY
-    monkeypatch.setattr(time, "time", lambda: true_time() + ahead)
+    now, ahead = time.time(), DAY  # A clock that went on could reach the cron's next run.
+    monkeypatch.setattr(time, "time", lambda: now + ahead)
     await look(bot, 2)
     ahead = 0
     await look(bot)

@@ -55,7 +55,7 @@ def test_three_in_sao_paulo_is_six_utc_and_the_chat_is_told_zone_and_time(served
     id = tool(served, chat, user, dm, **plan, time_zone="America/Sao_Paulo")["id"]
     assert stored(served)[id].due == datetime(NEXT_YEAR, 6, 1, 18, tzinfo=UTC).timestamp()
     chat.sees(dm, f"{NEXT_YEAR}-06-01 15:00 (America/Sao_Paulo)")
-    later = tool(served, chat, user, dm, task="Digest", cron="0 9 * * *")["id"]
+    later = tool(served, chat, user, dm, task="Digest", cron="0 9 29 2 *")["id"]
     assert stored(served)[later].zone == "America/Sao_Paulo"
 
 
