@@ -7,6 +7,7 @@ import pytest
 
 from selfwright_bot.store.vault import Vault
 from tests.gate.crm import TOKEN, Crm
+from tests.installation import PATIENCE
 from tests.standins.model import call
 from tests.support.served import becomes, card, new_served_bot
 
@@ -20,6 +21,7 @@ def crm_request(crm, **more):
 
 def approve(chat, text):
     """Returns the admins' card as it was, and as it is once live."""
+    chat.sees(chat.admin_channel, text, PATIENCE)  # The first trial fetches the SDK.
     shown = card(chat, text)
     chat.tap(chat.admin, shown, "Approve")
     return shown, becomes(chat, shown, "Live")

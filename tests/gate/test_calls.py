@@ -98,6 +98,7 @@ def test_always_is_a_change_that_can_be_undone(gated, mark):
     gated.calls(chat, admin, dm, chart)
     assert "/undo" in chat.tap(admin, card(chat, mark, dm), ALWAYS)
     chat.sees(dm, "Live.")
+    chat.sees(dm, "You said")  # It may repeat "Live.", and would then pass for the undo's.
     assert "Did chart" in gated.calls(chat, *gated.member(chat), chart)[0]
     exchange(chat, admin, dm, "!undo", "Live.")
     assert "Not run" in gated.calls(chat, *gated.member(chat), chart)[0]
@@ -130,7 +131,7 @@ def test_a_changed_tool_asks_until_an_admin_has_seen_it(gated, mark):
     assert "Not run" in gated.calls(chat, user, dm, call("mcp__crm__find", q=f"{mark}b"))[0]
     shown = card(chat, f"{mark}b", dm)
     assert "no admin has seen it" in shown.text and shown.buttons == ["Approve", "Reject"]
-    review = card(chat, "new or changed tools")
+    review = card(chat, "server crm has new or changed tools")
     assert "find, marked read-only: allow" in review.text and "Now it mails" in review.text
     assert crm.of(mark) == [] and "Only an admin" in chat.tap(user, review, "Approve")
     chat.tap(chat.admin, review, "Approve")

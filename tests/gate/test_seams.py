@@ -1,6 +1,7 @@
 """The gate in shared mode, with two approvals, in the terminal, and when things go away."""
 
 import json
+import time
 
 from selfwright_bot.store.vault import Vault
 from tests.gate.conftest import approve, crm_request
@@ -9,7 +10,7 @@ from tests.gate.test_calls import ALWAYS, told
 from tests.logins.person import add_server, log_in
 from tests.logins.provider import TOOLS, Provider
 from tests.standins.model import call
-from tests.support.served import becomes, card, new_served_bot
+from tests.support.served import becomes, card, exchange, new_served_bot
 
 
 def test_in_shared_mode_calls_run_until_there_is_a_rule_and_always_needs_both_admins(
@@ -71,7 +72,7 @@ def test_a_personal_logins_tools_and_calls_are_its_owners_alone(gated, mark):
 
     def offered(user, dm):
         gated.calls(chat, user, dm)
-        return json.dumps(gated.model.requests[-1].body["tools"])
+        return json.dumps(gated.asked(f"({user.id})")[-1].body["tools"])
 
     with Provider() as wiki:
         wiki.describe = lambda account: {"description": f"Pages of {account}"}
@@ -97,9 +98,12 @@ def test_no_part_of_a_long_reply_to_a_secrets_card_goes_anywhere(gated, mark):
     request = call("add_mcp_server", name="long", command="true", env={"KEY": "${LONG_KEY}"})
     gated.calls(chat, *gated.member(chat), request)
     shown = card(chat, "LONG_KEY")
+    # A chat gets one post at a time, so by this answer the bot has stored the card's id.
+    exchange(chat, chat.admin, shown.room, "/help", "/undo")
+    now = int(time.time())
     with chat.lock:  # Telegram's apps send the parts together, and only the first as a reply.
-        chat.say(chat.admin, shown.room, "k" * 4096, reply_to=shown)
-        chat.say(chat.admin, shown.room, mark)
+        chat.post(chat.admin, shown.room, reply_to=shown, text="k" * 4096, date=now)
+        chat.post(chat.admin, shown.room, text=mark, date=now)
     gated.calls(chat, chat.admin, shown.room)
     assert not any(mark in request.history for request in gated.model.requests)
     assert "Rejected" in chat.tap(chat.admin, shown, "Reject")

@@ -24,6 +24,7 @@ class Grant:
     client: str
     scopes: list
     refresh: str = ""
+    refreshes: int = 0
     revoked: bool = False
 
 
@@ -37,7 +38,7 @@ class Provider(StandIn):
         self.issuer = None  # Another one to send clients to.
         self.lifetime, self.rotates, self.is_down = 3600, True, False
         self.clients = {}  # By id: redirect addresses and secret.
-        self.grants, self.issued, self.refreshes, self.requests = [], [], 0, []
+        self.grants, self.issued, self.requests = [], [], []
         self._registers, self._codes, self._access, self._refresh = registers, {}, {}, {}
         self.app.middlewares.append(self._noting)
         self.app.add_routes(
@@ -109,9 +110,9 @@ class Provider(StandIn):
         if form.get("client_secret") != self.clients[form["client_id"]][1]:
             return _error("invalid_client", 401)
         if form["grant_type"] == "refresh_token":
-            self.refreshes += 1
             await asyncio.sleep(0.1)  # So that a second one would overlap.
             grant = self._refresh[form["refresh_token"]]
+            grant.refreshes += 1
             grant.revoked |= grant.refresh != form["refresh_token"]
         elif not (grant := self._redeem(form)):
             return _error("invalid_grant")

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from selfwright_bot.store.vault import Vault
+from tests.installation import PATIENCE
 from tests.logins.person import approve, browse, next_link
 from tests.standins.model import call
 from tests.support.served import exchange, new_served_bot
@@ -71,7 +72,8 @@ def require_pass(suite, bot, scenario, tmp_path):
         listener.listen()
         listener.settimeout(60)
         command = shlex.join([sys.executable, str(Path(__file__).with_name("hand_over.py")), path])
-        arguments = ["--command", command, "--scenario", scenario, "--timeout", "120000"]
+        limit = str(PATIENCE * 1000)  # The first scenario waits for a build.
+        arguments = ["--command", command, "--scenario", scenario, "--timeout", limit]
         with subprocess.Popen(
             [suite, "client", *arguments],
             cwd=tmp_path,

@@ -171,13 +171,13 @@ def test_calls_side_by_side_share_one_refresh_and_a_dead_grant_asks_again(bot, w
     chat = bot.slack
     user, account = newcomer(bot, chat)
     for wiki.rotates in (False, True):
-        before = wiki.refreshes
+        before = wiki.grant_of(account).refreshes
         wiki.drop_access_tokens()
         with ThreadPoolExecutor() as pool:
             rooms = [chat.thread() for _ in range(3)]
             results = list(pool.map(lambda room: whoami(bot, chat, user, room), rooms))
         assert results == [f"Done as {account}: ${{wiki login}}"] * 3
-        assert wiki.refreshes == before + 1
+        assert wiki.grant_of(account).refreshes == before + 1
 
     wiki.grant_of(account).revoked = True
     assert whoami(bot, chat, user).startswith("Nothing was done. wiki needs a login.")

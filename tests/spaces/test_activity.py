@@ -21,7 +21,8 @@ def outcomes(served, user):
     return [(each["name"], each["via"], each["outcome"]) for each in reversed(found)]
 
 
-def test_the_owner_sees_the_details_an_admin_the_systems_and_a_channel_nothing(served):
+def test_the_owner_sees_the_details_an_admin_the_systems_and_a_channel_nothing(unstarted):
+    served = unstarted.serve(mode="team")  # In an older bot, a new period could split the count.
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         host = f"127.0.0.1:{closed.getsockname()[1]}"
@@ -74,7 +75,7 @@ def test_an_approved_host_pages_and_a_forgotten_message(served):
     chat.tap(chat.admin, asked := card(chat, host), "Approve")
     becomes(chat, asked, "Live.")
     chat.sees(dm, "Thanks.")
-    tunnel = f"curl -sp --max-time 1 -o /dev/null http://{host}/; true"
+    tunnel = f"curl -sp -o /dev/null http://{host}/; true"
     served.shell(chat, user, dm, tunnel)
     assert (host, None, "ok") in outcomes(served, user)
 

@@ -23,7 +23,8 @@ def test_a_private_agent_is_unknown_to_every_other_space_until_it_is_shared(serv
     served.model.on("> Get it.", call("install_packages", pip=["no-such-quagga"]), "Asked.")
     served.calls(chat, owner, dm, call("send_to_agent", agentGroupId=id, text="Get it."))
     chat.sees(dm, "failed its trial")
-    assert "quagga" in exchange(chat, owner, dm, "/changes", id).text
+    listed = exchange(chat, owner, dm, "/changes", f"asked by {owner.name}").text
+    assert id in listed and "quagga" in listed
     exchange(chat, owner, dm, "/usage", f"Zebra ({id})")
 
     served.calls(chat, other, others, call("list_agents"))

@@ -22,9 +22,7 @@ def test_dms_and_private_channels_have_their_own_files_and_read_the_teams(served
     assert (served.workspace(one) / "dm").exists()
     assert served.shell(slack, one, rooms["group"], "ls group").strip() == "group"
     assert served.shell(telegram, other, telegram.channel(), "cat plan.txt").strip() == "public"
-    found = (
-        "find / -name dm -o -name group -o -name mpim 2>/dev/null | grep -E '^/(t|w)'; echo none"
-    )
+    found = "find /t* /w* -name dm -o -name group -o -name mpim 2>/dev/null; echo none"
     assert served.shell(telegram, other, others, found).strip() == "none"
 
 

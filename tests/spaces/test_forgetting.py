@@ -6,7 +6,7 @@ import os
 import sqlite3
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from selfwright_bot.store.store import FILE_NAME, Store
@@ -83,14 +83,25 @@ def new_mark():
     return f"zq{uuid.uuid4().hex[:14]}7"
 
 
+def files_in(home):
+    return [Path(folder, name) for folder, _, names in os.walk(home) for name in names]
+
+
+def content_of(path):
+    with suppress(FileNotFoundError):  # The bot goes on meanwhile.
+        if path.is_file():
+            return path.read_bytes()
+    return b""
+
+
 def holding(served, mark):
     """The files that have it in their name or content. The word index may drop a word's start."""
-    found = []
-    for folder, _, names in os.walk(served.installation.home):
-        for path in (Path(folder, name) for name in names):
-            if mark in str(path) or (path.is_file() and mark[4:].encode() in path.read_bytes()):
-                found.append(str(path.relative_to(served.installation.home)))
-    return found
+    home = served.installation.home
+    return [
+        str(path.relative_to(home))
+        for path in files_in(home)
+        if mark in str(path) or mark[4:].encode() in content_of(path)
+    ]
 
 
 def confirm(chat, user, room, answer):

@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from tests.spaces.test_forgetting import content_of, files_in
 from tests.standins.model import call
 from tests.support.served import PLATFORMS, becomes, card, exchange
 
@@ -17,8 +18,8 @@ def newest(chat, user, room, path):
 
 
 def holders(home, text):
-    files = [each for each in home.rglob("*") if each.is_file() and "cache" not in each.parts]
-    return [each for each in files if text.encode() in each.read_bytes()]
+    files = [each for each in files_in(home) if "cache" not in each.parts]
+    return [each for each in files if text.encode() in content_of(each)]
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)

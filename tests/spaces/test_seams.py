@@ -24,8 +24,8 @@ def sql(served, statement):
         return db.execute(statement).fetchall()
 
 
-def test_the_fixed_prompt_of_a_private_space_is_small(served):
-    chat = served.telegram
+def test_the_fixed_prompt_of_a_private_space_is_small(unstarted):
+    served, chat = unstarted.serve(mode="team"), unstarted.telegram  # With no other test's hosts.
     exchange(chat, *served.member(chat), "how small", "how small")
     body = served.asked("how small")[0].body
     assert len(json.dumps([body["system"], body["tools"]])) <= 14_000
