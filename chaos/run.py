@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import sqlite3
 import time
 from collections import Counter
 from contextlib import ExitStack, closing, contextmanager
@@ -11,7 +12,7 @@ from chaos.team import FaultyWire, Model, Task, Team
 from selfwright_bot.containers.pool import name_of
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.change import MOVING, OPEN
-from selfwright_bot.store.store import Store
+from selfwright_bot.store.store import FILE_NAME, Store
 from tests.installation import Installation
 from tests.standins.slack import SlackStandIn
 from tests.standins.telegram import TelegramStandIn
@@ -74,10 +75,12 @@ class Run:
         self.seconds = 0
         self._model_wire, *self._chat_wires = self._wires = wires
         self._bot_kills = []
+        self._unnoted = []  # The posts that were still due after each kill of the bot.
         self._hit = set()
         self._answered = 0
 
-    def go(self, seed, count, tell=print):
+    def go(self, seed, count, tell=print, *, timed=True):
+        """Unless it is `timed`, the bot may take any time to note a send."""
         self.machine.start_bot()
         assert eventually(self.team.chat().answers, 900), "The bot never answered."
         began = time.monotonic()
@@ -93,7 +96,7 @@ class Run:
             if not recovered:
                 break
         self.seconds = time.monotonic() - began
-        return self._finish()
+        return self._finish(timed)
 
     def _strike(self, kind, chance):
         machine, model = self.machine, self.model
@@ -105,6 +108,7 @@ class Run:
             case "kill bot":
                 self._bot_kills.append(time.monotonic())
                 machine.kill_bot()
+                self._unnoted += self._due_posts()
                 machine.start_bot()
             case "kill workers":
                 depth = chance.randrange(3)
@@ -161,26 +165,30 @@ class Run:
     def _moving(self):
         return [(each.id, each.state) for each in self.team.changes(1) if each.state in MOVING]
 
-    def _finish(self):
+    def _due_posts(self):
+        """It only reads, so that the next bot finds the store as the kill left it."""
+        address = f"{(self.team.home / FILE_NAME).as_uri()}?mode=ro"
+        with closing(sqlite3.connect(address, uri=True)) as db:
+            due = db.execute("SELECT body FROM posts WHERE version > delivered")
+            return [body for (body,) in due if body]
+
+    def _finish(self, timed):
         machine, team = self.machine, self.team
 
         def at_rest():
-            team.move_on(begin=False)
+            team.move_on(begin=not team.undone)  # A short run may not have come that far.
             changes = team.changes()
             undone = {each.reverses.of for each in changes if each.reverses}
-            return team.undone <= undone and not any(each.state in OPEN for each in changes)
+            return undone and team.undone <= undone and not any(e.state in OPEN for e in changes)
 
-        eventually(at_rest)
-        if team.approved and not team.undone:  # A short run has not come that far.
-            team.move_on()
-            eventually(at_rest)
+        eventually(at_rest, 240)
         held = self._held()
-        eventually(lambda: not self._strays(), 30)
+        eventually(lambda: not self._strays())
         left_over = [f"container {name}" for name in self._strays()]
         machine.family()
         assert machine.survivors() and machine.containers(), "Leftovers would not be seen."
         assert machine.bot.stop() == 0
-        eventually(lambda: not machine.survivors(), 10)
+        eventually(lambda: not machine.survivors(), 60)
         left_over += machine.survivors() + [f"container {name}" for name in machine.containers()]
 
         changes = team.changes()
@@ -189,7 +197,7 @@ class Run:
             stored = sorted(each.name for each in store.agents.live(MAIN).content.packages)
             return Facts(
                 answers={task.name: task.answers() for task in team.tasks},
-                windows={task.name: self._windows(task) for task in team.tasks},
+                windows={task.name: self._windows(task, timed) for task in team.tasks},
                 approved=team.approved,
                 undone=team.undone,
                 hit=self._hit,
@@ -226,10 +234,13 @@ class Run:
         eventually((task := self.team.chat()).answers)
         return sorted((self.team.workspace(task) / "held").read_text().split())
 
-    def _windows(self, task):
-        return sum(
-            lost or any(abs(kill - at) < _WINDOW_SECONDS for kill in self._bot_kills)
-            for wire in self._chat_wires
-            for at, content, lost in wire.sends
-            if f"Done {task.name}." in content
+    def _windows(self, task, timed):
+        answer = f"Done {task.name}."
+        sends = [each for wire in self._chat_wires for each in wire.sends if answer in each[1]]
+        cut_short = sum(
+            not lost and any(abs(kill - at) < _WINDOW_SECONDS for kill in self._bot_kills)
+            for at, _, lost in sends
         )
+        if not timed:
+            cut_short = max(cut_short, sum(answer in body for body in self._unnoted))
+        return cut_short + sum(lost for *_, lost in sends)

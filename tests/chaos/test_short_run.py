@@ -11,7 +11,7 @@ from chaos.run import WEIGHTS, plan, running
 @pytest.fixture(scope="module")
 def facts(tmp_path_factory):
     with running(tmp_path_factory.mktemp("chaos"), "team") as run:
-        facts = run.go(1, len(run.kinds))
+        facts = run.go(1, len(run.kinds), timed=False)
     assert set(run.struck) == set(WEIGHTS) - {"restart engine"}
     assert facts.approved and facts.undone and facts.ran
     return facts
