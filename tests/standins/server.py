@@ -10,7 +10,7 @@ class StandIn:
     """Subclasses add routes to `app`, and call `notify` whenever what a test can see changes."""
 
     host = "127.0.0.1"
-    patience = 60  # Seconds.
+    patience = 180  # Seconds. Many waits take in a build, or the start of a container.
 
     def __init__(self):
         self.app = web.Application(client_max_size=64 * 2**20)
