@@ -95,8 +95,10 @@ def _follow(
     try:
         with selectors.PollSelector() as selector:
             selector.register(pipe, selectors.EVENT_READ)
-            while time.monotonic() < deadline and not this_call.cancelled.is_set():
-                status = process.poll()  # Before the read, so that the last read misses nothing.
+            is_late = False
+            while not (is_late or this_call.cancelled.is_set()):
+                # Both before the read, so that the last read misses nothing.
+                is_late, status = time.monotonic() >= deadline, process.poll()
                 ready = selector.select(_GLANCE_SECONDS if status is None else 0)
                 data = os.read(pipe, _PIPE_BYTES) if ready else b""
                 output.add(data)
