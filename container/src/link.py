@@ -17,6 +17,7 @@ from servers import Server
 VERSION = 1
 FRAME_BYTES = 16 * 1024 * 1024
 PATIENCE_SECONDS = 600
+PARTING_SECONDS = 2
 _PIECE_BYTES = 300_000
 
 
@@ -190,7 +191,7 @@ class Link:
 
 def _wait_briefly(threads: list[threading.Thread]) -> None:
     """We may be about to exit, and these need a moment to end their processes."""
-    deadline = time.monotonic() + 2
+    deadline = time.monotonic() + PARTING_SECONDS
     for thread in threads:
         if thread.is_alive():
             thread.join(max(0, deadline - time.monotonic()))

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from container.src.tests.harness import Runner, copy_of_source, with_constant
+from container.src.tests.harness import PATIENCE, Runner, copy_of_source, with_constant
 from selfwright_bot.proxy.server import Proxy
 
 
@@ -12,11 +12,12 @@ from selfwright_bot.proxy.server import Proxy
 def start(tmp_path):
     """Starts a runner, with shorter waits if they are given."""
 
-    def start(*servers, env=None, **waits):
+    def start(*servers, env=None, our_clock=False, **waits):
         waits = {"FIRST_PAUSE_SECONDS": 0.1, "STEADY_SECONDS": 0, **waits}
         changes = with_constant("mcp_session.py", **waits)
-        runner = stack.enter_context(Runner(copy_of_source(tmp_path, changes), env))
-        return runner.connect(servers)
+        changes |= with_constant("link.py", PARTING_SECONDS=PATIENCE / 2)
+        runner = Runner(copy_of_source(tmp_path, changes), env, our_clock=our_clock)
+        return stack.enter_context(runner).connect(servers)
 
     with ExitStack() as stack:
         yield start

@@ -11,12 +11,13 @@ from pathlib import Path
 options = json.loads(sys.argv[1])
 tools = options.get("tools") or [{"name": name} for name in ("reply", "about", "hang", "crash")]
 
+if options.get("silent"):
+    print("Waiting for the database", file=sys.stderr, flush=True)
 if "pids" in options:
     child = subprocess.Popen(["sleep", "600"])
     with Path(options["pids"]).open("a") as file:
         print(os.getpid(), child.pid, file=file)
 if options.get("silent"):
-    print("Waiting for the database", file=sys.stderr, flush=True)
     time.sleep(600)
 print("A banner, which is not JSON", flush=True)
 

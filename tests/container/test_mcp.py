@@ -29,6 +29,11 @@ def until(runner, name, status, tool=None):
         runner.receive("state")
 
 
+def welcome(runner, *servers):
+    runner.send(type="welcome", servers=servers)
+    runner.receive("state")
+
+
 def mcp_tools(runner):
     return {t["name"]: t for t in runner.state["tools"] if t["name"].startswith("mcp__")}
 
@@ -55,18 +60,21 @@ def test_a_server_that_cannot_start_is_reported_with_its_last_words(start):
 
 def test_silent_and_hanging_servers_hold_up_nothing_and_leave_no_child(start, tmp_path):
     pids = tmp_path / "pids"
-    runner = start(
+    runner = start(our_clock=True, START_SECONDS=4, CALL_SECONDS=2)
+    runner.hold_clock()
+    welcome(
+        runner,
         plain("silent", silent=True, pids=pids),
         plain("healthy", pids=pids),
         plain("hanging", pids=pids),
-        START_SECONDS=4,
-        CALL_SECONDS=2,
     )
     assert runner.ok("bash", command="echo hi") == "hi\n"
     until(runner, "healthy", "connected")
     until(runner, "hanging", "connected")
     runner.begin("mcp__hanging__hang")
     assert "pid" in runner.ok("mcp__healthy__about")
+    eventually(lambda: len(pids.read_text().splitlines()) == 3)
+    runner.clock.unlink()
     result = runner.receive("result")
     assert result["is_error"]
     assert re.search(r"did not answer within 2 s.\sThe outcome is unknown", text_of(result))
@@ -81,14 +89,20 @@ def test_silent_and_hanging_servers_hold_up_nothing_and_leave_no_child(start, tm
 
 def test_a_server_that_keeps_crashing_stays_failed_until_it_is_steady(start, tmp_path):
     pids, flaw = tmp_path / "pids", tmp_path / "flaw"
-    runner = start(plain("crm", pids=pids, dies_while=flaw), STEADY_SECONDS=1.5)
+    runner = start(plain("crm", pids=pids, dies_while=flaw), STEADY_SECONDS=12)
     until(runner, "crm", "connected")
     first = pids.read_text().split()
-    flaw.touch()
     assert re.search(r"lost the database\sThe outcome is unknown", runner.error("mcp__crm__crash"))
+    eventually(lambda: len(pids.read_text().splitlines()) == 2)
+    eventually(lambda: not any(map(is_running, first)))
+    runner.send(type="ping")
+    runner.receive("pong")  # By now the state is that of its second life.
+    until(runner, "crm", "connected")
+
+    flaw.touch()
+    runner.error("mcp__crm__crash")
     until(runner, "crm", "failed")
     assert not mcp_tools(runner)
-    eventually(lambda: not any(map(is_running, first)))
 
     eventually(lambda: len(pids.read_text().splitlines()) >= 4)  # One more whole life has passed.
     runner.send(type="ping")
@@ -170,8 +184,7 @@ def test_names_are_acceptable_unique_and_stable(start):
     assert len(mcp_tools(runner)) == len(names) + 2
     assert all(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", name) for name in mcp_tools(runner))
 
-    runner.send(type="welcome", servers=[plain("a", tools=tools[1:2])])
-    runner.receive("state")
+    welcome(runner, plain("a", tools=tools[1:2]))
     assert until(runner, "a", "connected")["tools"] == [spelled["a/b"]]
 
 
@@ -292,8 +305,8 @@ def site():
 @pytest.mark.parametrize(("manner", "version"), [("404", "2025-11"), ("stateless", "2026-07")])
 def test_a_remote_server_is_reached_through_the_proxy(start, serve_proxy, site, manner, version):
     site.restart(manner)
-    runner = start(REMOTE)
-    serve_proxy(runner, site.policy())
+    serve_proxy(runner := start(), site.policy())
+    welcome(runner, REMOTE)
     assert follows_changes(runner, "far")
     assert runner.ok("mcp__far__protocol").startswith(version)
 
@@ -303,8 +316,8 @@ def test_a_forgotten_session_is_replaced_even_if_the_status_is_400(
 ):
     log = tmp_path / "log"
     site.restart("400")
-    runner = start(REMOTE)
-    serve_proxy(runner, site.policy())
+    serve_proxy(runner := start(), site.policy())
+    welcome(runner, REMOTE)
     until(runner, "far", "connected")
     site.restart("400")
     assert runner.ok("mcp__far__write", path=str(log)) == "done"
@@ -313,8 +326,7 @@ def test_a_forgotten_session_is_replaced_even_if_the_status_is_400(
 
 def test_a_server_that_refuses_the_login_is_not_asked_in_another_protocol(start, serve_proxy, site):
     site.restart("404")
-    runner = start(REMOTE)
-    serve_proxy(runner, site.policy("wrong"))
-    while "HTTP 401" not in (error := until(runner, "far", "failed")["error"]):
-        runner.receive("state")  # Its first try came before the proxy.
-    assert "initialize" in error and "discover" not in error
+    serve_proxy(runner := start(), site.policy("wrong"))
+    welcome(runner, REMOTE)
+    error = until(runner, "far", "failed")["error"]
+    assert "HTTP 401" in error and "initialize" in error and "discover" not in error

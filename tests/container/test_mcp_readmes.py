@@ -1,13 +1,15 @@
 """What published servers do: report progress, need paths, repeat themselves, speak HTTP+SSE."""
 
 import json
+import os
 import sys
+from contextlib import contextmanager
 
 from aiohttp import web
 
 from container.src.tests.harness import text_of
 from selfwright_bot.proxy.server import NetworkPolicy, RemoteServer
-from tests.container.test_mcp import REMOTE, plain, until
+from tests.container.test_mcp import REMOTE, plain, until, welcome
 from tests.standins.server import StandIn
 
 SLOW = """
@@ -15,6 +17,10 @@ import json, sys, time
 
 def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
+
+def report(step):
+    done = {"progressToken": params["_meta"]["progressToken"], "progress": step, "total": 100}
+    send(method="notifications/progress", params={**done, "message": "Rows"})
 
 for request in map(json.loads, sys.stdin):
     params = request.get("params", {})
@@ -24,10 +30,10 @@ for request in map(json.loads, sys.stdin):
     elif request["method"] == "tools/list":
         result = {"tools": [{"name": "work"}]}
     elif request["method"] == "tools/call":
-        steps, token = params["arguments"]["steps"], params["_meta"]["progressToken"]
-        for step in range(steps):
-            report = {"progressToken": token, "progress": step, "total": steps, "message": "Rows"}
-            send(method="notifications/progress", params=report)
+        for line in open(params["arguments"]["steps"]):
+            report(int(line))
+        for step in range(50, 100):
+            report(step)
             time.sleep(0.01)
         result = {"content": [{"type": "text", "text": "Finished"}]}
     else:
@@ -36,22 +42,34 @@ for request in map(json.loads, sys.stdin):
 """
 
 
-def test_progress_keeps_a_call_alive_up_to_a_ceiling_and_is_passed_on_sparingly(start):
+def test_progress_keeps_a_call_alive_up_to_a_ceiling_and_is_passed_on_sparingly(start, tmp_path):
     slow = {"name": "slow", "argv": [sys.executable, "-c", SLOW]}
-    runner = start(slow, CALL_SECONDS=1.5, LONGEST_CALL_SECONDS=5)
+    runner = start(slow, our_clock=True, CALL_SECONDS=120, LONGEST_CALL_SECONDS=250)
     assert until(runner, "slow", "connected")["instructions"] == "Be patient."
+    os.mkfifo(pipe := tmp_path / "steps")
+    runner.hold_clock()
 
-    def work(steps):
-        call, lines = runner.begin("mcp__slow__work", steps=steps), []
-        while (frame := runner.receive())["type"] != "result":
-            lines += [frame["text"]] if frame["type"] == "progress" and frame["id"] == call else []
-        return lines, text_of(frame)
+    @contextmanager
+    def at_work_for_200_seconds():
+        """After the block, it reports fifty more steps and finishes."""
+        call = runner.begin("mcp__slow__work", steps=str(pipe))
+        with pipe.open("w") as steps:
+            for step, seconds in enumerate((0, 100, 100)):
+                runner.let_pass(seconds)
+                print(step, file=steps, flush=True)
+                told = runner.receive("progress")
+                assert (told["id"], told["text"]) == (call, f"{step}% Rows")
+            yield
 
-    lines, result = work(200)
-    assert result == "Finished"
-    assert 1 <= len(lines) <= 3
-    assert all(line.endswith("% Rows") for line in lines)
-    assert "still working after 5 s" in work(10_000)[1]
+    with at_work_for_200_seconds():
+        pass
+    assert text_of(runner.receive("result")) == "Finished"  # None of the fifty came before it.
+
+    with at_work_for_200_seconds():
+        runner.let_pass(51)
+    while (frame := runner.receive())["type"] != "result":
+        pass
+    assert "still working after 250 s" in text_of(frame)
 
 
 def test_a_server_lists_its_tools_without_its_paths_and_works_once_they_are_there(start, tmp_path):
@@ -59,8 +77,7 @@ def test_a_server_lists_its_tools_without_its_paths_and_works_once_they_are_ther
     repo, server = runner.workspace / "a/repo", plain("s")
     needs = 'test -d "${0#--repo=}/.git" && exec "$@"'
     server["argv"] = ["sh", "-c", needs, f"--repo={repo}", *server["argv"]]
-    runner.send(type="welcome", servers=[server])
-    runner.receive("state")
+    welcome(runner, server)
     assert "mcp__s__about" in until(runner, "s", "connected")["tools"]
     assert f"needs {repo}, which this workspace lacks" in runner.error("mcp__s__about")
     assert not repo.parent.exists()
@@ -99,7 +116,6 @@ def test_an_address_of_the_older_transport_is_told_from_a_wrong_one(start, serve
         remotes = {name: RemoteServer(site.url + path, {}, True) for name, path in paths.items()}
         serve_proxy(runner, NetworkPolicy(remotes=remotes))
         wrong = {"name": "wrong", "url": "http://wrong.mcp.internal/"}
-        runner.send(type="welcome", servers=[REMOTE, wrong])
-        runner.receive("state")
+        welcome(runner, REMOTE, wrong)
         assert "usually ends in /mcp" in until(runner, "far", "failed")["error"]
         assert until(runner, "wrong", "failed")["error"].startswith("HTTP 404")

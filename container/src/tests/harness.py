@@ -17,10 +17,30 @@ from pathlib import Path
 
 SOURCE = Path(__file__).resolve().parent.parent
 PATIENCE = 60
+# Runs the runner. While the file is there, its clock moves only as that grows, a second a byte.
+_WITH_OUR_CLOCK = """
+import os, runpy, sys, threading, time
+
+def monotonic():
+    global now, last, was_held
+    with lock:
+        try:
+            reading, is_held = os.stat(file).st_size, True
+        except OSError:
+            reading, is_held = real(), False
+        now += reading - last if is_held == was_held else 0
+        last, was_held = reading, is_held
+        return now
+
+file, real, lock = sys.argv[1], time.monotonic, threading.RLock()
+now, last, was_held = 0.0, real(), False
+time.monotonic = monotonic
+runpy.run_path(sys.argv[2], run_name="__main__")
+"""
 
 
 class Runner(ExitStack):
-    def __init__(self, source=SOURCE, env=None):
+    def __init__(self, source=SOURCE, env=None, *, our_clock=False):
         super().__init__()
         self.folder = Path(self.enter_context(tempfile.TemporaryDirectory())).resolve()
         self.workspace = self.folder / "workspace"
@@ -30,8 +50,10 @@ class Runner(ExitStack):
         self.listener.listen()
         self.listener.settimeout(PATIENCE)
         self.ids = map(str, itertools.count())
+        self.clock = self.folder / "clock"
+        launcher = ["-c", _WITH_OUR_CLOCK, str(self.clock)] if our_clock else []
         self.process = subprocess.Popen(
-            [sys.executable, "-I", "-B", str(source / "main.py")],
+            [sys.executable, "-I", "-B", *launcher, str(source / "main.py")],
             cwd=self.workspace,
             stderr=self.enter_context((self.folder / "stderr").open("wb")),
             env={
@@ -46,6 +68,15 @@ class Runner(ExitStack):
         )
         self.callback(self.process.wait, PATIENCE)
         self.callback(self.process.terminate)
+        self.callback(self.clock.unlink, missing_ok=True)
+
+    def hold_clock(self):
+        """With `our_clock`: however slow the machine, no time passes until `clock` is deleted."""
+        self.clock.touch()
+
+    def let_pass(self, seconds):
+        """On a clock that is held."""
+        os.truncate(self.clock, self.clock.stat().st_size + seconds)
 
     def connect(self, servers=()):
         self.connection = self.enter_context(self.listener.accept()[0])

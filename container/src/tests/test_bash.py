@@ -3,7 +3,7 @@ import re
 import signal
 from pathlib import Path
 
-from tests.harness import SOURCE, RunnerTest, eventually, is_running, text_of
+from tests.harness import SOURCE, Runner, RunnerTest, eventually, is_running, text_of
 
 
 def saved(text):
@@ -11,6 +11,17 @@ def saved(text):
 
 
 class Bash(RunnerTest):
+    @classmethod
+    def setUpClass(cls):
+        cls.runner = cls.enterClassContext(Runner(our_clock=True)).connect()
+        cls.workspace = cls.runner.workspace
+
+    def time_out(self, command):
+        """Its one second begins when it has run, and is followed by a long wait."""
+        self.runner.hold_clock()
+        command = f"{command}; rm {self.runner.clock}; sleep 600"
+        return self.runner.error("bash", command=command, timeout=1)
+
     def test_it_runs_in_the_workspace_with_no_input(self):
         output = self.runner.ok("bash", command="cat; pwd; echo problem >&2")
         self.assertEqual(output, f"{self.workspace}\nproblem\n")
@@ -23,7 +34,7 @@ class Bash(RunnerTest):
 
     def test_a_timeout_kills_all_that_was_started_and_keeps_the_output(self):
         command = "sleep 600 & echo $!; setsid sleep 600 & echo $!; (set -m; sleep 600 & echo $!)"
-        output = self.runner.error("bash", command=f"{command}; wait", timeout=1)
+        output = self.time_out(command)
         *pids, note = output.splitlines()
         self.assertIn("Timed out after 1 s", note)
         self.assertEqual(len(pids), 3)
@@ -34,7 +45,7 @@ class Bash(RunnerTest):
         ours = self.runner.ok("bash", command=hidden)
         self.runner.begin("bash", "another", command=hidden)
         theirs = text_of(self.runner.receive("result"))
-        late = self.runner.error("bash", command=f"{hidden}; sleep 600", timeout=1).split()[0]
+        late = self.time_out(hidden).split()[0]
         eventually(lambda: not is_running(late))
         self.assertTrue(is_running(ours))
         self.runner.send(type="stop", conversation="test")

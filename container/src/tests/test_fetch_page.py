@@ -106,13 +106,15 @@ class FetchPage(RunnerTest):
         folder = self.enterContext(tempfile.TemporaryDirectory())
         with Runner(copy_of_source(folder, with_constant("web.py", SECONDS=0.3))) as runner:
             runner.connect()
-            self.assertIn("not running", runner.error("fetch_page", url="http://site.test/"))
             serve_proxy(runner)
             self.assertIn(
                 "more than 0.3 s", runner.error("fetch_page", url="http://site.test/drip")
             )
 
     def test_each_failure_says_why(self):
+        with Runner() as alone:
+            alone.connect()
+            self.assertIn("not running", alone.error("fetch_page", url="http://site.test/"))
         for url, why in {
             "https://site.test/": "403 Not an approved host\nAsk for it first.",
             "http://site.test/gone": "404 Not Found\nNo such page",

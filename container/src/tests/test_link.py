@@ -31,8 +31,13 @@ def run(code: str):
 
 
 class Link(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        folder = cls.enterClassContext(tempfile.TemporaryDirectory())
+        cls.source = copy_of_source(folder, with_constant("link.py", PARTING_SECONDS=PATIENCE / 2))
+
     def setUp(self):
-        self.runner = self.enterContext(Runner()).connect()
+        self.runner = self.enterContext(Runner(self.source)).connect()
 
     def start_sleeper(self):
         os.mkfifo(self.runner.workspace / "pid")
