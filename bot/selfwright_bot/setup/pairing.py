@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 import click
 
@@ -18,6 +19,7 @@ from selfwright_bot.platforms.telegram.adapter import Telegram
 from selfwright_bot.setup.questions import save
 
 _DELIVERY_SECONDS = 60
+_ANSWER_SECONDS = 30
 
 
 async def pair_and_test(settings: Settings, *, waits: bool, picks_channel: bool) -> None:
@@ -61,6 +63,8 @@ async def _go_through(bot: Bot, waits: bool, picked: list[str] | None) -> None:
         click.echo("Tap one of its buttons ...")
         await _until(lambda: bot.setup_cards.is_answered(card))
         click.echo("  Cards work.")
+        with suppress(CannotStart):  # To stop now would cut off the answer to the tap.
+            await _until(lambda: bot.store.posts.is_delivered(card), _ANSWER_SECONDS)
 
 
 async def _why(bot: Bot, missed: list[Place]) -> str:
