@@ -24,7 +24,12 @@ def program(name, package):
 
 
 def free_port(address="127.0.0.1"):
-    with socket.create_server((address, 0)) as probe:
+    """It is left in TIME_WAIT, so for a minute it goes only to a server that asks for it."""
+    with (
+        socket.create_server((address, 0), reuse_port=True) as probe,
+        socket.create_connection(probe.getsockname()),
+    ):
+        probe.accept()[0].close()
         return probe.getsockname()[1]
 
 

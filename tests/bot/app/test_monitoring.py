@@ -1,5 +1,4 @@
 import json
-import socket
 import subprocess
 import sys
 import urllib.error
@@ -9,6 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.machine import eventually
+from tests.support.real_servers import free_port
 from tests.support.served import card, exchange, new_served_bot
 
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -16,8 +16,7 @@ DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 @pytest.fixture(scope="module")
 def served(tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = "{}:{}".format(*free.getsockname())
+    address = f"127.0.0.1:{free_port()}"
     with new_served_bot(tmp_path_factory.mktemp("served")) as served:
         served.address = address
         served.serve(monitor_address=address, log_format="JSON")

@@ -27,6 +27,7 @@ from selfwright_workers.sandboxes.network import proxies
 from selfwright_workers.socks import bridge_to
 from tests.bot.containers.test_network import web_server
 from tests.standins.model import call
+from tests.support.real_servers import free_port
 from tests.support.served import exchange, ids, new_served_bot
 from tests.workers.sandboxes.conftest import driver as driver
 
@@ -35,8 +36,7 @@ from tests.workers.sandboxes.conftest import driver as driver
 def socks(tmp_path):
     if not (shutil.which("microsocks") or os.environ.get("REQUIRE_DOCKER")):  # .ci/run sets that.
         pytest.skip("it needs a SOCKS server: apt-get install microsocks")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     log = tmp_path / "socks.log"
     command = ["microsocks", "-i", "127.0.0.1", "-p", str(port), "-u", "ana", "-P", "p#ss"]
     with log.open("w") as file, subprocess.Popen(command, stderr=file) as server:
