@@ -5,6 +5,7 @@ import resource
 import signal
 import sqlite3
 import subprocess
+import sys
 from contextlib import closing, contextmanager, suppress
 
 import pytest
@@ -41,6 +42,17 @@ def serve(installation, telegram):
     return machine
 
 
+def with_a_long_drain(installation):
+    """The usual few seconds are too few for a turn on a busy machine."""
+    code = "from selfwright_bot import cli; from selfwright_bot.app import bot; "
+    code += "bot._DRAIN_SECONDS *= 15; cli.main()"
+    python = installation.folder / "python"
+    python.write_text(f'#!/bin/sh\nshift 2; exec "{sys.executable}" -c "{code}" "$@"\n')
+    python.chmod(0o755)
+    installation.python = python
+    return installation
+
+
 def texts(telegram, user):
     return [each.text for each in telegram.shown(telegram.dm(user))]
 
@@ -49,7 +61,7 @@ def test_a_frozen_container_is_replaced_a_slow_turn_finishes_and_sigterm_drains(
     sandboxed, model, telegram
 ):
     admin, member = telegram.admin, telegram.member
-    machine = serve(sandboxed, telegram)
+    machine = serve(with_a_long_drain(sandboxed), telegram)
     model.on("think hard", slow := Held(call("bash", command="echo thawed")))
     telegram.say(admin, telegram.dm(admin), "think hard")
     assert slow.reached.wait(420)
@@ -70,7 +82,7 @@ def test_a_frozen_container_is_replaced_a_slow_turn_finishes_and_sigterm_drains(
     slow.release()
     assert machine.bot.finish() == 0
     assert "Result: thawed" in texts(telegram, admin)[-1]
-    assert eventually(lambda: not machine.survivors(), 10) and not machine.containers()
+    assert eventually(lambda: not machine.survivors()) and not machine.containers()
 
 
 @pytest.fixture

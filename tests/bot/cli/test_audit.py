@@ -3,6 +3,7 @@ import json
 import sqlite3
 from contextlib import closing
 
+from tests.installation import PATIENCE
 from tests.standins.model import call
 from tests.standins.telegram import TelegramStandIn
 
@@ -15,6 +16,7 @@ def test_every_deed_is_chained_and_tampering_shows(selfwright, model):
     with TelegramStandIn() as telegram:
         admin, member = telegram.user("admin"), telegram.user("mem\x1b[2Jber")
         admins = telegram.dm(admin)
+        telegram.patience = PATIENCE  # The server's SDK may have to be fetched.
         selfwright.serve(telegram, SELFWRIGHT_ADMINS=admin.id)
         telegram.say(admin, admins, f"/users add {member.id}")
         telegram.sees(admins, "may talk")

@@ -103,7 +103,9 @@ async def test_bytes_are_limited_as_well_as_frames(monkeypatch):
     assert "1,000 bytes" in (await hears(PONG.rjust(600) * 2))[0].ended
 
 
-async def test_progress_and_instructions_are_masked_before_they_are_cut():
+async def test_progress_and_instructions_are_masked_before_they_are_cut(monkeypatch):
+    monkeypatch.setattr(module, "_PROGRESS_SECONDS", 3600)
+
     def hide(text):
         return text.replace("s3cret", "${A}")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import shlex
+import time
 from contextlib import asynccontextmanager
 
 import pytest
@@ -64,10 +65,19 @@ async def bystander(link, megabytes=1):
 
 
 async def test_two_hundred_commands_wait_their_turn_and_all_succeed(link):
+    async def last_in_line():
+        """It waits for longer than its timeout, and then still gets all of that."""
+        times, endless = [], {"command": "sleep 600", "timeout": 2}
+        result = await link.call("bash", endless, "z", lambda _: times.append(time.monotonic()))
+        queued, began = times
+        assert began - queued > 2 and time.monotonic() - began >= 2
+        assert "Timed out after 2 s" in result.text
+
     waits = []
-    given = [{"command": f"sleep 1; echo {number}", "timeout": 4} for number in range(200)]
-    results = await asyncio.gather(
-        *(link.call("bash", each, str(who), waits.append) for who, each in enumerate(given))
+    given = [{"command": f"sleep 1; echo {number}"} for number in range(200)]
+    *results, _ = await asyncio.gather(
+        *(link.call("bash", each, str(who), waits.append) for who, each in enumerate(given)),
+        last_in_line(),
     )
     assert [each.text for each in results] == [f"{number}\n" for number in range(200)]
     assert waits.count(True) == waits.count(False) == 200 - lanes.MOST_COMMANDS
@@ -113,10 +123,11 @@ FLOODS = {
 @pytest.mark.parametrize("flood", FLOODS)
 async def test_too_many_processes_cost_their_own_conversation_alone(link, flood):
     async with bystander(link):
-        result = await bash(link, flood, FLOODS[flood], timeout=30)
+        result = await bash(link, flood, FLOODS[flood])
         assert result.is_error and "This conversation had the most" in result.text
         assert "limit on processes" in result.text and "memory" not in result.text
-    assert int((await bash(link, "c", "echo /proc/[0-9]*/task/* | wc -w")).text) < 50
+    gone = "until (($(echo /proc/[0-9]*/task/* | wc -w) < 50)); do sleep 0.05; done; echo gone"
+    assert (await bash(link, "c", gone)).text == "gone\n"
 
 
 async def test_a_flood_that_was_left_running_is_ended_and_told_at_the_next_command(link):

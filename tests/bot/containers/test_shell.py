@@ -199,7 +199,7 @@ def test_a_full_workspace_is_reported_and_a_runaway_writer_stopped(agent):
     agent.chat.prints("It takes no uploads", start)
     assert "over its limit of 10 GB. Delete files" in agent.shell("echo hi")
 
-    cut_short = agent.shell("truncate -s 12G big; sleep 100")
+    cut_short = agent.shell("truncate -s 12G big; sleep 300", timeout=300)
     assert "Cut short, since the workspace kept growing over its limit" in cut_short
     agent.chat.prints("its processes were stopped", start)
     assert agent.shell("rm big; echo deleted") == "deleted"

@@ -19,6 +19,8 @@ def test_conversations_run_side_by_side_each_in_order_and_stop_ends_one(selfwrig
     with TelegramStandIn() as telegram:
         one, other = telegram.user("one"), telegram.user("other")
         selfwright.serve(telegram, SELFWRIGHT_ADMINS=f"{one.id},{other.id}")
+        telegram.say(other, telegram.dm(other), "hello")  # The first may be told of a build.
+        telegram.sees(telegram.dm(other), "hello")
         model.on("slow", held := Held("Slow answer."))
         telegram.say(one, telegram.dm(one), "slow")
         assert held.reached.wait(60)

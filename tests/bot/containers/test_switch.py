@@ -23,16 +23,18 @@ TEAM, PRIVATE = Space(MAIN), Space(MAIN, "telegram:2")
 SERVER = (Path(__file__).parents[1] / "changes/little_server.py").read_text()
 
 
-async def run(bot, space, command):
+async def run(bot, space, command, **more):
     async with bot.bot.supervisor.link(space) as link:
-        return await link.call("bash", {"command": command}, "1")
+        return await link.call("bash", {"command": command, **more}, "1")
 
 
 @asynccontextmanager
 async def long_command(bot, home, space, before=""):
     """It runs until the block ends."""
     await run(bot, space, "rm -f gate; mkfifo gate")
-    command = asyncio.create_task(run(bot, space, f"{before}\ncat gate; echo finished"))
+    command = asyncio.create_task(
+        run(bot, space, f"{before}\ncat gate; echo finished", timeout=600)
+    )
     gate = Folders(home).workspace(MAIN, space.folder) / "gate"
     writer = await asyncio.to_thread(os.open, gate, os.O_WRONLY)
     try:
@@ -128,6 +130,7 @@ async def test_a_host_restarts_nothing_and_its_removal_closes_its_connections_on
 async def test_a_removed_server_stops_at_once_in_a_container_that_is_still_at_work(tmp_path):
     server = Server(name="crm", command="python3", args=("-c", SERVER, "crm"))
     async with bot_in_process(settings_for(tmp_path, "local")) as bot:
+        Installation.sdk_shelf.lend(tmp_path / "cache/local")
         await change(bot, {server.key: server})
         async with long_command(bot, tmp_path, PRIVATE) as command:
             async with bot.bot.supervisor.link(PRIVATE) as old:

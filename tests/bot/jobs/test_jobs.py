@@ -110,7 +110,11 @@ async def test_many_jobs_at_once_each_get_their_own_answer_and_leave_nothing(sys
     async with system.workers():
         assert await asyncio.gather(*map(system.jobs.run, asked)) == [NOTHING, Done()] * 10
         await until(lambda: not system.redis.keys("rq:job:*"))
-    assert [key for key in system.redis.keys("selfwright:*") if b":worker:" not in key] == []
+    for key in (key for key in system.redis.keys("selfwright:*") if b":worker:" not in key):
+        # A heartbeat can follow the answer, if the job's process is slow to end.
+        assert b":replies:" in key and system.redis.ttl(key) > 0
+        left = map(wire.JobUpdate.model_validate_json, system.redis.lrange(key, 0, -1))
+        assert {update.kind for update in left} == {"alive"}
 
 
 async def test_a_missing_image_is_raised_as_such(system):
@@ -182,9 +186,9 @@ async def test_a_job_is_run_again_when_its_worker_and_child_are_killed(system, s
     async with system.workers():
         build = asyncio.create_task(system.jobs.run(BUILD, said.append))
         child = await stalled.caller()
-        os.kill(child, signal.SIGSTOP)
-        os.kill(parent(child), signal.SIGKILL)
+        os.kill(worker := parent(child), signal.SIGSTOP)  # So that it reports nothing.
         os.kill(child, signal.SIGKILL)
+        os.kill(worker, signal.SIGKILL)
         assert await stalled.caller() != child
         await cancel(build)
     assert any("queued again" in line for line in said)
@@ -225,6 +229,7 @@ async def test_with_no_worker_a_control_job_says_so_and_fails_and_a_build_waits(
     build = asyncio.create_task(system.jobs.run(BUILD, said.append))
     with pytest.raises(JobFailed, match="selfwright worker"):
         await system.jobs.run(LIST, said.append)
+    await until(lambda: len(said) > 1)
     assert [line.split(".")[0] for line in said] == ["No worker is running"] * 2
     await cancel(build)
 
