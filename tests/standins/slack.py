@@ -88,9 +88,7 @@ class SlackStandIn(SlackApi, ChatStandIn):
 
     def redeliver(self, said):
         message = self._stored(said)
-        events = [message, *self._mention(said, message)]
-        for event in reversed(events) if self.mention_first else events:
-            self.run(self.publish(bare(said.room), event))
+        self.run(self._publish_twins(said, [message, *self._mention(said, message)]))
 
     def alert(self, room, title, text):
         """Another bot's post, with all of its words in an attachment."""
@@ -116,8 +114,7 @@ class SlackStandIn(SlackApi, ChatStandIn):
         change = {"type": "message", "subtype": "message_changed", "ts": self.new_ts()}
         change |= {"hidden": True, "message": dict(message), "previous_message": previous}
         events = [change, *(self._mention(said, message) if "edited" in fields else ())]
-        for event in reversed(events) if self.mention_first else events:
-            self.run(self.publish(bare(said.room), event))
+        self.run(self._publish_twins(said, events))
 
     def remove(self, shown):
         """Someone deletes a message of the bot's."""
@@ -258,8 +255,8 @@ class SlackStandIn(SlackApi, ChatStandIn):
     def recover(self):
         self.sockets.accepting = True
 
-    def all_acknowledged(self, timeout=20):
-        self.wait_for(lambda: not self.sockets.unacknowledged, timeout)
+    def all_acknowledged(self):
+        self.wait_for(lambda: not self.sockets.unacknowledged)
 
     def summary(self):
         lines = [
@@ -268,6 +265,11 @@ class SlackStandIn(SlackApi, ChatStandIn):
             for each in messages
         ]
         return "\n".join([*lines, *self.refusals])
+
+    async def _publish_twins(self, said, events):
+        """In one go, since the bot waits only a moment for the second."""
+        for event in reversed(events) if self.mention_first else events:
+            await self.publish(bare(said.room), event)
 
     def _stored(self, said):
         return next(each for each in self.messages[bare(said.room)] if each["ts"] == said.id)
@@ -291,6 +293,7 @@ class SlackStandIn(SlackApi, ChatStandIn):
                 self._buttons[message["ts"], node["text"]["text"]] = node
 
     def _shown(self, room, message):
+        is_streaming = self.streams.get(message["ts"]) == "open"  # First, as it may end meanwhile.
         reading = read(message)
         self._keep_buttons(message)
         file = next((self.files[each["id"]] for each in message.get("files", ())), None)
@@ -303,7 +306,7 @@ class SlackStandIn(SlackApi, ChatStandIn):
             reading.links,
             reading.pings,
             message["edits"],
-            is_streaming=self.streams.get(message["ts"]) == "open",
+            is_streaming=is_streaming,
         )
 
     def _interact(self, user, kind, **fields):

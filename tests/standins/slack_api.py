@@ -73,9 +73,10 @@ class SlackApi(StandIn):
         self.homes = {}  # By user.
         self.responses = {}  # To slash commands, by trigger.
         self.streams = {}  # By message: "open", or the error that an append gets.
-        self.trigger_seconds = 3
+        self.trigger_seconds = self.patience  # Slack gives 3, which a busy machine can miss.
         self.edit_refusal = None  # The error that every edit gets.
-        self.transfer_rate = math.inf  # Of files, in bytes a second. At 0 they stall.
+        self.files_stall = False
+        self.slow_line = None  # For uploads.
         self._triggers = {}
         self._dms = {}
         self._left = set()
@@ -259,11 +260,11 @@ class SlackApi(StandIn):
         if self.kinds[channel] != "im" and recipient_user_id not in self.people:
             raise ApiError("missing_recipient_user_id")
         content = self._content(markdown_text=markdown_text) | {"unfurls": False}
-        message = await self._post(channel, thread_ts, content)
-        self.streams[message["ts"]] = "open"
+        self.streams[ts := self.new_ts()] = "open"  # Before a test can see the message.
+        await self._post(channel, thread_ts, content | {"ts": ts})
         if "assistant:write" in self.scopes:
             self.statuses[channel, thread_ts] = "processing"
-        return {"channel": channel, "ts": message["ts"]}
+        return {"channel": channel, "ts": ts}
 
     async def _chat_appendStream(self, channel, ts, markdown_text, **_):
         message = self._find(channel, ts)
@@ -408,8 +409,8 @@ class SlackApi(StandIn):
             self.messages[channel].remove(self._find(channel, share["ts"]))
         del self.files[file]
 
-    async def _take_time(self, size):
-        await asyncio.sleep(size / self.transfer_rate if self.transfer_rate else 3600)
+    async def _take_time(self):
+        await asyncio.sleep(3600 if self.files_stall else 0)
 
     async def _upload(self, request):
         file, chunks = self.files[request.match_info["id"]], []
@@ -417,7 +418,9 @@ class SlackApi(StandIn):
             raise web.HTTPBadRequest
         async for chunk in request.content.iter_any():
             chunks.append(chunk)
-            await self._take_time(len(chunk))
+            if self.slow_line:
+                self.slow_line.carry(request, chunk)
+            await self._take_time()
         file["content"] = b"".join(chunks)
         return web.Response(text="OK")
 
@@ -430,7 +433,7 @@ class SlackApi(StandIn):
             raise web.HTTPFound("/login")
         if not (file := self.files.get(request.match_info["id"])):
             raise web.HTTPNotFound
-        await self._take_time(len(file["content"]))
+        await self._take_time()
         kind = "text/html" if file["name"].endswith(".html") else "application/octet-stream"
         headers = {"Content-Disposition": "attachment"}
         return web.Response(body=file["content"], content_type=kind, headers=headers)

@@ -18,6 +18,7 @@ class TelegramStandIn(BotApi, ChatStandIn):
     def __init__(self):
         super().__init__()
         self._numbers = itertools.count(1001)
+        self.date = None  # Set to give all that people send this one time.
         self._users = {}
         self._delivered = {}
 
@@ -50,10 +51,11 @@ class TelegramStandIn(BotApi, ChatStandIn):
             return self.post(user, room, reply_to, text=text, entities=rules.detected(text))
         album = {"media_group_id": str(next(self._numbers))} if len(files) > 1 else {}
         parts = []
-        for name, data in files:
-            content = {"document": self.file(data, file_name=name)} | album
-            parts.append(self.post(user, room, reply_to, **content, **_caption(text)))
-            text = ""
+        with self.lock:
+            for name, data in files:
+                content = {"document": self.file(data, file_name=name)} | album
+                parts.append(self.post(user, room, reply_to, **content, **_caption(text)))
+                text = ""
         self._delivered[parts[0].room.id, parts[0].id] = [
             self._chat_of(room).messages[int(each.id)] for each in parts
         ]
@@ -264,6 +266,8 @@ class TelegramStandIn(BotApi, ChatStandIn):
         chat, sender = self._chat_of(room), self._users[user.id]
         with self.lock:
             chat.refusal = None
+            if self.date:
+                content.setdefault("date", self.date)
             if answered := (reply_to.id if reply_to else room.thread):
                 original = copy.deepcopy(chat.messages[int(answered)])
                 original.pop("reply_to_message", None)

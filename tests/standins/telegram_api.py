@@ -98,9 +98,14 @@ class BotApi(StandIn):
         self.unknown_methods = set()  # As on an older server.
         self.typing = []
         self.webhook = False
-        self.bytes_per_second = None  # Set for a slow line, on which uploads crawl.
+        self.slow_line = None  # For uploads.
+        self.rival_seconds = (
+            0  # How much longer a poll that displaced another waits for its return.
+        )
         self.privacy_mode = False  # Only reported: it withholds nothing here.
         self.calls = Counter()
+        self.confirms_cards = asyncio.Event()  # While it is clear, their sender gets no answer.
+        self.confirms_cards.set()
         self.allowed_updates = []
         self._update_ids = itertools.count(500)
         self._flood = Bucket(burst=30, per_second=30)
@@ -125,7 +130,7 @@ class BotApi(StandIn):
         try:
             if request.match_info["token"] != self.token:
                 raise ApiError(401, "Unauthorized")
-            given = await _parameters(request, self.bytes_per_second)
+            given = await _parameters(request, self.slow_line)
             if name == "getUpdates":
                 result = await self._get_updates(given)
             elif name in self.unknown_methods:
@@ -133,6 +138,9 @@ class BotApi(StandIn):
             elif method := getattr(self, f"api_{name}", None):
                 with self.lock:
                     result = method(given)
+                if "reply_markup" in given and not self.confirms_cards.is_set():
+                    self.notify()
+                    await self.confirms_cards.wait()
             else:
                 raise ApiError(404, "Not Found")
             return web.json_response({"ok": True, "result": result})
@@ -182,12 +190,14 @@ class BotApi(StandIn):
         timeout = int(given.get("timeout", 0))
         # A short poll that no rival could interrupt ends at once, which keeps the suite quick.
         if not self.updates and (timeout > 5 or had_rival):
+            timeout += self.rival_seconds if had_rival else 0
             self._poll = poll = self.loop.create_future()
             self.notify()
             with contextlib.suppress(TimeoutError):
                 if await asyncio.wait_for(poll, timeout) == "displaced":
                     raise ApiError(409, "Conflict: terminated by other getUpdates request", False)
-        return self.updates[: int(given.get("limit", 100))]
+        with self.lock:  # What is pushed under it arrives together.
+            return self.updates[: int(given.get("limit", 100))]
 
     def api_getMe(self, given):
         reads_all = not self.privacy_mode
@@ -402,14 +412,14 @@ def _as_json(posted):
     return {"text": posted.text, "entities": posted.entities}
 
 
-async def _parameters(request, bytes_per_second):
+async def _parameters(request, slow_line):
     given = {}
-    if bytes_per_second and request.content_type == "multipart/form-data":
+    if slow_line and request.content_type == "multipart/form-data":
         async for part in await request.multipart():
             content = bytearray()
             while chunk := await part.read_chunk(2**18):
                 content += chunk
-                await asyncio.sleep(len(chunk) / bytes_per_second)
+                slow_line.carry(request, chunk)
             value = (part.filename, bytes(content)) if part.filename else content.decode()
             given[part.name] = json.loads(value) if part.name in JSON_FIELDS else value
         return given

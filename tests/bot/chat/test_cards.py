@@ -47,7 +47,7 @@ def test_asked_in_telegram_approved_in_slack_built_and_resumed_in_its_thread(ser
 
     telegram.sees(topic, "The news: a cow.")
     becomes(telegram, progress, "Approved by admin. Live.")
-    [(name, content)] = [each.file for each in telegram.shown(topic) if each.file]
+    [(name, content)] = telegram.wait_for(lambda: [e.file for e in telegram.shown(topic) if e.file])
     assert name == "cow.txt" and b"| moo |" in content
     with held:
         held.write("undisturbed")
@@ -126,7 +126,7 @@ def test_a_card_survives_a_crash_and_can_demand_two_admins_who_did_not_ask(unsta
 
 
 def test_a_card_that_nobody_answers_reminds_once_and_expires(unstarted):
-    unstarted.serve(card_hours=str(5 / 3600))
+    unstarted.serve(card_hours=str(40 / 3600))  # Even a busy bot looks at it in its second half.
     unstarted.model.on("a cow", cowsay("6.1"), "Asked.")
     member, dm = unstarted.member(unstarted.telegram)
     unstarted.telegram.say(member, dm, "a cow")

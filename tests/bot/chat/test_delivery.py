@@ -26,8 +26,11 @@ def test_a_permanent_failure_is_told_to_the_admins(served, chat):
         each.sees(each.admin_channel, f"I could not post a reply in {thread.id}")
 
 
-def test_a_bad_token_or_a_second_poller_stops_the_start_and_the_first_goes_on(served, tmp_path):
+def test_a_bad_token_or_a_second_poller_stops_the_start_and_the_first_goes_on(
+    served, tmp_path, monkeypatch
+):
     slack, telegram = served.chats
+    monkeypatch.setattr(telegram, "rival_seconds", 9)  # A busy bot is slow to poll again.
     starts = [
         (slack.settings | {"SLACK_BOT_TOKEN": "xoxb-wrong"}, "SLACK_BOT_TOKEN was refused"),
         (telegram.settings | {"TELEGRAM_BOT_TOKEN": "1:wrong"}, "not accept TELEGRAM_BOT_TOKEN"),

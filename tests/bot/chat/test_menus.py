@@ -54,6 +54,7 @@ def test_the_home_tab_shows_each_person_what_waits_for_them(served):
     assert slack.open_home(slack.user("visitor")).startswith("You have not been let in")
     slack.tap(slack.admin, waiting, "Reject")
     assert "Nothing is waiting for you." in waits(asker)
+    slack.sees(dm, "You said: [Selfwright]")  # Or a later test would count this request.
 
 
 def test_telegram_offers_the_admins_commands_to_admins_alone(served):

@@ -69,7 +69,7 @@ class Chat:
 @pytest.fixture
 def chat(tmp_path, monkeypatch):
     monkeypatch.setattr(delivery, "FIRST_PAUSE", 0)
-    monkeypatch.setattr(outbox, "_UPLOAD_SECONDS", 0.01)
+    monkeypatch.setattr(outbox, "_UPLOAD_SECONDS", 60)
     with closing(Store(tmp_path)) as store:
         yield Chat(store, tmp_path)
 
@@ -134,7 +134,8 @@ async def test_an_outage_without_end_is_not_waited_out_for_ever(chat, monkeypatc
     assert "Down. I tried for a day." in caplog.text
 
 
-async def test_a_slow_file_holds_up_no_text(chat):
+async def test_a_slow_file_holds_up_no_text(chat, monkeypatch):
+    monkeypatch.setattr(outbox, "_UPLOAD_SECONDS", 0.01)
     overtaken = asyncio.Event()
 
     async def hold(part):

@@ -53,9 +53,12 @@ def test_a_mention_without_the_file_and_its_twin_are_one_turn(served, slack, mem
 
 
 def test_a_long_paste_in_a_channel_is_one_turn(served, slack, member):
-    served.model.on("log begins", "Read it.")
+    served.model.on("log begins", Held("Read some."))  # If a part is late, it is asked again.
+    served.model.on("log ends", "Read it.")
     said = slack.paste(member, slack.channel(), f"log begins {'x' * 9000} log ends", mention=True)
-    assert "log ends" in asked_once(served, member, said.answers_in, "log begins").text
+    slack.sees(said.answers_in, "Read it.")
+    assert "log begins" in asked_once(served, member, said.answers_in, "log ends").text
+    assert len(slack.shown(said.answers_in)) == 2
 
 
 def test_a_gained_mention_and_a_correction_are_each_heard_once(served, slack, member):

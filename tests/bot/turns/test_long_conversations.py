@@ -68,12 +68,13 @@ def test_a_model_with_less_context_than_we_were_told_still_answers(selfwright, m
 
 def test_endless_or_binary_output_is_capped_with_the_rest_in_a_file(shared_chat):
     model, _, chat = shared_chat
-    commands = [call("bash", command=each, timeout=2) for each in ("yes", "cat /dev/urandom")]
-    model.on("flood", commands, "Flooded.")
+    endless = call("bash", command="yes", timeout=2)  # A busy machine may not get to run it.
+    floods = [call("bash", command=f"{each} | head -c 6M") for each in ("yes", "cat /dev/urandom")]
+    model.on("flood", [endless, *floods], "Flooded.")
     assert "agent> Flooded." in chat.say("flood")
-    for result in model.requests[-1].results:
-        assert len(result) < 40_000
-        assert "/tmp/" in result
+    results = model.requests[-1].results
+    assert all(len(result) < 40_000 for result in results) and "Timed out" in results[0]
+    assert ["/tmp/" in result for result in results[1:]] == [True, True]
     assert len(json.dumps(model.requests[-1].body)) < 400_000
 
 

@@ -9,6 +9,7 @@ from selfwright_bot.containers.frames import ToolResult
 from selfwright_bot.containers.lanes import MOST_COMMANDS, Lanes
 from selfwright_bot.domain.chat import Attachment, Message, Person, ScheduleRun
 from selfwright_bot.domain.tools import Arguments, BotTool
+from selfwright_bot.turns import intake
 from tests.standins.model import Held, call
 from tests.support.processes import until
 from tests.support.small_bot import ANA, PLACE, small_bot
@@ -86,6 +87,16 @@ async def test_a_step_that_waited_for_the_model_is_sent_with_it(model, bot):
     await bot.settled()
     [request] = model.requests
     assert "first" in request.text and bot.chat.shown == ["Both."]
+
+
+async def test_the_model_is_not_asked_until_the_last_part_has_come(model, bot, monkeypatch):
+    monkeypatch.setattr(intake, "_NEXT_PART_SECONDS", 600)
+    bot.write("the beginning", more_coming=True)
+    await until(lambda: bot.tasks._sleeping)
+    bot.write("the rest", continues=True)
+    await bot.settled()
+    [request] = model.requests
+    assert "the beginning" in request.text and "the rest" in request.text
 
 
 async def test_a_schedules_turn_takes_none(model, bot, slow):

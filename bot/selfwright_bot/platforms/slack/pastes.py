@@ -8,6 +8,7 @@ from selfwright_bot.domain.chat import Message
 
 GAP = 2.0  # Seconds between two parts, at most.
 MOST_PARTS = 30
+_KEPT_SECONDS = 60  # A busy bot may read two parts much further apart than they were posted.
 
 _COMMAND = re.compile(r"[!/]\w+( .{0,100})?")  # Such as a !stop, which must not pass for a part.
 
@@ -36,7 +37,7 @@ class LongPastes:
         if not (paste and _belongs(message, paste)):
             paste = _Paste({})
         if paste.parts or message.more_coming:
-            self._recent[key], paste.until = paste, now + GAP
+            self._recent[key], paste.until = paste, now + _KEPT_SECONDS
 
         # Those that were taken for chatter are heard after all, if a later part has the mention.
         unheard = in_channel and not any(part.addressed for part in paste.parts.values())

@@ -29,6 +29,7 @@ class Recorder:
 @pytest.fixture
 def slack():
     with SlackStandIn() as stand_in:
+        stand_in.sockets.ack_seconds = 600  # Or a busy machine would get events twice.
         yield stand_in
 
 

@@ -87,8 +87,9 @@ def quick_heartbeat(monkeypatch):
 
 @pytest.mark.slow
 async def test_a_dead_socket_is_an_outage_until_it_is_replaced(
-    quick_heartbeat, slack, member, adapter, heard
+    quick_heartbeat, slack, member, adapter, heard, monkeypatch
 ):
+    monkeypatch.setattr(connection, "HEARTBEAT", 30.0)  # The next socket has to last.
     opens = slack.calls["apps.connections.open"]
     slack.go_dead()
     slack.say(member, slack.dm(member), "anyone?")

@@ -1,12 +1,14 @@
 import asyncio
+import itertools
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
 
 from selfwright_bot.domain.chat import Attachment, Message, Person, Place, Reply
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
-from selfwright_bot.platforms.slack import files, lookups
+from selfwright_bot.platforms.slack import files, lookups, pastes
 from tests.standins.chat import Room
 from tests.standins.server import StandIn
 from tests.standins.slack import bare
@@ -112,7 +114,9 @@ async def test_an_edit_keeps_its_id_and_place_and_a_preview_is_not_one(slack, me
 
 
 @pytest.mark.parametrize("mention_at", [0, 2])
-async def test_the_parts_of_a_paste_share_a_thread(slack, member, heard, mention_at):
+async def test_the_parts_of_a_paste_share_a_thread(slack, member, heard, mention_at, monkeypatch):
+    slow_reader = itertools.count(step=2 * pastes.GAP)
+    monkeypatch.setattr(pastes, "time", SimpleNamespace(monotonic=lambda: next(slow_reader)))
     room, parts = slack.channel(), ["a" * 3900, "b" * 3900, "c"]
     said = [slack.say(member, room, p, mention=n == mention_at) for n, p in enumerate(parts)]
     slack.say(member, room, "lunch?")
@@ -243,7 +247,7 @@ async def test_a_file_that_comes_as_a_bare_id_is_looked_up(slack, member, adapte
 
 async def test_a_download_that_stalls_is_given_up(slack, adapter, page, monkeypatch):
     monkeypatch.setattr(files, "STALL_SECONDS", 0.1)
-    slack.transfer_rate = 0
+    slack.files_stall = True
     with pytest.raises(TryLater):
         await adapter.download(page)
 

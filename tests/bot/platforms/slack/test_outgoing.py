@@ -1,13 +1,16 @@
 import asyncio
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from selfwright_bot.domain.chat import Card, File, Notice, Person, Place, Reply, Tap
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
+from selfwright_bot.platforms.slack import adapter as adapter_module
 from selfwright_bot.platforms.slack import files, status
 from selfwright_bot.platforms.slack.parts import Blocks
 from tests.standins.slack import bare
+from tests.standins.slow_line import SlowLine
 
 CARD = Card(
     "card-1",
@@ -92,22 +95,21 @@ async def test_a_refused_edit_is_undeliverable(slack, adapter, place, show):
 
 @pytest.mark.slow
 async def test_a_slow_upload_outlasts_the_time_that_a_call_or_a_stall_has(
-    slack, adapter, show, tmp_path, monkeypatch
+    slack, new_adapter, room, place, tmp_path, monkeypatch
 ):
-    """45 MB at 1 MB/s, with the clock fifteen times as fast."""
     (path := tmp_path / "copy").write_bytes(content := bytes(45 * 2**20))
-    slack.transfer_rate = 15 * 2**20
-    monkeypatch.setattr(adapter._client, "timeout", 2)
-    monkeypatch.setattr(files, "STALL_SECONDS", 2.5)
-    [shown] = await show(File("三月.bin", str(path)))
+    slack.slow_line, adapter = SlowLine(monkeypatch, 2**19), new_adapter()
+    await adapter.send(place, *adapter.render(File("三月.bin", str(path))))
+    [shown] = slack.shown(room)
     assert shown.file == ("三月.bin", content)
+    assert slack.slow_line.seconds > max(adapter._client.timeout, files.STALL_SECONDS)
 
 
 @pytest.mark.parametrize(
     ("limit", "outcome"), [("STALL_SECONDS", TryLater), ("LONGEST_TRANSFER", Undeliverable)]
 )
 async def test_no_upload_is_endless(slack, show, monkeypatch, limit, outcome):
-    slack.transfer_rate = 0
+    slack.files_stall = True
     monkeypatch.setattr(files, limit, 0.1)
     with pytest.raises(outcome):
         await show(File("reply.md", "", text="words"))
@@ -161,6 +163,7 @@ async def test_edits_in_all_chats_together_stay_under_fifty_a_minute(
     [part] = adapter.render(Reply("hi"))
     places = [Place("slack", bare(slack.channel())) for _ in range(50)]
     sent = [await adapter.send(place, part) for place in places]
+    monkeypatch.setattr(adapter_module, "time", SimpleNamespace(monotonic=lambda: 0))
     monkeypatch.setattr(asyncio, "sleep", lambda seconds: waits.append(seconds) or sleep(0))
     await asyncio.gather(*map(adapter.edit, places, sent, [part] * 50))
     assert waits[0] <= 0 and max(waits) > 60
@@ -173,6 +176,7 @@ async def test_the_status_shows_in_threads_and_goes_away(slack, adapter, place, 
         await adapter.check()
     with pytest.raises(Undeliverable, match="only in threads"):
         await adapter.typing(replace(place, thread=""))
+    monkeypatch.setattr(status, "STATUS_SECONDS", 3600)
     await adapter.typing(place)
     await asyncio.to_thread(slack.wait_for, lambda: slack.statuses)
     assert slack.statuses == {(place.chat, place.thread): sign}

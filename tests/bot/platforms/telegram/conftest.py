@@ -1,4 +1,5 @@
 import asyncio
+import time
 
 import pytest
 
@@ -49,7 +50,7 @@ class Bot:
         await self.adapter.close()
 
     async def until(self, condition):
-        return await asyncio.to_thread(self.api.wait_for, condition, 20)
+        return await asyncio.to_thread(self.api.wait_for, condition)
 
     async def heard(self):
         """The messages since the last call, once every update is confirmed."""
@@ -69,6 +70,7 @@ class Bot:
 @pytest.fixture
 def api():
     with TelegramStandIn() as api:
+        api.date = int(time.time())  # Only messages that are close in time make one act.
         yield api
 
 

@@ -7,7 +7,7 @@ import pytest
 from selfwright_bot.base.errors import CannotStart
 from selfwright_bot.domain.chat import Notice
 from selfwright_bot.platforms.adapter import TryLater
-from selfwright_bot.platforms.telegram.adapter import Telegram
+from selfwright_bot.platforms.telegram.adapter import _FIRST_BACK_OFF, _SHORT_POLL, Telegram
 
 
 async def test_start_removes_a_webhook_registers_the_menu_and_keeps_what_waits(
@@ -48,6 +48,8 @@ async def test_an_error_page_that_repeats_the_token_reaches_no_log(api, bot, mem
 
 
 async def test_a_second_poller_cannot_start_and_the_first_goes_on(api, bot, member, new_bot):
+    assert _SHORT_POLL > 2 * _FIRST_BACK_OFF  # So the first is back while the second still polls.
+    api.rival_seconds = 9  # On a busy machine too.
     with pytest.raises(CannotStart, match=r"TELEGRAM_BOT_TOKEN.*second poller"):
         await new_bot().adapter.connect()
     assert "second poller" in bot.adapter.outage
@@ -58,9 +60,10 @@ async def test_a_second_poller_cannot_start_and_the_first_goes_on(api, bot, memb
 
 @pytest.mark.slow
 async def test_an_outage_shows_until_it_ends(api, bot, member):
-    api.fail("poll", times=2)
-    await bot.until(lambda: api.failures["poll"] == 0)
+    api.fail("poll", times=1000)
+    await bot.until(lambda: api.failures["poll"] <= 998)
     assert "Cannot reach Telegram" in bot.adapter.outage
+    api.fail("poll", times=0)
     api.say(member, api.dm(member), "hello")
     assert len(await bot.heard()) == 1
     assert bot.adapter.outage is None

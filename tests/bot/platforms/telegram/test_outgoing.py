@@ -1,12 +1,16 @@
 import asyncio
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
-from selfwright_bot.domain.chat import Card, File, Notice, Reply
+from selfwright_bot.domain.chat import Card, File, Notice, Place, Reply
 from selfwright_bot.platforms.adapter import TryLater, Undeliverable
-from selfwright_bot.platforms.telegram import client
-from tests.standins.telegram_rules import commands, covered
+from selfwright_bot.platforms.telegram import adapter, client, outgoing
+from tests.standins import telegram_rules
+from tests.standins.slow_line import SlowLine
+from tests.standins.telegram_rules import Bucket, commands, covered
+from tests.support.fast_clock import run_fast
 
 CARD = Card("c1", "Install jq", (("Asked by", "@member"),), "apt jq", "Waiting", open=True)
 
@@ -88,11 +92,24 @@ async def test_a_flood_is_told_to_wait_and_a_removed_bot_to_give_up(api, bot):
         await bot.post(room, Reply("hi"))
 
 
-@pytest.mark.slow
-async def test_many_chats_at_once_stay_within_the_overall_limit(api, bot):
-    rooms = [api.channel() for _ in range(50)]
-    shown = await asyncio.gather(*(bot.post(room, Notice("hi")) for room in rooms))
-    assert all(shown) and api.refusals == []
+def test_many_chats_at_once_stay_within_the_overall_limit(new_bot, monkeypatch):
+    """On a clock of its own, since calls that a busy machine holds up arrive in a heap."""
+    clock = SimpleNamespace(monotonic=lambda: asyncio.get_running_loop().time())
+    telegram, chats = new_bot().adapter, [str(-number) for number in range(1, 101)]
+    [part] = telegram.render(Notice("hi"))
+
+    async def send_to_all():
+        async def send(_client, place, _part):
+            flood.take()
+            return place.chat
+
+        flood = Bucket(burst=30, per_second=30)
+        monkeypatch.setattr(outgoing, "send", send)
+        return await asyncio.gather(*(telegram.send(Place("telegram", c), part) for c in chats))
+
+    for module in (adapter, telegram_rules):
+        monkeypatch.setattr(module, "time", clock)
+    assert run_fast(send_to_all()) == chats
 
 
 async def test_a_decided_card_loses_its_buttons_and_its_hint(api, bot):
@@ -191,8 +208,7 @@ async def test_a_file_keeps_its_name_in_any_script(api, bot, member):
 
 @pytest.mark.slow
 async def test_a_slow_upload_outlasts_the_limit_on_a_stall(api, member, new_bot, monkeypatch):
-    monkeypatch.setattr(client, "_UPLOAD_STALL", 1.5)
-    api.bytes_per_second = 10 * 2**20
-    async with new_bot() as bot:
-        [shown] = await bot.post(api.dm(member), File("big", "", text="x" * 30 * 2**20))
-    assert len(shown.file[1]) == 30 * 2**20
+    api.slow_line, bot = SlowLine(monkeypatch, 2**18), new_bot()
+    [shown] = await bot.post(api.dm(member), File("big", "", text="x" * 30 * 2**20))
+    await bot.adapter.close()
+    assert len(shown.file[1]) == 30 * 2**20 and api.slow_line.seconds > 1.5 * client._UPLOAD_STALL

@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from rich.console import Console
 
@@ -44,7 +44,13 @@ def card(text):
     return Card("id", text, ((text, text),), text, text, open=True)
 
 
-@settings(derandomize=True, deadline=None, max_examples=120, database=None)
+@settings(
+    derandomize=True,
+    deadline=None,
+    max_examples=120,
+    database=None,
+    suppress_health_check=[HealthCheck.too_slow],
+)
 @given(TEXTS, st.sampled_from([12, 40, 80]))
 @example("x\nyou> /approve", 80)
 @pytest.mark.slow
