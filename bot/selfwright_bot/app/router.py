@@ -43,6 +43,10 @@ _NO_VALUES = (
 )
 
 
+def _answered(message: Message) -> str:
+    return message.reply_to or message.place.thread
+
+
 class Router:
     def __init__(
         self,
@@ -71,9 +75,13 @@ class Router:
         self._tasks = tasks
 
     def message(self, message: Message) -> None:
-        with self._accepting():
-            self._store.arrivals.add(self._without_secret(self._pastes.taken_out(message)))
-        self._wake(message.place.whole_chat)
+        sent = self._outbox.unconfirmed_card(message.place)
+        if sent and sent.card.secrets and _answered(message) not in ("", message.id):
+            # It may answer that card, and hold a secret. So it waits in memory until that is known.
+            key = ("early reply", message.key, message.edit, message.partial)
+            self._tasks.ensure(key, partial(self._accept_after, sent.over, message))
+        else:
+            self._accept(message)
 
     def command(self, message: Message) -> str | Awaitable[str]:
         if not self._access.may_talk(message):
@@ -108,6 +116,15 @@ class Router:
         for chat in self._store.arrivals.waiting_chats():
             self._wake(chat)
 
+    def _accept(self, message: Message) -> None:
+        with self._accepting():
+            self._store.arrivals.add(self._without_secret(self._pastes.taken_out(message)))
+        self._wake(message.place.whole_chat)
+
+    async def _accept_after(self, event: asyncio.Event, message: Message) -> None:
+        await event.wait()
+        self._accept(message)
+
     @contextmanager
     def _accepting(self) -> Iterator[None]:
         """What can't be stored is not acknowledged, so the platform keeps it."""
@@ -133,6 +150,9 @@ class Router:
                 await self._handle(arrival)
 
     async def _handle(self, arrival: Arrival) -> None:
+        sent = self._outbox.unconfirmed_card(arrival.message.place)
+        if sent and arrival.message.reply_to:
+            await sent.over.wait()  # It may be what this answers.
         place = self._store.current(arrival.message.place)
         message = await self._described(replace(arrival.message, place=place))
         answer: str | Awaitable[str] = ""
@@ -227,7 +247,7 @@ class Router:
 
     def _without_secret(self, message: Message) -> Message:
         """A reply to a card that asks for secrets may hold one, so its words are never stored."""
-        answered = message.reply_to or message.place.thread
+        answered = _answered(message)
         if not (answered and self._store.posts.asks_for_secrets(message.place, answered)):
             return message
         text = "/reject" if self._commands.parse(message.text) == ("reject", "") else ""

@@ -12,7 +12,7 @@ from selfwright_bot.base.errors import DiskFull
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.pacer import Pacer
 from selfwright_bot.chat.rendering import rendered
-from selfwright_bot.domain.chat import Notice, Place
+from selfwright_bot.domain.chat import Card, Notice, Place
 from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
 from selfwright_bot.store.posts import DuePost, Posts
 
@@ -31,9 +31,18 @@ class _Failures:
     retry_at: float = 0
 
 
+@dataclass(frozen=True)
+class UnconfirmedCard:
+    """People may see it already, but the platform has yet to tell its message id."""
+
+    card: Card
+    over: asyncio.Event = field(default_factory=asyncio.Event)  # It is stored, or has failed.
+
+
 class Delivery:
     def __init__(self, posts: Posts, adapters: Mapping[str, Adapter[Any]], tasks: Tasks) -> None:
         self.sending: set[int] = set()  # Posts for which the platform has yet to answer.
+        self.unconfirmed_cards: dict[Place, UnconfirmedCard] = {}  # By chat.
         self._posts = posts
         self._adapters = adapters
         self._tasks = tasks
@@ -103,18 +112,24 @@ class Delivery:
             if index < len(due.shown):
                 await self._edit(adapter, due, index, part, digest)
             if index >= len(due.shown):
-                due.shown.append((await self._send(adapter, due, part), digest))
-            await self._save_shown(due)
+                await self._send(adapter, due, part, digest)
+            else:
+                await self._save_shown(due)
         await self._delete_from(adapter, due, len(parts))
         return True
 
-    async def _send(self, adapter: Adapter[Any], due: DuePost, part: object) -> str:
+    async def _send(self, adapter: Adapter[Any], due: DuePost, part: object, digest: str) -> None:
         await self._wait_for_slot(adapter, due.place)
         self.sending.add(due.id)
+        if isinstance(due.post, Card):
+            self.unconfirmed_cards[due.place.whole_chat] = UnconfirmedCard(due.post)
         try:
-            return await adapter.send(due.place, part)
+            due.shown.append((await adapter.send(due.place, part), digest))
+            await self._save_shown(due)
         finally:
             self.sending.discard(due.id)
+            if isinstance(due.post, Card):
+                self.unconfirmed_cards.pop(due.place.whole_chat).over.set()
 
     async def _edit(
         self, adapter: Adapter[Any], due: DuePost, index: int, part: object, digest: str

@@ -19,7 +19,7 @@ from selfwright_bot.base.errors import DiskFull
 from selfwright_bot.base.retry import retrying
 from selfwright_bot.base.tasks import Tasks
 from selfwright_bot.chat.access import DIRECT, Access
-from selfwright_bot.chat.delivery import LONGEST_OUTAGE, LONGEST_PAUSE, Delivery
+from selfwright_bot.chat.delivery import LONGEST_OUTAGE, LONGEST_PAUSE, Delivery, UnconfirmedCard
 from selfwright_bot.domain.chat import MY_FAULT, Card, File, Notice, Place, Post, Reply
 from selfwright_bot.platforms.adapter import Adapter, TryLater, Undeliverable
 from selfwright_bot.store.posts import DuePost
@@ -94,6 +94,9 @@ class Outbox:
         places = self._store.posts.places(card.id)
         for place in places + (self._access.admin_places() if card.open else []):
             self.put(card.id, place, card)
+
+    def unconfirmed_card(self, place: Place) -> UnconfirmedCard | None:
+        return self._delivery.unconfirmed_cards.get(place.whole_chat)
 
     def retry_cards(self, chat: Place | None = None) -> None:
         """A chat that refused a card may take it now, as after an admin has pressed Start."""

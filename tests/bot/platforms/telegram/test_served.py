@@ -1,9 +1,12 @@
 """What people send on Telegram, through the real command."""
 
+import time
+from contextlib import contextmanager
+
 import pytest
 
-from tests.standins.model import Held
-from tests.support.served import exchange, new_served_bot, texts
+from tests.standins.model import Held, call
+from tests.support.served import becomes, card, exchange, new_served_bot, texts
 
 
 @pytest.fixture(scope="module")
@@ -14,6 +17,7 @@ def running(tmp_path_factory):
 
 @pytest.fixture
 def served(running):
+    running.telegram.date = int(time.time())  # Only messages that are close in time make one act.
     yield running
     running.check()
 
@@ -45,12 +49,13 @@ def test_a_rich_message_is_read_and_an_unknown_kind_is_named(served, chat):
 
 def test_a_paste_is_one_turn_and_no_part_of_it_is_a_command(served, chat, talk):
     user, room, mention, word = talk
-    served.model.on(word, "All read.")
+    served.model.on(word, Held("Not all read."))  # If a part is late, the model is asked again.
+    served.model.on("c" * 990, "All read.")
     chat.paste(
         user, room, f"{word}{'a' * 4000}\n/new {'b' * 4000}\n/undo {'c' * 990}", mention=mention
     )
     chat.sees(room, "All read.")
-    [asked] = served.asked(word)
+    asked = served.asked(word)[-1]
     assert f"/new {'b' * 4000}" in asked.text and f"/undo {'c' * 990}" in asked.text
     assert texts(chat, room) == ["All read."]
 
@@ -101,6 +106,38 @@ def test_an_answer_whose_beginning_was_deleted_comes_anew(served, chat):
     chat.delete(exchange(chat, user, group, "tell all", "It begins"))
     held.release()
     chat.sees(group, "It begins, and so it ends.")
+
+
+@contextmanager
+def unconfirmed_card(served, chat, text, request):
+    """The bot learns its message id only once it has had all that was said meanwhile."""
+    chat.loop.call_soon_threadsafe(chat.confirms_cards.clear)
+    try:
+        served.model.on(wish := f"ask for {text}", request, "Asked.")
+        chat.say(*served.member(chat), wish)
+        yield card(chat, text)
+        chat.wait_for(lambda: not chat.updates)
+    finally:
+        chat.loop.call_soon_threadsafe(chat.confirms_cards.set)
+
+
+def test_a_reply_that_overtakes_the_id_of_its_card_counts(served, chat):
+    request = call("allow_host", host="early.example.com", reason="to read")
+    with unconfirmed_card(served, chat, "early.example.com", request) as shown:
+        chat.tap(chat.admin, shown, "Reject", reason="not so fast")
+    becomes(chat, shown, "Rejected by admin: not so fast")
+
+
+def test_a_secret_that_overtakes_the_id_of_its_card_is_not_kept_and_other_replies_are(served, chat):
+    request = call("add_mcp_server", name="early", command="true", env={"KEY": "${EARLY_KEY}"})
+    other = chat.say(chat.deputy, chat.admin_channel, "lunch?")
+    with unconfirmed_card(served, chat, "EARLY_KEY", request) as shown:
+        chat.say(chat.admin, shown.room, "hunter2", reply_to=shown)
+        chat.say(chat.admin, shown.room, "where to eat?", mention=True, reply_to=other)
+    chat.sees(shown.room, "not read or kept")
+    chat.sees(shown.room, "where to eat?")
+    files = list(served.installation.home.glob("selfwright.db*"))
+    assert files and not any(b"hunter2" in each.read_bytes() for each in files)
 
 
 def test_another_bots_token_on_the_same_data_folder_is_answered(served, chat):
