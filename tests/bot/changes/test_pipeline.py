@@ -82,9 +82,11 @@ def test_a_pin_outlasts_kills_other_packages_and_a_prune_and_then_moves(sandboxe
 
     # A tap that comes too late.
     uses(chat, model, "install_packages", npm=["ms"])
+    start = len(chat.output)  # The bot may notice the time before the tap comes.
     with store_of(sandboxed) as store:
         store.changes.save(store.changes.get(4).model_copy(update={"expires_at": time.time()}))
-    assert "Expired: no admin answered in time." in chat.say("/approve")
+    chat.say("/approve")
+    assert "Expired: no admin answered in time." in chat.output[start:]
     assert len(notes(model, "Expired")) == 1
     assert "npm ms" not in chat.say("/status")
     assert chat.finish() == 0

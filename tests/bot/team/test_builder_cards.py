@@ -151,9 +151,10 @@ def test_in_the_terminal_a_confirmation_outlives_a_restart_and_expires(tmp_path)
 
         agent.chat.kill()
         agent.open(SELFWRIGHT_CARD_HOURS="0.0000001")
-        shown = agent.task(write("src/two.py", "B = 1\n"), report()).shown
+        start = len(agent.chat.output)  # The card may close between two lines.
+        agent.task(write("src/two.py", "B = 1\n"), report())
         late = agent.say("/approve")
-        assert "Expired" in shown + late.shown or "This card is closed" in late.shown
+        assert "Expired" in agent.chat.output[start:] or "This card is closed" in late.shown
         assert late.requests == []
 
 
