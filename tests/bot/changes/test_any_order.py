@@ -17,6 +17,7 @@ from hypothesis.stateful import (
 )
 
 from selfwright_bot.base.errors import Refused
+from selfwright_bot.changes import applying
 from selfwright_bot.domain.agents import MAIN
 from selfwright_bot.domain.change import MOVING, OPEN, State
 from selfwright_bot.jobs.client import JobClient
@@ -181,6 +182,7 @@ def test_only_approved_changes_go_live_and_each_at_most_once(tmp_path, monkeypat
         make_live(agents, agent, revision)
 
     monkeypatch.setattr(Agents, "make_live", watched)
+    monkeypatch.setattr(applying, "_TURN_SECONDS", 600)  # Or a slow change would be overtaken.
     fuse, stack = Fuse(monkeypatch), AsyncExitStack()
     with asyncio.Runner() as loop:
         # Redis and the workers outlast the bot's crashes, as they do under Compose.
