@@ -12,7 +12,8 @@ mode = Path(f"/workspace/{name}.mode")
 token = os.environ.get("CRM_TOKEN", "")
 subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)", *sys.argv[1:]])
 if mode.exists() and mode.read_text() == "silent":
-    time.sleep(600)
+    while mode.exists():
+        time.sleep(0.1)
 if mode.exists():
     sys.exit(f"Loading\nThe login {token} was refused")
 

@@ -107,6 +107,7 @@ def test_real_packages_are_pinned_called_and_removed_on_the_same_image(mcp_agent
             call("mcp__time__get_current_time", timezone="Asia/Tokyo"),
             call("describe_tool", name="mcp__files__edit_file"),
             call("bash", command="cat /opt/mcp/servers/*/node_modules/@m*/*thing/package.json"),
+            call("mcp__everything__echo", message="up"),  # So that it is among the processes.
             call("bash", command="cat /proc/[0-9]*/cmdline"),
         )
     assert definitions(model.requests[-2]) == definitions(woken) == awake
@@ -114,8 +115,8 @@ def test_real_packages_are_pinned_called_and_removed_on_the_same_image(mcp_agent
     assert (mcp_agent.installation.workspace / "note.txt").read_text() == "by MCP"
     assert "+09:00" in woken.results[1]
     assert json.loads(woken.results[3])["version"] == version
-    assert "/.servers/everything/.code/package/dist/index.js" in woken.results[4]
-    assert not re.search("npx|npm exec|uvx", woken.results[4])
+    assert "/.servers/everything/.code/package/dist/index.js" in woken.results[5]
+    assert not re.search("npx|npm exec|uvx", woken.results[5])
 
     short, whole = awake["mcp__files__edit_file"], json.loads(woken.results[2])
     assert short["description"].startswith("[short] ")
@@ -237,14 +238,16 @@ def test_servers_in_trouble_hold_up_nothing_and_are_not_offered(mcp_agent):
         assert "shaky is down" in model.requests[-1].prompt
 
         assert mcp_agent.chat.finish() == 0
-        (selfwright.workspace / "shaky.mode").unlink()
-        (selfwright.workspace / "silent.mode").write_text("silent")
+        for name in ("shaky", "silent"):
+            (selfwright.workspace / f"{name}.mode").write_text("silent")
         with TelegramStandIn() as telegram:
             admin, member = telegram.user("admin"), telegram.user("member")
             bot = selfwright.serve(telegram, SELFWRIGHT_ADMINS=admin.id, SELFWRIGHT_USERS=member.id)
             ours, theirs = telegram.dm(admin), telegram.dm(member)
             asked = len(model.requests)
             telegram.say(member, theirs, mcp_agent.script(call("mcp__shaky__hang")))
+            model.wait_for(lambda: model.requests[asked:])
+            (selfwright.workspace / "shaky.mode").unlink()  # Only now can it list its tools.
             eventually((selfwright.workspace / "hanging").exists)
             assert "mcp__shaky__hang" not in model.requests[asked].tools
             telegram.say(admin, ours, "hi")
