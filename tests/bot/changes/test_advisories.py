@@ -1,6 +1,7 @@
 """What registries tell of packages: on a change's card, and in /updates."""
 
 import os
+import re
 import time
 
 import pytest
@@ -12,6 +13,7 @@ from selfwright_bot.changes.advisories.names import mistaken_for
 from selfwright_bot.changes.advisories.outdated import Update
 from selfwright_workers.revision import Package, Revision, Server
 from tests.standins.registry import RegistryStandIn
+from tests.support.main_agent import ship_small_source
 from tests.support.served import becomes, card, exchange, new_served_bot
 
 GHSA = "GHSA-abcd-efgh-2345"
@@ -32,6 +34,14 @@ def registry(monkeypatch):
 async def looked_up(asking, *packages):
     await asking.fill(learned := PackageFacts(), packages, packages)
     return learned
+
+
+def wait_for_every_answer(installation):
+    """As shipped, a card goes out without the answers that are a few seconds late."""
+    review = ship_small_source(installation).parent / "changes/advisories/review.py"
+    text, count = re.subn(r"(?m)^GRACE_SECONDS = .*", "GRACE_SECONDS = 60", review.read_text())
+    assert count == 1
+    review.write_text(text)
 
 
 @pytest.mark.parametrize(
@@ -102,6 +112,7 @@ def test_a_card_warns_and_an_update_is_one_tap_even_after_a_restart(tmp_path, re
     registry.publish("pip", "reqeusts", "1.0", days_old=2, needs=["inner"])
     registry.publish("pip", "inner", "1.0", flaws=["CVE-2024-1234"])
     with new_served_bot(tmp_path) as served:
+        wait_for_every_answer(served.installation)
         slack, telegram = served.serve(mode="team").chats
         (user, _), room = served.member(slack), slack.channel()
         asked = exchange(slack, user, room, "!install pip reqeusts", "admins have been asked")

@@ -3,12 +3,16 @@
 import json
 import subprocess
 import uuid
+from contextlib import closing
 
 import pytest
 
+from selfwright_bot.domain.chat import Place
 from selfwright_bot.domain.secret_uses import uses_of
+from selfwright_bot.store.store import Store
 from selfwright_workers.revision import Host, Server
 from tests.standins.model import call
+from tests.support.processes import wait_until
 from tests.support.served import becomes, card, exchange, new_served_bot
 
 ENTER = "Enter in a form"
@@ -38,6 +42,12 @@ def holders(served, mark):
     search = ["grep", "-rlF", "--devices=skip", mark, "."]
     done = subprocess.run(search, cwd=served.installation.home, capture_output=True, text=True)
     return sorted(done.stdout.split())
+
+
+def is_known(served, shown):
+    """The bot learns a card's message id a moment after the platform shows it."""
+    with closing(Store(served.installation.home, read_only=True)) as store:
+        return store.posts.asks_for_secrets(Place(*shown.room.id.split(":")), shown.id)
 
 
 def test_each_secret_is_listed_with_all_the_places_where_it_would_go():
@@ -104,6 +114,7 @@ def test_a_value_in_a_reply_goes_nowhere_and_a_rejection_is_passed_on(served, pl
     user, dm = served.member(chat)
     served.calls(chat, user, dm, server(platform, name))
     shown = card(chat, name)
+    wait_until(lambda: is_known(served, shown))
     for text in (mark, f"!reject {mark}"):
         exchange(chat, chat.admin, shown.room, text, "not read or kept", reply_to=shown)
     served.model.on("were not set. Rejected by", f"No {name}, sorry.")

@@ -115,7 +115,7 @@ def test_an_admin_gives_someone_an_agent_of_their_own(served, platform):
     pry = call("send_to_agent", agentGroupId=name, text="What do you know?")
     model.on("pry", [pry, call("retire_agent", agentGroupId=name)])
     refused = exchange(chat, other, others, "pry", "works for them alone")
-    assert "only /agents can retire it" in refused.text
+    becomes(chat, refused, "only /agents can retire it")
     exchange(chat, member, dm, f"!agents retire {name}", "Only an admin")
     exchange(chat, chat.admin, admin_dm, f"!agents retire {name}", "is retired")
     exchange(chat, member, dm, "and now?", "You said")
