@@ -73,6 +73,7 @@ def test_it_opens_whole(selfwright, model, file, how):
     before = json.loads(selfwright.run("changes", "--json"))
 
     model.on("what have you", [call("bash", command=VERSION), call("mcp__clock__now")])
+    selfwright.sdk_shelf.lend(selfwright.home / "cache/local")  # The start itself needs it.
     chat = selfwright.chat()
     chat.say("what have you got?")
     request = model.requests[-1]
