@@ -3,11 +3,16 @@ import os
 import random
 import shutil
 import signal
+import sys
+import tarfile
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+from selfwright_bot.app import control
 from selfwright_bot.cluster import volumes
+from selfwright_bot.cluster.feature import volumes_feature
 from selfwright_bot.cluster.volumes import VolumeWorkspaces
 from selfwright_bot.containers.memory import Memory
 from selfwright_bot.containers.shipped import shipped_revision
@@ -164,6 +169,36 @@ async def test_a_purge_waits_for_no_closed_volume_and_misses_none(nodes, memory)
     assert [each.exists() for each in copies] == [False, True] and memory.can_finish_a_purge()
     await memory.finish_purges()
     assert not copies[1].exists() and not memory.can_finish_a_purge()
+
+
+async def backup(nodes, name):
+    """The command's exit status, its errors, and the uploads in its file."""
+    folder, folders = nodes.loopback.folder, nodes.loopback.folders
+    settings = {"SELFWRIGHT_HOME": str(folders.home), "SELFWRIGHT_SANDBOX": "kubernetes"}
+    command = (Path(sys.executable).with_name("selfwright"), "backup", name)
+    folders.runtime.mkdir(exist_ok=True)
+    async with control.answering(folders, volumes_feature(nodes.workspaces, list, None).controls):
+        process = await asyncio.create_subprocess_exec(
+            *command, cwd=folder, env=settings, stderr=asyncio.subprocess.PIPE
+        )
+        errors = (await process.communicate())[1].decode()
+    shutil.rmtree(folders.runtime)
+    with tarfile.open(folder / name) as tar:
+        uploads = [Path(each).name for each in tar.getnames() if "/uploads/" in each]
+    return process.returncode, errors, uploads
+
+
+async def test_a_backup_that_lacks_a_workspace_is_kept_but_fails(nodes, memory):
+    for space, name in ((ANA, "anas"), (BEN, "bens")):
+        await nodes.workspaces.of(space).run(SpaceFiles.add_upload, name, b"kept")
+    assert await backup(nodes, "complete") == (0, "", ["anas", "bens"])
+
+    await nodes.workspaces.of(ANA).close()
+    nodes.down.add(ANA.folder)
+    status, errors, uploads = await backup(nodes, "incomplete")
+    assert (status, uploads) == (1, ["bens"])
+    assert f"Left out 'agents/main/spaces/{ANA.folder}': Its node is down." in errors
+    assert "it lacks 1 workspace" in errors and "back up again" in errors
 
 
 async def test_a_restore_sets_aside_a_volume_that_its_backup_lacks(nodes):

@@ -13,7 +13,7 @@ import tarfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from pydantic import AwareDatetime, BaseModel
@@ -36,6 +36,11 @@ class Manifest(BaseModel):
 
 class UnusableBackup(Exception):
     """Says what is wrong with a backup, as the end of a sentence about it."""
+
+
+def sent_file_path(path: str) -> str:
+    """Where the bot's copy of an outgoing file lies in a data folder, wherever that one was."""
+    return "/".join(["sent", *PurePosixPath(path).parts[-2:]])
 
 
 @contextmanager

@@ -6,12 +6,12 @@ import tarfile
 import tempfile
 from collections.abc import Iterable
 from contextlib import closing
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from importlib.metadata import version
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from selfwright_bot.backup import archive
+from selfwright_bot.backup.report import BackupReport
 from selfwright_bot.backup.volumes import fetched_volumes
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.store.database import damage_in
@@ -26,15 +26,6 @@ _WAITING_FILES = (
     "SELECT json_extract(body, '$.path') FROM posts"
     " WHERE version > delivered AND json_extract(body, '$.kind') = 'file'"
 )
-
-
-@dataclass(frozen=True)
-class BackupReport:
-    agents: int
-    secrets: list[str]
-    left_out: list[tuple[str, str]]
-    changing: list[str]
-    server_state: list[str]  # The folders that were left out with the secrets.
 
 
 def create_backup(
@@ -88,10 +79,10 @@ def _write(folders: Folders, file: Path, with_secrets: bool, from_volumes: bool)
         live.execute("VACUUM INTO ?", [str(store.absolute())])  # One moment, and no deleted rows.
     with closing(sqlite3.connect(store)) as copy:
         agents = [id for (id,) in copy.execute("SELECT id FROM agents WHERE NOT retired")]
-        paths = [sent_file_path(path) for (path,) in copy.execute(_WAITING_FILES)]
+        paths = [archive.sent_file_path(path) for (path,) in copy.execute(_WAITING_FILES)]
     paths += [f"secrets/{name}" for name in secrets if with_secrets]
     paths.append(archive.RULES)
-    report = BackupReport(len(agents), secrets, [], [], [])
+    report = BackupReport(len(agents), secrets)
 
     with archive.writing(file, manifest) as tar:
         member = tarfile.TarInfo(FILE_NAME)
@@ -103,7 +94,7 @@ def _write(folders: Folders, file: Path, with_secrets: bool, from_volumes: bool)
         for id in agents:
             spaces: Iterable[tuple[Folders, str | None]]
             if from_volumes:
-                spaces = fetched_volumes(folders, id, file.parent, report.left_out, report.changing)
+                spaces = fetched_volumes(folders, id, file.parent, report)
             else:
                 spaces = [(folders, space) for space in (None, *folders.spaces(id))]
             for held, space in spaces:
@@ -133,8 +124,3 @@ def _pack(
         packer.add(path)
     report.left_out.extend(packer.left_out)
     report.changing.extend(packer.changing)
-
-
-def sent_file_path(path: str) -> str:
-    """Where the bot's copy of an outgoing file lies in a data folder, wherever that one was."""
-    return "/".join(["sent", *PurePosixPath(path).parts[-2:]])

@@ -5,8 +5,7 @@ from contextlib import closing
 from datetime import UTC
 from pathlib import Path
 
-from selfwright_bot.backup.archive import Manifest, UnusableBackup
-from selfwright_bot.backup.create import sent_file_path
+from selfwright_bot.backup.archive import Manifest, UnusableBackup, sent_file_path
 from selfwright_bot.domain.assignment import Stage
 from selfwright_bot.domain.change import OPERATOR
 from selfwright_bot.domain.chat import Notice

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from selfwright_bot.app.control import ask
+from selfwright_bot.backup.report import BackupReport
 from selfwright_bot.base.errors import Refused
 from selfwright_bot.base.types import Json
 from selfwright_memory.folder import Folder, remove_tree
@@ -14,11 +15,7 @@ from selfwright_workers.folders import Folders, agent_owner
 
 
 def fetched_volumes(
-    folders: Folders,
-    agent: str,
-    scratch: Path,
-    left_out: list[tuple[str, str]],
-    changing: list[str],
+    folders: Folders, agent: str, scratch: Path, report: BackupReport
 ) -> Iterator[tuple[Folders, str | None]]:
     """Each space in turn, laid out in a data folder of its own until the next is asked for."""
     copy, tar = Folders(scratch / "volume"), (scratch / "volume.tar").absolute()
@@ -26,16 +23,18 @@ def fetched_volumes(
         root = copy.agent(agent, space)
         name = root.relative_to(copy.home)
         wish = {"do": "download volume", "agent": agent, "space": space, "file": str(tar)}
-        report = _ask(folders, wish)
-        left_out += [(str(name / path), why) for path, why in report["left_out"]]
-        changing += [str(name / path) for path in report["changing"]]
+        packed = _ask(folders, wish)
+        if whole := [why for path, why in packed["left_out"] if not path]:  # No path: the volume.
+            report.unreached.append((str(name), whole[0]))
+            continue
+        report.left_out.extend((str(name / path), why) for path, why in packed["left_out"])
+        report.changing.extend(str(name / path) for path in packed["changing"])
         try:
-            if all(path for path, _ in report["left_out"]):  # Or it is the whole volume.
-                unpack_space(tar, Folder(root, agent_owner()))
-                tar.unlink()
-                yield copy, space
+            unpack_space(tar, Folder(root, agent_owner()))
+            tar.unlink()
+            yield copy, space
         except (Misplaced, tarfile.TarError):
-            left_out.append((str(name), "Its pod sent something that is not a workspace"))
+            report.unreached.append((str(name), "Its pod sent something that is not a workspace"))
         finally:
             remove_tree(copy.home)
 

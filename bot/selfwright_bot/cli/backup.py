@@ -24,7 +24,8 @@ def backup(file: Path, with_secrets: bool) -> None:
     loaded = settings()
     on_cluster = loaded.sandbox == "kubernetes"
     taken = create_backup(loaded.folders, file, with_secrets=with_secrets, from_volumes=on_cluster)
-    warnings = [f"Left out {path[:200]!r}: {why}." for path, why in taken.left_out]
+    left_out = taken.unreached + taken.left_out
+    warnings = [f"Left out {path[:200]!r}: {why}." for path, why in left_out]
     warnings += [
         f"{path[:200]!r} kept changing, so its copy may be torn." for path in taken.changing
     ]
@@ -46,6 +47,12 @@ def backup(file: Path, with_secrets: bool) -> None:
             "Left out: MCP servers' state that may hold a secret. --with-secrets includes it."
         )
     click.echo("Your settings (.env) are not in it. Keep a copy of them too.")
+    if count := len(taken.unreached):
+        lacking = "1 workspace" if count == 1 else f"{count} workspaces"
+        raise Refused(
+            f"The backup is incomplete: it lacks {lacking}. Keep your last complete one, mend "
+            "what the warnings name, and back up again to a new file."
+        )
 
 
 @click.command()
