@@ -1,6 +1,7 @@
 """Stores each forgetting, and then sees it through."""
 
 import asyncio
+import logging
 import time
 from functools import partial
 
@@ -14,8 +15,9 @@ from selfwright_bot.forgetting.messages import MessageEraser
 from selfwright_bot.store.forgettings import Forgetting
 from selfwright_bot.store.store import Store
 
+log = logging.getLogger(__name__)
+
 _RETRY_SECONDS = 60
-_APPLYING_SECONDS = 1
 
 
 class Forgetter:
@@ -79,6 +81,8 @@ class Forgetter:
             self._tell(forgetting, done, "done")
 
     async def _delete(self, forgetting: Forgetting) -> None:
+        """A refusal usually passes soon, as when a change to their agent is being applied."""
+        pause, logged = 1, ""
         while True:
             try:
                 async with self._deleting:
@@ -87,8 +91,12 @@ class Forgetter:
                             forgetting.subject, forgetting.conversation
                         )
                     return await self._audiences.delete(forgetting.subject)
-            except Refused:
-                await asyncio.sleep(_APPLYING_SECONDS)
+            except Refused as refusal:
+                if str(refusal) != logged:
+                    logged = str(refusal)
+                    log.warning("Forgetting %s has to wait. %s", forgetting.id, logged)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _RETRY_SECONDS)
 
     def _tell(self, forgetting: Forgetting, text: str, news: str) -> None:
         if forgetting.tell:
