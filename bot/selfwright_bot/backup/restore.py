@@ -43,9 +43,8 @@ def restore(
             _staging(home) as ours,
             _staging(folders.agents) as agents,
         ):
-            _conflicting_paths(
-                home, ours, replace
-            )  # Before the slow part, and again under the lock.
+            # Before the slow part, and again under the lock.
+            _conflicting_paths(home, ours, replace)
             unpack(tar, ours, agents)
             ended = reset_store(ours / FILE_NAME, manifest, home)
             with lock_data_folder(folders):

@@ -282,9 +282,8 @@ class Copy:
             paths = [u.path for u in updates if copies.intend(self._space, u, digests.get(u.path))]
         deleted = [path for path in paths if texts[path] is None]
         expected = {path: seen.get(path) for path in paths}
-        placed = set(await self._workspace.run(SpaceFiles.place_notes, expected, deleted)) & {
-            *paths
-        }
+        reported = await self._workspace.run(SpaceFiles.place_notes, expected, deleted)
+        placed = set(reported) & set(paths)
         await self._settle(paths)
         for path in placed:
             if (text := texts[path]) is None:

@@ -206,9 +206,8 @@ class ContainerPool:
     async def stop(self, running: Running, why: str = "") -> None:
         """If Docker is away, it is left to the clean-up, or to the next start under its name."""
         key = ("stopping", running)
-        if self.running.get(running.container.instance) is running and not self._tasks.is_running(
-            key
-        ):
+        is_there = self.running.get(running.container.instance) is running
+        if is_there and not self._tasks.is_running(key):
             self._set_aside(running)
             # In a task of its own, so that a caller who is cancelled leaves nothing half done.
             self._tasks.ensure(key, lambda: self._stop(running, why))

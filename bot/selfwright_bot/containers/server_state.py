@@ -1,4 +1,9 @@
-"""Has the state of isolated servers put where it belongs, and that of removed ones expire."""
+"""Has the state of isolated servers put where it belongs, and that of removed ones expire.
+
+A workspace is tidied before its container starts, so that no shell finds a secret that a server
+left there. That misses those that stay awake or stay asleep, so all that are open are also tidied
+when the bot starts, after a change, and each hour.
+"""
 
 import time
 from contextlib import suppress
