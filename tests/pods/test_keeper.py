@@ -175,7 +175,7 @@ async def backup(nodes, name):
     """The command's exit status, its errors, and the uploads in its file."""
     folder, folders = nodes.loopback.folder, nodes.loopback.folders
     settings = {"SELFWRIGHT_HOME": str(folders.home), "SELFWRIGHT_SANDBOX": "kubernetes"}
-    command = (Path(sys.executable).with_name("selfwright"), "backup", name)
+    command = (sys.executable, "-m", "selfwright_bot", "backup", name)
     folders.runtime.mkdir(exist_ok=True)
     async with control.answering(folders, volumes_feature(nodes.workspaces, list, None).controls):
         process = await asyncio.create_subprocess_exec(
