@@ -2,15 +2,19 @@
 
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from selfwright_workers import wire
 from selfwright_workers.folders import Folders
-from selfwright_workers.jobs import ContainerExit, ContainerList, ListContainers, RemoteBuild
+from selfwright_workers.jobs import Build, ContainerExit, ContainerList, ListContainers, RemoteBuild
+from selfwright_workers.revision import Revision
+from selfwright_workers.sandboxes import remote_build
 from selfwright_workers.sandboxes.base import ended_container
 from selfwright_workers.sandboxes.cache import ImageRecord
 from selfwright_workers.sandboxes.servers import InstalledServer
+from selfwright_workers.settings import WorkerSettings
 from selfwright_workers.wire import JobEnvelope, JobUpdate
 
 SAMPLE = json.loads(Path(__file__).with_name("jobs-0.1.0.json").read_text())
@@ -56,6 +60,34 @@ def test_a_build_is_handed_on_as_released():
     ]
     update = JobUpdate.of_result(RemoteBuild.model_validate_json(body))
     assert update.model_dump() == {"kind": "order", "text": body, "lines": ""}
+
+
+def test_a_build_machine_is_sent_no_part_of_a_revision_that_came_later(tmp_path, monkeypatch):
+    client = SimpleNamespace(version=lambda: {"Arch": "amd64"})
+    images = SimpleNamespace(client=client, owner=(1000, 1000), exists=lambda image: False)
+    monkeypatch.setattr(remote_build, "DockerImages", lambda *_: images)
+    revision = Revision(
+        files={"Dockerfile": "FROM debian", "src/main.py": ""},
+        packages=[{"manager": "pip", "name": "requests"}],
+        dependencies=[{"manager": "pip", "name": "idna", "version": "3.10"}],
+        servers=[{"name": "tracker", "command": "tracker", "isolated": True}],
+        hosts=[{"name": "example.test", "methods": ["GET"]}],
+        skills=[{"name": "triage", "description": "Sorts issues.", "digest": "0" * 64}],
+        checks=[{"command": "true"}],
+        instructions=[{"name": "plugin", "text": "Be brief."}],
+        stock="shipped",
+    )
+    settings = WorkerSettings(home=tmp_path, registry="registry.test/team")
+    build = Build(sandbox="docker", revision=revision)
+    job = remote_build.build_or_delegate(build, settings, print)
+    assert json.loads(job.model_dump_json())["build"]["revision"] == {
+        "files": {"Dockerfile": "FROM debian"},
+        "packages": [{"manager": "pip", "name": "requests", "version": None}],
+        "dependencies": [{"manager": "pip", "name": "idna", "version": "3.10"}],
+        "servers": [],
+        "hosts": [],
+        "stock": "shipped",
+    }
 
 
 @pytest.mark.parametrize(

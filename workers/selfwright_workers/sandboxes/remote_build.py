@@ -12,6 +12,7 @@ from docker.errors import APIError
 
 from selfwright_workers.folders import Folders
 from selfwright_workers.jobs import Build, Built, JobFailed, Prune, PushedImage, RemoteBuild
+from selfwright_workers.revision import Revision
 from selfwright_workers.sandboxes.base import BaseSandbox
 from selfwright_workers.sandboxes.cache import Cache, ImageRecord, digest
 from selfwright_workers.sandboxes.docker import translate_docker_errors
@@ -40,9 +41,13 @@ def build_or_delegate(
         if base and builder.is_finished(base):
             return builder.with_servers(builder.image_from(base))
         parent = cache.image(job.parent_image) if job.parent_image else None
-        files = {"Dockerfile": job.revision.files.get("Dockerfile", "")}
-        needless = dict.fromkeys(("servers", "hosts", "skills", "checks"), ())
-        revision = job.revision.model_copy(update={"files": files, **needless})
+        # Only what makes the image: a machine that is a version behind refuses any newer field.
+        revision = Revision(
+            files={"Dockerfile": job.revision.files.get("Dockerfile", "")},
+            packages=job.revision.packages,
+            dependencies=job.revision.dependencies,
+            stock=job.revision.stock,
+        )
         return RemoteBuild(
             registry=settings.registry,
             build=job.model_copy(update={"revision": revision}),
