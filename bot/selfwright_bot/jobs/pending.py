@@ -56,9 +56,7 @@ class PendingJob:
         self._worker = keys.worker(wire.queue_of(job))
         self._no_worker = no_worker_message(wire.queue_of(job))
         self._is_build = wire.queue_of(job) != wire.CONTROL
-        self._rq_id = (
-            self._envelope.id
-        )  # The RQ job's id, which is new each time that it is queued.
+        self._rq_id = self._envelope.id  # The RQ job's id. It is new each time that it is queued.
         self._claimed = self._queued = self._began = self._ended = False
         self._renewed_at = 0.0
         self._deaths = self._silent = self._stalled = 0

@@ -93,7 +93,7 @@ def _shell_image(client: DockerClient, repository: str) -> Iterator[str]:
     with tarfile.open(fileobj=archive, mode="w", dereference=True) as tar:
         for file in {"/bin/sh", *re.findall(r"(/\S+) \(0x", libraries)}:
             tar.add(file)
-    # Under this name, a sweep removes it if this job is killed.
+    # Under this name, `prune` removes it if this job is killed.
     tag = f"probe-{os.getpid()}"
     client.api.import_image_from_data(archive.getvalue(), repository, tag)
     try:

@@ -87,11 +87,9 @@ class LocalSandbox(BaseSandbox):
             )
             self._remove(job.instance)
 
+            folder = self._containers / job.instance
+            mark = f"selfwright-container-{uuid.uuid4().hex}"
             # Written first, so that a job that is killed leaves no process that we can't find.
-            folder, mark = (
-                self._containers / job.instance,
-                f"selfwright-container-{uuid.uuid4().hex}",
-            )
             write_atomically(
                 folder / "started", _StartRecord(boot=job.boot, mark=mark).model_dump_json()
             )

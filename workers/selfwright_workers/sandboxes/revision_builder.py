@@ -1,4 +1,4 @@
-"""Builds a revision, in either sandbox, reusing as much of the existing images as it can."""
+"""Builds a revision, in any sandbox, reusing as much of the existing images as it can."""
 
 import fcntl
 import functools
@@ -13,19 +13,13 @@ from selfwright_workers.sandboxes.build_container import (
     split_dependencies,
 )
 from selfwright_workers.sandboxes.cache import Cache, ImageRecord
-from selfwright_workers.sandboxes.layout import (
-    GAMES_PATH,
-    NPM_HOME,
-    PACKAGE_PATH,
-    PIP_HOME,
-    SYSTEM_PATH,
-)
+from selfwright_workers.sandboxes.layout import NPM_HOME, PIP_HOME, SYSTEM_PATH, runner_path
 from selfwright_workers.sandboxes.network import public_registries, registries
 from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.sandboxes.servers import ServerInstaller
 
 MOST_LAYERS = 40  # Docker stops at about 125, of which the Dockerfile needs its share.
-_COMMAND_FOLDERS = f"{PACKAGE_PATH}:{SYSTEM_PATH}:{GAMES_PATH}".split(":")
+_COMMAND_FOLDERS = runner_path(SYSTEM_PATH).split(":")
 _DOCKERFILE_SKIPPED = "The changed Dockerfile, whose steps run as root, is built after approval."
 
 
