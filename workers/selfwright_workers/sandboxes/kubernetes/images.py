@@ -172,8 +172,9 @@ def _described(cached: Path, mount: Mount) -> _ServerFolder:
 def _pack(files: Sequence[Mount], archive: IO[bytes]) -> None:
     def readable_by_all(entry: tarfile.TarInfo) -> tarfile.TarInfo:
         """They were installed as this machine's user, who is not the pod's."""
-        mode = 0o755 if entry.isdir() or entry.mode & 0o100 else 0o644
-        return entry.replace(mode=mode, uid=0, gid=0, uname="", gname="", deep=False)
+        entry.mode = 0o755 if entry.isdir() or entry.mode & 0o100 else 0o644
+        entry.uid, entry.gid, entry.uname, entry.gname = 0, 0, "", ""
+        return entry
 
     with tarfile.open(fileobj=archive, mode="w") as tar:
         for each in files:
