@@ -26,7 +26,6 @@ def output_of(*command, input=""):
 class Cluster:
     def __init__(self, folder):
         self.kubeconfig = Path(folder, "state/admin.conf")
-        self.volumes = Path(folder, "state/volumes")
         self._pid = int(self.run("pid"))
         self.registry = self.run("registry").strip()
 

@@ -84,11 +84,6 @@ class Release:
         [secret] = self.cluster.list("secrets", NAME, "-l", "app.kubernetes.io/component=redis")
         return base64.b64decode(secret["data"]["password"]).decode()
 
-    def data_folder(self):
-        """The bot's, where this machine has it. It can be read with no API server."""
-        [claim] = self.cluster.list("pvc", NAME)
-        return self.cluster.volumes / claim["spec"]["volumeName"] / NAME
-
     def claims(self, person):
         """Of their space, or for None the team's, with the main agent."""
         space = f"selfwright.space={folder_of(person.id)}" if person else "!selfwright.space"

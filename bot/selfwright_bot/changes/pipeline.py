@@ -131,7 +131,7 @@ class ChangePipeline:
             return True
         except Outage as outage:
             if time.monotonic() < deadline:
-                self._recorder.progress(change.id, f"This will be tried again. {outage.summary}")
+                self._recorder.held_up(change.id, outage.summary)
                 return False
             cause = _GIVEN_UP
         except (JobFailed, Refused) as failure:
@@ -152,6 +152,8 @@ class ChangePipeline:
         def tell(state: RetryCallState) -> None:
             failure = state.outcome and state.outcome.exception()
             log.warning("Change %s is tried again. %s", change.id, failure)
+            if isinstance(failure, Outage):
+                self._recorder.held_up(change.id, failure.summary)
 
         await retrying(JobFailed, _RETRY_PAUSES).copy(before_sleep=tell)(
             self._applier.apply, change

@@ -32,6 +32,7 @@ class ChangeRecorder:
         self._store = store
         self._outbox = outbox
         self._queue = queue
+        self._outages: dict[int, str] = {}
 
     def add(self, change: Change) -> None:
         with self._store.transaction(durable=True):
@@ -87,10 +88,16 @@ class ChangeRecorder:
     def progress(self, id: int, line: str) -> None:
         change = self._store.changes.get(id)
         if change.state in MOVING:
-            text = f"{cards.name(change)}: {cards.status(change)}\n{line}".strip()
-            key, notice = _key(change, change.state), Notice(text, done=False)
+            lines = (f"{cards.name(change)}: {cards.status(change)}", line, self._outages.get(id))
+            notice = Notice("\n".join(filter(None, lines)), done=False)
             for each in self._askers(change):
-                self._outbox.put(key, each.place, notice, under=each.root)
+                self._outbox.put(_key(change, change.state), each.place, notice, under=each.root)
+
+    def held_up(self, id: int, why: str) -> None:
+        """It stays below later steps, since a try may hang for longer than the pause before it."""
+        if self._store.changes.get(id).state in MOVING:
+            self._outages[id] = f"It is tried again, since an earlier try failed. {why}"
+            self.progress(id, "")
 
     def tell_agent(self, change: Change, note: str) -> None:
         resuming_last = sorted(change.askers, key=lambda each: each.resumes)
@@ -107,6 +114,7 @@ class ChangeRecorder:
         log.info("%s: %s%s", subject, action, f" ({by.id})" if by else "")
 
     def _announce(self, change: Change, was: State, comes_back: bool) -> None:
+        self._outages.pop(change.id, None)
         if change.state in MOVING:
             self.progress(change.id, "")
             return
