@@ -29,15 +29,18 @@ from selfwright_workers.sandboxes.base import (
 )
 from selfwright_workers.sandboxes.build_container import error_lines
 from selfwright_workers.sandboxes.cache import Cache
-from selfwright_workers.sandboxes.docker_images import INSTALLATION_LABEL, DockerImages
+from selfwright_workers.sandboxes.docker_images import DockerImages
 from selfwright_workers.sandboxes.docker_mounts import engine_mounts
 from selfwright_workers.sandboxes.docker_probe import probe_engine
+from selfwright_workers.sandboxes.labels import (
+    BOOT_LABEL,
+    INSTALLATION_LABEL,
+    NAME_LABEL,
+    SLOT_LABEL,
+)
 from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.settings import WorkerSettings
 
-_NAME_LABEL = "selfwright.name"
-_SLOT_LABEL = "selfwright.slot"
-_BOOT_LABEL = "selfwright.boot"
 _CPU_PERIOD = 100_000
 
 
@@ -93,7 +96,7 @@ class DockerSandbox(BaseSandbox):
         with self._cache.lock(f"container-{job.instance}"):
             with suppress(NotFound):
                 found = client.api.inspect_container(self._full_name(job.instance))
-                if found["State"]["Running"] and found["Config"]["Labels"][_BOOT_LABEL] == job.boot:
+                if found["State"]["Running"] and found["Config"]["Labels"][BOOT_LABEL] == job.boot:
                     return
             image = self._image(job)
             mounts = self._mounts(job, image)
@@ -104,9 +107,9 @@ class DockerSandbox(BaseSandbox):
                 hostname="selfwright",
                 labels={
                     INSTALLATION_LABEL: self._installation,
-                    _NAME_LABEL: job.name,
-                    _SLOT_LABEL: str(job.slot or 1),
-                    _BOOT_LABEL: job.boot,
+                    NAME_LABEL: job.name,
+                    SLOT_LABEL: str(job.slot or 1),
+                    BOOT_LABEL: job.boot,
                 },
                 entrypoint=list(layout.RUNNER),
                 healthcheck={"test": ["NONE"]},
@@ -173,7 +176,7 @@ class DockerSandbox(BaseSandbox):
 
     @translate_docker_errors()
     def stop(self, name: str, slot: int | None = None) -> None:
-        named = [instance_name(name, slot)] if slot else self._instances(f"{_NAME_LABEL}={name}")
+        named = [instance_name(name, slot)] if slot else self._instances(f"{NAME_LABEL}={name}")
         for instance in named:
             with self._cache.lock(f"container-{instance}"):
                 self._remove(instance)
@@ -181,8 +184,8 @@ class DockerSandbox(BaseSandbox):
     @translate_docker_errors()
     def list_containers(self) -> list[ContainerStatus]:
         containers = []
-        for instance, found in self._instances(_NAME_LABEL).items():
-            boot = found["Labels"][_BOOT_LABEL]
+        for instance, found in self._instances(NAME_LABEL).items():
+            boot = found["Labels"][BOOT_LABEL]
             with suppress(NotFound):
                 if found["State"] in ("running", "paused"):
                     containers.append(running_container(instance, boot))
@@ -194,9 +197,7 @@ class DockerSandbox(BaseSandbox):
         ours = [f"{INSTALLATION_LABEL}={self._installation}", label]
         listed = self._engine.client.api.containers(all=True, filters={"label": ours})
         return {
-            instance_name(
-                each["Labels"][_NAME_LABEL], int(each["Labels"].get(_SLOT_LABEL, 1))
-            ): each
+            instance_name(each["Labels"][NAME_LABEL], int(each["Labels"].get(SLOT_LABEL, 1))): each
             for each in listed
         }
 

@@ -25,11 +25,11 @@ from selfwright_workers.sandboxes.build_container import (
 )
 from selfwright_workers.sandboxes.cache import Cache, ImageRecord, digest
 from selfwright_workers.sandboxes.docker_mounts import engine_mounts
+from selfwright_workers.sandboxes.labels import INSTALLATION_LABEL
 from selfwright_workers.sandboxes.layout import Mount
 from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.settings import WorkerSettings
 
-INSTALLATION_LABEL = "selfwright.installation"
 APT_VOLUME = "selfwright-apt"
 _BUILD_LABEL = "selfwright.workshop"
 _LONGEST_BUILD_SECONDS = 3600

@@ -7,14 +7,16 @@ from selfwright_workers.folders import SERVERS, STATE, UNPRIVILEGED_ID
 from selfwright_workers.jobs import PodAccess, Start, VolumeName
 from selfwright_workers.sandboxes import layout
 from selfwright_workers.sandboxes.cache import digest
-from selfwright_workers.sandboxes.docker_images import INSTALLATION_LABEL
 from selfwright_workers.sandboxes.image_transfer import repository_in
 from selfwright_workers.sandboxes.kubernetes.api import Json
+from selfwright_workers.sandboxes.labels import (
+    BOOT_LABEL,
+    INSTALLATION_LABEL,
+    NAME_LABEL,
+    SLOT_LABEL,
+)
 from selfwright_workers.settings import WorkerSettings
 
-NAME_LABEL = "selfwright.name"
-SLOT_LABEL = "selfwright.slot"
-BOOT_LABEL = "selfwright.boot"
 KEEPER_LABEL = "selfwright.keeper"  # A digest of its credential.
 VOLUME_LABEL = "selfwright.volume"  # The claim that the pod writes to.
 AGENT_LABEL = "selfwright.agent"

@@ -6,10 +6,10 @@ import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from selfwright_workers.jobs import JobFailed, Outage, PodAccess
-from selfwright_workers.sandboxes.docker_images import INSTALLATION_LABEL
 from selfwright_workers.sandboxes.kubernetes import manifests, status
 from selfwright_workers.sandboxes.kubernetes.api import Api, Json
 from selfwright_workers.sandboxes.kubernetes.manifests import VOLUME_LABEL, PodManifests
+from selfwright_workers.sandboxes.labels import INSTALLATION_LABEL, NAME_LABEL
 from selfwright_workers.settings import WorkerSettings
 
 _START_SECONDS = 60
@@ -110,7 +110,7 @@ class Pods:
         def is_leftover(pod: Json) -> bool:
             if status.has_ended(pod) and manifests.KEEPER_LABEL in pod["metadata"]["labels"]:
                 return True
-            is_agent = manifests.NAME_LABEL in pod["metadata"]["labels"]
+            is_agent = NAME_LABEL in pod["metadata"]["labels"]
             is_spent = not status.has_started(pod) or (status.has_ended(pod) and not is_agent)
             return is_spent and status.age(pod, self.api.now) > STALE_SECONDS
 

@@ -17,8 +17,8 @@ from selfwright_workers.sandboxes.image_transfer import is_digest
 from selfwright_workers.sandboxes.kubernetes import status
 from selfwright_workers.sandboxes.kubernetes.api import Json
 from selfwright_workers.sandboxes.kubernetes.images import build_for_pods
-from selfwright_workers.sandboxes.kubernetes.manifests import NAME_LABEL, SLOT_LABEL
 from selfwright_workers.sandboxes.kubernetes.pods import Pods
+from selfwright_workers.sandboxes.labels import NAME_LABEL, SLOT_LABEL
 from selfwright_workers.sandboxes.protocol import Progress
 from selfwright_workers.settings import WorkerSettings
 

@@ -16,12 +16,8 @@ from selfwright_workers.jobs import (
 from selfwright_workers.sandboxes.base import ended_container, running_container
 from selfwright_workers.sandboxes.image_transfer import is_missing
 from selfwright_workers.sandboxes.kubernetes.api import Json
-from selfwright_workers.sandboxes.kubernetes.manifests import (
-    AGENT_CONTAINER,
-    BOOT_LABEL,
-    NAME_LABEL,
-    SLOT_LABEL,
-)
+from selfwright_workers.sandboxes.kubernetes.manifests import AGENT_CONTAINER
+from selfwright_workers.sandboxes.labels import BOOT_LABEL, NAME_LABEL, SLOT_LABEL
 
 SCHEDULING_SECONDS = 10  # A new claim may need a few to be bound.
 SILENT_NODE_SECONDS = 8
