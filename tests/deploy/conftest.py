@@ -1,6 +1,5 @@
 import os
 import shutil
-import socket
 
 import pytest
 
@@ -18,9 +17,3 @@ def needs():
             give_up(f"this needs {', '.join(missing)}: run .ci/run")
 
     return check
-
-
-@pytest.fixture
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        return free.getsockname()[1]

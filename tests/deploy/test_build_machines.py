@@ -13,6 +13,7 @@ import pytest
 from tests.installation import Installation
 from tests.standins.model import call
 from tests.support.machine import Engine, eventually
+from tests.support.real_servers import free_port
 
 
 @contextmanager
@@ -48,10 +49,10 @@ def registry_in(folder, address):
 
 @pytest.mark.timeout(1200)
 def test_another_machine_builds_and_a_second_takes_over_when_it_is_killed(
-    needs, model, free_port, tmp_path_factory
+    needs, model, tmp_path_factory
 ):
     needs("dockerd", "docker-registry")
-    folder, address = tmp_path_factory.mktemp("m"), f"127.0.0.1:{free_port}"
+    folder, address = tmp_path_factory.mktemp("m"), f"127.0.0.1:{free_port()}"
     shared = {"REDIS_URL": f"unix://{folder}/redis", "SELFWRIGHT_REGISTRY": address}
     with ExitStack() as stack:
 
