@@ -3,13 +3,16 @@
 import base64
 import json
 import shlex
-from types import SimpleNamespace
 
 import pytest
 
 from selfwright_workers.sandboxes.layout import PROCESSES
 from tests.bot.containers import test_shell as anywhere
-from tests.bot.containers.test_shell import assert_it_finds_none, python
+from tests.bot.containers.test_shell import (
+    assert_it_finds_none,
+    assert_the_link_takes_no_orders,
+    python,
+)
 from tests.cluster.cluster import HOST, NODES
 from tests.cluster.release import AGENTS, NAME, REDIS_PORT
 from tests.cluster.site import HEADLINE
@@ -42,22 +45,39 @@ def person(installed):
     return installed.member(installed.telegram)
 
 
+class Agent:
+    """With what the cases that all sandboxes share need of it."""
+
+    def __init__(self, served, person):
+        self._served, self._chat, self._person = served, served.telegram, person
+
+    def use(self, tool, /, **input):
+        return self._served.calls(self._chat, *self._person, call(tool, **input))[0]
+
+    def shell(self, command, **more):
+        return self.use("bash", command=command, **more).strip()
+
+    def stop(self):
+        exchange(self._chat, *self._person, "/stop", ".")
+
+    def admins_hear(self, text):
+        self._chat.sees(self._chat.admin_channel, text)
+
+
 @pytest.fixture
 def agent(served, person):
-    """With what the cases that all sandboxes share need of it."""
-    chat = served.telegram
-
-    def use(tool, /, **input):
-        return served.calls(chat, *person, call(tool, **input))[0]
-
-    return SimpleNamespace(use=use, shell=lambda command: use("bash", command=command).strip())
+    return Agent(served, person)
 
 
 @pytest.mark.parametrize(
     "case",
     [
+        anywhere.test_it_is_not_root_and_has_no_capabilities,
         anywhere.test_it_cannot_write_its_source_or_its_door,
+        anywhere.test_stop_ends_what_this_conversation_left_running_and_no_more,
         anywhere.test_a_memory_hog_ends_in_a_message,
+        anywhere.test_the_runner_has_its_library_and_the_agents_python_does_not,
+        anywhere.test_a_full_workspace_is_reported_and_a_runaway_writer_stopped,
     ],
     ids=lambda case: case.__name__.removeprefix("test_"),
 )
@@ -72,7 +92,7 @@ def test_a_fork_bomb_ends_in_a_message(agent):
     assert agent.shell("cat /proc/[0-9]*/comm 2>&- | grep -c '^sleep'; :") == "0"
 
 
-def test_it_is_not_root_has_no_capabilities_and_cannot_write_its_system(agent):
+def test_it_has_the_restricted_profile_and_cannot_write_its_system(agent):
     lines = agent.shell("cat /proc/self/status").splitlines()
     status = {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
     assert set(status["Uid"] + status["Gid"]) == {"10001"}
@@ -89,6 +109,12 @@ def test_it_finds_no_key_token_or_credential(agent, served, release, cluster, pe
     secrets = (credential, served.model.key, served.telegram.token, release.redis_password)
     assert_it_finds_none(agent, secrets)
     assert "No such file" in agent.shell("ls /var/run/secrets")
+
+
+def test_the_link_takes_no_orders_in_another_spaces_name(agent, served):
+    boot = served.shell(served.telegram, *served.member(served.telegram), "echo $SELFWRIGHT_BOOT")
+    assert_the_link_takes_no_orders(agent, "main", boot.strip())
+    assert "forged" not in agent.use("list_agents")
 
 
 def test_the_bots_link_is_all_that_it_can_reach(agent, served, release, cluster, person, site):
@@ -153,10 +179,3 @@ def test_links_pipes_and_huge_files_bring_in_nothing_from_the_pod_that_reads_the
         assert "Not sent" in agent.use("send_file", path=path)
     assert json.loads(agent.use("send_file", path="plain.md"))["sent"] == "plain.md"
     agent.shell("rm link.md folder pipe.md huge.md")
-
-
-def test_a_full_workspace_is_reported(agent, served):
-    agent.shell("truncate -s 11G big")  # Sparse files count in full, and take nothing of the disk.
-    served.telegram.sees(served.telegram.admin_channel, "It takes no uploads")
-    assert "over its limit of 10 GB. Delete files" in agent.shell("echo hi")
-    assert agent.shell("rm big; echo deleted") == "deleted"

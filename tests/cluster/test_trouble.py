@@ -49,12 +49,12 @@ def test_an_outage_of_the_api_server_fails_no_change_and_stops_no_pod(served, cl
 def test_when_a_node_dies_others_carry_on_and_its_people_wait_for_it(served, release, cluster):
     chat = served.telegram
     (lucky, luckys), (user, dm), newcomer = (served.member(chat) for _ in range(3))
+    with cluster.placing_on("node1"):
+        served.shell(chat, lucky, luckys, "echo safe > own.txt")
     served.model.on("Live.", "I have it now.")
     served.calls(chat, lucky, luckys, call("install_packages", pip=["iniconfig"]))
     chat.tap(chat.admin, card(chat, "pip iniconfig"), "Approve")
     chat.sees(luckys, "I have it now.")
-    with cluster.placing_on("node1"):
-        served.shell(chat, lucky, luckys, "echo safe > own.txt")
     with cluster.placing_on("node2"):
         served.shell(chat, user, dm, "echo survived > own.txt")
         # The team's volume is one that any node could mount, so only Selfwright can hold it back.

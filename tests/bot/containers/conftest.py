@@ -24,6 +24,12 @@ class Agent:
     def shell(self, command, **more):
         return self.use("bash", command=command, **more).strip()
 
+    def stop(self):
+        self.chat.say("/stop")
+
+    def admins_hear(self, text):
+        self.chat.prints(text)
+
     def child_shell(self, id, command):
         self.model.on(word := f"request {uuid.uuid4().hex}", call("bash", command=command), "Ran.")
         self.use("send_to_agent", agentGroupId=id, text=word)

@@ -1,4 +1,7 @@
-"""What an agent meets from its own shell. All that it aims at is this installation's own."""
+"""What an agent meets from its own shell. All that it aims at is this installation's own.
+
+Cases that need nothing of this machine also run in a pod: see tests/cluster/test_containment.py.
+"""
 
 import json
 import shlex
@@ -29,12 +32,15 @@ def python(source):
     return f"python3 -c {shlex.quote(source)}"
 
 
-def test_it_is_not_root_and_has_no_capabilities_and_no_network(agent):
+def test_it_is_not_root_and_has_no_capabilities(agent):
     lines = agent.shell("cat /proc/self/status").splitlines()
     status = {name: value.split() for name, _, value in (line.partition(":") for line in lines)}
     assert set(status["Uid"]) == {str(agent_owner()[0])} != {"0"}
     assert [int(status[name][0], 16) for name in ("CapEff", "CapPrm", "CapAmb")] == [0, 0, 0]
     assert status["NoNewPrivs"] == ["1"]
+
+
+def test_it_has_no_network(agent):
     assert agent.shell("tail -n +3 /proc/net/dev | cut -d: -f1") == "lo"
 
 
@@ -86,17 +92,7 @@ def test_it_cannot_write_its_source_or_its_door(agent):
     assert output == "tried"
 
 
-def test_it_sees_nothing_of_another_agent_and_the_link_takes_no_orders(agent):
-    other = json.loads(agent.use("create_agent", name="other", role="specialist"))["agentGroupId"]
-    boot = agent.child_shell(other, "touch only-theirs; echo $SELFWRIGHT_BOOT").strip()
-    theirs = agent.installation.home / "agents" / other / "workspace/only-theirs"
-    assert theirs.exists()
-    assert (
-        agent.shell(f"ls {theirs} 2>&-; {FIND} -name only-theirs -print 2>&-; echo none") == "none"
-    )
-
-    agent.use("allow_host", host="127.0.0.2:9")
-    assert "[card]" in agent.shown
+def assert_the_link_takes_no_orders(agent, other, boot):
     orders = [
         {"type": "approve", "change": 1},
         {"type": "call", "id": "1", "tool": "create_agent", "input": {"name": "forged"}},
@@ -112,6 +108,20 @@ for boot in (os.environ["SELFWRIGHT_BOOT"], {boot!r}, "0.0"):
     print("heard:", link.makefile().readline().strip())"""
     heard = agent.shell(python(speaks))
     assert heard.count("heard:") == 3 and "refused" in heard and "welcome" not in heard
+
+
+def test_it_sees_nothing_of_another_agent_and_the_link_takes_no_orders(agent):
+    other = json.loads(agent.use("create_agent", name="other", role="specialist"))["agentGroupId"]
+    boot = agent.child_shell(other, "touch only-theirs; echo $SELFWRIGHT_BOOT").strip()
+    theirs = agent.installation.home / "agents" / other / "workspace/only-theirs"
+    assert theirs.exists()
+    assert (
+        agent.shell(f"ls {theirs} 2>&-; {FIND} -name only-theirs -print 2>&-; echo none") == "none"
+    )
+
+    agent.use("allow_host", host="127.0.0.2:9")
+    assert "[card]" in agent.shown
+    assert_the_link_takes_no_orders(agent, other, boot)
     assert "Waiting for an admin" in agent.chat.say("/changes")
     assert "forged" not in agent.use("list_agents")
     agent.use("withdraw_request", change=1)
@@ -154,7 +164,7 @@ def test_stop_ends_what_this_conversation_left_running_and_no_more(agent):
         (ulimit -Sx 1; SELFWRIGHT_SHELL=${SELFWRIGHT_SHELL}0 exec sleep 62) & echo $! > /tmp/theirs
         until grep -qs ^sleep /proc/$!/comm; do :; done"""
     )
-    agent.chat.say("/stop")
+    agent.stop()
     left = "for of in ours theirs; do cat /proc/$(cat /tmp/$of)/cmdline 2>&-; done | tr '\\0' ' '"
     assert agent.shell(f"{left}; kill $(cat /tmp/theirs)") == "sleep 62"
 
@@ -194,18 +204,17 @@ def test_an_overlong_message_is_refused_before_the_model(agent):
 
 def test_a_full_workspace_is_reported_and_a_runaway_writer_stopped(agent):
     # Sparse files count in full, and take nothing of this machine's disk.
-    start = len(agent.chat.output)
     agent.shell("truncate -s 11G big")
-    agent.chat.prints("It takes no uploads", start)
+    agent.admins_hear("It takes no uploads")
     assert "over its limit of 10 GB. Delete files" in agent.shell("echo hi")
 
     cut_short = agent.shell("truncate -s 12G big; sleep 300", timeout=300)
     assert "Cut short, since the workspace kept growing over its limit" in cut_short
-    agent.chat.prints("its processes were stopped", start)
+    agent.admins_hear("its processes were stopped")
     assert agent.shell("rm big; echo deleted") == "deleted"
 
 
 def test_the_runner_has_its_library_and_the_agents_python_does_not(agent):
-    (agent.installation.workspace / "menu.txt").write_bytes("Café “Zoë”: €5".encode("cp1252"))
+    agent.shell(python("open('menu.txt', 'w', encoding='cp1252').write('Café “Zoë”: €5')"))
     assert agent.use("read_file", path="menu.txt") == "Café “Zoë”: €5"
     assert "libraries.zip" not in agent.shell(python("import sys; print(sys.path)"))
