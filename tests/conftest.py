@@ -4,12 +4,9 @@ import subprocess
 
 import pytest
 
-from selfwright_bot.containers.shipped import shipped_revision
-from selfwright_workers.jobs import Build
-from selfwright_workers.sandboxes.docker import DockerSandbox
-from selfwright_workers.settings import WorkerSettings
 from tests.installation import Installation
 from tests.standins.model import ModelStandIn
+from tests.support.first_image import build_the_first_image
 from tests.support.sdk_shelf import SdkShelf
 
 NO_ENGINE = "the Docker half needs an engine: set DOCKER_HOST, or run .ci/run"
@@ -66,16 +63,11 @@ def sandbox_kind(request, tmp_path_factory):
             pytest.fail(NO_ENGINE)
         pytest.skip(NO_ENGINE)
     if request.param == "docker":
-        _build_the_first_image(tmp_path_factory)
+        # One test process builds it while the others wait.
+        with (tmp_path_factory.getbasetemp().parent / "first-image.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            build_the_first_image()
     return request.param
-
-
-def _build_the_first_image(tmp_path_factory):
-    """It takes minutes, and is shared. One test process builds it while the others wait."""
-    with (tmp_path_factory.getbasetemp().parent / "first-image.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        sandbox = DockerSandbox(WorkerSettings(home=tmp_path_factory.mktemp("first-image")))
-        sandbox.build(Build(sandbox="docker", revision=shipped_revision()), print)
 
 
 @pytest.fixture

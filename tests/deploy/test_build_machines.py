@@ -1,6 +1,5 @@
 """Two engines, a registry and a Redis: the agents' host builds nothing itself."""
 
-import os
 import shutil
 import subprocess
 import tempfile
@@ -12,6 +11,7 @@ import pytest
 
 from tests.installation import Installation
 from tests.standins.model import call
+from tests.support.first_image import build_the_first_image
 from tests.support.machine import Engine, eventually
 from tests.support.real_servers import free_port
 
@@ -30,9 +30,10 @@ def second_engine():
     engine = Engine(folder := tempfile.mkdtemp(prefix="engine.", dir="/tmp"))
     try:
         host = engine.start()
-        if base := os.environ.get("SELFWRIGHT_BASE_IMAGE"):
-            copy = 'docker save "$0" | docker --host "$1" load'
-            subprocess.run(["sh", "-c", copy, base, host], check=True)
+        # With each of its steps, so that building it there again takes seconds.
+        steps = "$(docker history --quiet $1 | grep -v missing)"
+        copy = f"docker save $SELFWRIGHT_BASE_IMAGE {steps} | docker --host $0 load"
+        subprocess.run(["sh", "-c", copy, host, build_the_first_image()], check=True)
         yield host
     finally:
         engine.stop()
@@ -73,7 +74,7 @@ def test_another_machine_builds_and_a_second_takes_over_when_it_is_killed(
         assert "No build machine is running" in host.run("status", status=1)
         chat.type("/install apt hello")
         doomed = first.start("worker", "--queues", "build")
-        doomed.prints("Pushing the image")  # The first one, on a new engine, takes minutes.
+        doomed.prints("Pushing the image")  # The first one, which has no package.
         doomed.prints("Fetching apt hello")
         doomed.kill()
         survivor = second.start("worker", "--queues", "build")
