@@ -114,7 +114,9 @@ def _npm_settings(listed: dict[str, object]) -> dict[str, object]:
 
 def apt_sources() -> tuple[str, ...]:
     command = ("apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)")
-    output = _output_of(LookupFailed("apt", "apt-get indextargets"), *command)
+    # Or it first reads the whole package lists, which takes a second and changes no address.
+    unread = ("-oDir::State::lists=/nonexistent", "-oDir::Cache=/dev/null")
+    output = _output_of(LookupFailed("apt", "apt-get indextargets"), *command, *unread)
     return tuple(filter(_address, dict.fromkeys(output.split())))
 
 
